@@ -1,0 +1,3 @@
+from fairseq_syntax.cli.main import main
+
+raise SystemExit(main())

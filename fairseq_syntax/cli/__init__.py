@@ -1,0 +1,1 @@
+"""The `fairseq-syntax` command: arguments and printing only."""

@@ -1,0 +1,89 @@
+"""The joint criterion: label-smoothed translation loss plus a weight times the parsing loss."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from fairseq import metrics, utils
+from fairseq.criterions import FairseqCriterion, register_criterion
+from fairseq.dataclass import FairseqDataclass
+from omegaconf import II
+from torch import Tensor
+
+from fairseq_syntax.criterions.arc_loss import arc_loss, log_attachment, log_bits, sum_logs
+from fairseq_syntax.errors import InputError
+from fairseq_syntax.modules.smoothed_loss import smoothed_loss
+
+_COUNTS = ("words", "attached", "labelled")
+
+
+@dataclass
+class SyntaxTranslationLossConfig(FairseqDataclass):
+    label_smoothing: float = field(default=0.0, metadata={"help": "epsilon for label smoothing"})
+    parser_loss_weight: float = field(
+        default=0.5, metadata={"help": "weight of the mean loss of an arc against that of a target token"}
+    )
+    sentence_avg: bool = II("optimization.sentence_avg")
+
+
+@register_criterion("syntax_translation_loss", dataclass=SyntaxTranslationLossConfig)
+class SyntaxTranslationLoss(FairseqCriterion):
+    trains_parser = True
+
+    def __init__(
+        self, task: Any, label_smoothing: float, parser_loss_weight: float, sentence_avg: bool
+    ) -> None:
+        super().__init__(task)
+        if parser_loss_weight < 0:
+            raise InputError(f"--parser-loss-weight must not be negative: {parser_loss_weight}")
+        self.label_smoothing = label_smoothing
+        self.parser_loss_weight = parser_loss_weight
+        self.sentence_avg = sentence_avg
+
+    def forward(self, model: Any, sample: dict[str, Any], reduce: bool = True) -> tuple[Tensor, int, dict]:
+        trees = sample.get("trees")
+        logits, extra = model(**sample["net_input"], trees=trees) if trees else model(**sample["net_input"])
+        loss, nll = smoothed_loss(
+            logits.flatten(0, 1), sample["target"].flatten(), self.label_smoothing, self.padding_idx
+        )
+        sample_size = sample["nsentences"] if self.sentence_avg else sample["ntokens"]
+        log = {
+            "translation_loss": loss.detach(),
+            "nll_loss": nll,
+            "ntokens": sample["ntokens"],
+            "nsentences": sample["nsentences"],
+            "sample_size": sample_size,
+        }
+        # Workers sum their logs key by key, so each must report every scheme, with trees or without.
+        schemes = getattr(self.task, "labels", {})
+        counts = Counter({f"{name}_{scheme}": 0 for scheme in schemes for name in _COUNTS}, arcs=0)
+        parser_loss = loss.new_zeros(())
+        for batch, scores in zip(trees or (), extra["parses"] if trees else (), strict=True):
+            batch_loss, batch_counts = arc_loss(scores, batch["arcs"])
+            parser_loss = parser_loss + batch_loss
+            counts.update({f"{name}_{batch['scheme']}": batch_counts[name] for name in _COUNTS})
+            counts["arcs"] += batch_counts["arcs"]
+        # Means are weighed against each other, so the weight holds however many arcs a batch has.
+        loss = loss + self.parser_loss_weight * sample["ntokens"] / max(counts["arcs"], 1) * parser_loss
+        return (
+            loss,
+            sample_size,
+            {"loss": loss.detach(), "parser_loss": parser_loss.detach(), **log, **counts},
+        )
+
+    @classmethod
+    def reduce_metrics(cls, logging_outputs: list[dict[str, Any]]) -> None:
+        totals = sum_logs(logging_outputs)
+        log_bits("loss", totals["loss"], totals["sample_size"])
+        log_bits("translation_loss", totals["translation_loss"], totals["sample_size"])
+        log_bits("nll_loss", totals["nll_loss"], totals["ntokens"])
+        metrics.log_derived("ppl", lambda meters: utils.get_perplexity(meters["nll_loss"].avg))
+        log_bits("parser_loss", totals["parser_loss"], totals["arcs"])
+        suffixes = [key.removeprefix("words") for key in totals if key.startswith("words_")]
+        log_attachment({name: sum(totals[name + suffix] for suffix in suffixes) for name in _COUNTS})
+        for suffix in suffixes if len(suffixes) > 1 else ():
+            log_attachment(totals, suffix)
+
+    @staticmethod
+    def logging_outputs_can_be_summed() -> bool:
+        return True

@@ -1,0 +1,1 @@
+"""The data-bin, and the datasets that batch it for fairseq."""

@@ -1,0 +1,55 @@
+"""share-equal: the parser head reads the Transformer encoder after its first layers."""
+
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from fairseq.models import register_model, register_model_architecture
+from torch import Tensor, nn
+
+from fairseq_syntax.errors import InputError
+from fairseq_syntax.models.joint import JointTransformer, SyntaxEncoder, joint_architecture, set_default
+
+
+class ShareEqualEncoder(SyntaxEncoder):
+    """The stock encoder, weight for weight. Translating runs nothing else."""
+
+    def __init__(self, args: Namespace, dictionary: Any, embed_tokens: nn.Embedding) -> None:
+        super().__init__(args, dictionary, embed_tokens)
+        if not 0 <= args.shared_layers <= self.num_layers:
+            raise InputError(
+                f"--shared-layers must be from 0 to the encoder's {self.num_layers}, not {args.shared_layers}"
+            )
+        self.shared_layers = args.shared_layers
+        self.parser_dim = embed_tokens.embedding_dim
+
+    def parser_states(self, src_tokens: Tensor) -> Tensor:
+        states = self.forward_embedding(src_tokens)[0].transpose(0, 1)
+        for index in range(self.shared_layers):
+            states = self.layers[index](states, encoder_padding_mask=src_tokens == self.padding_idx)
+        return states.transpose(0, 1)
+
+    def encode_both(self, src_tokens: Tensor, src_lengths: Tensor) -> tuple[dict[str, list[Tensor]], Tensor]:
+        encoder_out = self(src_tokens, src_lengths, return_all_hiddens=True)
+        states = encoder_out["encoder_states"]
+        if len(states) <= self.num_layers:
+            # LayerDrop skipped a layer and does not say which, so the states cannot be told apart.
+            return encoder_out, self.parser_states(src_tokens)
+        return encoder_out, states[self.shared_layers].transpose(0, 1)
+
+
+@register_model("transformer_share_equal")
+class ShareEqualTransformer(JointTransformer):
+    @classmethod
+    def add_args(cls, parser: ArgumentParser) -> None:
+        super().add_args(parser)
+        parser.add_argument("--shared-layers", type=int, help="encoder layers that the parser shares (2)")
+
+    @classmethod
+    def build_encoder(cls, args: Namespace, src_dict: Any, embed_tokens: nn.Embedding) -> ShareEqualEncoder:
+        return ShareEqualEncoder(args, src_dict, embed_tokens)
+
+
+@register_model_architecture("transformer_share_equal", "transformer_share_equal")
+def share_equal_architecture(args: Namespace) -> None:
+    joint_architecture(args)
+    set_default(args, "shared_layers", min(2, args.encoder_layers))

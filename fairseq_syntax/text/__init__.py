@@ -1,0 +1,1 @@
+"""Lines, segmenters, subword models and corpus formats. Nothing here imports torch."""

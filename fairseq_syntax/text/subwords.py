@@ -1,0 +1,144 @@
+"""Subword models. Each splits one word at a time, so every piece is known to belong to its word."""
+
+import io
+import re
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import redirect_stderr
+from functools import lru_cache
+from pathlib import Path
+from typing import Literal
+
+import sentencepiece
+from subword_nmt import apply_bpe, learn_bpe
+
+from fairseq_syntax.errors import InputError, excerpt
+from fairseq_syntax.storage import staged
+from fairseq_syntax.text.escapes import BPE_MARK, WORD_MARK, escape, unescape
+from fairseq_syntax.text.lines import read_lines, write_lines
+
+SubwordTool = Literal["bpe", "sentencepiece"]
+
+SUFFIXES: dict[SubwordTool, str] = {"bpe": ".codes", "sentencepiece": ".model"}
+_CACHED_WORDS = 500_000
+
+
+class SubwordModel(ABC):
+    tool: SubwordTool
+
+    def __init__(self) -> None:
+        self.split_word = lru_cache(_CACHED_WORDS)(lambda word: tuple(self._split(escape(word))))
+
+    def split(self, words: Iterable[str]) -> list[tuple[str, ...]]:
+        """The pieces of each word: one at least, and none that reads as a control symbol."""
+        return list(map(self.split_word, words))
+
+    def encode(self, words: Iterable[str]) -> list[str]:
+        return [piece for word in words for piece in self.split_word(word)]
+
+    def decode(self, pieces: Sequence[str]) -> list[str]:
+        return [unescape(word) for word in self._join(pieces).split()]
+
+    @abstractmethod
+    def _split(self, word: str) -> list[str]: ...
+
+    @abstractmethod
+    def _join(self, pieces: Sequence[str]) -> str: ...
+
+
+class Bpe(SubwordModel):
+    """subword-nmt's codes and its encoder."""
+
+    tool: SubwordTool = "bpe"
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self.version = (0, 1)
+        self.ranks: dict[tuple[str, ...], int] = {}
+        # subword-nmt's own reader exits the process at a bad line, and at codes with no merge.
+        for number, line in enumerate(read_lines(path), 1):
+            pair = tuple(line.strip(" ").split(" "))
+            if number == 1 and pair in (("#version:", "0.1"), ("#version:", "0.2")):
+                self.version = (0, int(pair[1][-1]))
+            elif len(pair) == 2:
+                self.ranks.setdefault(pair, number)
+            elif line.strip():
+                cause = f"subword-nmt's codes have two symbols a line, not {excerpt(line)}"
+                raise InputError.at(path, number, cause)
+
+    def _split(self, word: str) -> list[str]:
+        *inner, last = apply_bpe.encode(word, self.ranks, {}, None, BPE_MARK, self.version, {})
+        return [piece + BPE_MARK for piece in inner] + [last]
+
+    def _join(self, pieces: Sequence[str]) -> str:
+        return "".join(piece[:-2] if piece.endswith(BPE_MARK) else f"{piece} " for piece in pieces)
+
+
+class SentencePiece(SubwordModel):
+    tool: SubwordTool = "sentencepiece"
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self.processor = sentencepiece.SentencePieceProcessor()
+        try:
+            self.processor.load_from_serialized_proto(path.read_bytes())
+        except (RuntimeError, ValueError):
+            raise InputError(f"{path} is not a SentencePiece model") from None
+
+    def _split(self, word: str) -> list[str]:
+        # A model that normalises can return no piece, a word mark inside the word, or a control symbol.
+        first, *rest = self.processor.encode(word, out_type=str) or [""]
+        inner = (piece.replace(WORD_MARK, "") for piece in rest)
+        return [WORD_MARK + first.replace(WORD_MARK, ""), *(escape(piece) for piece in inner if piece)]
+
+    def _join(self, pieces: Sequence[str]) -> str:
+        # SentencePiece itself turns byte pieces back into characters.
+        return self.processor.decode_pieces(list(pieces)).replace(WORD_MARK, " ")
+
+
+def load_subwords(path: Path) -> SubwordModel:
+    """A `.model` file is SentencePiece's; any other holds subword-nmt's codes."""
+    return SentencePiece(path) if path.suffix == SUFFIXES["sentencepiece"] else Bpe(path)
+
+
+def learn_subwords(words: Counter[str], size: int, path: Path) -> None:
+    """Learn the kind of model that `path` names, with at most `size` merges or pieces."""
+    if not words:
+        raise InputError("there is no text to learn subwords from")
+    counts = {escape(word): count for word, count in words.items()}
+    if path.suffix == SUFFIXES["sentencepiece"]:
+        _learn_sentencepiece(counts, size, path)
+    else:
+        _learn_bpe(counts, size, path)
+
+
+def _learn_bpe(counts: dict[str, int], merges: int, path: Path) -> None:
+    codes = io.StringIO()
+    if any(len(word) > 1 for word in counts):
+        with redirect_stderr(io.StringIO()):
+            learn_bpe.learn_bpe([f"{word} {n}" for word, n in counts.items()], codes, merges, is_dict=True)
+    write_lines(path, codes.getvalue().splitlines() or ["#version: 0.2"])
+
+
+def _learn_sentencepiece(counts: dict[str, int], size: int, path: Path) -> None:
+    model = io.BytesIO()
+    try:
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=(f"{word}\t{count}" for word, count in counts.items()),
+            input_format="tsv",
+            model_writer=model,
+            model_type="bpe",
+            vocab_size=size,
+            hard_vocab_limit=False,
+            character_coverage=1.0,
+            # The default would turn Chinese punctuation into ASCII, for good on the target side.
+            normalization_rule_name="identity",
+            minloglevel=2,
+        )
+    except (RuntimeError, ValueError) as error:
+        needed = re.search(r"required_chars\. \d+ vs (\d+)", str(error))
+        cause = f"the text's characters alone need {needed[1]} pieces" if needed else str(error)
+        raise InputError(f"SentencePiece cannot learn a subword size of {size}: {cause}") from None
+    with staged(path) as draft:
+        draft.write_bytes(model.getvalue())

@@ -1,0 +1,76 @@
+"""Sentences with their references, matched across files of any test-set format."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from fairseq_syntax.errors import InputError
+from fairseq_syntax.text.lines import MAX_LINE_CHARS, read_lines, squeeze
+from fairseq_syntax.text.markup import Role, SegmentId, describe, is_markup, read_versions
+
+MAX_FILE_CHARS = 50_000_000
+
+References = list[list[str | None]]  # For each reference, one entry a sentence; None where it is absent.
+
+
+@dataclass(frozen=True)
+class Side:
+    """One version of a test set: the source, one reference or one system's output."""
+
+    path: Path
+    texts: list[str]
+    ids: list[SegmentId] | None = None
+
+
+def read_sides(path: Path, role: Role, encoding: str = "utf-8", per_segment: int = 1) -> list[Side]:
+    """Every version in a file. A plain file holds `per_segment` of them, on consecutive lines."""
+    lines, size = [], 0
+    # XML may stand on one line, so the line limit waits until the format is known.
+    for number, line in enumerate(read_lines(path, encoding, limit=MAX_FILE_CHARS), 1):
+        lines.append(line)
+        if (size := size + len(line) + 1) > MAX_FILE_CHARS:
+            raise InputError.at(path, number, f"a test set is limited to {MAX_FILE_CHARS:,} characters")
+    if is_markup(next((line for line in lines if line.strip()), "")):
+        versions = read_versions(path, "\n".join(lines), role)
+        return [Side(path, list(version.values()), list(version)) for version in versions]
+    for number, line in enumerate(lines, 1):
+        if len(line) > MAX_LINE_CHARS:
+            raise InputError.at(path, number, f"longer than the limit of {MAX_LINE_CHARS:,} characters")
+    if len(lines) % per_segment:
+        raise InputError(f"{path} has {len(lines)} lines, which is not {per_segment} for each segment")
+    return [Side(path, [squeeze(line) for line in lines[start::per_segment]]) for start in range(per_segment)]
+
+
+def read_side(path: Path, role: Role, encoding: str = "utf-8") -> Side:
+    first, *others = read_sides(path, role, encoding)
+    if others:
+        raise InputError(f"{path} holds {1 + len(others)} versions of the {role}; it must hold one")
+    return first
+
+
+def read_references(
+    paths: Sequence[Path], lead: Side, encoding: str = "utf-8", per_segment: int = 1
+) -> References:
+    """The references in `paths`, in the order of `lead`, a source or a system's output.
+
+    Where `lead` has no ids, its lines follow the first reference that has all the segments.
+    """
+    sides = [side for path in paths for side in read_sides(path, "reference", encoding, per_segment)]
+    marked = sorted((side for side in sides if side.ids), key=lambda side: -len(side.texts))
+    known = dict.fromkeys(segment for side in marked for segment in side.ids or ())
+    counts = [(side.path, len(known) if side.ids else len(side.texts)) for side in sides]
+    for path, count in counts:
+        if count != len(lead.texts) and not (lead.ids and count == len(known) and set(known) < set(lead.ids)):
+            raise InputError(
+                f"the counts differ: {len(lead.texts)} segments in {lead.path}, but {count} in {path}"
+            )
+    order = lead.ids or list(known)
+    if not lead.ids and marked and len(marked[0].texts) < len(known):
+        raise InputError(f"no reference in {marked[0].path} has every segment, so name the source file too")
+    for segment in known.keys() - set(order):
+        raise InputError(f"{lead.path} lacks {describe(segment)}, which the references have")
+    references: References = []
+    for side in sides:
+        by_id = dict(zip(side.ids or (), side.texts, strict=False))
+        references.append([text or None for text in (map(by_id.get, order) if side.ids else side.texts)])
+    return references

@@ -1,0 +1,1 @@
+"""Dependency trees: formats, projection, search and scores. Nothing here imports torch or fairseq."""

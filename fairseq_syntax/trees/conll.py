@@ -1,0 +1,136 @@
+"""CoNLL-U and CoNLL-X.
+
+The `conllu` package is not used: it reports no line numbers and accepts columns split by spaces.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from fairseq_syntax.errors import InputError, excerpt
+from fairseq_syntax.storage import text_writer
+from fairseq_syntax.text.lines import read_lines, squeeze
+from fairseq_syntax.trees.tree import Tree, find_cycle
+
+MAX_BLOCK_LINES = 10_000
+
+Block = list[tuple[int, str]]  # The numbered lines of one sentence, comments included.
+
+_NOT_A_WORD = re.compile(r"#|[0-9]+[-.][0-9]+\t")  # A comment, a multiword range or an empty node.
+_HEAD = re.compile("[0-9]{1,9}")
+_CONFIDENCE = "HeadProb="
+
+
+def read_trees(path: Path, encoding: str = "utf-8") -> Iterator[Tree]:
+    return (tree for tree, _ in read_blocks(path, encoding))
+
+
+def read_blocks(path: Path, encoding: str = "utf-8") -> Iterator[tuple[Tree, Block]]:
+    """Each tree with the lines that it was read from."""
+    for block in _split_blocks(path, encoding):
+        rows = [(number, line) for number, line in block if not _NOT_A_WORD.match(line)]
+        if rows:
+            yield _parse_rows(path, rows), block
+
+
+def _split_blocks(path: Path, encoding: str) -> Iterator[Block]:
+    block: Block = []
+    for number, line in enumerate(read_lines(path, encoding), 1):
+        if not line.strip():
+            yield block
+            block = []
+        elif len(block) == MAX_BLOCK_LINES:
+            cause = f"this sentence runs past the limit of {MAX_BLOCK_LINES:,} lines"
+            raise InputError.at(path, block[0][0], cause)
+        else:
+            block.append((number, line.strip()))
+    yield block
+
+
+def _parse_rows(path: Path, rows: Block) -> Tree:
+    tree = Tree([], [], [], [], [], line=rows[0][0])
+    for number, line in rows:
+        try:
+            _append_word(tree, line)
+        except ValueError as error:
+            raise InputError.at(path, number, str(error)) from None
+    for (number, _), head in zip(rows, tree.heads, strict=True):
+        if head is not None and head > len(tree):
+            raise InputError.at(path, number, f"head {head} is out of range: there are {len(tree)} words")
+    if cycle := find_cycle(tree.heads):
+        raise InputError.at(path, rows[cycle[0] - 1][0], f"the heads of words {cycle} form a cycle")
+    return tree
+
+
+def _append_word(tree: Tree, line: str) -> None:
+    columns = [column.strip() for column in line.split("\t")]
+    if len(columns) not in (8, 10):
+        hint = " (spaces do not separate columns)" if len(line.split()) > len(columns) else ""
+        raise ValueError(f"expected 8 or 10 tab-separated columns, found {len(columns)}{hint}")
+    index, form, _, coarse_tag, fine_tag, _, head, label = columns[:8]
+    if index != str(len(tree) + 1):
+        raise ValueError(f"IDs are out of order: expected {len(tree) + 1}, found {excerpt(index)}")
+    if not form:
+        raise ValueError("FORM is empty")
+    annotated = head not in ("_", "-1")
+    if annotated and not _HEAD.fullmatch(head):
+        raise ValueError(f"HEAD must be a word's ID, 0, -1 or _, not {excerpt(head)}")
+    tree.words.append(squeeze(form))
+    tree.heads.append(int(head) if annotated else None)
+    tree.labels.append(_value(label) if annotated else None)
+    tree.confidences.append(_confidence(columns[9]) if annotated and len(columns) == 10 else None)
+    tree.tags.append(_value(coarse_tag) or _value(fine_tag))
+
+
+def _value(column: str) -> str | None:
+    return None if column in ("_", "") else column
+
+
+def _confidence(misc: str) -> float | None:
+    for entry in misc.split("|"):
+        if entry.startswith(_CONFIDENCE):
+            try:
+                if 0 <= (value := float(entry.removeprefix(_CONFIDENCE))) <= 1:
+                    return value
+            except ValueError:
+                pass
+            raise ValueError(f"HeadProb must be a number from 0 to 1: {excerpt(entry)}")
+    return None
+
+
+def format_tree(tree: Tree, block: Block | None = None) -> str:
+    """CoNLL-U for one tree, with its closing blank line.
+
+    With `block`, the lines that the words came from, their comments, ranges, lemmas, features and tags
+    are kept. Enhanced dependencies and empty nodes belong to the replaced tree, so they go.
+    """
+    lines = [line for _, line in block] if block else [f"{i}\t{w}" for i, w in enumerate(tree.words, 1)]
+    output = []
+    for line in lines:
+        columns = line.split("\t")
+        if _NOT_A_WORD.match(line):
+            if line.startswith("#") or "-" in columns[0]:
+                output.append(line)
+            continue
+        columns += ["_"] * (10 - len(columns))
+        word = int(columns[0]) - 1
+        head, confidence = tree.heads[word], tree.confidences[word]
+        misc = [
+            entry for entry in columns[9].split("|") if entry != "_" and not entry.startswith(_CONFIDENCE)
+        ]
+        if confidence is not None:
+            misc.append(f"{_CONFIDENCE}{confidence:g}")
+        columns[3] = _value(columns[3]) or tree.tags[word] or "_"
+        columns[6:] = [
+            "_" if head is None else str(head),
+            tree.labels[word] or "_",
+            "_",
+            "|".join(misc) or "_",
+        ]
+        output.append("\t".join(columns))
+    return "\n".join(output) + "\n\n"
+
+
+def write_trees(path: Path, trees: Iterable[Tree]) -> None:
+    with text_writer(path) as stream:
+        stream.writelines(map(format_tree, trees))
