@@ -18,3 +18,8 @@ def place(path: Path | str, line: int) -> str:
 def excerpt(text: str, width: int = 200) -> str:
     """The user's text, quoted and short enough for a message."""
     return repr(text if len(text) <= width else text[:width] + "...")
+
+
+def describe_os_error(error: OSError) -> str:
+    cause = error.strerror or str(error)
+    return f"{error.filename}: {cause}" if error.filename else cause

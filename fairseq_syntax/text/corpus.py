@@ -2,34 +2,24 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.text.lines import STDIN, read_lines, squeeze, zip_counted
-from fairseq_syntax.text.markup import is_markup
-from fairseq_syntax.text.test_sets import read_references, read_side
+from fairseq_syntax.text.lines import read_lines, squeeze, zip_counted
+from fairseq_syntax.text.test_sets import holds_markup, read_references, read_side
 
 Pair = tuple[str, str]
 
 
 def read_aligned(source: Path, target: Path, encoding: str = "utf-8") -> Iterator[Pair]:
     """Pairs from two plain files, streamed, or from test-set markup with its first reference."""
-    if _holds_markup(source, encoding) or _holds_markup(target, encoding):
+    if holds_markup(source, encoding) or holds_markup(target, encoding):
         lead = read_side(source, "source", encoding)
         references = read_references([target], lead, encoding)[0]
         return ((text, reference or "") for text, reference in zip(lead.texts, references, strict=True))
     sides = (map(squeeze, read_lines(path, encoding)) for path in (source, target))
     return zip_counted(next(sides), next(sides), f"lines in {source}", f"in {target}")
-
-
-def _holds_markup(path: Path, encoding: str) -> bool:
-    # Peeking would use up a pipe.
-    if path == STDIN or not path.is_file():
-        return False
-    with closing(read_lines(path, encoding, limit=10**8)) as lines:
-        return is_markup(next((line for line in lines if line.strip()), ""))
 
 
 def read_tsv(path: Path, source_column: int, target_column: int, encoding: str = "utf-8") -> Iterator[Pair]:

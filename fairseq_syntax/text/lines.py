@@ -7,6 +7,7 @@ import re
 import sys
 import zlib
 from collections.abc import Generator, Iterable, Iterator
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import IO, TextIO, TypeVar
@@ -62,6 +63,13 @@ def read_lines(
             except (EOFError, gzip.BadGzipFile, zlib.error) as error:
                 raise InputError.at(path, number, f"broken gzip data: {error}") from None
             yield _CONTROL.sub(" ", line)
+
+
+def read_opening(path: Path, encoding: str = "utf-8") -> str:
+    """A file's first characters, to tell its format. What is wrong with it is left to `read_lines`."""
+    with _open(path, encoding) as stream, suppress(UnicodeError, EOFError, gzip.BadGzipFile, zlib.error):
+        return stream.read(1000).removeprefix("\ufeff")
+    return ""
 
 
 def _open(path: Path, encoding: str) -> TextIO:

@@ -1,11 +1,11 @@
 """Sentences with their references, matched across files of any test-set format."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.text.lines import MAX_LINE_CHARS, read_lines, squeeze
+from fairseq_syntax.text.lines import MAX_LINE_CHARS, STDIN, read_lines, read_opening, squeeze
 from fairseq_syntax.text.markup import Role, SegmentId, describe, is_markup, read_versions
 
 MAX_FILE_CHARS = 50_000_000
@@ -20,6 +20,13 @@ class Side:
     path: Path
     texts: list[str]
     ids: list[SegmentId] | None = None
+
+
+def holds_markup(path: Path, encoding: str = "utf-8") -> bool:
+    # Peeking would use up a pipe.
+    if path == STDIN or not path.is_file():
+        return False
+    return is_markup(read_opening(path, encoding))
 
 
 def read_sides(path: Path, role: Role, encoding: str = "utf-8", per_segment: int = 1) -> list[Side]:
@@ -61,12 +68,10 @@ def read_references(
     counts = [(side.path, len(known) if side.ids else len(side.texts)) for side in sides]
     for path, count in counts:
         if count != len(lead.texts) and not (lead.ids and count == len(known) and set(known) < set(lead.ids)):
-            raise InputError(
-                f"the counts differ: {len(lead.texts)} segments in {lead.path}, but {count} in {path}"
-            )
+            raise _different_counts(lead, path, count)
     order = lead.ids or list(known)
     if not lead.ids and marked and len(marked[0].texts) < len(known):
-        raise InputError(f"no reference in {marked[0].path} has every segment, so name the source file too")
+        raise InputError(f"no reference in {marked[0].path} has every segment, so --source must give their order")
     for segment in known.keys() - set(order):
         raise InputError(f"{lead.path} lacks {describe(segment)}, which the references have")
     references: References = []
@@ -74,3 +79,35 @@ def read_references(
         by_id = dict(zip(side.ids or (), side.texts, strict=False))
         references.append([text or None for text in (map(by_id.get, order) if side.ids else side.texts)])
     return references
+
+
+def read_source(path: Path, encoding: str = "utf-8") -> Iterator[str]:
+    """Text to translate: a markup file's segments, or lines, streamed, with an over-long one cut."""
+    if holds_markup(path, encoding):
+        return iter(read_side(path, "source", encoding).texts)
+    return read_lines(path, encoding, cut=True)
+
+
+def read_outputs(
+    outputs: Sequence[Path],
+    references: Sequence[Path],
+    source: Path | None = None,
+    encodings: tuple[str, str] = ("utf-8", "utf-8"),
+    per_segment: int = 1,
+) -> tuple[list[list[str]], References]:
+    """Systems' outputs and their references, all in one order. `encodings` is (the outputs', the others')."""
+    sides = [read_side(path, "hypothesis", encodings[0]) for path in outputs]
+    lead = read_side(source, "source", encodings[1]) if source else sides[0]
+    texts = []
+    for side in sides:
+        if len(side.texts) != len(lead.texts):
+            raise _different_counts(lead, side.path, len(side.texts))
+        by_id = dict(zip(side.ids or (), side.texts, strict=False))
+        for segment in set(lead.ids or ()) - by_id.keys() if by_id else ():
+            raise InputError(f"{side.path} lacks {describe(segment)}, which {lead.path} has")
+        texts.append([by_id[segment] for segment in lead.ids] if lead.ids and by_id else side.texts)
+    return texts, read_references(references, lead, encodings[1], per_segment)
+
+
+def _different_counts(lead: Side, path: Path, count: int) -> InputError:
+    return InputError(f"the counts differ: {len(lead.texts)} segments in {lead.path}, but {count} in {path}")

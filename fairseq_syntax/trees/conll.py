@@ -27,20 +27,26 @@ def read_trees(path: Path, encoding: str = "utf-8") -> Iterator[Tree]:
 
 def read_blocks(path: Path, encoding: str = "utf-8") -> Iterator[tuple[Tree, Block]]:
     """Each tree with the lines that it was read from."""
-    for block in _split_blocks(path, encoding):
+    return parse_blocks(read_lines(path, encoding), path)
+
+
+def parse_blocks(
+    lines: Iterable[str], path: Path, limit: int | None = MAX_BLOCK_LINES
+) -> Iterator[tuple[Tree, Block]]:
+    for block in _split_blocks(lines, path, limit):
         rows = [(number, line) for number, line in block if not _NOT_A_WORD.match(line)]
         if rows:
             yield _parse_rows(path, rows), block
 
 
-def _split_blocks(path: Path, encoding: str) -> Iterator[Block]:
+def _split_blocks(lines: Iterable[str], path: Path, limit: int | None) -> Iterator[Block]:
     block: Block = []
-    for number, line in enumerate(read_lines(path, encoding), 1):
+    for number, line in enumerate(lines, 1):
         if not line.strip():
             yield block
             block = []
-        elif len(block) == MAX_BLOCK_LINES:
-            cause = f"this sentence runs past the limit of {MAX_BLOCK_LINES:,} lines"
+        elif len(block) == limit:
+            cause = f"this sentence runs past the limit of {limit:,} lines"
             raise InputError.at(path, block[0][0], cause)
         else:
             block.append((number, line.strip()))

@@ -1,0 +1,80 @@
+"""Arguments that several subcommands share."""
+
+import math
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, get_args
+
+from fairseq_syntax.text.lines import STDIN
+from fairseq_syntax.text.segmenters import Segmenter, SegmenterName, default_segmenter
+
+Commands = Any  # What `add_subparsers` returns, which has no public type.
+
+
+def add_command(commands: Commands, name: str, run: Callable[[Namespace], None]) -> ArgumentParser:
+    """The docstring of `run` is the help; its first line stands in the list of commands."""
+    text = run.__doc__ or ""
+    parser = commands.add_parser(name, help=text.partition("\n")[0], description=text)
+    parser.set_defaults(command=run)
+    return parser
+
+
+def positive(text: str) -> int:
+    if (value := int(text)) < 1:
+        raise ArgumentTypeError(f"must be 1 or more, not {text}")
+    return value
+
+
+def finite(text: str) -> float:
+    if not math.isfinite(value := float(text)):
+        raise ArgumentTypeError(f"must be a finite number, not {text}")
+    return value
+
+
+def probability(text: str) -> float:
+    if not 0 <= (value := float(text)) <= 1:
+        raise ArgumentTypeError(f"must be from 0 to 1, not {text}")
+    return value
+
+
+def add_encoding(parser: ArgumentParser) -> None:
+    parser.add_argument("--encoding", default="utf-8", help="of the input, such as gb18030 (default: utf-8)")
+
+
+def add_output(parser: ArgumentParser) -> None:
+    parser.add_argument("--output", type=Path, metavar="FILE", help="default: standard output")
+
+
+def add_streams(parser: ArgumentParser) -> None:
+    parser.add_argument("--input", type=Path, default=STDIN, metavar="FILE", help="default: standard input")
+    add_output(parser)
+    add_encoding(parser)
+
+
+def add_workers(parser: ArgumentParser) -> None:
+    parser.add_argument("--workers", type=positive, help="processes (default: one for each core)")
+
+
+def add_json(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def add_languages(parser: ArgumentParser) -> None:
+    parser.add_argument("-s", "--source-lang", default="zh", help="default: zh")
+    parser.add_argument("-t", "--target-lang", default="en", help="default: en")
+
+
+def add_segmenter(parser: ArgumentParser, prefix: str = "") -> None:
+    parser.add_argument(
+        f"--{prefix}segmenter",
+        choices=get_args(SegmenterName),
+        help="default: jieba for zh, else moses; spaces is for text that is segmented already",
+    )
+    parser.add_argument(f"--{prefix}simplify", action="store_true", help="Traditional to Simplified script")
+    parser.add_argument(f"--{prefix}lowercase", action="store_true", help="lower-case the text")
+
+
+def segmenter_from(args: Namespace, lang: str, prefix: str = "") -> Segmenter:
+    tool, simplify, lowercase = (getattr(args, prefix + name) for name in ("segmenter", "simplify", "lowercase"))
+    return Segmenter(lang, tool or default_segmenter(lang), simplify, lowercase)

@@ -1,0 +1,54 @@
+"""The `fairseq-syntax` command. Each subcommand imports what it needs only when it runs."""
+
+import logging
+import os
+import sys
+from argparse import ArgumentParser
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from fairseq_syntax.cli import model_commands, run_commands, score_commands, text_commands, tree_commands
+from fairseq_syntax.errors import InputError, describe_os_error
+
+
+def build_parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        prog="fairseq-syntax",
+        description="Train a Transformer together with a dependency parser of its source language.",
+    )
+    parser.add_argument("--version", action="version", version=version("fairseq-syntax"))
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in (run_commands, model_commands, score_commands, text_commands, tree_commands):
+        module.register(commands)
+    return parser
+
+
+class _Messages(logging.Handler):
+    """Our notes and everyone's warnings, on whatever is standard error at the time."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno >= logging.WARNING:
+            print(f"warning: {record.getMessage()}", file=sys.stderr)
+        elif record.name.startswith("fairseq_syntax"):
+            print(record.getMessage(), file=sys.stderr)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = build_parser().parse_args(argv)
+    # With a handler in place, importing fairseq does not set up its own talkative one.
+    handler = _Messages()
+    logging.getLogger().addHandler(handler)
+    logging.getLogger("fairseq_syntax").setLevel(logging.INFO)
+    try:
+        args.command(args)
+    except BrokenPipeError:
+        # The reader, such as `head`, has all it wants. Python would complain again as it flushes.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (InputError, OSError) as error:
+        print(f"error: {describe_os_error(error) if isinstance(error, OSError) else error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    finally:
+        logging.getLogger().removeHandler(handler)
+    return 0

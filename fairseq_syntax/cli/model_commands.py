@@ -1,0 +1,82 @@
+"""Making and using model folders."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from fairseq_syntax.cli import arguments
+from fairseq_syntax.cli.arguments import Commands, add_command, finite, positive
+from fairseq_syntax.cli.output import emit, emit_lines, is_typed
+from fairseq_syntax.errors import InputError
+
+
+def register(commands: Commands) -> None:
+    parser = add_command(commands, "translate", translate)
+    _add_model(parser)
+    parser.add_argument("--beam", type=positive, help="default: the model folder's")
+    parser.add_argument("--lenpen", type=finite, help="length penalty (default: the model folder's)")
+
+    parser = add_command(commands, "parse", parse)
+    _add_model(parser)
+    parser.add_argument(
+        "--input-format",
+        choices=["raw", "segmented", "conllu"],
+        help="default: conllu if the input starts as CoNLL does, else raw",
+    )
+    parser.add_argument("--scheme", help="which of a joint model's annotation schemes")
+    parser.add_argument("--projective", action="store_true", help="Eisner's search, for no crossing arcs")
+
+    parser = add_command(commands, "pack", pack)
+    parser.add_argument("checkpoints", type=Path, nargs="+", metavar="CHECKPOINT", help="several are averaged")
+    parser.add_argument("--out", type=Path, required=True, metavar="MODEL_DIR")
+    parser.add_argument("--data-bin", type=Path, help="translation: holds the dictionaries")
+    parser.add_argument("--subwords", type=Path, nargs=2, help="translation: source's and target's model")
+    parser.add_argument("--beam", type=positive, default=5, help="translation (default: 5)")
+    parser.add_argument("--lenpen", type=finite, default=1.0, help="translation (default: 1)")
+    parser.add_argument("--lang", default="zh", help="a parser's language (default: zh)")
+    arguments.add_segmenter(parser, "source-")
+    arguments.add_segmenter(parser, "target-")
+
+
+def _add_model(parser: ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, metavar="MODEL_DIR")
+    arguments.add_streams(parser)
+    parser.add_argument("--cpu", action="store_const", const="cpu", dest="device", help="use no GPU")
+
+
+def translate(args: Namespace) -> None:
+    """Translate raw text: one line out for each line, or SGML or XML segment, in."""
+    from fairseq_syntax.inference.translator import WINDOW, Translator
+    from fairseq_syntax.text.test_sets import read_source
+
+    lines = read_source(args.input, args.encoding)
+    live = is_typed(args.input)
+    translator = Translator(args.model, args.device)
+    emit_lines(translator.translate(lines, args.beam, args.lenpen, 1 if live else WINDOW), args.output, live)
+
+
+def parse(args: Namespace) -> None:
+    """Parse raw, segmented or CoNLL-U text into word-level CoNLL-U."""
+    from fairseq_syntax.inference.parse_files import parse_file
+    from fairseq_syntax.inference.parser import WINDOW, Parser
+
+    live = is_typed(args.input)
+    parser = Parser(args.model, args.scheme, args.device)
+    blocks = parse_file(parser, args.input, args.input_format, args.encoding, args.projective, 1 if live else WINDOW)
+    emit(blocks, args.output, live)
+
+
+def pack(args: Namespace) -> None:
+    """Make a model folder from checkpoints. Give the text settings that the data was made with."""
+    from fairseq_syntax.inference.pack import language_pair, pack_parser, pack_translator
+
+    langs = language_pair(args.checkpoints[-1])
+    if langs is None:
+        pack_parser(args.checkpoints, arguments.segmenter_from(args, args.lang, "source_"), args.out)
+        return
+    if not (args.data_bin and args.subwords):
+        raise InputError("a translation model needs --data-bin and --subwords")
+    source = arguments.segmenter_from(args, langs[0], "source_")
+    target = arguments.segmenter_from(args, langs[1], "target_")
+    pack_translator(
+        args.checkpoints, args.data_bin, (source, target), args.subwords, args.out, args.beam, args.lenpen
+    )

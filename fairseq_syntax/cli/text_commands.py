@@ -1,0 +1,127 @@
+"""Raw text to a data-bin, one step a command."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from fairseq_syntax.cli import arguments
+from fairseq_syntax.cli.arguments import Commands, add_command, positive
+from fairseq_syntax.cli.output import emit_lines
+from fairseq_syntax.errors import InputError
+from fairseq_syntax.storage import text_writer
+from fairseq_syntax.text.corpus import read_aligned, read_jsonl, read_tsv
+from fairseq_syntax.text.lines import read_lines
+from fairseq_syntax.trees.cleaning import DEFAULT_MAX_WORDS, CorpusFiles, clean_corpus
+
+
+def register(commands: Commands) -> None:
+    parser = add_command(commands, "extract", extract)
+    parser.add_argument("files", type=Path, nargs="+", metavar="FILE", help="source and target, or one file")
+    fields = parser.add_mutually_exclusive_group()
+    fields.add_argument("--columns", type=positive, nargs=2, metavar="N", help="TSV: source's and target's")
+    fields.add_argument("--keys", nargs=2, metavar="KEY", help="JSON Lines: source's and target's")
+    parser.add_argument("--out", required=True, metavar="PREFIX", help="writes PREFIX.zh and PREFIX.en")
+    arguments.add_languages(parser)
+    arguments.add_encoding(parser)
+
+    parser = add_command(commands, "segment", segment)
+    parser.add_argument("--lang", required=True, help="language code, such as zh or en")
+    arguments.add_segmenter(parser)
+    arguments.add_streams(parser)
+    arguments.add_workers(parser)
+
+    parser = add_command(commands, "clean", clean)
+    parser.add_argument("source", type=Path)
+    parser.add_argument("target", type=Path)
+    parser.add_argument("--trees", type=Path, help="the source's trees; the kept ones go to PREFIX.conllu")
+    parser.add_argument("--out", required=True, metavar="PREFIX", help="writes PREFIX.zh and PREFIX.en")
+    parser.add_argument("--max-words", type=positive, default=DEFAULT_MAX_WORDS, help="default: %(default)s")
+    arguments.add_languages(parser)
+    arguments.add_encoding(parser)
+
+    parser = add_command(commands, "learn-subwords", learn)
+    parser.add_argument("files", type=Path, nargs="+", metavar="FILE", help="segmented text")
+    parser.add_argument("--size", type=positive, default=32000, help="merges or pieces (default: 32000)")
+    parser.add_argument("--out", type=Path, required=True, help="NAME.codes (BPE) or NAME.model (SentencePiece)")
+    arguments.add_encoding(parser)
+
+    parser = add_command(commands, "apply-subwords", apply)
+    parser.add_argument("model", type=Path, help="subword-nmt codes, or a SentencePiece .model")
+    arguments.add_streams(parser)
+    arguments.add_workers(parser)
+
+    parser = add_command(commands, "binarize", binarize)
+    parser.add_argument("--train", required=True, metavar="PREFIX", help="reads PREFIX.zh and PREFIX.en")
+    parser.add_argument("--valid", required=True, metavar="PREFIX")
+    parser.add_argument("--test", metavar="PREFIX")
+    parser.add_argument("--out", type=Path, required=True, metavar="DATA_BIN")
+    arguments.add_languages(parser)
+
+
+def _sides(prefix: str, args: Namespace) -> tuple[Path, Path]:
+    if args.source_lang == args.target_lang:
+        raise InputError("the source and target language codes name the files, so they must differ")
+    return Path(f"{prefix}.{args.source_lang}"), Path(f"{prefix}.{args.target_lang}")
+
+
+def extract(args: Namespace) -> None:
+    """Write a corpus in any format as two aligned UTF-8 files."""
+    first, *others = args.files
+    if len(others) != (0 if args.columns or args.keys else 1):
+        raise InputError("name a source and a target file, or one file with --columns or --keys")
+    if args.columns:
+        pairs = read_tsv(first, args.columns[0], args.columns[1], args.encoding)
+    elif args.keys:
+        pairs = read_jsonl(first, args.keys[0], args.keys[1], args.encoding)
+    else:
+        pairs = read_aligned(first, others[0], args.encoding)
+    paths = _refuse_inputs(_sides(args.out, args), args.files)
+    with text_writer(paths[0]) as sources, text_writer(paths[1]) as targets:
+        for source, target in pairs:
+            sources.write(f"{source}\n")
+            targets.write(f"{target}\n")
+
+
+def _refuse_inputs(outputs: tuple[Path, ...], inputs: list[Path | None]) -> tuple[Path, ...]:
+    for path in outputs:
+        if path.resolve() in [other.resolve() for other in inputs if other]:
+            raise InputError(f"--out would overwrite the input {path}")
+    return outputs
+
+
+def segment(args: Namespace) -> None:
+    """Split raw lines into words."""
+    from fairseq_syntax.text.files import segment_lines
+
+    segmenter = arguments.segmenter_from(args, args.lang)
+    emit_lines(segment_lines(read_lines(args.input, args.encoding), segmenter, args.workers), args.output)
+
+
+def clean(args: Namespace) -> None:
+    """Drop empty and over-long pairs from segmented text, with their trees."""
+    corpus = CorpusFiles(args.source, args.target, args.trees)
+    outputs = _sides(args.out, args) + ((Path(f"{args.out}.conllu"),) if args.trees else ())
+    clean_corpus(corpus, CorpusFiles(*_refuse_inputs(outputs, list(corpus))), args.max_words, args.encoding)
+
+
+def learn(args: Namespace) -> None:
+    """Learn a subword model from segmented text."""
+    from fairseq_syntax.text.files import count_words
+    from fairseq_syntax.text.subwords import learn_subwords
+
+    learn_subwords(count_words(args.files, args.encoding), args.size, *_refuse_inputs((args.out,), args.files))
+
+
+def apply(args: Namespace) -> None:
+    """Split segmented lines into subwords."""
+    from fairseq_syntax.text.files import subword_lines
+
+    emit_lines(subword_lines(read_lines(args.input, args.encoding), args.model, args.workers), args.output)
+
+
+def binarize(args: Namespace) -> None:
+    """Make a fairseq data-bin from subword text."""
+    from fairseq_syntax.data.binarize import binarize_text
+
+    prefixes = {"train": args.train, "valid": args.valid, "test": args.test}
+    splits = {split: _sides(prefix, args) for split, prefix in prefixes.items() if prefix}
+    binarize_text(args.out, (args.source_lang, args.target_lang), splits)

@@ -1,0 +1,50 @@
+"""The Python API: what `translate` and `parse` do, on lists."""
+
+import os
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fairseq_syntax.inference.folder import ModelSettings
+from fairseq_syntax.inference.translator import Translator
+from fairseq_syntax.trees.tree import Tree
+
+if TYPE_CHECKING:
+    from fairseq_syntax.inference.parser import Parser
+
+
+class Model:
+    """A model folder. Its weights load at the first call; `device` defaults to a GPU if there is one."""
+
+    def __init__(self, folder: str | os.PathLike[str], device: str | None = None) -> None:
+        self.folder = Path(folder).absolute()
+        self.device = device
+        self.settings = ModelSettings.load(self.folder)
+        self._parsers: dict[str | None, Parser] = {}
+
+    @cached_property
+    def _translator(self) -> Translator:
+        return Translator(self.folder, self.device)
+
+    def translate(self, lines: Iterable[str], beam: int | None = None, lenpen: float | None = None) -> list[str]:
+        """One translation for each raw line."""
+        _refuse_string(lines)
+        return list(self._translator.translate(lines, beam, lenpen))
+
+    def parse(
+        self, sentences: Iterable[str | Sequence[str]], scheme: str | None = None, projective: bool = False
+    ) -> list[Tree]:
+        """One tree for each sentence: a raw string, or a list of words."""
+        from fairseq_syntax.inference.parser import Parser
+
+        _refuse_string(sentences)
+        if scheme not in self._parsers:
+            self._parsers[scheme] = Parser(self.folder, scheme, self.device)
+        words = (self.settings.source.split(text) if isinstance(text, str) else text for text in sentences)
+        return list(self._parsers[scheme].parse(enumerate(words, 1), projective))
+
+
+def _refuse_string(sentences: object) -> None:
+    if isinstance(sentences, str):
+        raise TypeError("pass a list of sentences: a string would be read one character at a time")

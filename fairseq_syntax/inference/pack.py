@@ -1,0 +1,67 @@
+"""Checkpoints, dictionaries and text settings into one movable model folder."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from fairseq_syntax.errors import InputError
+from fairseq_syntax.inference.checkpoints import average, model_flags, read_state, restore
+from fairseq_syntax.inference.folder import CHECKPOINT, ModelSettings, TranslationSettings, refuse_overwriting
+from fairseq_syntax.storage import staged
+from fairseq_syntax.text.segmenters import Segmenter
+from fairseq_syntax.text.subwords import load_subwords
+
+
+def language_pair(checkpoint: Path) -> tuple[str, str] | None:
+    """A translation checkpoint's languages; None for a parser's."""
+    task = read_state(checkpoint)["cfg"]["task"]
+    return (task["source_lang"], task["target_lang"]) if "source_lang" in task else None
+
+
+def pack_parser(checkpoints: Sequence[Path], segmenter: Segmenter, out: Path) -> None:
+    refuse_overwriting(out)
+    state = average(checkpoints)
+    with staged(out) as draft:
+        draft.mkdir()
+        torch.save(state, draft / CHECKPOINT)
+        ModelSettings(arch=model_flags(state)["_name"], source=segmenter).save(draft)
+
+
+def pack_translator(
+    checkpoints: Sequence[Path],
+    data_bin: Path,
+    segmenters: tuple[Segmenter, Segmenter],
+    subwords: tuple[Path, Path],
+    out: Path,
+    beam: int = 5,
+    lenpen: float = 1.0,
+) -> None:
+    """The folder holds the mean of `checkpoints`. Each pair is (source, target)."""
+    refuse_overwriting(out)
+    state = average(checkpoints)
+    # With no -s and -t, fairseq infers the languages from the data-bin's files, which the folder lacks.
+    state["cfg"]["task"].update(source_lang=segmenters[0].lang, target_lang=segmenters[1].lang)
+    with staged(out) as draft:
+        draft.mkdir()
+        torch.save(state, draft / CHECKPOINT)
+        for segmenter in segmenters:
+            dictionary = data_bin / f"dict.{segmenter.lang}.txt"
+            if not dictionary.is_file():
+                raise InputError(f"{dictionary} is missing: name the data-bin that the model was trained on")
+            shutil.copyfile(dictionary, draft / dictionary.name)
+        model = restore(draft / CHECKPOINT, draft, "cpu")[1]
+        translation = TranslationSettings(
+            target=segmenters[1],
+            source_subwords=load_subwords(subwords[0]).tool,
+            target_subwords=load_subwords(subwords[1]).tool,
+            max_source_positions=model.max_positions()[0],
+            max_target_positions=model.max_positions()[1],
+            beam=beam,
+            lenpen=lenpen,
+        )
+        shutil.copyfile(subwords[0], draft / translation.subword_file("source"))
+        shutil.copyfile(subwords[1], draft / translation.subword_file("target"))
+        arch, schemes = model_flags(state)["_name"], list(getattr(model, "labels", ()))
+        ModelSettings(arch=arch, source=segmenters[0], translation=translation, schemes=schemes).save(draft)

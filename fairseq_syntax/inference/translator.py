@@ -1,0 +1,75 @@
+"""Raw lines to raw translations, around an engine that sees only subwords."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Protocol
+
+from fairseq_syntax.errors import InputError
+from fairseq_syntax.inference.folder import ModelSettings, part_of
+from fairseq_syntax.text.parallel import chunked
+from fairseq_syntax.text.subwords import load_subwords
+
+logger = logging.getLogger(__name__)
+
+WINDOW = 10_000  # Lines that are read, sorted by length and batched together.
+MAX_SOURCE_CHARS = 5_000
+_LENGTH_STEP = 8
+
+
+class Engine(Protocol):
+    def search(
+        self, sources: Sequence[list[str]], max_length: int, beam: int, lenpen: float
+    ) -> Iterable[list[str]]:
+        """The best pieces, at most `max_length`, for each of `sources`, which are sorted by length."""
+
+
+class Translator:
+    def __init__(self, folder: Path, device: str | None = None) -> None:
+        settings = ModelSettings.load(folder)
+        if settings.translation is None:
+            raise InputError(f"{folder} holds a parser, which cannot translate")
+        self.settings, self.source = settings.translation, settings.source
+        self.source_subwords = load_subwords(part_of(folder, self.settings.subword_file("source")))
+        self.target_subwords = load_subwords(part_of(folder, self.settings.subword_file("target")))
+        from fairseq_syntax.inference.fairseq_engine import FairseqEngine
+
+        self.engine: Engine = FairseqEngine(folder, settings, device)
+
+    def translate(
+        self, lines: Iterable[str], beam: int | None = None, lenpen: float | None = None, window: int = WINDOW
+    ) -> Iterator[str]:
+        """One line for each of `lines`. `beam` and `lenpen` default to the folder's."""
+        for chunk in chunked(enumerate(lines, 1), window):
+            for pieces in self.search([self.encode(line, number) for number, line in chunk], beam, lenpen):
+                yield self.settings.target.join(self.target_subwords.decode(pieces))
+
+    def encode(self, line: str, number: int = 1) -> list[str]:
+        pieces = self.source_subwords.encode(self.source.split(line[:MAX_SOURCE_CHARS]))
+        kept = pieces[: self.settings.max_source_positions - 1]
+        if len(kept) < len(pieces) or line[MAX_SOURCE_CHARS:].strip():
+            logger.warning("line %d is too long: cut to its first %d subwords", number, len(kept))
+        return kept
+
+    def search(
+        self, sources: Sequence[list[str]], beam: int | None = None, lenpen: float | None = None
+    ) -> list[list[str]]:
+        """Subwords to subwords, in order. An empty source stays empty."""
+        beam, lenpen = beam or self.settings.beam, self.settings.lenpen if lenpen is None else lenpen
+        # Engines take one length limit a batch. Only sentences with the same limit share a batch,
+        # so even a translation that never ends does not depend on its neighbours.
+        groups: dict[int, list[int]] = defaultdict(list)
+        for index in sorted(range(len(sources)), key=lambda index: len(sources[index])):
+            if sources[index]:
+                groups[self._max_length(len(sources[index]))].append(index)
+        outputs: list[list[str]] = [[] for _ in sources]
+        for max_length, indices in groups.items():
+            found = self.engine.search([sources[index] for index in indices], max_length, beam, lenpen)
+            for index, pieces in zip(indices, found, strict=True):
+                outputs[index] = pieces
+        return outputs
+
+    def _max_length(self, source_length: int) -> int:
+        rounded = -(-source_length // _LENGTH_STEP) * _LENGTH_STEP
+        return min(3 * rounded + 10, self.settings.max_target_positions - 1)

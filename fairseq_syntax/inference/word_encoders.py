@@ -1,0 +1,76 @@
+"""What the stand-alone parser and the joint models each put under the parser head: one state a word."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from pathlib import Path
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from fairseq_syntax.data.treebank_dataset import pad_rows
+from fairseq_syntax.errors import InputError
+from fairseq_syntax.inference.checkpoints import restore
+from fairseq_syntax.inference.fairseq_engine import restore_translator, source_tokens
+from fairseq_syntax.inference.folder import CHECKPOINT, ModelSettings, part_of
+from fairseq_syntax.modules.biaffine import BiaffineHead
+from fairseq_syntax.text.subwords import load_subwords
+from fairseq_syntax.trees.cleaning import MAX_WORD_CHARS
+
+Sentences = Sequence[Sequence[str]]
+
+
+class WordEncoder(Protocol):
+    head: BiaffineHead
+    labels: list[str]
+
+    def fits(self, words: Sequence[str]) -> bool: ...
+
+    def encode(self, sentences: Sentences) -> tuple[Tensor, list[list[str | None]]]:
+        """States (batch, words + 1, width), with ROOT's after each sentence's last word, and tags."""
+
+
+class ParserEncoder:
+    def __init__(self, folder: Path, device: str | None) -> None:
+        task, self.model = restore(part_of(folder, CHECKPOINT), folder, device)
+        self.vocabulary = task.vocabulary
+        self.head, self.labels = self.model.head, self.vocabulary.labels
+
+    def fits(self, words: Sequence[str]) -> bool:
+        return True
+
+    def encode(self, sentences: Sentences) -> tuple[Tensor, list[list[str | None]]]:
+        device = self.model.tagger.weight.device
+        inputs = {name: tensor.to(device) for name, tensor in self.vocabulary.encode(sentences).items()}
+        states, tag_scores = self.model.encode(**inputs)
+        tags = self.vocabulary.tags or [None]
+        return states, [[tags[index] for index in row] for row in tag_scores.argmax(dim=2).tolist()]
+
+
+class JointEncoder:
+    """Only a word's last piece can be a head or a dependent, so the result is a tree over words."""
+
+    def __init__(self, folder: Path, settings: ModelSettings, scheme: str | None, device: str | None) -> None:
+        assert settings.translation
+        if not settings.schemes:
+            raise InputError(f"{folder} holds a translation model with no parser")
+        if scheme not in settings.schemes and (scheme or len(settings.schemes) > 1):
+            raise InputError(f"choose the --scheme to parse in: {', '.join(settings.schemes)}")
+        scheme = scheme or settings.schemes[0]
+        self.task, self.model = restore_translator(folder, settings, device)
+        self.head, self.labels = self.model.head(scheme), self.model.labels[scheme]
+        self.subwords = load_subwords(part_of(folder, settings.translation.subword_file("source")))
+        self.max_positions = settings.translation.max_source_positions
+
+    def fits(self, words: Sequence[str]) -> bool:
+        return max(map(len, words)) <= MAX_WORD_CHARS and len(self.subwords.encode(words)) < self.max_positions
+
+    def encode(self, sentences: Sentences) -> tuple[Tensor, list[list[str | None]]]:
+        device = self.head.norm.weight.device
+        pieces = [self.subwords.encode(words) for words in sentences]
+        tokens = source_tokens(pieces, self.task.source_dictionary, left_pad=False)
+        states = self.model.encoder.parser_states(tokens.to(device))
+        ends = [list(accumulate([*map(len, self.subwords.split(words)), 1])) for words in sentences]
+        positions = torch.from_numpy(pad_rows(ends, 1) - 1).to(device)
+        chosen = states.take_along_dim(positions[:, :, None], dim=1)
+        return chosen, [[None] * len(words) for words in sentences]
