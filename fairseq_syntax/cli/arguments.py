@@ -76,5 +76,7 @@ def add_segmenter(parser: ArgumentParser, prefix: str = "") -> None:
 
 
 def segmenter_from(args: Namespace, lang: str, prefix: str = "") -> Segmenter:
-    tool, simplify, lowercase = (getattr(args, prefix + name) for name in ("segmenter", "simplify", "lowercase"))
+    tool, simplify, lowercase = (
+        getattr(args, prefix + name) for name in ("segmenter", "simplify", "lowercase")
+    )
     return Segmenter(lang, tool or default_segmenter(lang), simplify, lowercase)

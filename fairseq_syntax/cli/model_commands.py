@@ -26,7 +26,9 @@ def register(commands: Commands) -> None:
     parser.add_argument("--projective", action="store_true", help="Eisner's search, for no crossing arcs")
 
     parser = add_command(commands, "pack", pack)
-    parser.add_argument("checkpoints", type=Path, nargs="+", metavar="CHECKPOINT", help="several are averaged")
+    parser.add_argument(
+        "checkpoints", type=Path, nargs="+", metavar="CHECKPOINT", help="several are averaged"
+    )
     parser.add_argument("--out", type=Path, required=True, metavar="MODEL_DIR")
     parser.add_argument("--data-bin", type=Path, help="translation: holds the dictionaries")
     parser.add_argument("--subwords", type=Path, nargs=2, help="translation: source's and target's model")
@@ -61,7 +63,9 @@ def parse(args: Namespace) -> None:
 
     live = is_typed(args.input)
     parser = Parser(args.model, args.scheme, args.device)
-    blocks = parse_file(parser, args.input, args.input_format, args.encoding, args.projective, 1 if live else WINDOW)
+    blocks = parse_file(
+        parser, args.input, args.input_format, args.encoding, args.projective, 1 if live else WINDOW
+    )
     emit(blocks, args.output, live)
 
 

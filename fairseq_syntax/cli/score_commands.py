@@ -66,7 +66,9 @@ def score(args: Namespace) -> None:
     groups = args.ref if count > 1 else [[path for group in args.ref for path in group]]
     sources = args.source or [None] * count
     if len(groups) != count or len(sources) != count:
-        raise InputError(f"each of the {count} test sets needs its own --ref, and its own --source if any has")
+        raise InputError(
+            f"each of the {count} test sets needs its own --ref, and its own --source if any has"
+        )
     sets = []
     for path, references, source in zip(args.hypotheses, groups, sources, strict=True):
         (texts,), scorer = _read(args, [path], references, source)
@@ -79,14 +81,18 @@ def score(args: Namespace) -> None:
     if args.json:
         print_json(result)
         return
-    rows = [[row["file"], f"{row['bleu']:.2f}", f"{row['chrf']:.2f}"] for row in sets + [result] * (count > 1)]
+    rows = [
+        [row["file"], f"{row['bleu']:.2f}", f"{row['chrf']:.2f}"] for row in sets + [result] * (count > 1)
+    ]
     print_table(["", "BLEU", "chrF"], rows)
     print(f"signature: {result['signature']}")
 
 
 def score_trees(args: Namespace) -> None:
     """UAS and LAS of dependency trees against gold trees over the same words."""
-    scores = attachment_scores(paired_trees(args.predicted, args.gold, args.encoding), not args.no_punctuation)
+    scores = attachment_scores(
+        paired_trees(args.predicted, args.gold, args.encoding), not args.no_punctuation
+    )
     if args.json:
         print_json(asdict(scores))
     else:

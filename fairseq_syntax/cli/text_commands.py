@@ -41,7 +41,9 @@ def register(commands: Commands) -> None:
     parser = add_command(commands, "learn-subwords", learn)
     parser.add_argument("files", type=Path, nargs="+", metavar="FILE", help="segmented text")
     parser.add_argument("--size", type=positive, default=32000, help="merges or pieces (default: 32000)")
-    parser.add_argument("--out", type=Path, required=True, help="NAME.codes (BPE) or NAME.model (SentencePiece)")
+    parser.add_argument(
+        "--out", type=Path, required=True, help="NAME.codes (BPE) or NAME.model (SentencePiece)"
+    )
     arguments.add_encoding(parser)
 
     parser = add_command(commands, "apply-subwords", apply)
@@ -108,7 +110,9 @@ def learn(args: Namespace) -> None:
     from fairseq_syntax.text.files import count_words
     from fairseq_syntax.text.subwords import learn_subwords
 
-    learn_subwords(count_words(args.files, args.encoding), args.size, *_refuse_inputs((args.out,), args.files))
+    learn_subwords(
+        count_words(args.files, args.encoding), args.size, *_refuse_inputs((args.out,), args.files)
+    )
 
 
 def apply(args: Namespace) -> None:

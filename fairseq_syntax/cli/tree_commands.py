@@ -53,7 +53,10 @@ def _add_trees(parser: ArgumentParser) -> None:
 def project_trees(args: Namespace) -> None:
     """Project word trees onto subwords, as CoNLL-U."""
     sentences = trees_with_pieces(args.trees, args.subwords, args.encoding)
-    trees = (project(drop_unsure_arcs(tree, args.min_confidence), pieces, args.attach) for tree, pieces in sentences)
+    trees = (
+        project(drop_unsure_arcs(tree, args.min_confidence), pieces, args.attach)
+        for tree, pieces in sentences
+    )
     emit(map(format_tree, trees), args.output)
 
 

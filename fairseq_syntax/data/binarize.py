@@ -39,6 +39,15 @@ def binarize_text(data_bin: Path, langs: tuple[str, str], splits: Mapping[str, t
                 raise InputError(f"{source} is empty")
 
 
+def binarize_split(data_bin: Path, langs: tuple[str, str], split: str, files: tuple[Path, Path]) -> None:
+    """Add a split, with the dictionaries that the data-bin has."""
+    for lang, path in zip(langs, files, strict=True):
+        prefix = data_bin / f"{split}.{'-'.join(langs)}.{lang}"
+        with staged(Path(f"{prefix}.idx")) as index:
+            _write_dataset(path, Dictionary.load(str(data_bin / f"dict.{lang}.txt")), index.with_suffix(""))
+            index.with_suffix(".bin").replace(f"{prefix}.bin")
+
+
 def _build_dictionary(path: Path) -> Dictionary:
     counts: Counter[str] = Counter()
     for chunk in chunked(read_lines(path), CHUNK_SIZE):

@@ -1,7 +1,7 @@
 """Translation batches with trees: on their own source sentences, and from treebanks beside them."""
 
 from collections.abc import Sequence
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NotRequired, Protocol, TypedDict
 
 import numpy as np
 import torch
@@ -19,6 +19,11 @@ class TreeBatch(TypedDict):
     scheme: str
     arcs: Arcs
     src_tokens: NotRequired[Tensor]  # (batch, length), for sentences other than the translation batch's.
+
+
+class SourceTrees(Protocol):
+    def on_source(self, ids: NDArray, mask: NDArray) -> TreeBatch:
+        """The trees of source sentences `ids`, whose tokens stand where `mask` (batch, length) is True."""
 
 
 class SchemeTrees:
@@ -81,7 +86,7 @@ class SyntaxDataset(BaseWrapperDataset):
     """
 
     def __init__(
-        self, pairs: FairseqDataset, pad: int, auto: Sequence[SchemeTrees], held_out: Sequence[Treebank]
+        self, pairs: FairseqDataset, pad: int, auto: Sequence[SourceTrees], held_out: Sequence[Treebank]
     ) -> None:
         super().__init__(pairs)
         self.pad = pad

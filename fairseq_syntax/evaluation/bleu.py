@@ -5,6 +5,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import NDArray
 from sacrebleu.metrics import BLEU, CHRF
 
 from fairseq_syntax.errors import InputError
@@ -55,6 +57,10 @@ class Scorer:
         bleu, chrf = self.bleu.corpus_score(selected, None), self.chrf.corpus_score(selected, None)
         signatures = str(self.bleu.get_signature()), str(self.chrf.get_signature())
         return Scores(bleu.score, chrf.score, *signatures, bleu.bp, bleu.ratio)
+
+    def counts(self, hypotheses: Sequence[str]) -> NDArray:
+        """What BLEU sums, (scored segments, 10), for the significance tests."""
+        return np.array(self.bleu._extract_corpus_statistics(self.select(hypotheses), None), dtype=float)
 
 
 def _tokenizer_for(references: References) -> str:

@@ -34,6 +34,7 @@ class ModelSettings(BaseModel):
     source: Segmenter
     translation: TranslationSettings | None = None  # None for a stand-alone parser.
     schemes: list[str] = []  # A joint model's parser heads.
+    parameters: int | None = None
 
     def save(self, folder: Path) -> None:
         write_versioned(folder / "model.json", FORMAT_VERSION, self.model_dump())

@@ -27,7 +27,9 @@ class Model:
     def _translator(self) -> Translator:
         return Translator(self.folder, self.device)
 
-    def translate(self, lines: Iterable[str], beam: int | None = None, lenpen: float | None = None) -> list[str]:
+    def translate(
+        self, lines: Iterable[str], beam: int | None = None, lenpen: float | None = None
+    ) -> list[str]:
         """One translation for each raw line."""
         _refuse_string(lines)
         return list(self._translator.translate(lines, beam, lenpen))

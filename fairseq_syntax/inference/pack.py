@@ -64,4 +64,7 @@ def pack_translator(
         shutil.copyfile(subwords[0], draft / translation.subword_file("source"))
         shutil.copyfile(subwords[1], draft / translation.subword_file("target"))
         arch, schemes = model_flags(state)["_name"], list(getattr(model, "labels", ()))
-        ModelSettings(arch=arch, source=segmenters[0], translation=translation, schemes=schemes).save(draft)
+        parameters = sum(weight.numel() for weight in model.parameters())
+        ModelSettings(
+            arch=arch, source=segmenters[0], translation=translation, schemes=schemes, parameters=parameters
+        ).save(draft)

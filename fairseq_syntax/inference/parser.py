@@ -34,7 +34,9 @@ class Parser:
         if scheme and not settings.translation:
             raise InputError(f"{folder} holds a stand-alone parser, which has no choice of --scheme")
         self.encoder: WordEncoder = (
-            JointEncoder(folder, settings, scheme, device) if settings.translation else ParserEncoder(folder, device)
+            JointEncoder(folder, settings, scheme, device)
+            if settings.translation
+            else ParserEncoder(folder, device)
         )
 
     def parse(
@@ -71,8 +73,12 @@ class Parser:
             heads = best_tree(scores[root_first[:, None], root_first], projective)
             positions.append(root_first[heads].tolist())
             tree.heads[:], tree.tags[:] = heads, sentence_tags[:size]
-            tree.confidences[:] = np.exp(scores[np.arange(size), positions[-1]], dtype=float).round(4).tolist()
-        label_scores = head.score_labels(features, torch.from_numpy(pad_rows(positions, IGNORED)).to(mask.device))
+            tree.confidences[:] = (
+                np.exp(scores[np.arange(size), positions[-1]], dtype=float).round(4).tolist()
+            )
+        label_scores = head.score_labels(
+            features, torch.from_numpy(pad_rows(positions, IGNORED)).to(mask.device)
+        )
         if SUBWORD_LABEL in names:
             label_scores[:, names.index(SUBWORD_LABEL)] = -torch.inf
         labels = iter(label_scores.argmax(dim=1).tolist())

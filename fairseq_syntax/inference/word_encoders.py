@@ -63,7 +63,9 @@ class JointEncoder:
         self.max_positions = settings.translation.max_source_positions
 
     def fits(self, words: Sequence[str]) -> bool:
-        return max(map(len, words)) <= MAX_WORD_CHARS and len(self.subwords.encode(words)) < self.max_positions
+        return (
+            max(map(len, words)) <= MAX_WORD_CHARS and len(self.subwords.encode(words)) < self.max_positions
+        )
 
     def encode(self, sentences: Sentences) -> tuple[Tensor, list[list[str | None]]]:
         device = self.head.norm.weight.device

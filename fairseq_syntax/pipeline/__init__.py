@@ -1,1 +1,1 @@
-"""Recipes and the stages that run them."""
+"""Recipes: their format, the steps that they stand for, and the runner."""

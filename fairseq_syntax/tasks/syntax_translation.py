@@ -14,23 +14,28 @@ from numpy.typing import NDArray
 from omegaconf import II
 
 from fairseq_syntax.data.binarize import load_source
-from fairseq_syntax.data.syntax_dataset import SchemeTrees, SyntaxDataset, Treebank
+from fairseq_syntax.data.control_trees import CONTROL_LABEL, ControlTrees
+from fairseq_syntax.data.syntax_dataset import SchemeTrees, SourceTrees, SyntaxDataset, Treebank
 from fairseq_syntax.data.tree_store import Kind, TreeStore, store_path, stored_schemes
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.models.lean import make_lean
 from fairseq_syntax.tasks.precision import PrecisionConfig, in_precision
+from fairseq_syntax.trees.controls import CONTROLS
 from fairseq_syntax.trees.projection import DEFAULT_MIN_CONFIDENCE
 
 logger = logging.getLogger(__name__)
 
-TreeSource: Any = ChoiceEnum(["auto", "gold", "both"])
+TreeSource: Any = ChoiceEnum(["auto", "gold", "both", *CONTROLS])
 
 
 @dataclass
 class SyntaxTranslationConfig(TranslationConfig, PrecisionConfig):
     tree_source: TreeSource = field(
         default="auto",
-        metadata={"help": "auto: trees on the source sentences; gold: treebanks of other sentences; or both"},
+        metadata={
+            "help": "auto: trees on the source sentences; gold: treebanks of other sentences; both; "
+            "chain or random: control trees that hold no syntax"
+        },
     )
     schemes: str = field(
         default="", metadata={"help": "comma-separated annotation schemes; default: all in the data-bin"}
@@ -66,6 +71,8 @@ class SyntaxTranslationTask(TranslationTask):
 
     def training_labels(self) -> dict[str, list[str]]:
         """The relations of each scheme in use: a new model makes one parser head for each."""
+        if (source := str(self.cfg.tree_source)) in CONTROLS:
+            return {source: [CONTROL_LABEL]}
         labels: dict[str, set[str]] = {}
         for folder in map(Path, utils.split_paths(self.cfg.data)):
             for kind, scheme in self._sources(folder):
@@ -87,7 +94,7 @@ class SyntaxTranslationTask(TranslationTask):
                         "add them with `fairseq-syntax binarize-trees`, or change --tree-source or --schemes"
                     )
                 sources += chosen
-        for scheme in set(wanted) - {scheme for _, scheme in sources}:
+        for scheme in set(wanted) - {scheme for _, scheme in sources} if sources else ():
             raise InputError(f"--schemes names {scheme!r}, but {folder} has no such training trees")
         return sources
 
@@ -111,7 +118,9 @@ class SyntaxTranslationTask(TranslationTask):
         pairs, training = self.datasets[split], split == self.cfg.train_subset
         folders = utils.split_paths(self.cfg.data)
         folder = Path(folders[(epoch - 1) % len(folders) if training else 0])
-        auto, gold = [], []
+        source = str(self.cfg.tree_source)
+        auto: list[SourceTrees] = [ControlTrees(source)] if source in CONTROLS and self.labels else []
+        gold = []
         for kind, scheme in self._sources(folder) if self.labels else []:
             if (path := store_path(folder, scheme, kind, split)).is_dir() and scheme in self.labels:
                 view = scheme, TreeStore(path, self.src_dict), self.labels[scheme], self.cfg.min_confidence

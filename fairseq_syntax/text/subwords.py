@@ -18,9 +18,9 @@ from fairseq_syntax.storage import staged
 from fairseq_syntax.text.escapes import BPE_MARK, WORD_MARK, escape, unescape
 from fairseq_syntax.text.lines import read_lines, write_lines
 
-SubwordTool = Literal["bpe", "sentencepiece"]
+SubwordTool = Literal["bpe", "sentencepiece", "words"]
 
-SUFFIXES: dict[SubwordTool, str] = {"bpe": ".codes", "sentencepiece": ".model"}
+SUFFIXES: dict[SubwordTool, str] = {"bpe": ".codes", "sentencepiece": ".model", "words": ".words"}
 _CACHED_WORDS = 500_000
 
 
@@ -97,18 +97,39 @@ class SentencePiece(SubwordModel):
         return self.processor.decode_pieces(list(pieces)).replace(WORD_MARK, " ")
 
 
+class Words(SubwordModel):
+    """No subwords: a list of words, one a line, and one token for all others."""
+
+    tool: SubwordTool = "words"
+    RARE = "<rare>"
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self.known = set(read_lines(path))
+
+    def _split(self, word: str) -> list[str]:
+        return [word if word in self.known else self.RARE]
+
+    def _join(self, pieces: Sequence[str]) -> str:
+        return " ".join(pieces)
+
+
 def load_subwords(path: Path) -> SubwordModel:
-    """A `.model` file is SentencePiece's; any other holds subword-nmt's codes."""
+    """A `.model` file is SentencePiece's and `.words` a word list; any other holds subword-nmt's codes."""
+    if path.suffix == SUFFIXES["words"]:
+        return Words(path)
     return SentencePiece(path) if path.suffix == SUFFIXES["sentencepiece"] else Bpe(path)
 
 
 def learn_subwords(words: Counter[str], size: int, path: Path) -> None:
-    """Learn the kind of model that `path` names, with at most `size` merges or pieces."""
+    """Learn the kind of model that `path` names, with at most `size` merges, pieces or words."""
     if not words:
         raise InputError("there is no text to learn subwords from")
     counts = {escape(word): count for word, count in words.items()}
     if path.suffix == SUFFIXES["sentencepiece"]:
         _learn_sentencepiece(counts, size, path)
+    elif path.suffix == SUFFIXES["words"]:
+        write_lines(path, sorted(counts, key=lambda word: (-counts[word], word))[:size])
     else:
         _learn_bpe(counts, size, path)
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.text.lines import MAX_LINE_CHARS, STDIN, read_lines, read_opening, squeeze
+from fairseq_syntax.storage import staged
+from fairseq_syntax.text.lines import MAX_LINE_CHARS, STDIN, read_lines, read_opening, squeeze, write_lines
 from fairseq_syntax.text.markup import Role, SegmentId, describe, is_markup, read_versions
 
 MAX_FILE_CHARS = 50_000_000
@@ -71,7 +72,9 @@ def read_references(
             raise _different_counts(lead, path, count)
     order = lead.ids or list(known)
     if not lead.ids and marked and len(marked[0].texts) < len(known):
-        raise InputError(f"no reference in {marked[0].path} has every segment, so --source must give their order")
+        raise InputError(
+            f"no reference in {marked[0].path} has every segment, so --source must give their order"
+        )
     for segment in known.keys() - set(order):
         raise InputError(f"{lead.path} lacks {describe(segment)}, which the references have")
     references: References = []
@@ -107,6 +110,25 @@ def read_outputs(
             raise InputError(f"{side.path} lacks {describe(segment)}, which {lead.path} has")
         texts.append([by_id[segment] for segment in lead.ids] if lead.ids and by_id else side.texts)
     return texts, read_references(references, lead, encodings[1], per_segment)
+
+
+def first_references(references: References) -> list[str]:
+    return [next(filter(None, texts), "") for texts in zip(*references, strict=True)]
+
+
+def save_test_set(folder: Path, sources: Sequence[str], references: Sequence[Sequence[str | None]]) -> None:
+    """As plain UTF-8 files `source`, `ref0`, `ref1` and so on, with a blank line for an absent reference."""
+    with staged(folder) as draft:
+        write_lines(draft / "source", sources)
+        for number, reference in enumerate(references):
+            write_lines(draft / f"ref{number}", (text or "" for text in reference))
+
+
+def load_test_set(folder: Path) -> tuple[list[str], References]:
+    paths = (folder / f"ref{number}" for number in range(len(list(folder.glob("ref*")))))
+    return list(read_lines(folder / "source")), [
+        [text or None for text in read_lines(path)] for path in paths
+    ]
 
 
 def _different_counts(lead: Side, path: Path, count: int) -> InputError:

@@ -47,7 +47,11 @@ def _spells(tree: Tree, line: str) -> bool:
 
 
 def clean_corpus(
-    corpus: CorpusFiles, out: CorpusFiles, max_words: int = DEFAULT_MAX_WORDS, encoding: str = "utf-8"
+    corpus: CorpusFiles,
+    out: CorpusFiles,
+    max_words: int = DEFAULT_MAX_WORDS,
+    encoding: str = "utf-8",
+    name: str = "",
 ) -> Counter[str]:
     """Copy the usable pairs to `out`, and count them as `kept`, `empty` and `too long`."""
     counts: Counter[str] = Counter()
@@ -64,8 +68,8 @@ def clean_corpus(
                     trees[0].write(format_tree(tree))
         dropped = f"{counts['empty']} with an empty side and {counts['too long']} too long"
         if not counts["kept"]:
-            raise InputError(f"no usable pair is left for {out.source}: {dropped}")
-    logger.info("%s: kept %d pairs; dropped %s", out.source, counts["kept"], dropped)
+            raise InputError(f"no usable pair is left for {name or out.source}: {dropped}")
+    logger.info("%s: kept %d pairs; dropped %s", name or out.source, counts["kept"], dropped)
     return counts
 
 

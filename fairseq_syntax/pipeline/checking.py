@@ -1,0 +1,65 @@
+"""Refusing, before any work, what training would refuse hours later."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from fairseq_syntax.pipeline.documents import Document, Key
+from fairseq_syntax.pipeline.flags import PARSING, TRANSLATION, FlagError, check_flags
+from fairseq_syntax.pipeline.loading import nearest
+from fairseq_syntax.pipeline.recipe import Recipe
+
+
+def check_training(recipe: Recipe, document: Document) -> None:
+    if recipe.parser and not recipe.parser.model:
+        _check(recipe.parser.train, PARSING, [("parser", "train")], document)
+    for name in recipe.systems:
+        # Each value of a grid is tried once, not in every combination.
+        grid = recipe.grid_of(name)
+        first = {flag: values[0] for flag, values in (recipe.grid | grid).items()}
+        others = [first | {flag: value} for flag, values in grid.items() for value in values[1:]]
+        sections: list[Key] = [("systems", name, "grid"), ("systems", name), ("grid",), ("train",)]
+        for settings in [first, *others]:
+            args = _check(recipe.flags_of(name, settings), TRANSLATION, sections, document)
+            if not 0 <= getattr(args, "shared_layers", 0) <= getattr(args, "encoder_layers", 0):
+                cause = f"must be from 0 to the encoder's {args.encoder_layers}"
+                raise document.error(_key_of("shared_layers", sections, document), cause)
+            _check_trees(recipe, name, settings, document)
+
+
+def _check(
+    flags: Mapping[str, Any], fixed: Mapping[str, Any], sections: list[Key], document: Document
+) -> Any:
+    try:
+        return check_flags(flags, fixed)
+    except FlagError as error:
+        raise document.error(_key_of(error.flag, sections, document), str(error)) from None
+
+
+def _key_of(flag: str | None, sections: list[Key], document: Document) -> Key:
+    """Where `flag` was written, in the first of `sections` that has it."""
+    for section in sections:
+        node: Any = document.data
+        for part in section:
+            node = node.get(part) or {}
+        for name in node:
+            if name.lstrip("-").replace("-", "_") == flag:
+                return (*section, name)
+    return sections[-1]
+
+
+def _check_trees(recipe: Recipe, name: str, settings: dict[str, Any], document: Document) -> None:
+    if recipe.role_of(name) != "syntax":
+        return
+    assert recipe.corpus
+    flags, trees, key = recipe.flags_of(name, settings), recipe.trees_of(name, settings), ("systems", name)
+    source = flags.get("tree_source", "auto")
+    if source in ("auto", "both") and not (recipe.parser or recipe.corpus.train[0].trees):
+        raise document.error(key, "automatic trees need a parser, or trees with the corpus")
+    known = {scheme for _, scheme in recipe.trees_of(name, settings | {"schemes": None})}
+    for scheme in set(recipe.schemes_in(flags)) - known:
+        raise document.error(
+            (*key, "schemes"), f"there are no {source} trees of {scheme}{nearest(scheme, known)}"
+        )
+    for kind in {"auto": ["auto"], "gold": ["gold"], "both": ["auto", "gold"]}.get(source, []):
+        if all(kind != other for other, _ in trees):
+            raise document.error(key, f"no {kind} trees are left: see treebanks and this system's schemes")

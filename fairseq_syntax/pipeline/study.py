@@ -1,0 +1,114 @@
+"""One `run`: check the recipe, choose settings on validation data, train every seed, and report."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import filelock
+import yaml
+
+from fairseq_syntax.errors import InputError
+from fairseq_syntax.pipeline.checking import check_training
+from fairseq_syntax.pipeline.data_plan import DataPlan
+from fairseq_syntax.pipeline.loading import find_recipe, load_recipe, resolve_files
+from fairseq_syntax.pipeline.recipe import Recipe
+from fairseq_syntax.pipeline.records import read_record
+from fairseq_syntax.pipeline.results import write_results
+from fairseq_syntax.pipeline.runner import Runner, Watcher, share_machine
+from fairseq_syntax.pipeline.sources import Sources, fetch
+from fairseq_syntax.pipeline.steps import Ledger, Step
+from fairseq_syntax.pipeline.system_plan import CHOICE, Settings, SystemPlan, trial_folder
+from fairseq_syntax.storage import text_writer
+
+_HEADER = "# Written by fairseq-syntax: the recipe as it ran, with its base and each --set applied.\n"
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """What belongs to a machine, not to a recipe."""
+
+    out: Path
+    data_dir: Path | None = None
+    jobs: int | None = None
+    launcher: Sequence[str] = ()
+    data_only: bool = False
+
+
+def run_study(
+    name: str, assignments: Sequence[str], options: RunOptions, watcher: Watcher
+) -> dict[str, Any] | None:
+    """The content of `results.json`, or None if only the data was asked for."""
+    written, document = load_recipe(name, assignments)
+    found = resolve_files(written, Sources(document, options.data_dir).find)
+    check_training(found, document)
+    trainings = sum(found.trial_count(system) + len(found.seeds) - 1 for system in found.systems)
+    slots = share_machine(trainings, found.processes, options.jobs, bool(options.launcher))
+    out, ledger = options.out, Ledger(options.out)
+    (out / "steps").mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(out / "steps" / "lock").acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(f"another run is using {out}: wait for it, or choose another --out") from None
+    with lock:
+        runner = Runner(ledger, slots, watcher)
+        recipe = resolve_files(found, lambda path, _: fetch(path, out))
+        _keep_recipe(found, find_recipe(name), ledger)
+        data = DataPlan(recipe)
+        systems = SystemPlan(data, options.launcher)
+        if recipe.parser:
+            data.parser_scores()
+        tuned = [system for system in recipe.systems if recipe.trial_count(system) > 1]
+        for system in tuned:
+            for settings in recipe.trials_of(system):
+                systems.trial(system, settings)
+        if options.data_only:
+            runner.run(_data_goals(systems))
+            return None
+        if tuned:
+            runner.run(_goals(data))
+        chosen = {system: _choose(recipe, system, out) for system in recipe.systems}
+        for seed in recipe.seeds:
+            for system, settings in chosen.items():
+                systems.run(system, settings, seed)
+        runner.run(_goals(data))
+        return write_results(data, chosen, out)
+
+
+def _goals(data: DataPlan) -> list[Step]:
+    """Not the trainings themselves, so that users may delete the checkpoints of a finished model."""
+    return [step for step in data.steps.values() if not step.resumable]
+
+
+def _data_goals(systems: SystemPlan) -> list[Step]:
+    for system in systems.recipe.systems:
+        systems.trial(system, systems.recipe.trials_of(system)[0])
+    return [step for step in _goals(systems.data) if not step.stage.startswith("decoding.")]
+
+
+def _choose(recipe: Recipe, system: str, out: Path) -> Settings:
+    trials, baseline = recipe.trials_of(system), recipe.baseline_of(system)
+    best = trials[0]
+    if len(trials) > 1:
+        best = max(
+            trials, key=lambda trial: read_record(out / trial_folder(system, trial) / CHOICE)["valid_bleu"]
+        )
+    if recipe.grid_for == "baseline" and baseline not in (None, system):
+        inherited = recipe.grid.keys() - recipe.systems[system].flags.keys()
+        best |= {
+            flag: value for flag, value in _choose(recipe, str(baseline), out).items() if flag in inherited
+        }
+    return best
+
+
+def _keep_recipe(recipe: Recipe, source: Path, ledger: Ledger) -> None:
+    path = ledger.out / "recipe.yaml"
+    if path.exists() and path.samefile(source):
+        return
+    if path.exists() and not path.read_bytes().startswith(_HEADER.encode()):
+        ledger.set_aside([Path(path.name)])
+    content = {"format_version": recipe.format_version} | recipe.model_dump(
+        mode="json", exclude_defaults=True
+    )
+    with text_writer(path) as stream:
+        stream.write(_HEADER + yaml.safe_dump(content, allow_unicode=True, sort_keys=False))
