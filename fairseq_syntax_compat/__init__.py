@@ -21,6 +21,10 @@ class RepairFinder:
     def find_spec(
         name: str, path: "Sequence[str] | None", target: "ModuleType | None" = None
     ) -> "ModuleSpec | None":
+        if name == "omegaconf":
+            # hydra imports this before anything that needs a repair. pytest, for which hydra is a plugin,
+            # has by then put a finder of its own in front, which would take hydra's modules.
+            install()
         if not name.startswith(("fairseq.", "hydra.", "antlr4.")):
             return None
         from fairseq_syntax_compat.repairs import repaired_spec
@@ -29,5 +33,4 @@ class RepairFinder:
 
 
 def install() -> None:
-    if RepairFinder not in sys.meta_path:
-        sys.meta_path.insert(0, RepairFinder)
+    sys.meta_path[:] = [RepairFinder, *(finder for finder in sys.meta_path if finder is not RepairFinder)]

@@ -7,11 +7,13 @@ from typing import Any
 from fairseq import metrics, utils
 from fairseq.criterions import FairseqCriterion, register_criterion
 from fairseq.dataclass import FairseqDataclass
+from fairseq.models.transformer import TransformerDecoderBase
 from omegaconf import II
-from torch import Tensor
+from torch import Tensor, nn
 
 from fairseq_syntax.criterions.arc_loss import arc_loss, log_attachment, log_bits, sum_logs
 from fairseq_syntax.errors import InputError
+from fairseq_syntax.modules.projected_loss import projected_loss
 from fairseq_syntax.modules.smoothed_loss import smoothed_loss
 
 _COUNTS = ("words", "attached", "labelled")
@@ -24,6 +26,11 @@ class SyntaxTranslationLossConfig(FairseqDataclass):
         default=0.5, metadata={"help": "weight of the mean loss of an arc against that of a target token"}
     )
     sentence_avg: bool = II("optimization.sentence_avg")
+
+
+def _has_plain_output(decoder: Any) -> bool:
+    layer = getattr(decoder, "output_projection", None)
+    return isinstance(decoder, TransformerDecoderBase) and type(layer) is nn.Linear and layer.bias is None
 
 
 @register_criterion("syntax_translation_loss", dataclass=SyntaxTranslationLossConfig)
@@ -42,10 +49,7 @@ class SyntaxTranslationLoss(FairseqCriterion):
 
     def forward(self, model: Any, sample: dict[str, Any], reduce: bool = True) -> tuple[Tensor, int, dict]:
         trees = sample.get("trees")
-        logits, extra = model(**sample["net_input"], trees=trees) if trees else model(**sample["net_input"])
-        loss, nll = smoothed_loss(
-            logits.flatten(0, 1), sample["target"].flatten(), self.label_smoothing, self.padding_idx
-        )
+        loss, nll, extra = self._translation_loss(model, sample, {"trees": trees} if trees else {})
         sample_size = sample["nsentences"] if self.sentence_avg else sample["ntokens"]
         log = {
             "translation_loss": loss.detach(),
@@ -70,6 +74,21 @@ class SyntaxTranslationLoss(FairseqCriterion):
             sample_size,
             {"loss": loss.detach(), "parser_loss": parser_loss.detach(), **log, **counts},
         )
+
+    def _translation_loss(
+        self, model: Any, sample: dict[str, Any], inputs: dict[str, Any]
+    ) -> tuple[Tensor, Tensor, Any]:
+        """The summed loss, its unsmoothed part, and the model's extra outputs."""
+        target, decoder = sample["target"], model.decoder
+        # A GPU has the bandwidth, and its distributed wrappers must see the output layer run in the model.
+        if target.device.type == "cpu" and _has_plain_output(decoder):
+            states, extra = model(**sample["net_input"], **inputs, features_only=True)
+            real, weight = target != self.padding_idx, decoder.output_projection.weight
+            return *projected_loss(states[real], weight, target[real], self.label_smoothing), extra
+        logits, extra = model(**sample["net_input"], **inputs)
+        return *smoothed_loss(
+            logits.flatten(0, 1), target.flatten(), self.label_smoothing, self.padding_idx
+        ), extra
 
     @classmethod
     def reduce_metrics(cls, logging_outputs: list[dict[str, Any]]) -> None:

@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from fairseq.modules import FairseqDropout
+from fairseq.modules import FairseqDropout, SinusoidalPositionalEmbedding
 from fairseq.modules.transformer_layer import TransformerEncoderLayerBase
 from torch import Tensor, nn
 
+from fairseq_syntax.models.lean_attention import LeanAttention
 from fairseq_syntax.modules.dropout import dropout
 
 # Each encoder layer carries these zero-filled copies for an inference path that today's torch breaks.
@@ -26,6 +27,11 @@ def make_lean(model: nn.Module, cheap_dropout: bool = True) -> None:
             for name in DEAD_WEIGHTS:
                 delattr(module, name)
             module.register_load_state_dict_post_hook(_ignore_dead_weights)
+        if isinstance(module, SinusoidalPositionalEmbedding):
+            # fairseq leaves this marker uninitialised, so equal trainings would save unequal checkpoints.
+            module._float_tensor.zero_()
+        if LeanAttention.suits(module):
+            module.__class__ = LeanAttention
         for name, child in list(module.named_children()):
             if cheap_dropout and type(child) is FairseqDropout:
                 setattr(module, name, CheapDropout(child.p, child.module_name))

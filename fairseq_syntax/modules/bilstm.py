@@ -26,6 +26,10 @@ class BiLSTMStack(nn.Module):
 
         `mask` (batch, length) is True at real tokens. Outputs at padding are meaningless.
         """
+        if torch.is_autocast_enabled("cpu") and not torch.cpu._is_avx512_bf16_supported():
+            # oneDNN has no bfloat16 LSTM for such a CPU.
+            with torch.autocast("cpu", enabled=False):
+                return self.forward(inputs.float(), mask)
         batch, length = mask.shape
         time = torch.arange(length, device=mask.device)[:, None]
         column = torch.arange(batch, device=mask.device)

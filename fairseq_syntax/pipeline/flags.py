@@ -71,6 +71,10 @@ def check_flags(flags: Mapping[str, Any], fixed: Mapping[str, Any]) -> Namespace
             except (ValueError, SyntaxError, MemoryError, RecursionError):
                 raise FlagError(flag, "brackets may hold plain values only, as in (0.9, 0.98)") from None
     args = parse_flags({**fixed, **flags})
+    for flag in (
+        flag for flag, value in flags.items() if value is False and getattr(args, flag, None) is True
+    ):
+        raise FlagError(flag, "fairseq's command line cannot turn this off")
     if not (args.max_epoch > 0 or args.max_update > 0):
         raise FlagError(None, "training would never end: set max_epoch or max_update")
     if not ((args.max_tokens or 0) > 0 or (args.batch_size or 0) > 0):

@@ -20,8 +20,7 @@ from fairseq_syntax.pipeline.worker import Slot, work
 
 logger = logging.getLogger(__name__)
 
-_STAGES = "fairseq_syntax.pipeline.stages"
-_PRELOADED = [f"{_STAGES}.training", f"{_STAGES}.decoding", "torch._dynamo"]
+_PRELOADED = ["fairseq_syntax.pipeline.preload"]
 _TICK_SECONDS = 0.5
 
 

@@ -10,6 +10,8 @@ from omegaconf import II, MISSING
 
 from fairseq_syntax.data.treebank_dataset import ParserVocabulary, TreebankDataset
 from fairseq_syntax.errors import InputError
+from fairseq_syntax.tasks.fused_adam import optimizer_step
+from fairseq_syntax.tasks.memory import keep_freed_memory
 from fairseq_syntax.tasks.precision import PrecisionConfig, in_precision
 from fairseq_syntax.trees.conll import read_trees
 from fairseq_syntax.trees.tree import Tree
@@ -33,6 +35,7 @@ class DependencyParsingTask(FairseqTask):
 
     def __init__(self, cfg: DependencyParsingConfig) -> None:
         super().__init__(cfg)
+        keep_freed_memory()
         self.state.add_factory(
             "symbols", lambda: ParserVocabulary.collect(self._read(cfg.train_subset), cfg.min_count)
         )
@@ -50,6 +53,9 @@ class DependencyParsingTask(FairseqTask):
 
     def load_dataset(self, split: str, combine: bool = False, **_: Any) -> None:
         self.datasets[split] = TreebankDataset(self._read(split), self.vocabulary)
+
+    def optimizer_step(self, optimizer: Any, model: Any, update_num: int) -> None:
+        optimizer_step(optimizer)
 
     def train_step(
         self, sample: dict[str, Any], model: Any, criterion: Any, *args: Any, **kwargs: Any

@@ -19,6 +19,8 @@ from fairseq_syntax.data.syntax_dataset import SchemeTrees, SourceTrees, SyntaxD
 from fairseq_syntax.data.tree_store import Kind, TreeStore, store_path, stored_schemes
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.models.lean import make_lean
+from fairseq_syntax.tasks.fused_adam import optimizer_step
+from fairseq_syntax.tasks.memory import keep_freed_memory
 from fairseq_syntax.tasks.precision import PrecisionConfig, in_precision
 from fairseq_syntax.trees.controls import CONTROLS
 from fairseq_syntax.trees.projection import DEFAULT_MIN_CONFIDENCE
@@ -109,6 +111,7 @@ class SyntaxTranslationTask(TranslationTask):
         if self.labels and not getattr(criterion, "trains_parser", False):
             raise InputError("this model's parser learns only with --criterion syntax_translation_loss")
         self.has_criterion = True
+        keep_freed_memory()
         return criterion
 
     def load_dataset(self, split: str, epoch: int = 1, combine: bool = False, **kwargs: Any) -> None:
@@ -172,6 +175,9 @@ class SyntaxTranslationTask(TranslationTask):
             sample = {**sample, "trees": sample["trees"] + self._draw_gold(sample, update_num)}
         criterion = in_precision(self.cfg, model, criterion)
         return super().train_step(sample, model, criterion, optimizer, update_num, ignore_grad)
+
+    def optimizer_step(self, optimizer: Any, model: Any, update_num: int) -> None:
+        optimizer_step(optimizer)
 
     def _draw_gold(self, sample: dict[str, Any], update_num: int) -> list[Any]:
         """Treebank sentences join a translation batch, and never form one of their own.

@@ -1,0 +1,59 @@
+"""The output layer and its label-smoothed loss as one operation, for the CPU.
+
+The scores of a whole batch are larger than the cache, and a stock update passes over them a dozen times.
+Here a few rows at a time go from states to gradients, and padding is never scored.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+_ROWS = 512
+
+
+def projected_loss(states: Tensor, weight: Tensor, target: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
+    """The summed loss and its unsmoothed part.
+
+    `states` is (tokens, width), `weight` (vocabulary, width) and `target` (tokens), with no padding.
+    """
+    kind = states.device.type
+    dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else weight.dtype
+    learning = torch.is_grad_enabled()
+    with torch.autocast(kind, enabled=False):
+        return _ProjectedLoss.apply(states.to(dtype), weight.to(dtype), target, smoothing, learning)
+
+
+class _ProjectedLoss(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, states: Tensor, weight: Tensor, target: Tensor, smoothing: float, learning: bool
+    ) -> tuple[Tensor, Tensor]:
+        each = smoothing / (len(weight) - 1)
+        extra = 1 - smoothing - each
+        nll, spread = states.new_zeros(2, dtype=torch.float32)
+        for_states, for_weight = torch.empty_like(states), None
+        for start in range(0, len(states), _ROWS):
+            rows = slice(start, start + _ROWS)
+            log_probs = (states[rows] @ weight.T).log_softmax(dim=1, dtype=torch.float32)
+            right = torch.arange(len(log_probs), device=target.device), target[rows]
+            nll, spread = nll - log_probs[right].sum(), spread - log_probs.sum()
+            if learning:
+                gradient = log_probs.exp_().sub_(each)
+                gradient[right] -= extra
+                gradient = gradient.to(weight.dtype)
+                torch.mm(gradient, weight, out=for_states[rows])
+                if for_weight is None:
+                    for_weight = (gradient.T @ states[rows]).float()
+                elif weight.dtype == torch.float32:
+                    for_weight.addmm_(gradient.T, states[rows])
+                else:
+                    for_weight += gradient.T @ states[rows]
+        ctx.gradients = for_states, for_weight
+        ctx.mark_non_differentiable(nll)
+        return extra * nll + each * spread, nll
+
+    @staticmethod
+    def backward(ctx: Any, scale: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
+        for_states, for_weight = ctx.gradients
+        return for_states * scale, for_weight * scale, None, None, None

@@ -1,0 +1,106 @@
+import logging
+import os
+from dataclasses import replace
+from itertools import islice
+from typing import NamedTuple
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support import SHARED
+
+os.environ["OMP_NUM_THREADS"] = "1"
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=60,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+logging.getLogger().addHandler(logging.NullHandler())
+
+
+class Outcome(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(capfd):
+    """Run `fairseq-syntax` in this process."""
+    from fairseq_syntax.cli.main import main
+
+    def run(*arguments):
+        capfd.readouterr()
+        return Outcome(main(list(map(str, arguments))), *capfd.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write_file(name, content):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return write_file
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not (SHARED / "data").is_dir():
+        pytest.skip("needs the public corpora")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def corpus(tmp_path_factory):
+    """A folder with sample text at every stage, and a data-bin with auto trees and two gold schemes."""
+    from fairseq_syntax.data.binarize import binarize_text, binarize_trees
+    from fairseq_syntax.pipeline.sample import sentences
+    from fairseq_syntax.text.files import count_words
+    from fairseq_syntax.text.lines import write_lines
+    from fairseq_syntax.text.subwords import learn_subwords, load_subwords
+    from fairseq_syntax.trees.conll import write_trees
+
+    folder, langs, stream = tmp_path_factory.mktemp("corpus"), ("zh", "en"), sentences(7)
+    splits = {
+        split: list(islice(stream, size)) for split, size in [("train", 400), ("valid", 20), ("test", 20)]
+    }
+    models = {}
+    for split, pairs in splits.items():
+        write_trees(folder / f"{split}.conllu", (tree for tree, _ in pairs))
+        write_lines(folder / f"{split}.raw.zh", ("".join(tree.words) for tree, _ in pairs))
+        write_lines(folder / f"{split}.raw.en", (english for _, english in pairs))
+        sides = {"zh": [tree.words for tree, _ in pairs], "en": [[*e[:-1].split(), e[-1]] for _, e in pairs]}
+        for lang, rows in sides.items():
+            write_lines(folder / f"{split}.words.{lang}", map(" ".join, rows))
+            if split == "train":
+                learn_subwords(
+                    count_words([folder / f"train.words.{lang}"]),
+                    {"zh": 40, "en": 400}[lang],
+                    folder / f"{lang}.codes",
+                )
+                models[lang] = load_subwords(folder / f"{lang}.codes")
+            write_lines(folder / f"{split}.{lang}", (" ".join(models[lang].encode(row)) for row in rows))
+    binarize_text(folder / "bin", langs, {s: (folder / f"{s}.zh", folder / f"{s}.en") for s in splits})
+    for split, size in [("train", 100), ("valid", 30)]:
+        gold = [tree for tree, _ in islice(stream, size)]
+        other = [replace(tree, labels=[label.upper() for label in tree.labels]) for tree in gold]
+        auto = [tree for tree, _ in splits[split]]
+        for scheme, kind, trees in [("ud", "auto", auto), ("ud", "gold", gold), ("other", "gold", other)]:
+            binarize_trees(
+                folder / "bin", langs, scheme, kind, split, ((t, models["zh"].split(t.words)) for t in trees)
+            )
+    return folder
+
+
+@pytest.fixture(scope="session")
+def data_bin(corpus):
+    return corpus / "bin"

@@ -1,0 +1,112 @@
+"""Small models and commands that many tests need."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from hypothesis import strategies as st
+
+from fairseq_syntax.trees.tree import Tree
+
+ROOT = Path(__file__).resolve().parents[1]
+SHARED = ROOT.parent / "shared"
+BIN = Path(sys.executable).parent
+
+TINY = {
+    "encoder_layers": 3,
+    "decoder_layers": 1,
+    "encoder_embed_dim": 32,
+    "encoder_ffn_embed_dim": 48,
+    "encoder_attention_heads": 2,
+    "decoder_attention_heads": 2,
+    "dropout": 0,
+    "label_smoothing": 0.1,
+    "lr": 0.005,
+    "max_tokens": 400,
+}
+JOINT = ["transformer_share_equal", "transformer_stack_hidden"]
+STOCK = {"task": "translation", "criterion": "label_smoothed_cross_entropy"}
+
+
+def tiny_flags(arch, **flags):
+    from fairseq_syntax.pipeline.flags import TRANSLATION
+
+    ours = {} if flags.get("task") == "translation" else {"precision": "fp32"}
+    joint = {"parser_dropout": 0} if arch in JOINT else {}
+    return TRANSLATION | TINY | {"arch": arch, "cpu": True} | ours | joint | flags
+
+
+def make_trainer(data_bin, arch, **flags):
+    """fairseq's Trainer around a fresh tiny model."""
+    import torch
+    from fairseq import tasks
+    from fairseq.dataclass.utils import convert_namespace_to_omegaconf
+    from fairseq.trainer import Trainer
+
+    from fairseq_syntax.pipeline.flags import parse_flags
+
+    cfg = convert_namespace_to_omegaconf(parse_flags(tiny_flags(arch, num_workers=0, **flags), str(data_bin)))
+    torch.manual_seed(1)
+    task = tasks.setup_task(cfg.task)
+    return Trainer(cfg, task, task.build_model(cfg.model), task.build_criterion(cfg.criterion))
+
+
+def make_batch(trainer, ids=range(12), split="train"):
+    """Sentences of mixed lengths, so both sides are padded."""
+    trainer.task.load_dataset(split)
+    dataset = trainer.task.dataset(split)
+    return dataset.collater([dataset[index] for index in ids])
+
+
+def command(program, *arguments, check=True, **options):
+    """Run an installed program in a process of its own."""
+    done = subprocess.run([BIN / program, *map(str, arguments)], capture_output=True, text=True, **options)
+    assert not check or done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    return done
+
+
+def conllu(*sentences):
+    """CoNLL-U from sentences written as `word/head/label ...`."""
+    blocks = []
+    for sentence in sentences:
+        rows = [token.rsplit("/", 2) for token in sentence.split(" ")]
+        blocks += [
+            f"{i}\t{w}\t_\tX\t_\t_\t{h}\t{label}\t_\t_\n" for i, (w, h, label) in enumerate(rows, 1)
+        ] + ["\n"]
+    return "".join(blocks)
+
+
+AWKWARD_WORDS = [
+    "@@",
+    "a@@",
+    "@@a",
+    "▁",
+    "a▁b",
+    "<unk>",
+    "<pad>",
+    "</s>",
+    "<s>",
+    "，",
+    "……",
+    "\u200b",
+    "&#64;",
+    "10 000",
+    "#",
+    "_",
+]
+WORDS = st.sampled_from(AWKWARD_WORDS) | st.text("我们学习汉语abc@▁<>&#;", min_size=1, max_size=6)
+
+
+@st.composite
+def trees(draw, words=WORDS, max_size=8):
+    forms = draw(st.lists(words, min_size=1, max_size=max_size))
+    order = draw(st.permutations(range(1, len(forms) + 1)))
+    heads = {word: draw(st.sampled_from(order[:index] or [0])) for index, word in enumerate(order)}
+    size = {"min_size": len(forms), "max_size": len(forms)}
+    return Tree(
+        forms,
+        [heads[word] for word in sorted(heads)],
+        draw(st.lists(st.sampled_from(["nsubj", "obj", "acl:relcl"]), **size)),
+        draw(st.lists(st.sampled_from([None, 0.25, 0.8, 1.0]), **size)),
+        draw(st.lists(st.sampled_from([None, "NOUN"]), **size)),
+    )
