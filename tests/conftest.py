@@ -68,6 +68,7 @@ def corpus(tmp_path_factory):
     from fairseq_syntax.text.lines import write_lines
     from fairseq_syntax.text.subwords import learn_subwords, load_subwords
     from fairseq_syntax.trees.conll import write_trees
+    from fairseq_syntax.trees.layers import sentence_layers
 
     folder, langs, stream = tmp_path_factory.mktemp("corpus"), ("zh", "en"), sentences(7)
     splits = {
@@ -96,7 +97,12 @@ def corpus(tmp_path_factory):
         auto = [tree for tree, _ in splits[split]]
         for scheme, kind, trees in [("ud", "auto", auto), ("ud", "gold", gold), ("other", "gold", other)]:
             binarize_trees(
-                folder / "bin", langs, scheme, kind, split, ((t, models["zh"].split(t.words)) for t in trees)
+                folder / "bin",
+                langs,
+                scheme,
+                kind,
+                split,
+                sentence_layers((t, models["zh"].split(t.words)) for t in trees),
             )
     return folder
 

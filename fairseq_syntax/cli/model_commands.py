@@ -23,7 +23,16 @@ def register(commands: Commands) -> None:
         help="default: conllu if the input starts as CoNLL does, else raw",
     )
     parser.add_argument("--scheme", help="which of a joint model's annotation schemes")
+    arguments.add_workers(parser)
     parser.add_argument("--projective", action="store_true", help="Eisner's search, for no crossing arcs")
+
+    parser = add_command(commands, "export", export)
+    parser.add_argument("model", type=Path, metavar="MODEL_DIR")
+    parser.add_argument("--to", choices=["fairseq", "ctranslate2"], required=True)
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+    parser.add_argument(
+        "--quantization", choices=["float32", "int8"], default="float32", help="for ctranslate2"
+    )
 
     parser = add_command(commands, "pack", pack)
     parser.add_argument(
@@ -63,10 +72,18 @@ def parse(args: Namespace) -> None:
 
     live = is_typed(args.input)
     parser = Parser(args.model, args.scheme, args.device)
+    window, workers = (1, 1) if live else (WINDOW, args.workers)
     blocks = parse_file(
-        parser, args.input, args.input_format, args.encoding, args.projective, 1 if live else WINDOW
+        parser, args.input, args.input_format, args.encoding, args.projective, window, workers
     )
     emit(blocks, args.output, live)
+
+
+def export(args: Namespace) -> None:
+    """Strip a baseline or share-equal model for plain fairseq, or convert it for CTranslate2."""
+    from fairseq_syntax.inference.export import export as export_folder
+
+    export_folder(args.model, args.to, args.out, args.quantization)
 
 
 def pack(args: Namespace) -> None:

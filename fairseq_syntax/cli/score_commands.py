@@ -20,6 +20,16 @@ def register(commands: Commands) -> None:
     parser.add_argument("hypotheses", type=Path, nargs="+", metavar="HYP", help="one for each test set")
     _add_references(parser)
 
+    parser = add_command(commands, "compare", compare)
+    parser.add_argument("base", type=_seed_files, metavar="BASE", help="the baseline's output")
+    parser.add_argument(
+        "others", type=_seed_files, nargs="+", metavar="HYP", help="each other system's output"
+    )
+    parser.add_argument(
+        "--test", choices=["randomization", "bootstrap"], default="randomization", help="for single files"
+    )
+    _add_references(parser)
+
     parser = add_command(commands, "score-trees", score_trees)
     parser.add_argument("predicted", type=Path, metavar="PRED")
     parser.add_argument("--gold", type=Path, required=True)
@@ -86,6 +96,36 @@ def score(args: Namespace) -> None:
     ]
     print_table(["", "BLEU", "chrF"], rows)
     print(f"signature: {result['signature']}")
+
+
+def _seed_files(text: str) -> list[Path]:
+    return [Path(text)] if Path(text).exists() else [Path(part) for part in text.split(",")]
+
+
+def compare(args: Namespace) -> None:
+    """Test whether systems differ from a baseline in BLEU by more than noise.
+
+    Join the outputs of a system's seeds with commas (a1.txt,a2.txt,a3.txt) to cover their noise too.
+    """
+    from fairseq_syntax.evaluation.comparison import compare_outputs
+    from fairseq_syntax.evaluation.tables import outputs_table
+
+    if len(args.source or ()) > 1:
+        raise InputError("compare takes one test set, and so one --source")
+    systems = [args.base, *args.others]
+    files, references = (
+        [path for paths in systems for path in paths],
+        [path for group in args.ref for path in group],
+    )
+    texts, scorer = _read(args, files, references, args.source and args.source[0])
+    outputs = [(",".join(map(str, paths)), [texts.pop(0) for _ in paths]) for paths in systems]
+    result = compare_outputs(outputs, scorer, args.test)
+    if args.json:
+        print_json(result)
+        return
+    table = outputs_table(result)
+    print_table(table.header, table.rows)
+    print(table.note)
 
 
 def score_trees(args: Namespace) -> None:

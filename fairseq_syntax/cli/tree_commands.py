@@ -8,7 +8,7 @@ from fairseq_syntax.cli import arguments
 from fairseq_syntax.cli.arguments import Commands, add_command
 from fairseq_syntax.cli.output import emit
 from fairseq_syntax.trees.alignment import trees_with_pieces
-from fairseq_syntax.trees.conll import format_tree, read_trees
+from fairseq_syntax.trees.conll import format_tree
 from fairseq_syntax.trees.projection import DEFAULT_MIN_CONFIDENCE, Attach, drop_unsure_arcs, project
 
 
@@ -65,14 +65,14 @@ def binarize(args: Namespace) -> None:
     from fairseq_syntax.data.binarize import binarize_trees
     from fairseq_syntax.text.segmenters import Segmenter
     from fairseq_syntax.text.subwords import load_subwords
+    from fairseq_syntax.trees.layers import file_layers, sentence_layers
 
     if args.subwords:
-        sentences = trees_with_pieces(args.trees, args.subwords, args.encoding)
+        chunks = sentence_layers(trees_with_pieces(args.trees, args.subwords, args.encoding), args.attach)
     else:
-        split = load_subwords(args.subword_model).split
-        normalize = Segmenter(args.source_lang, "spaces", args.simplify, args.lowercase).normalize
-        trees = read_trees(args.trees, args.encoding)
-        sentences = ((tree, list(split(map(normalize, tree.words)))) for tree in trees)
+        segmenter = Segmenter(args.source_lang, "spaces", args.simplify, args.lowercase)
+        chunks = file_layers(
+            args.trees, load_subwords(args.subword_model), args.attach, segmenter, args.encoding
+        )
     langs = args.source_lang, args.target_lang
-    kind = "gold" if args.gold else "auto"
-    binarize_trees(args.data_bin, langs, args.scheme, kind, args.split, sentences, args.attach)
+    binarize_trees(args.data_bin, langs, args.scheme, "gold" if args.gold else "auto", args.split, chunks)

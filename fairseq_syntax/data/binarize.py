@@ -1,6 +1,6 @@
 """Subword text and trees into a data-bin."""
 
-from collections import Counter
+from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -11,10 +11,9 @@ from fairseq.data.indexed_dataset import MMapIndexedDataset, best_fitting_int_dt
 from fairseq_syntax.data.tree_store import Kind, TreeStore, store_path, write_store
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.storage import staged
+from fairseq_syntax.text.files import count_words, numbered_words
 from fairseq_syntax.text.lines import read_lines, zip_counted
-from fairseq_syntax.text.parallel import CHUNK_SIZE, chunked
-from fairseq_syntax.trees.projection import Attach
-from fairseq_syntax.trees.tree import Tree
+from fairseq_syntax.trees.layers import Layers
 
 
 def binarize_text(data_bin: Path, langs: tuple[str, str], splits: Mapping[str, tuple[Path, Path]]) -> None:
@@ -49,9 +48,7 @@ def binarize_split(data_bin: Path, langs: tuple[str, str], split: str, files: tu
 
 
 def _build_dictionary(path: Path) -> Dictionary:
-    counts: Counter[str] = Counter()
-    for chunk in chunked(read_lines(path), CHUNK_SIZE):
-        counts.update(" ".join(chunk).split())
+    counts = count_words([path])
     dictionary = Dictionary()
     for symbol in dictionary.symbols:
         if symbol in counts:
@@ -66,13 +63,11 @@ def _build_dictionary(path: Path) -> Dictionary:
 
 def _write_dataset(path: Path, dictionary: Dictionary, prefix: Path) -> int:
     dtype = best_fitting_int_dtype(len(dictionary))
-    index, unknown, end = dictionary.indices.get, dictionary.unk(), dictionary.eos_word
-    sizes: list[int] = []
+    sizes = array("i")
     with Path(f"{prefix}.bin").open("wb") as stream:
-        for chunk in chunked(read_lines(path), CHUNK_SIZE):
-            rows = [f"{line} {end}".split() for line in chunk]
-            sizes += map(len, rows)
-            stream.write(np.array([index(piece, unknown) for row in rows for piece in row], dtype).tobytes())
+        for lengths, names, positions in numbered_words(read_lines(path), dictionary.eos_word):
+            sizes.extend(lengths)
+            stream.write(np.array([dictionary.index(name) for name in names], dtype)[positions].tobytes())
     with MMapIndexedDataset.Index.writer(f"{prefix}.idx", dtype) as writer:
         writer.write(sizes)
     return len(sizes)
@@ -84,16 +79,15 @@ def binarize_trees(
     scheme: str,
     kind: Kind,
     split: str,
-    sentences: Iterable[tuple[Tree, Sequence[Sequence[str]]]],
-    attach: Attach = "next",
+    chunks: Iterable[Layers],
 ) -> None:
-    """Add word trees, each with the pieces of its words. `auto` trees must match the split's source."""
+    """Add trees. `auto` trees must match the split's source."""
     dictionary_file = data_bin / f"dict.{langs[0]}.txt"
     if not dictionary_file.is_file():
         raise InputError(f"{dictionary_file} is missing: binarise the text first")
     dictionary = Dictionary.load(str(dictionary_file))
     with staged(store_path(data_bin, scheme, kind, split)) as draft:
-        write_store(draft, sentences, dictionary, attach)
+        write_store(draft, chunks, dictionary)
         if not (draft / "sizes.bin").stat().st_size:
             raise InputError(f"there is no tree for {scheme} {kind}.{split}")
         if kind == "auto":

@@ -9,7 +9,7 @@ token, the end of sentence included. Trees are stored whole: the confidence thre
 
 import hashlib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
@@ -23,11 +23,11 @@ from fairseq_syntax.data.arcs import Arcs, pad_arcs
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.modules.biaffine import IGNORED
 from fairseq_syntax.storage import read_versioned, write_versioned
-from fairseq_syntax.text.parallel import CHUNK_SIZE, chunked
-from fairseq_syntax.trees.projection import SUBWORD_LABEL, Attach, project
-from fairseq_syntax.trees.tree import Tree
+from fairseq_syntax.trees.layers import Layers
+from fairseq_syntax.trees.projection import SUBWORD_LABEL
 
 FORMAT_VERSION = 1
+MAX_LABELS = 5000
 LAYERS = {
     "sizes": "<i4",
     "tokens": "<i4",
@@ -55,39 +55,37 @@ def dictionary_digest(dictionary: Dictionary) -> str:
     return hashlib.sha256("\n".join(dictionary.symbols).encode()).hexdigest()
 
 
-def write_store(
-    path: Path,
-    sentences: Iterable[tuple[Tree, Sequence[Sequence[str]]]],
-    dictionary: Dictionary,
-    attach: Attach = "next",
-) -> None:
-    """Store word trees, each given with the pieces of its words."""
+def write_store(path: Path, chunks: Iterable[Layers], dictionary: Dictionary) -> None:
     names: dict[str, dict[str, int]] = {"labels": {SUBWORD_LABEL: 0}, "tags": {}}
 
-    def number(layer: str, values: Iterable[str | None]) -> list[int]:
-        ids = names[layer]
-        return [IGNORED if value is None else ids.setdefault(value, len(ids)) for value in values]
+    def number(layer: str, name: str | None) -> int:
+        if layer == "tokens":
+            return dictionary.eos() if name is None else dictionary.index(name)
+        return IGNORED if name is None else names[layer].setdefault(name, len(names[layer]))
 
     path.mkdir(parents=True)
     with ExitStack() as stack:
         files = {layer: stack.enter_context((path / f"{layer}.bin").open("wb")) for layer in LAYERS}
-        for chunk in chunked(sentences, CHUNK_SIZE):
-            columns: dict[str, list[Any]] = {layer: [] for layer in LAYERS}
-            for word_tree, pieces in chunk:
-                tree = project(word_tree, pieces, attach)
-                columns["sizes"].append(len(tree) + 1)
-                columns["tokens"] += [*map(dictionary.index, tree.words), dictionary.eos()]
-                columns["heads"] += [IGNORED if head is None else head for head in [*tree.heads, None]]
-                columns["labels"] += number("labels", [*tree.labels, None])
-                columns["confidences"] += [1 if value is None else value for value in [*tree.confidences, 1]]
-                columns["word_ends"] += [i == len(word) for word in pieces for i in range(1, len(word) + 1)]
-                columns["word_ends"].append(False)
-                columns["tags"] += number("tags", [*tree.tags, None])
+        for chunk in chunks:
             for layer, dtype in LAYERS.items():
-                files[layer].write(np.array(columns[layer], dtype=dtype).tobytes())
+                values = chunk.arrays[layer]
+                if layer in chunk.names:
+                    values = np.array([number(layer, name) for name in chunk.names[layer]])[values]
+                files[layer].write(values.astype(dtype).tobytes())
+            if max(map(len, names.values())) > MAX_LABELS:
+                raise InputError(
+                    f"the trees have more than {MAX_LABELS} labels or tags: are their columns in order?"
+                )
     content = {layer: list(ids) for layer, ids in names.items()}
     header = {"layers": LAYERS, "dictionary": dictionary_digest(dictionary), **content}
     write_versioned(path / "store.json", FORMAT_VERSION, header)
+
+
+def _equal(first: NDArray, second: NDArray, step: int = 2**22) -> bool:
+    """In pieces, as the whole comparison would take a byte of memory for each token."""
+    return all(
+        np.array_equal(first[at : at + step], second[at : at + step]) for at in range(0, len(second), step)
+    )
 
 
 class TreeStore:
@@ -140,11 +138,7 @@ class TreeStore:
         tokens = self.layers["tokens"]
         mapped = hasattr(text, "_bin_buffer")
         same_sizes = np.array_equal(text.sizes, self.sizes)
-        if (
-            mapped
-            and same_sizes
-            and np.array_equal(np.frombuffer(text._bin_buffer, text._index.dtype), tokens)
-        ):
+        if mapped and same_sizes and _equal(np.frombuffer(text._bin_buffer, text._index.dtype), tokens):
             return
         for index, (start, size) in enumerate(zip(self.starts, self.sizes, strict=True)):
             if not np.array_equal(ours := tokens[start : start + size], text[index].numpy()):

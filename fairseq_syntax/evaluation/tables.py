@@ -10,8 +10,9 @@ from typing import Any
 
 Results = dict[str, Any]  # The content of results.json.
 
-ONE_SEED = "One seed cannot tell a system from a lucky training, so p covers the test set's noise alone."
+ONE_SEED = "With one seed, p covers the test set's noise alone. A verdict needs more: --set 'seeds=[1,2,3]'"
 
+_DIFFERENCE_HEADER = ["Difference", "95% interval", "Corrected p", "Verdict"]
 _NUMBER = re.compile(r"[-+]?[0-9.]+")
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {
@@ -99,19 +100,16 @@ def scores_table(results: Results, intervals: bool = True) -> Table:
     )
 
 
+def _difference_cells(found: dict[str, Any]) -> list[str]:
+    interval = f"[{found['low']:+.2f}, {found['high']:+.2f}]"
+    return [f"{found['difference']:+.2f}", interval, p_text(found["p_adjusted"]), found["verdict"]]
+
+
 def comparisons_table(results: Results) -> Table:
     rows = [
-        [
-            found["system"],
-            found["against"],
-            f"{found['difference']:+.2f}",
-            f"[{found['low']:+.2f}, {found['high']:+.2f}]",
-            p_text(found["p_adjusted"]),
-            found["verdict"],
-        ]
-        for found in results["comparisons"]
+        [found["system"], found["against"], *_difference_cells(found)] for found in results["comparisons"]
     ]
-    header = ["System", "Against", "BLEU", "95% interval", "Corrected p", "Verdict"]
+    header = ["System", "Against", *_DIFFERENCE_HEADER]
     return Table("comparisons", "Differences", header, rows, ONE_SEED * (len(results["seeds"]) == 1))
 
 
@@ -188,6 +186,16 @@ def trials_table(results: Results) -> Table:
         ["System", "Settings", "Validation BLEU", "Choice"],
         rows,
     )
+
+
+def outputs_table(result: dict[str, Any]) -> Table:
+    """What `compare` prints."""
+    base, *others = result["systems"]
+    rows = [[base["system"], f"{base['bleu']:.2f}", "", "", "", "baseline"]]
+    rows += [[found["system"], f"{found['bleu']:.2f}", *_difference_cells(found)] for found in others]
+    single = "A test of two single files says whether those outputs differ, not whether another seed would.\n"
+    note = single * (not all(found["covers_seeds"] for found in others)) + f"signature: {result['signature']}"
+    return Table("compare", "", ["System", "BLEU", *_DIFFERENCE_HEADER], rows, note)
 
 
 def closing_tables(results: Results) -> Sequence[Table]:

@@ -1,7 +1,9 @@
 """The Python API: what `translate` and `parse` do, on lists."""
 
+import logging
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,6 +13,7 @@ from fairseq_syntax.inference.translator import Translator
 from fairseq_syntax.trees.tree import Tree
 
 if TYPE_CHECKING:
+    from fairseq_syntax.inference.export import Format, Quantization
     from fairseq_syntax.inference.parser import Parser
 
 
@@ -25,7 +28,8 @@ class Model:
 
     @cached_property
     def _translator(self) -> Translator:
-        return Translator(self.folder, self.device)
+        with _logging_untouched():
+            return Translator(self.folder, self.device)
 
     def translate(
         self, lines: Iterable[str], beam: int | None = None, lenpen: float | None = None
@@ -34,17 +38,39 @@ class Model:
         _refuse_string(lines)
         return list(self._translator.translate(lines, beam, lenpen))
 
+    def export(
+        self, to: "Format", out: str | os.PathLike[str], quantization: "Quantization" = "float32"
+    ) -> "Model":
+        """Write a folder for plain fairseq or for CTranslate2, and open it."""
+        with _logging_untouched():
+            from fairseq_syntax.inference.export import export
+
+        export(self.folder, to, Path(out), quantization)
+        return Model(out, self.device)
+
     def parse(
         self, sentences: Iterable[str | Sequence[str]], scheme: str | None = None, projective: bool = False
     ) -> list[Tree]:
         """One tree for each sentence: a raw string, or a list of words."""
-        from fairseq_syntax.inference.parser import Parser
+        with _logging_untouched():
+            from fairseq_syntax.inference.parser import Parser
 
         _refuse_string(sentences)
         if scheme not in self._parsers:
             self._parsers[scheme] = Parser(self.folder, scheme, self.device)
         words = (self.settings.source.split(text) if isinstance(text, str) else text for text in sentences)
         return list(self._parsers[scheme].parse(enumerate(words, 1), projective))
+
+
+@contextmanager
+def _logging_untouched() -> Iterator[None]:
+    """Importing fairseq sets up the whole program's logging, unless that has a handler already."""
+    handler = logging.NullHandler()
+    logging.getLogger().addHandler(handler)
+    try:
+        yield
+    finally:
+        logging.getLogger().removeHandler(handler)
 
 
 def _refuse_string(sentences: object) -> None:

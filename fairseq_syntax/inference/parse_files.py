@@ -22,6 +22,7 @@ def parse_file(
     encoding: str = "utf-8",
     projective: bool = False,
     window: int = WINDOW,
+    workers: int | None = 1,
 ) -> Iterator[str]:
     """The text of each tree. A blank line has none, so a tree's `sent_id` is the number of its line."""
     lines: Iterator[str] = read_lines(path, encoding, cut=True)
@@ -29,13 +30,13 @@ def parse_file(
         lines, input_format = _recognize(lines)
     if input_format == "conllu":
         blocks, ahead = tee(parse_blocks(lines, path, limit=None))
-        trees = parser.parse(((tree.line, tree.words) for tree, _ in ahead), projective, window)
+        trees = parser.parse(((tree.line, tree.words) for tree, _ in ahead), projective, window, workers)
         for (_, block), tree in zip(blocks, trees, strict=True):
             yield format_tree(tree, block)
         return
     split = parser.segmenter.split if input_format == "raw" else str.split
     filled, waiting = tee((number, squeeze(line)) for number, line in enumerate(lines, 1) if line.strip())
-    trees = parser.parse(((number, split(line)) for number, line in waiting), projective, window)
+    trees = parser.parse(((number, split(line)) for number, line in waiting), projective, window, workers)
     for (number, line), tree in zip(filled, trees, strict=True):
         text = parser.segmenter.normalize(line) if input_format == "raw" else line
         yield f"# sent_id = {number}\n# text = {text}\n{format_tree(tree)}"

@@ -2,8 +2,9 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,7 +15,7 @@ from fairseq_syntax.inference.batches import batch_slices
 from fairseq_syntax.inference.folder import ModelSettings
 from fairseq_syntax.inference.word_encoders import JointEncoder, ParserEncoder, Sentences, WordEncoder
 from fairseq_syntax.modules.biaffine import IGNORED
-from fairseq_syntax.text.parallel import chunked
+from fairseq_syntax.text.parallel import load_in_worker, map_chunks
 from fairseq_syntax.trees.projection import SUBWORD_LABEL
 from fairseq_syntax.trees.search import best_tree
 from fairseq_syntax.trees.tree import Tree
@@ -22,14 +23,14 @@ from fairseq_syntax.trees.tree import Tree
 logger = logging.getLogger(__name__)
 
 MAX_WORDS = 500
-WINDOW = 10_000  # Sentences that are read, sorted by length and batched together.
+WINDOW = 2000  # Sentences that are read, sorted by length and batched together.
 _BATCH_WORDS = 3000
 
 
 class Parser:
     def __init__(self, folder: Path, scheme: str | None = None, device: str | None = None) -> None:
         settings = ModelSettings.load(folder)
-        self.segmenter = settings.source
+        self.folder, self.scheme, self.segmenter = folder.absolute(), scheme, settings.source
         self.normalize = lru_cache(500_000)(self.segmenter.normalize)
         if scheme and not settings.translation:
             raise InputError(f"{folder} holds a stand-alone parser, which has no choice of --scheme")
@@ -39,24 +40,39 @@ class Parser:
             else ParserEncoder(folder, device)
         )
 
+    def __reduce__(self) -> Any:
+        return load_in_worker(Parser, self.folder, self.scheme, "cpu")
+
     def parse(
-        self, sentences: Iterable[tuple[int, Sequence[str]]], projective: bool = False, window: int = WINDOW
+        self,
+        sentences: Iterable[tuple[int, Sequence[str]]],
+        projective: bool = False,
+        window: int = WINDOW,
+        workers: int | None = 1,
     ) -> Iterator[Tree]:
-        """A tree for each sentence, given with its line number. One that is too long gets no arc."""
-        for chunk in chunked(sentences, window):
-            trees = [Tree.unparsed(words) for _, words in chunk]
-            inputs = {}
-            for index, (line, words) in enumerate(chunk):
-                normalized = [self.normalize(word) for word in words]
-                if 0 < len(words) <= MAX_WORDS and self.encoder.fits(normalized):
-                    inputs[index] = normalized
-                elif words:
-                    logger.warning("line %d is too long to parse: skipped, so its heads are _", line)
-            order = sorted(inputs, key=lambda index: len(inputs[index]))
-            for batch in batch_slices([len(inputs[index]) + 1 for index in order], _BATCH_WORDS):
-                indices = order[batch]
-                self._fill([trees[i] for i in indices], [inputs[i] for i in indices], projective)
-            yield from trees
+        """A tree for each sentence, given with its line number. One that is too long gets no arc.
+
+        On a CPU, a long input goes to `workers` processes; None is one for each core.
+        """
+        workers = workers if self.encoder.head.norm.weight.is_cpu else 1
+        for trees in map_chunks(partial(self._parse_chunk, projective), sentences, workers, window):
+            for tree in trees:
+                if tree.words and tree.heads[0] is None:
+                    logger.warning("line %d is too long to parse: skipped, so its heads are _", tree.line)
+                yield tree
+
+    def _parse_chunk(self, projective: bool, chunk: list[tuple[int, Sequence[str]]]) -> list[Tree]:
+        trees = [Tree.unparsed(words, line) for line, words in chunk]
+        inputs = {}
+        for index, tree in enumerate(trees):
+            if 0 < len(tree) <= MAX_WORDS and self.encoder.fits(
+                words := list(map(self.normalize, tree.words))
+            ):
+                inputs[index] = words
+        order = sorted(inputs, key=lambda index: len(inputs[index]))
+        for batch in batch_slices([len(inputs[index]) + 1 for index in order], _BATCH_WORDS):
+            self._fill([trees[i] for i in order[batch]], [inputs[i] for i in order[batch]], projective)
+        return trees
 
     @torch.inference_mode()
     def _fill(self, trees: list[Tree], sentences: Sentences, projective: bool) -> None:

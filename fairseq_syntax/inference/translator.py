@@ -3,10 +3,12 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Protocol
 
 from fairseq_syntax.errors import InputError
+from fairseq_syntax.inference.ctranslate2_engine import CTranslate2Engine
 from fairseq_syntax.inference.folder import ModelSettings, part_of
 from fairseq_syntax.text.parallel import chunked
 from fairseq_syntax.text.subwords import load_subwords
@@ -25,6 +27,14 @@ class Engine(Protocol):
         """The best pieces, at most `max_length`, for each of `sources`, which are sorted by length."""
 
 
+def _load_engine(folder: Path, settings: ModelSettings, device: str | None) -> Engine:
+    if settings.translation and settings.translation.engine == "ctranslate2":
+        return CTranslate2Engine(folder, device)
+    from fairseq_syntax.inference.fairseq_engine import FairseqEngine
+
+    return FairseqEngine(folder, settings, device)
+
+
 class Translator:
     def __init__(self, folder: Path, device: str | None = None) -> None:
         settings = ModelSettings.load(folder)
@@ -33,9 +43,7 @@ class Translator:
         self.settings, self.source = settings.translation, settings.source
         self.source_subwords = load_subwords(part_of(folder, self.settings.subword_file("source")))
         self.target_subwords = load_subwords(part_of(folder, self.settings.subword_file("target")))
-        from fairseq_syntax.inference.fairseq_engine import FairseqEngine
-
-        self.engine: Engine = FairseqEngine(folder, settings, device)
+        self.engine = _load_engine(folder, settings, device)
 
     def translate(
         self, lines: Iterable[str], beam: int | None = None, lenpen: float | None = None, window: int = WINDOW
@@ -63,12 +71,13 @@ class Translator:
         for index in sorted(range(len(sources)), key=lambda index: len(sources[index])):
             if sources[index]:
                 groups[self._max_length(len(sources[index]))].append(index)
-        outputs: list[list[str]] = [[] for _ in sources]
-        for max_length, indices in groups.items():
-            found = self.engine.search([sources[index] for index in indices], max_length, beam, lenpen)
-            for index, pieces in zip(indices, found, strict=True):
-                outputs[index] = pieces
-        return outputs
+        # All groups are handed over first, so that an engine with workers keeps them busy.
+        searches = [
+            zip(indices, self.engine.search([sources[i] for i in indices], limit, beam, lenpen), strict=True)
+            for limit, indices in groups.items()
+        ]
+        found = dict(chain.from_iterable(searches))
+        return [found.get(index, []) for index in range(len(sources))]
 
     def _max_length(self, source_length: int) -> int:
         rounded = -(-source_length // _LENGTH_STEP) * _LENGTH_STEP

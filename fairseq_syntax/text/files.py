@@ -2,8 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import lru_cache, partial
+from functools import partial
+from itertools import chain
 from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
 
 from fairseq_syntax.text.lines import read_lines
 from fairseq_syntax.text.parallel import map_chunks
@@ -21,28 +25,37 @@ def _segment(segmenter: Segmenter, lines: list[str]) -> list[str]:
     return [" ".join(segmenter.split(line)) for line in lines]
 
 
-def count_words(paths: Iterable[Path], encoding: str = "utf-8") -> Counter[str]:
+def count_words(paths: Iterable[Path], encoding: str = "utf-8", workers: int | None = None) -> Counter[str]:
     counts: Counter[str] = Counter()
-    for path in paths:
-        for line in read_lines(path, encoding):
-            counts.update(line.split())
+    for part in map_chunks(_count, (line for path in paths for line in read_lines(path, encoding)), workers):
+        counts.update(part)
     return counts
+
+
+def _count(lines: list[str]) -> Counter[str]:
+    return Counter(" ".join(lines).split())
+
+
+def numbered_words(lines: Iterable[str], end: str) -> Iterator[tuple[list[int], list[str], NDArray]]:
+    """For each chunk: its lines' lengths with `end`, its distinct words, and each word's place in those."""
+    return map_chunks(partial(_number, end), lines)
+
+
+def _number(end: str, lines: list[str]) -> tuple[list[int], list[str], NDArray]:
+    rows = [f"{line} {end}".split() for line in lines]
+    places = {word: place for place, word in enumerate(set(chain.from_iterable(rows)))}
+    return (
+        list(map(len, rows)),
+        list(places),
+        np.fromiter(map(places.__getitem__, chain.from_iterable(rows)), np.int32),
+    )
 
 
 def subword_lines(lines: Iterable[str], model: Path, workers: int | None = None) -> Iterator[str]:
     """Segmented lines to pieces with a space between them."""
-    version = model.absolute(), model.stat().st_mtime_ns
-    _loaded(*version)  # A bad model is refused even if there is no line.
-    for chunk in map_chunks(partial(_encode, version), lines, workers):
+    for chunk in map_chunks(partial(_encode, load_subwords(model)), lines, workers):
         yield from chunk
 
 
-def _encode(version: tuple[Path, int], lines: list[str]) -> list[str]:
-    model = _loaded(*version)
+def _encode(model: SubwordModel, lines: list[str]) -> list[str]:
     return [" ".join(model.encode(line.split())) for line in lines]
-
-
-@lru_cache(1)
-def _loaded(path: Path, modified: int) -> SubwordModel:
-    """Workers outlive a call, so `modified` tells a model from an earlier one of the same name."""
-    return load_subwords(path)

@@ -1,10 +1,13 @@
 """Work on a stream in chunks, on all cores, in order, in bounded memory."""
 
+import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
+from functools import lru_cache
 from itertools import chain, islice
-from typing import TypeVar
+from pathlib import Path
+from typing import Any, TypeVar
 
 import loky
 
@@ -13,7 +16,7 @@ Result = TypeVar("Result")
 
 CHUNK_SIZE = 2000
 # Starting workers, each with its own segmenter, costs about as much as this many chunks.
-_INLINE_CHUNKS = 10
+_INLINE_CHUNKS = 15
 
 
 def chunked(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
@@ -22,17 +25,38 @@ def chunked(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
         yield chunk
 
 
+def load_in_worker(load: Callable[..., Any], path: Path, *arguments: Any) -> tuple[Any, ...]:
+    """For `__reduce__`: each worker calls `load(path, *arguments)` once, and no chunk carries the object."""
+    return _load_once, (load, path, path.stat().st_mtime_ns, *arguments)
+
+
+@lru_cache(4)
+def _load_once(load: Callable[..., Any], path: Path, modified: int, *arguments: Any) -> Any:
+    """Workers outlive a call, so `modified` tells a file from an earlier one of the same name."""
+    return load(path, *arguments)
+
+
+def _start_worker() -> None:
+    # With a handler in place, importing fairseq does not log to the user's terminal.
+    logging.getLogger().addHandler(logging.NullHandler())
+
+
 def map_chunks(
-    work: Callable[[list[Item]], Result], items: Iterable[Item], workers: int | None = None
+    work: Callable[[list[Item]], Result],
+    items: Iterable[Item],
+    workers: int | None = None,
+    size: int = CHUNK_SIZE,
 ) -> Iterator[Result]:
     """`work` on each chunk of `items`. It must be picklable; `workers` defaults to the usable cores."""
     workers = workers or loky.cpu_count()
-    chunks = chunked(items, CHUNK_SIZE)
-    opening = list(islice(chunks, _INLINE_CHUNKS + 1))
-    if workers == 1 or len(opening) <= _INLINE_CHUNKS:
+    chunks = chunked(items, size)
+    opening = list(islice(chunks, _INLINE_CHUNKS + 1)) if workers > 1 else []
+    if len(opening) <= _INLINE_CHUNKS:
         yield from map(work, chain(opening, chunks))
         return
-    pool = loky.get_reusable_executor(workers)
+    pool = loky.get_reusable_executor(
+        workers, timeout=60, initializer=_start_worker, env={"OMP_NUM_THREADS": "1"}
+    )
     pending: deque[Future[Result]] = deque()
     for chunk in chain(opening, chunks):
         pending.append(pool.submit(work, chunk))

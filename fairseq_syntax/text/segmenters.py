@@ -38,7 +38,7 @@ class Segmenter:
         line = squeeze(line)
         if self.tool == "moses":
             # Moses finds sentence ends and abbreviations by their case.
-            return self.normalize(" ".join(_moses(self.lang)(line))).split()
+            return self.normalize(_moses(self.lang)(line)).split()
         line = self.normalize(line)
         return (line if self.tool == "spaces" else " ".join(_chinese(self.tool)(line))).split()
 
@@ -66,11 +66,10 @@ def _chinese(tool: str) -> Callable[[str], list[str]]:
 
 
 @cache
-def _moses(lang: str) -> Callable[[str], list[str]]:
-    from sacremoses import MosesTokenizer
+def _moses(lang: str) -> Callable[[str], str]:
+    from fairseq_syntax.text.moses import Moses
 
-    tokenizer = MosesTokenizer(lang)
-    return lambda line: tokenizer.tokenize(line, escape=False)
+    return Moses(lang).tokenize
 
 
 @cache

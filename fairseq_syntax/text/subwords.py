@@ -5,18 +5,20 @@ import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from contextlib import redirect_stderr
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import sentencepiece
-from subword_nmt import apply_bpe, learn_bpe
+from subword_nmt import apply_bpe
 
 from fairseq_syntax.errors import InputError, excerpt
 from fairseq_syntax.storage import staged
+from fairseq_syntax.text.bpe_learning import learn_merges
 from fairseq_syntax.text.escapes import BPE_MARK, WORD_MARK, escape, unescape
 from fairseq_syntax.text.lines import read_lines, write_lines
+from fairseq_syntax.text.parallel import load_in_worker
 
 SubwordTool = Literal["bpe", "sentencepiece", "words"]
 
@@ -27,15 +29,19 @@ _CACHED_WORDS = 500_000
 class SubwordModel(ABC):
     tool: SubwordTool
 
-    def __init__(self) -> None:
+    def __init__(self, path: Path) -> None:
+        self.path = path.absolute()
         self.split_word = lru_cache(_CACHED_WORDS)(lambda word: tuple(self._split(escape(word))))
+
+    def __reduce__(self) -> Any:
+        return load_in_worker(load_subwords, self.path)
 
     def split(self, words: Iterable[str]) -> list[tuple[str, ...]]:
         """The pieces of each word: one at least, and none that reads as a control symbol."""
         return list(map(self.split_word, words))
 
     def encode(self, words: Iterable[str]) -> list[str]:
-        return [piece for word in words for piece in self.split_word(word)]
+        return list(chain.from_iterable(map(self.split_word, words)))
 
     def decode(self, pieces: Sequence[str]) -> list[str]:
         return [unescape(word) for word in self._join(pieces).split()]
@@ -53,7 +59,7 @@ class Bpe(SubwordModel):
     tool: SubwordTool = "bpe"
 
     def __init__(self, path: Path) -> None:
-        super().__init__()
+        super().__init__(path)
         self.version = (0, 1)
         self.ranks: dict[tuple[str, ...], int] = {}
         # subword-nmt's own reader exits the process at a bad line, and at codes with no merge.
@@ -79,7 +85,7 @@ class SentencePiece(SubwordModel):
     tool: SubwordTool = "sentencepiece"
 
     def __init__(self, path: Path) -> None:
-        super().__init__()
+        super().__init__(path)
         self.processor = sentencepiece.SentencePieceProcessor()
         try:
             self.processor.load_from_serialized_proto(path.read_bytes())
@@ -104,7 +110,7 @@ class Words(SubwordModel):
     RARE = "<rare>"
 
     def __init__(self, path: Path) -> None:
-        super().__init__()
+        super().__init__(path)
         self.known = set(read_lines(path))
 
     def _split(self, word: str) -> list[str]:
@@ -131,15 +137,7 @@ def learn_subwords(words: Counter[str], size: int, path: Path) -> None:
     elif path.suffix == SUFFIXES["words"]:
         write_lines(path, sorted(counts, key=lambda word: (-counts[word], word))[:size])
     else:
-        _learn_bpe(counts, size, path)
-
-
-def _learn_bpe(counts: dict[str, int], merges: int, path: Path) -> None:
-    codes = io.StringIO()
-    if any(len(word) > 1 for word in counts):
-        with redirect_stderr(io.StringIO()):
-            learn_bpe.learn_bpe([f"{word} {n}" for word, n in counts.items()], codes, merges, is_dict=True)
-    write_lines(path, codes.getvalue().splitlines() or ["#version: 0.2"])
+        write_lines(path, ["#version: 0.2", *map(" ".join, learn_merges(counts, size))])
 
 
 def _learn_sentencepiece(counts: dict[str, int], size: int, path: Path) -> None:

@@ -5,6 +5,7 @@ The `conllu` package is not used: it reports no line numbers and accepts columns
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 
 from fairseq_syntax.errors import InputError, excerpt
@@ -33,27 +34,25 @@ def read_blocks(path: Path, encoding: str = "utf-8") -> Iterator[tuple[Tree, Blo
 def parse_blocks(
     lines: Iterable[str], path: Path, limit: int | None = MAX_BLOCK_LINES
 ) -> Iterator[tuple[Tree, Block]]:
-    for block in _split_blocks(lines, path, limit):
-        rows = [(number, line) for number, line in block if not _NOT_A_WORD.match(line)]
-        if rows:
-            yield _parse_rows(path, rows), block
+    return ((parse_block(block, path), block) for block in split_blocks(lines, path, limit))
 
 
-def _split_blocks(lines: Iterable[str], path: Path, limit: int | None) -> Iterator[Block]:
+def split_blocks(lines: Iterable[str], path: Path, limit: int | None = MAX_BLOCK_LINES) -> Iterator[Block]:
+    """The blocks that hold a word."""
     block: Block = []
-    for number, line in enumerate(lines, 1):
-        if not line.strip():
-            yield block
+    for number, line in enumerate(chain(lines, [""]), 1):
+        if not (line := line.strip()):
+            if not all(_NOT_A_WORD.match(text) for _, text in block):
+                yield block
             block = []
         elif len(block) == limit:
-            cause = f"this sentence runs past the limit of {limit:,} lines"
-            raise InputError.at(path, block[0][0], cause)
+            raise InputError.at(path, block[0][0], f"this sentence runs past the limit of {limit:,} lines")
         else:
-            block.append((number, line.strip()))
-    yield block
+            block.append((number, line))
 
 
-def _parse_rows(path: Path, rows: Block) -> Tree:
+def parse_block(block: Block, path: Path) -> Tree:
+    rows = [(number, line) for number, line in block if not _NOT_A_WORD.match(line)]
     tree = Tree([], [], [], [], [], line=rows[0][0])
     for number, line in rows:
         try:

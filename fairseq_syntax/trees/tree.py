@@ -21,9 +21,9 @@ class Tree:
         return len(self.words)
 
     @classmethod
-    def unparsed(cls, words: Sequence[str]) -> "Tree":
+    def unparsed(cls, words: Sequence[str], line: int = 0) -> "Tree":
         size = len(words)
-        return cls(list(words), [None] * size, [None] * size, [None] * size, [None] * size)
+        return cls(list(words), [None] * size, [None] * size, [None] * size, [None] * size, line)
 
 
 def find_cycle(heads: Sequence[int | None]) -> list[int]:

@@ -16,6 +16,7 @@ from fairseq_syntax.text.lines import read_lines
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.subwords import load_subwords
 from fairseq_syntax.trees.conll import read_trees, write_trees
+from fairseq_syntax.trees.layers import file_layers
 from fairseq_syntax.trees.scores import attachment_scores
 
 
@@ -31,7 +32,7 @@ def parse_corpus(model: Path, words: Path, lang: str, projective: bool, out: Pat
     with staged(out) as draft:
         for split in ("train", "valid"):
             sentences = enumerate(map(str.split, read_lines(words / f"{split}.{lang}")), 1)
-            write_trees(draft / f"{split}.conllu", parser.parse(sentences, projective))
+            write_trees(draft / f"{split}.conllu", parser.parse(sentences, projective, workers=None))
 
 
 def store(
@@ -42,10 +43,10 @@ def store(
     subwords: Path,
     data_bin: Path,
 ) -> None:
-    split_words = load_subwords(subwords).split
+    model = load_subwords(subwords)
     for split, paths in splits.items():
-        sentences = ((tree, split_words(tree.words)) for path in paths for tree in read_trees(path))
-        binarize_trees(data_bin, langs, scheme, kind, split, sentences)
+        chunks = (chunk for path in paths for chunk in file_layers(path, model))
+        binarize_trees(data_bin, langs, scheme, kind, split, chunks)
 
 
 def score_treebank(parser: Parser, path: Path, projective: bool = False) -> dict[str, Any]:

@@ -1,0 +1,14 @@
+#!/usr/bin/env bash
+# Make .venv in the checkout, or bring it up to date. PYTHON names the interpreter (default: python3).
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+wanted=$(pwd -P | cat - pyproject.toml constraints.txt fairseq_syntax_compat.pth | cksum)
+[[ -f .venv/installed && $(<.venv/installed) == "$wanted" ]] && exit
+
+echo "Installing into $PWD/.venv. Building fairseq takes a few minutes, and needs a C++ compiler." >&2
+"${PYTHON:-python3}" -m venv .venv
+# Later pips refuse the metadata of omegaconf 2.0, which fairseq needs.
+.venv/bin/python -m pip install --quiet pip==24.0
+.venv/bin/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
+echo "$wanted" >.venv/installed
