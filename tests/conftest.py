@@ -1,13 +1,14 @@
 import logging
 import os
 from dataclasses import replace
+from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support import SHARED
+from tests.support import SHARED, command, tiny_flags
 
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
@@ -110,3 +111,32 @@ def corpus(tmp_path_factory):
 @pytest.fixture(scope="session")
 def data_bin(corpus):
     return corpus / "bin"
+
+
+@pytest.fixture(scope="session")
+def trained(corpus, tmp_path_factory):
+    """A function from an architecture to a model folder. Each is trained once, by stock `fairseq-train`."""
+    from fairseq_syntax.inference.pack import pack_translator
+    from fairseq_syntax.pipeline.flags import command_line
+    from fairseq_syntax.text.segmenters import Segmenter
+
+    @cache
+    def train(arch):
+        folder = tmp_path_factory.mktemp(arch)
+        # Post-norm, as fairseq's default is: a pre-norm model would hide its broken fast path.
+        flags = tiny_flags(
+            arch, max_epoch=12, num_workers=0, no_epoch_checkpoints=True, save_interval=12, save_dir=folder
+        )
+        command(
+            "fairseq-train", corpus / "bin", "--user-dir", "fairseq_syntax", *command_line(flags), cwd=folder
+        )
+        segmenters, subwords = (
+            (Segmenter("zh", "rjieba"), Segmenter("en", "moses")),
+            (corpus / "zh.codes", corpus / "en.codes"),
+        )
+        pack_translator(
+            [folder / "checkpoint_last.pt"], corpus / "bin", segmenters, subwords, folder / "model"
+        )
+        return folder / "model"
+
+    return train

@@ -110,3 +110,48 @@ def trees(draw, words=WORDS, max_size=8):
         draw(st.lists(st.sampled_from([None, 0.25, 0.8, 1.0]), **size)),
         draw(st.lists(st.sampled_from([None, "NOUN"]), **size)),
     )
+
+
+# `--set` values that make any shipped recipe train in seconds.
+SCALED_DOWN = [
+    *(
+        f"train.{side}_{key}={value}"
+        for side in ("encoder", "decoder")
+        for key, value in [("embed_dim", 16), ("ffn_embed_dim", 16), ("attention_heads", 2)]
+    ),
+    "train.encoder_layers=3",
+    "train.decoder_layers=1",
+    "train.max_epoch=1",
+    "train.max_tokens=600",
+    "source.subword_size=30",
+    "target.subword_size=200",
+    "decoding={beam: 1, average: 2}",
+]
+SCALED_DOWN_PARSER = [
+    "parser.train={word_embed_dim: 8, char_embed_dim: 8, char_lstm_dim: 8, parser_lstm_dim: 8, parser_lstm_layers: 1,"
+    " parser_arc_dim: 8, parser_label_dim: 8, lr: 0.02, max_tokens: 300, max_epoch: 2}"
+]
+
+SMALL_RECIPE = """
+source: {segmenter: spaces, subword_size: 40}
+target: {segmenter: spaces, subword_size: 300}
+corpus:
+  train: {source: train.words.zh, target: train.words.en, trees: train.conllu}
+  valid: {source: valid.words.zh, references: valid.words.en}
+  tests:
+    news: {source: test.words.zh, references: test.words.en}
+train:
+  encoder_layers: 2
+  decoder_layers: 1
+  encoder_embed_dim: 32
+  encoder_ffn_embed_dim: 32
+  encoder_attention_heads: 2
+  decoder_attention_heads: 2
+  lr: 5e-3
+  max_tokens: 400
+  max_epoch: 2
+systems:
+  baseline:
+  share-equal: {arch: transformer_share_equal}
+decoding: {beam: 1, average: [1, 2]}
+"""

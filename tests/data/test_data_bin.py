@@ -1,0 +1,178 @@
+import json
+import pickle
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from fairseq.data import Dictionary
+
+from fairseq_syntax.data.tree_store import TreeStore
+from fairseq_syntax.errors import InputError
+from fairseq_syntax.text import parallel
+from fairseq_syntax.text.subwords import load_subwords
+from fairseq_syntax.trees.conll import read_trees, write_trees
+from fairseq_syntax.trees.layers import file_layers
+from fairseq_syntax.trees.projection import drop_unsure_arcs, project
+from tests.support import command, conllu, make_batch, make_trainer
+
+ARCH = "transformer_share_equal"
+
+
+@pytest.fixture
+def own_bin(data_bin, tmp_path):
+    return Path(shutil.copytree(data_bin, tmp_path / "bin"))
+
+
+def add_trees(cli, corpus, data_bin, trees, *options):
+    write_trees(path := data_bin.parent / "new.conllu", trees)
+    return cli("binarize-trees", data_bin, "--trees", path, "--subword-model", corpus / "zh.codes", *options)
+
+
+def test_the_text_has_the_bytes_that_fairseq_preprocess_writes(corpus, tmp_path):
+    prefixes = [part for split in ("train", "valid", "test") for part in (f"--{split}pref", corpus / split)]
+    command("fairseq-preprocess", "-s", "zh", "-t", "en", *prefixes, "--destdir", tmp_path)
+    ours = [path for path in (corpus / "bin").iterdir() if path.is_file()]
+    assert len(ours) == 14
+    assert [path.name for path in ours if path.read_bytes() != (tmp_path / path.name).read_bytes()] == []
+
+
+@pytest.mark.parametrize("left_pad", [True, False])
+@pytest.mark.parametrize("threshold", [0.0, 0.8])
+def test_a_batch_holds_the_projected_trees_with_the_threshold_applied_at_load(
+    cli, corpus, own_bin, left_pad, threshold
+):
+    trees = [
+        replace(
+            tree,
+            confidences=[(0.8, 0.79, None)[i % 3] for i in range(len(tree))],
+            heads=[None, *tree.heads[1:]],
+            labels=[None, *tree.labels[1:]],
+        )
+        for tree in read_trees(corpus / "train.conllu")
+    ]
+    assert add_trees(cli, corpus, own_bin, trees).code == 0
+    trainer = make_trainer(own_bin, ARCH, min_confidence=threshold)
+    trainer.task.cfg.left_pad_source = left_pad
+    batch, model, names = make_batch(trainer), load_subwords(corpus / "zh.codes"), trainer.model.labels["ud"]
+    assert set(batch["net_input"]) == {"src_tokens", "src_lengths", "prev_output_tokens"}
+    arcs = batch["trees"][0]["arcs"]
+    for row, index in enumerate(batch["id"].tolist()):
+        expected = project(drop_unsure_arcs(trees[index], threshold), model.split(trees[index].words))
+        places = (
+            (batch["net_input"]["src_tokens"][row] != trainer.task.src_dict.pad()).nonzero()[:, 0].tolist()
+        )
+        # ROOT, head 0, is the last place: the end of sentence.
+        assert arcs["heads"][row, places].tolist() == [
+            -1 if h is None else places[h - 1] for h in [*expected.heads, None]
+        ]
+        assert arcs["labels"][row, places[:-1]].tolist() == [
+            names.index(name) if name else -1 for name in expected.labels
+        ]
+        assert arcs["words"][row].sum() == len(trees[index]) + 1
+
+
+def test_both_ways_to_find_the_pieces_and_any_number_of_workers_store_the_same(
+    cli, corpus, own_bin, monkeypatch
+):
+    store = own_bin / "trees/ud/auto.train"
+    before = {path.name: path.read_bytes() for path in store.iterdir()}
+    for pieces in (["--subwords", corpus / "train.zh"], ["--subword-model", corpus / "zh.codes"]):
+        assert cli("binarize-trees", own_bin, "--trees", corpus / "train.conllu", *pieces).code == 0
+        assert {path.name: path.read_bytes() for path in store.iterdir()} == before
+    monkeypatch.setattr(parallel, "_INLINE_CHUNKS", 0)
+    (chunk,) = file_layers(corpus / "train.conllu", load_subwords(corpus / "zh.codes"), workers=2)
+    assert chunk.arrays["heads"].astype("<i4").tobytes() == before["heads.bin"]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda trees: trees[1:], "399 trees in ud auto.train, but 400"),
+        (lambda trees: trees[::-1], "at sentence 1\n  tree:"),
+    ],
+)
+def test_mismatched_trees_are_refused_and_the_old_ones_stay(cli, corpus, own_bin, change, message):
+    done = add_trees(cli, corpus, own_bin, change(list(read_trees(corpus / "train.conllu"))))
+    assert done.code == 1
+    assert message in done.err
+    assert len(make_batch(make_trainer(own_bin, ARCH))["trees"]) == 1
+
+
+def test_text_that_changed_after_its_trees_is_refused_before_training(own_bin):
+    tokens = np.memmap(own_bin / "train.zh-en.zh.bin", np.uint16, "r+")
+    tokens[0] += 1
+    tokens.flush()
+    with pytest.raises(InputError, match="does not match the source text at sentence 1"):
+        make_batch(make_trainer(own_bin, ARCH))
+
+
+def test_a_store_is_mapped_and_refuses_damage_another_dictionary_and_a_newer_format(own_bin):
+    path, dictionary = own_bin / "trees/ud/auto.train", Dictionary.load(str(own_bin / "dict.zh.txt"))
+    store = TreeStore(path, dictionary)
+    assert isinstance(store.layers["heads"].base, np.memmap)
+    assert len(pickle.dumps(store)) < store.layers["heads"].nbytes
+    with pytest.raises(InputError, match="another source dictionary"):
+        TreeStore(path, Dictionary())
+    (path / "tags.bin").write_bytes(b"\0\0")
+    with pytest.raises(InputError, match="tags.bin is empty or cut off"):
+        TreeStore(path, dictionary)
+    (path / "store.json").write_text(json.dumps({"format_version": 2}))
+    with pytest.raises(InputError, match="format version 2.*upgrade"):
+        TreeStore(path, dictionary)
+
+
+def test_a_relation_seen_only_in_validation_counts_as_mislabelled(cli, corpus, own_bin):
+    trees = [replace(tree, labels=["new"] * len(tree)) for tree in read_trees(corpus / "valid.conllu")]
+    add_trees(cli, corpus, own_bin, trees, "--split", "valid")
+    trainer = make_trainer(own_bin, ARCH)
+    loss, _, log = trainer.criterion(trainer.model, make_batch(trainer, range(20), "valid"))
+    assert loss.isfinite()
+    assert (log["words_ud"], log["labelled_ud"]) == (sum(map(len, trees)), 0)
+    assert log["attached_ud"] > 0
+
+
+def test_a_validation_sentence_longer_than_a_batch_gets_a_batch_to_itself(data_bin):
+    trainer = make_trainer(data_bin, ARCH, max_tokens_valid=5)
+    trainer.task.load_dataset("valid")
+    assert [batch["nsentences"] for batch in trainer.get_valid_iterator("valid").next_epoch_itr()] == [1] * 20
+
+
+def test_each_scheme_has_its_own_head_and_validation_sees_each_gold_tree_once(data_bin):
+    trainer = make_trainer(data_bin, ARCH, tree_source="gold", gold_ratio=0.5)
+    assert "ROOT" in trainer.model.labels["other"]
+    assert "ROOT" not in trainer.model.labels["ud"]
+    batch = make_batch(trainer, range(60))
+    drawn = trainer.task._draw_gold(batch, 0)
+    tokens = sum(int((part["src_tokens"] != trainer.task.src_dict.pad()).sum()) for part in drawn)
+    assert [part["scheme"] for part in drawn] == ["other", "ud"]
+    assert tokens == pytest.approx(0.5 * int(batch["net_input"]["src_lengths"].sum()), rel=0.15)
+    trainer.task.load_dataset("valid")
+    riders = [
+        part for batch in trainer.get_valid_iterator("valid").next_epoch_itr() for part in batch["trees"]
+    ]
+    assert sum(len(part["src_tokens"]) for part in riders) == 2 * 30
+
+
+def test_control_trees_need_no_stored_tree_and_real_ones_say_what_is_missing(own_bin):
+    shutil.rmtree(own_bin / "trees")
+    heads = make_batch(make_trainer(own_bin, ARCH, tree_source="chain"), [0])["trees"][0]["arcs"]["heads"][0]
+    assert heads.tolist() == [*range(1, len(heads)), -1]
+    with pytest.raises(InputError, match="no auto trees for training.*binarize-trees"):
+        make_trainer(own_bin, ARCH)
+
+
+def test_cleaning_drops_a_pair_on_every_side_and_counts_it(cli, write, tmp_path):
+    source, target = (
+        write("a.zh", "我 来\n\n很 长 很 长\n没 有\n好\n"),
+        write("a.en", "I come\nlone\nlong\n\ngood\n"),
+    )
+    trees = write(
+        "a.conllu", conllu("我/2/x 来/0/x", "很/2/x 长/0/x 很/4/x 长/2/x", "没/2/x 有/0/x", "好/0/x")
+    )
+    done = cli("clean", source, target, "--trees", trees, "--max-words", 3, "--out", tmp_path / "b")
+    assert "kept 2 pairs; dropped 2 with an empty side and 1 too long" in done.err
+    assert [(tmp_path / name).read_text() for name in ("b.zh", "b.en")] == ["我 来\n好\n", "I come\ngood\n"]
+    assert [tree.words for tree in read_trees(tmp_path / "b.conllu")] == [["我", "来"], ["好"]]
+    assert "overwrite the input" in cli("clean", source, target, "--out", tmp_path / "a").err

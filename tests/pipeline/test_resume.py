@@ -1,0 +1,209 @@
+"""Kills, full disks and changed settings."""
+
+import json
+import os
+import re
+import resource
+import shutil
+import subprocess
+import time
+from pathlib import Path
+
+import filelock
+import pytest
+import torch
+
+from fairseq_syntax.inference.checkpoints import read_state
+from tests.support import BIN, SMALL_RECIPE, command
+
+SHORT_DEMO = [
+    "corpus.fraction=0.08",
+    "corpus.hold_out={valid: 10, test: 20}",
+    "train.max_epoch=4",
+    "decoding.beam=1",
+]
+SHORT_DEMO += ["parser.train.max_epoch=3", "treebanks.sample.fraction=0.3", "source.segmenter=rjieba"]
+
+
+def findings(out):
+    """What must not depend on interruptions: every weight, score and learning curve."""
+    results = json.loads((out / "results.json").read_text())
+    models = {
+        str(path.relative_to(out)): dict(read_state(path)["model"])
+        for path in sorted(out.glob("[ps]*/**/model.pt"))
+    }
+    models = {name: weights for name, weights in models.items() if not name.startswith("superseded")}
+    return [results["runs"], [(model["curve"], model["parsing"]) for model in results["models"]]], models
+
+
+def assert_same(first, second):
+    (scores, weights), (other_scores, other_weights) = findings(first), findings(second)
+    assert scores == other_scores
+    assert len(weights) >= 2
+    torch.testing.assert_close(weights, other_weights, rtol=0, atol=0)
+
+
+def wait_for(condition, process=None):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert time.monotonic() < deadline
+        assert process is None or process.poll() is None
+        time.sleep(0.02)
+
+
+def working_in(out):
+    return [link for link in Path("/proc").glob("[0-9]*/cwd") if os.path.realpath(link) == str(out)]
+
+
+def test_the_demo_killed_at_three_stages_ends_as_an_unbroken_run(cli, tmp_path):
+    whole, broken = tmp_path / "whole", tmp_path / "broken"
+    options = ["--jobs", "2", "--set", *SHORT_DEMO]
+    assert cli("demo", "--out", whole, *options).code == 0
+    marks = [
+        "steps/data-bin.json",
+        "parser/checkpoints/checkpoint_last.pt",
+        "systems/stack-hidden/seed1/checkpoints/checkpoint2.pt",
+    ]
+    for mark in marks:
+        process = subprocess.Popen(
+            [BIN / "fairseq-syntax", "demo", "--out", broken, *options], stderr=subprocess.DEVNULL
+        )
+        wait_for((broken / mark).exists, process)
+        process.kill()
+        process.wait()
+        wait_for(lambda: not working_in(broken))
+    assert not (broken / "results.json").exists()
+    done = cli("demo", "--out", broken, *options)
+    assert "resuming after" in done.err
+    assert "segment the corpus" not in done.err
+    assert_same(whole, broken)
+    assert not list(broken.rglob(".partial-*"))
+
+
+@pytest.fixture(scope="module")
+def finished(corpus, tmp_path_factory):
+    from fairseq_syntax.cli.main import main
+
+    folder = tmp_path_factory.mktemp("finished")
+    (folder / "r.yaml").write_text(SMALL_RECIPE)
+    for path in [*corpus.glob("*.words.*"), corpus / "train.conllu"]:
+        shutil.copy(path, folder)
+    assert main(["run", str(folder / "r.yaml"), "--out", str(folder / "out"), "--jobs", "2"]) == 0
+    return folder
+
+
+@pytest.fixture
+def folder(finished, tmp_path):
+    """A finished run with its inputs, moved: neither counts as a change."""
+    return shutil.copytree(finished, tmp_path / "我的 run")
+
+
+@pytest.fixture
+def rerun(cli, folder):
+    def run(*assignments, recipe="r.yaml"):
+        done = cli(
+            "run", folder / recipe, "--out", folder / "out", "--jobs", 2, *(f"--set={a}" for a in assignments)
+        )
+        assert done.code == 0, done.err
+        run.err = done.err
+        return sorted(re.findall(r"^ *\d+:\d\d:\d\d  (.*)", done.err, re.MULTILINE))
+
+    return run
+
+
+def test_nothing_is_redone_even_without_checkpoints_or_from_the_kept_recipe(rerun, folder, finished):
+    shutil.rmtree(folder / "out/systems/baseline/seed1/checkpoints")
+    assert rerun() == []
+    assert rerun(recipe="out/recipe.yaml") == []
+    assert_same(folder / "out", finished / "out")
+
+
+def test_a_changed_system_is_redone_alone_and_its_old_model_is_kept(rerun, folder):
+    model = "systems/share-equal/seed1/model/model.pt"
+    before = (folder / "out" / model).read_bytes()
+    assert rerun("systems.share-equal.shared_layers=1") == [
+        f"{verb} share-equal, seed 1" for verb in ("score", "train", "validate")
+    ]
+    assert (
+        (folder / "out/superseded/1" / model).read_bytes() == before != (folder / "out" / model).read_bytes()
+    )
+    assert "kept the earlier" in rerun.err
+
+
+def test_a_changed_test_set_trains_nothing(rerun, folder):
+    (folder / "test.words.en").write_text((folder / "test.words.en").read_text().lower())
+    redone = rerun()
+    assert "score baseline, seed 1" in redone
+    assert not [title for title in redone if title.startswith(("train", "validate", "segment"))]
+
+
+def test_a_second_run_in_the_same_folder_is_refused(cli, folder):
+    with filelock.FileLock(folder / "out/steps/lock"):
+        done = command("fairseq-syntax", "run", folder / "r.yaml", "--out", folder / "out", check=False)
+    assert (done.returncode, "another run is using" in done.stderr) == (1, True)
+
+
+def test_a_cut_off_checkpoint_is_passed_over(rerun, folder, finished):
+    run = folder / "out/systems/baseline/seed1"
+    shutil.rmtree(run / "model")
+    record = folder / "out/steps/systems.baseline.seed1.train.json"
+    record.write_text(record.read_text().replace("true", "false"))
+    for name in ("checkpoint_last.pt", "checkpoint2.pt", "checkpoint_best.pt"):
+        os.truncate(run / "checkpoints" / name, 20_000)
+    assert "train baseline, seed 1" in rerun()
+    assert "checkpoint_last.pt is cut off" in rerun.err
+    assert_same(folder / "out", finished / "out")
+
+
+def test_a_full_disk_gives_a_message_and_loses_nothing(rerun, folder, finished):
+    shutil.rmtree(folder / "out/systems/share-equal")
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (150_000, 150_000))
+
+    done = command(
+        "fairseq-syntax", "run", folder / "r.yaml", "--out", folder / "out", check=False, preexec_fn=limit
+    )
+    assert done.returncode == 1
+    assert "train share-equal, seed 1: the disk is full" in done.stderr
+    assert "Traceback" not in done.stderr
+    assert all("share-equal" in title for title in rerun())
+    assert_same(folder / "out", finished / "out")
+
+
+def test_bad_input_found_by_a_step_names_its_line_and_keeps_the_models(cli, folder, finished):
+    lines = (folder / "train.words.zh").read_text().splitlines()
+    (folder / "train.words.zh").write_text("\n".join([*lines[:4], "别 的", *lines[5:]]))
+    done = cli("run", folder / "r.yaml", "--out", folder / "out")
+    assert (done.code, "train.words.zh, line 5: '别 的'" in done.err) == (1, True)
+    assert_same(folder / "out", finished / "out")
+
+
+def test_files_that_no_run_wrote_are_set_aside(cli, corpus, write, tmp_path):
+    for name in ("recipe.yaml", "data-bin/mine"):
+        write(f"out/{name}", "mine")
+    assert (
+        cli(
+            "run",
+            write("r.yaml", SMALL_RECIPE),
+            "--data-dir",
+            corpus,
+            "--out",
+            tmp_path / "out",
+            "--data-only",
+        ).code
+        == 0
+    )
+    assert [
+        (tmp_path / "out/superseded/1" / name).read_text() for name in ("recipe.yaml", "data-bin/mine")
+    ] == ["mine"] * 2
+    assert (tmp_path / "out/data-bin/trees/ud/auto.train").is_dir()
+    assert not (tmp_path / "out/systems").exists()
+
+
+def test_a_recipe_trains_on_two_processes(rerun, folder):
+    rerun("processes=2", "systems.baseline=null", "train.max_epoch=1")
+    assert "training on 2 devices" in (folder / "out/logs/systems.share-equal.seed1.train.log").read_text()
+    assert [run["system"] for run in json.loads((folder / "out/results.json").read_text())["runs"]] == [
+        "share-equal"
+    ]

@@ -1,0 +1,106 @@
+import io
+import pickle
+from collections import Counter
+
+import pytest
+import sentencepiece
+from hypothesis import given
+from hypothesis import strategies as st
+from subword_nmt import apply_bpe, learn_bpe
+
+from fairseq_syntax.errors import InputError
+from fairseq_syntax.text.bpe_learning import learn_merges
+from fairseq_syntax.text.escapes import escape, unescape
+from fairseq_syntax.text.files import count_words
+from fairseq_syntax.text.subwords import learn_subwords, load_subwords
+from fairseq_syntax.trees.alignment import group_pieces
+from tests.support import AWKWARD_WORDS, WORDS
+
+TEXT = Counter(AWKWARD_WORDS * 3 + ["我们", "学习", "汉语", "我们", "学习", "abc", "abc", "cab"])
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("subwords")
+    for name in ("ours.codes", "ours.model"):
+        learn_subwords(TEXT, 70, folder / name)
+    # A user's own model, with SentencePiece's default normalisation.
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=TEXT.elements(),
+        model_prefix=folder / "default",
+        vocab_size=70,
+        hard_vocab_limit=False,
+        minloglevel=2,
+    )
+    return {path.name: load_subwords(path) for path in folder.iterdir() if path.suffix != ".vocab"}
+
+
+@given(WORDS)
+def test_escaping_is_reversible(word):
+    assert unescape(escape(word)) == word
+
+
+@pytest.mark.parametrize("name", ["ours.codes", "ours.model", "default.model"])
+@given(words=st.lists(WORDS, min_size=1, max_size=6))
+def test_every_word_has_pieces_and_none_is_a_control_symbol(models, name, words):
+    pieces = models[name].split(words)
+    line = " ".join(models[name].encode(words))
+    assert all(pieces)
+    assert line.split() == [piece for word in pieces for piece in word]
+    assert not {"<unk>", "<pad>", "<s>", "</s>"} & set(line.split())
+    assert list(map(tuple, group_pieces(words, line))) == pieces
+
+
+@pytest.mark.parametrize("name", ["ours.codes", "ours.model"])
+@given(words=st.lists(WORDS, max_size=6))
+def test_decoding_undoes_encoding(models, name, words):
+    assert models[name].decode(models[name].encode(words)) == words
+
+
+def test_words_are_found_in_the_output_of_plain_sentencepiece(models):
+    words = ["我们", "，", "……", "学习"]
+    pieces = models["default.model"].processor.encode(" ".join(words), out_type=str)
+    assert ["".join(group) for group in group_pieces(words, " ".join(pieces))] == [
+        "▁我们",
+        "▁,",
+        "▁......",
+        "▁学习",
+    ]
+
+
+def stock_merges(counts, limit):
+    codes = io.StringIO()
+    learn_bpe.learn_bpe([f"{word} {count}" for word, count in counts.items()], codes, limit, is_dict=True)
+    return [tuple(line.split(" ")) for line in codes.getvalue().splitlines()[1:]]
+
+
+@given(st.dictionaries(st.text("abc中", min_size=2, max_size=7), st.integers(1, 9), min_size=1))
+def test_merges_are_subword_nmts(counts):
+    assert list(learn_merges(counts, 30)) == stock_merges(counts, 30)
+
+
+def test_merges_and_pieces_are_subword_nmts_on_real_text(shared, tmp_path):
+    counts = count_words([shared / "data/wmt/wmt19/zh-en/newstest2019.en"])
+    assert list(learn_merges(counts, 1500)) == stock_merges(counts, 1500)
+    learn_subwords(counts, 1500, tmp_path / "codes")
+    stock = apply_bpe.BPE(io.StringIO((tmp_path / "codes").read_text()))
+    assert load_subwords(tmp_path / "codes").encode(counts) == stock.segment_tokens(counts)
+
+
+def test_whole_words_keep_the_most_frequent(tmp_path):
+    learn_subwords(Counter({"我": 3, "<unk>": 2, "稀": 1}), 2, tmp_path / "zh.words")
+    model = pickle.loads(pickle.dumps(load_subwords(tmp_path / "zh.words")))
+    assert model.decode(model.encode(["我", "<unk>", "稀"])) == ["我", "<unk>", "<rare>"]
+
+
+def test_a_vocabulary_smaller_than_the_character_set(tmp_path):
+    with pytest.raises(InputError, match=r"subword size of 10: the text's characters alone need \d+"):
+        learn_subwords(TEXT, 10, tmp_path / "zh.model")
+    assert not list(tmp_path.iterdir())
+
+
+def test_models_of_another_kind(write):
+    with pytest.raises(InputError, match="fastbpe.codes, line 1: subword-nmt's codes have two symbols"):
+        load_subwords(write("fastbpe.codes", "t h 1234\n"))
+    with pytest.raises(InputError, match="not a SentencePiece model"):
+        load_subwords(write("zh.model", "t h\n"))

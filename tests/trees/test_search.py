@@ -1,0 +1,70 @@
+"""Tree search against enumeration."""
+
+from functools import cache
+from itertools import combinations, product
+
+import numpy as np
+import pytest
+
+from fairseq_syntax.trees.controls import control_heads
+from fairseq_syntax.trees.search import best_tree, is_projective
+from fairseq_syntax.trees.tree import find_cycle
+
+
+def reaches_root(heads, word):
+    for _ in heads:
+        word = word and heads[word - 1]
+    return word == 0
+
+
+def is_tree(heads):
+    return heads.count(0) == 1 and all(reaches_root(heads, word) for word in range(1, len(heads) + 1))
+
+
+def has_crossing(heads):
+    spans = sorted(sorted(arc) for arc in enumerate(heads, 1))
+    return any(a < c < b < d for (a, b), (c, d) in combinations(spans, 2))
+
+
+@cache
+def all_trees(size, projective):
+    every = product(range(size + 1), repeat=size)
+    return [heads for heads in every if is_tree(heads) and not (projective and has_crossing(heads))]
+
+
+@pytest.mark.parametrize("projective", [False, True])
+@pytest.mark.parametrize("size", range(1, 7))
+def test_the_best_tree_is_the_best_of_all(size, projective):
+    rng, candidates, words = np.random.default_rng(size), all_trees(size, projective), np.arange(1, size + 1)
+    table = np.array(candidates)
+    for trial in range(90):
+        # Ties, and scores that favour several roots, are the hard cases.
+        scores = (
+            rng.integers(3, size=(size + 1, size + 1))
+            if trial % 3 == 0
+            else rng.normal(size=(size + 1, size + 1))
+        )
+        scores[:, 0] += 2 * (trial % 2)
+        heads = best_tree(scores, projective)
+        assert tuple(heads) in candidates
+        assert scores[words, heads].sum() == pytest.approx(scores[words, table].sum(axis=1).max())
+
+
+def test_cycles_and_crossings_in_every_head_list():
+    for heads in product(range(5), repeat=4):
+        assert bool(find_cycle(heads)) != all(reaches_root(heads, word) for word in range(1, 5))
+        assert not is_tree(heads) or is_projective(list(heads)) != has_crossing(heads)
+
+
+@pytest.mark.parametrize("projective", [False, True])
+def test_a_long_sentence_gets_a_tree(projective):
+    assert is_tree(best_tree(np.random.default_rng(0).normal(size=(201, 201)), projective))
+
+
+def test_control_trees():
+    assert control_heads("chain", 4, 0) == (2, 3, 4, 0)
+    assert control_heads("chain", 0, 0) == control_heads("random", 0, 0) == ()
+    drawn = [control_heads("random", 9, sentence) for sentence in range(50)]
+    assert all(map(is_tree, drawn))
+    assert len(set(drawn)) == 50
+    assert control_heads.__wrapped__("random", 9, 3) == drawn[3]
