@@ -4,6 +4,7 @@ import re
 
 BPE_MARK = "@@"
 WORD_MARK = "\u2581"
+CONTROL_SYMBOLS = ("<unk>", "<pad>", "<s>", "</s>")
 
 _CODE = "#(?:32|38|60|64|9601);"
 _UNSAFE = re.compile(f"[ {WORD_MARK}]|@(?=@)|<(?=(?:unk|pad|/?s)>)|&(?={_CODE})")

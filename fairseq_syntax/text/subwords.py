@@ -16,7 +16,7 @@ from subword_nmt import apply_bpe
 from fairseq_syntax.errors import InputError, excerpt
 from fairseq_syntax.storage import staged
 from fairseq_syntax.text.bpe_learning import learn_merges
-from fairseq_syntax.text.escapes import BPE_MARK, WORD_MARK, escape, unescape
+from fairseq_syntax.text.escapes import BPE_MARK, CONTROL_SYMBOLS, WORD_MARK, escape, unescape
 from fairseq_syntax.text.lines import read_lines, write_lines
 from fairseq_syntax.text.parallel import load_in_worker
 
@@ -96,7 +96,8 @@ class SentencePiece(SubwordModel):
         # A model that normalises can return no piece, a word mark inside the word, or a control symbol.
         first, *rest = self.processor.encode(word, out_type=str) or [""]
         inner = (piece.replace(WORD_MARK, "") for piece in rest)
-        return [WORD_MARK + first.replace(WORD_MARK, ""), *(escape(piece) for piece in inner if piece)]
+        safe = (escape(piece) if piece in CONTROL_SYMBOLS else piece for piece in inner if piece)
+        return [WORD_MARK + first.replace(WORD_MARK, ""), *safe]
 
     def _join(self, pieces: Sequence[str]) -> str:
         # SentencePiece itself turns byte pieces back into characters.

@@ -57,6 +57,11 @@ def test_decoding_undoes_encoding(models, name, words):
     assert models[name].decode(models[name].encode(words)) == words
 
 
+@pytest.mark.parametrize("name", ["ours.codes", "ours.model"])
+def test_each_awkward_word_comes_back(models, name):
+    assert models[name].decode(models[name].encode(AWKWARD_WORDS)) == AWKWARD_WORDS
+
+
 def test_words_are_found_in_the_output_of_plain_sentencepiece(models):
     words = ["我们", "，", "……", "学习"]
     pieces = models["default.model"].processor.encode(" ".join(words), out_type=str)
