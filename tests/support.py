@@ -128,8 +128,8 @@ SCALED_DOWN = [
     "decoding={beam: 1, average: 2}",
 ]
 SCALED_DOWN_PARSER = [
-    "parser.train={word_embed_dim: 8, char_embed_dim: 8, char_lstm_dim: 8, parser_lstm_dim: 8, parser_lstm_layers: 1,"
-    " parser_arc_dim: 8, parser_label_dim: 8, lr: 0.02, max_tokens: 300, max_epoch: 2}"
+    "parser.train={word_embed_dim: 8, char_embed_dim: 8, char_lstm_dim: 8, parser_lstm_dim: 8,"
+    " parser_lstm_layers: 1, parser_arc_dim: 8, parser_label_dim: 8, lr: 0.02, max_tokens: 300, max_epoch: 2}"
 ]
 
 SMALL_RECIPE = """

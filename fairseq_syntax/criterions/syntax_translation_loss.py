@@ -60,7 +60,7 @@ class SyntaxTranslationLoss(FairseqCriterion):
         }
         # Workers sum their logs key by key, so each must report every scheme, with trees or without.
         schemes = getattr(self.task, "labels", {})
-        counts = Counter({f"{name}_{scheme}": 0 for scheme in schemes for name in _COUNTS}, arcs=0)
+        counts = Counter({"arcs": 0} | {f"{name}_{scheme}": 0 for scheme in schemes for name in _COUNTS})
         parser_loss = loss.new_zeros(())
         for batch, scores in zip(trees or (), extra["parses"] if trees else (), strict=True):
             batch_loss, batch_counts = arc_loss(scores, batch["arcs"])

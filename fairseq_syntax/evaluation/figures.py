@@ -38,7 +38,7 @@ def line_chart(series: Series, names: Sequence[str], x_label: str, y_label: str)
         axes, lines = figure.subplots(), []
         for name, points in series.items():
             dashes, colour = divmod(names.index(name), len(_COLOURS))
-            look = {"color": _COLOURS[colour], "linestyle": ["-", "--", ":"][dashes % 3]}
+            look: Any = {"color": _COLOURS[colour], "linestyle": ["-", "--", ":"][dashes % 3]}
             lines += axes.plot(list(points), list(points.values()), marker="o", markersize=2.5, **look)
         axes.set(xlabel=x_label, ylabel=y_label)
         axes.grid(axis="y", color="#e6e6e6")

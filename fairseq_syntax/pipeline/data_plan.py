@@ -233,7 +233,7 @@ class DataPlan:
         self, variant: str | None, scheme: str, kind: str, splits: Mapping[Any, list[Path]], needs: list[Step]
     ) -> Step:
         data_bin, subwords = self.data_bin(variant), self.subwords(variant)[0]
-        arguments = {"splits": splits, "scheme": scheme, "kind": kind, "langs": self.langs}
+        arguments: dict[str, Any] = {"splits": splits, "scheme": scheme, "kind": kind, "langs": self.langs}
         arguments |= {"subwords": subwords.path, "data_bin": data_bin.path}
         outputs = [data_bin.path / "trees" / scheme / f"{kind}.{split}" for split in splits]
         name, title = f"{data_bin.path}.{scheme}.{kind}", f"add {kind} {scheme} trees to {data_bin.path}"

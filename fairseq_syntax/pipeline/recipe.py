@@ -132,8 +132,9 @@ class Treebank(Files):
             raise ValueError("give train, valid or test")
         return self
 
-    def has(self, split: Literal["train", "valid", "test"]) -> bool:
-        return bool(getattr(self, split) or (self.train and split != "train" and self.hold_out.get(split)))
+    def has(self, split: str) -> bool:
+        held_out = any(share for name, share in self.hold_out.items() if name == split)
+        return bool(getattr(self, split) or (self.train and held_out))
 
 
 class Parser(Section):

@@ -1,5 +1,6 @@
 """`results.json`: every finding of a run, gathered from the steps' records."""
 
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -99,7 +100,7 @@ def _system(
     }
 
 
-def compare_systems(recipe: Recipe, counts: dict[str, Counts]) -> list[dict[str, Any]]:
+def compare_systems(recipe: Recipe, counts: Mapping[str, Counts]) -> list[dict[str, Any]]:
     """Each system against its baseline, and each that uses syntax against every control on its data."""
     pairs = []
     for system, own in recipe.systems.items():

@@ -68,5 +68,5 @@ def hold_out(pairs: Iterable[Pair], sizes: Mapping[str, int]) -> list[str | None
     for key in keys:
         split = split_of.get(group_of(key[0]), TRAIN) if key else TRAIN
         splits.append(split if split == TRAIN or key in distinct else None)
-        distinct.discard(key)  # type: ignore[arg-type]
+        distinct.discard(key)
     return splits

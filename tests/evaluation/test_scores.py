@@ -83,6 +83,7 @@ def test_the_published_wmt22_scores(cli, shared, system, both, first, chrf):
     folder = shared / "data/wmt/wmt22/zh-en"
     hyp = folder / f"systems/generaltest2022.zh-en.hyp.{system}.en"
     references = sorted(folder.glob("*.ref.*"))
-    found = score(cli, hyp, "--ref", *references)
+    # Where two references tie, chrF takes the first, and the published scores have B first.
+    found = score(cli, hyp, "--ref", *reversed(references))
     assert (found["bleu"], found["chrf"]) == pytest.approx((both, chrf), abs=1e-4)
     assert score(cli, hyp, "--ref", references[0])["bleu"] == pytest.approx(first, abs=1e-4)

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import shutil
 import subprocess
 
@@ -119,7 +120,7 @@ def test_the_report_is_one_file_in_which_users_text_stays_text(out):
 def test_the_report_in_a_browser(out, tmp_path):
     options = [
         "--headless",
-        "--no-sandbox",
+        *["--no-sandbox"] * (os.geteuid() == 0),
         "--disable-gpu",
         "--disable-background-networking",
         f"--user-data-dir={tmp_path}",

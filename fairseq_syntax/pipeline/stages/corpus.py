@@ -53,9 +53,9 @@ def prepare(corpus: Corpus, segmenters: tuple[Segmenter, Segmenter], out: Path) 
             write_lines(raw / f"valid.{langs[0]}", sources)
             write_lines(raw / f"valid.{langs[1]}", first_references(references))
         _write_splits(corpus, segmenters[0], langs, raw)
-        for split in corpus.hold_out:
-            source, target, _ = split_files(raw, split, langs)
-            save_test_set(draft / "held-out" / split, list(read_lines(source)), [list(read_lines(target))])
+        for name in corpus.hold_out:
+            source, target, _ = split_files(raw, name, langs)
+            save_test_set(draft / "held-out" / name, list(read_lines(source)), [list(read_lines(target))])
         for split in (TRAIN, "valid"):
             given, segmented = split_files(raw, split, langs), split_files(words, split, langs)
             write_lines(segmented.source, _source_words(given, segmenters[0]))
@@ -123,10 +123,10 @@ def take_fraction(words: Path, langs: tuple[str, str], fraction: float, out: Pat
         ):
             if draw(source + target, "fraction") < fraction:
                 kept += 1
-                for stream, text in zip(
-                    streams, [f"{source}\n", f"{target}\n", tree and format_tree(tree)], strict=False
-                ):
-                    stream.write(text or "")
+                streams[0].write(f"{source}\n")
+                streams[1].write(f"{target}\n")
+                if tree:
+                    streams[2].write(format_tree(tree))
         if not kept:
             raise InputError(f"a fraction of {fraction:g} leaves no training pair")
         for path in filter(None, split_files(words, "valid", langs)):
