@@ -3,4 +3,8 @@
 set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 "$root/scripts/setup.sh"
-PYTHONPATH="$root" PATH="$root/.venv/bin:$PATH" exec python -m benchmarks "$@"
+export PATH="$root/.venv/bin:$PATH" PYTHONPATH="$root:$root/.venv/peers"
+# Apart from the product's packages, and without the large ones that SuPar needs only for other features.
+[[ -d $root/.venv/peers ]] || python -m pip install --quiet --disable-pip-version-check --no-deps \
+    --target "$root/.venv/peers" supar==1.1.4 dill nltk defusedxml psutil
+exec python -m benchmarks "$@"

@@ -1,0 +1,1 @@
+"""This package against its peers. `docs/performance.md` gives the method and the latest figures."""

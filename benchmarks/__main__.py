@@ -1,0 +1,39 @@
+"""Time this package against its peers. Run nothing else meanwhile."""
+
+import importlib
+import logging
+import platform
+from argparse import ArgumentParser
+from pathlib import Path
+
+import loky
+
+from benchmarks.material import Material
+from benchmarks.rounds import Ratio
+
+NAMES = ["training", "decoding", "exporting", "preprocessing", "parsing", "scale"]
+
+
+def main() -> None:
+    parser = ArgumentParser(prog="benchmark.sh", description=__doc__)
+    parser.add_argument("--data-dir", type=Path, required=True, help="holds Tatoeba and News Commentary")
+    parser.add_argument("--run", type=Path, required=True, help="a finished run of the tatoeba recipe")
+    parser.add_argument("--work", type=Path, default=Path("runs/benchmark"), help="default: %(default)s")
+    parser.add_argument("--rounds", type=int, default=5, help="default: %(default)s")
+    parser.add_argument("--only", nargs="+", choices=NAMES, default=NAMES)
+    args = parser.parse_args()
+    logging.getLogger().addHandler(logging.NullHandler())
+    material = Material(args.data_dir.absolute(), args.run.absolute(), args.work.absolute(), args.rounds)
+    print(f"{platform.machine()}, {loky.cpu_count()} cores; median (lowest-highest) of {args.rounds} rounds")
+    for name in args.only:
+        for found in importlib.import_module(f"benchmarks.{name}").measure(material):
+            print(describe(found) if isinstance(found, Ratio) else found, flush=True)
+
+
+def describe(found: Ratio) -> str:
+    spread = f"{found.median:.2f}x ({found.low:.2f}-{found.high:.2f})"
+    return f"{found.work:<56}{spread:<20} of {found.peer:<17} {found.seconds[0]:.2f} s / {found.seconds[1]:.2f} s"
+
+
+if __name__ == "__main__":
+    main()

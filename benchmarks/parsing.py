@@ -1,0 +1,80 @@
+"""The stand-alone parser against SuPar: CoNLL-U in, CoNLL-U out, with the model loaded."""
+
+import os
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from benchmarks.material import Material, run_quietly
+from benchmarks.rounds import Ratio, Work, in_turn, ratio
+from fairseq_syntax.inference.checkpoints import model_flags, read_state
+from fairseq_syntax.inference.parse_files import parse_file
+from fairseq_syntax.inference.parser import Parser
+from fairseq_syntax.storage import text_writer
+from fairseq_syntax.trees.scores import attachment_scores, paired_trees
+
+_SUPAR_SIZES = {
+    "n_embed": "word_embed_dim",
+    "n_char_embed": "char_embed_dim",
+    "n_char_hidden": "char_lstm_dim",
+    "n_lstm_hidden": "parser_lstm_dim",
+    "n_lstm_layers": "parser_lstm_layers",
+    "n_arc_mlp": "parser_arc_dim",
+    "n_rel_mlp": "parser_label_dim",
+}
+_SUPAR_TRAINING = {"lr": 2e-3, "mu": 0.9, "nu": 0.9, "eps": 1e-12, "weight_decay": 0, "decay": 0.75}
+_SUPAR_TRAINING |= {"decay_steps": 5000, "batch_size": 500, "epochs": 12}
+
+
+def train_supar(parser: Path, out: Path) -> None:
+    """On our parser's treebank, with its sizes. Untrained, SuPar would search for a tree in every sentence."""
+    flags = model_flags(read_state(parser / "model" / "model.pt"))
+    settings = {theirs: flags[ours] for theirs, ours in _SUPAR_SIZES.items()} | _SUPAR_TRAINING
+    settings["n_feat_embed"] = 2 * flags["char_lstm_dim"]
+    out.parent.mkdir(exist_ok=True)
+    config, draft = out.with_suffix(".ini"), out.with_suffix(".partial")
+    config.write_text("[All]\n" + "".join(f"{key} = {value}\n" for key, value in settings.items()))
+    train, valid = parser / "data" / "train.conllu", parser / "data" / "valid.conllu"
+    run_quietly(
+        *("python", "-m", "supar.cmds.biaffine_dep", "train", "--build", "--conf", config, "--path", draft),
+        *("--feat", "char", "--embed", "", "--train", train, "--dev", valid, "--test", valid),
+        *("--batch-size", settings["batch_size"], "--n-embed", settings["n_embed"], "--threads", 2),
+        env=os.environ | {"TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD": "1"},
+    )
+    draft.rename(out)
+
+
+def supar(model: Path, source: Path, out: Path) -> Work:
+    os.environ["TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"] = "1"  # The file is the one that `train_supar` wrote.
+    from supar import Parser as SuParser
+
+    parser = SuParser.load(str(model))
+
+    def work() -> None:
+        parser.predict(str(source), str(out), tree=True, proj=False, verbose=False)
+
+    return work
+
+
+def ours(model: Path, source: Path, out: Path) -> Work:
+    parser = Parser(model)
+
+    def work() -> None:
+        with text_writer(out) as stream:
+            stream.writelines(parse_file(parser, source, "conllu", workers=None))
+
+    return work
+
+
+def measure(material: Material) -> Iterator[Ratio | str]:
+    peer, source = material.work / "supar" / "model", material.run / "text/trees/train.conllu"
+    if not peer.exists():
+        train_supar(material.run / "parser", peer)
+    outputs = material.work / "ours.conllu", material.work / "supar.conllu"
+    contenders = {
+        "ours": partial(ours, material.run / "parser" / "model", source, outputs[0]),
+        "peer": partial(supar, peer, source, outputs[1]),
+    }
+    times = in_turn(contenders, material.rounds)
+    yield f"the two parsers agree on {attachment_scores(paired_trees(*outputs)).uas:.1f}% of heads"
+    yield ratio("parser, sentences a second", "SuPar", times["peer"], times["ours"])

@@ -1,0 +1,67 @@
+"""Timing contenders in turn, each in a process of its own."""
+
+import logging
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from multiprocessing import get_context
+from statistics import median
+
+import loky
+
+Work = Callable[[], float | None]  # It may return the seconds that count, where those are not all.
+Contender = Callable[[], Work]  # Does the set-up, which is not timed. It must be picklable.
+Times = dict[str, list[float]]
+
+_work: Work
+
+
+@dataclass(frozen=True)
+class Ratio:
+    work: str
+    peer: str
+    median: float
+    low: float
+    high: float
+    seconds: tuple[float, float]  # The medians of the dividend and the divisor.
+
+
+def ratio(work: str, peer: str, dividend: list[float], divisor: list[float]) -> Ratio:
+    """Each round gives one ratio, so a machine that slows down for a while slows both sides."""
+    ratios = [first / second for first, second in zip(dividend, divisor, strict=True)]
+    return Ratio(work, peer, median(ratios), min(ratios), max(ratios), (median(dividend), median(divisor)))
+
+
+def in_turn(contenders: Mapping[str, Contender], rounds: int) -> Times:
+    """Each contender's seconds in each round, after one round that warms up.
+
+    Separate processes keep our allocator and thread settings from reaching the peer.
+    """
+    times: Times = {name: [] for name in contenders}
+    with ExitStack() as stack:
+        pools = {name: stack.enter_context(ProcessPoolExecutor(1, get_context("spawn"))) for name in times}
+        for ready in [pools[name].submit(_set_up, contenders[name]) for name in times]:
+            ready.result()
+        for number in range(rounds + 1):
+            for name in reversed(times) if number % 2 else times:
+                times[name].append(pools[name].submit(_time).result())
+        for pool in pools.values():
+            pool.submit(_stop_workers).result()
+    return {name: seconds[1:] for name, seconds in times.items()}
+
+
+def _set_up(contender: Contender) -> None:
+    global _work
+    logging.getLogger().addHandler(logging.NullHandler())
+    _work = contender()
+
+
+def _time() -> float:
+    start = time.perf_counter()
+    return _work() or time.perf_counter() - start
+
+
+def _stop_workers() -> None:
+    loky.get_reusable_executor().shutdown()
