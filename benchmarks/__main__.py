@@ -32,7 +32,8 @@ def main() -> None:
 
 def describe(found: Ratio) -> str:
     spread = f"{found.median:.2f}x ({found.low:.2f}-{found.high:.2f})"
-    return f"{found.work:<56}{spread:<20} of {found.peer:<17} {found.seconds[0]:.2f} s / {found.seconds[1]:.2f} s"
+    seconds = " / ".join(f"{value:.2f} s" for value in found.seconds)
+    return f"{found.work:<56}{spread:<20} of {found.peer:<17} {seconds}"
 
 
 if __name__ == "__main__":

@@ -27,7 +27,10 @@ def generate(data_bin: Path, folder: Path) -> Work:
 
 
 def measure(material: Material) -> Iterator[Ratio | str]:
-    test_set, model = material.run / "text/words/held-out/test", fairseq_syntax.load(material.model("share-equal"))
+    test_set, model = (
+        material.run / "text/words/held-out/test",
+        fairseq_syntax.load(material.model("share-equal")),
+    )
     sources, references = load_test_set(test_set)
     scorer, greedy = Scorer(references), model.translate(sources, beam=1)
     yield f"share-equal before export: BLEU {scorer.score(model.translate(sources)).bleu:.2f}"

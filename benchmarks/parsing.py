@@ -27,7 +27,7 @@ _SUPAR_TRAINING |= {"decay_steps": 5000, "batch_size": 500, "epochs": 12}
 
 
 def train_supar(parser: Path, out: Path) -> None:
-    """On our parser's treebank, with its sizes. Untrained, SuPar would search for a tree in every sentence."""
+    """On our parser's treebank, with its sizes. Untrained, SuPar would search for every tree."""
     flags = model_flags(read_state(parser / "model" / "model.pt"))
     settings = {theirs: flags[ours] for theirs, ours in _SUPAR_SIZES.items()} | _SUPAR_TRAINING
     settings["n_feat_embed"] = 2 * flags["char_lstm_dim"]

@@ -30,5 +30,9 @@ def measure(material: Material) -> Iterator[Ratio]:
             "peer": [tools, corpus, out, merges, loky.cpu_count()],
             "ours": material.data_command(corpus, out, merges, trees=False),
         }
-        times = in_turn({name: partial(from_nothing, commands[name], out) for name in commands}, material.rounds)
-        yield ratio(f"raw text to data-bin, pairs a second, {size}", "stock tools", times["peer"], times["ours"])
+        times = in_turn(
+            {name: partial(from_nothing, commands[name], out) for name in commands}, material.rounds
+        )
+        yield ratio(
+            f"raw text to data-bin, pairs a second, {size}", "stock tools", times["peer"], times["ours"]
+        )

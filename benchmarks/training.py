@@ -53,5 +53,9 @@ def measure(material: Material) -> Iterator[Ratio]:
     for size, (data_bin, flags, count) in sizes.items():
         contenders = {name: partial(updates, data_bin, flags | own, count) for name, own in SYSTEMS.items()}
         times = in_turn(contenders, material.rounds)
-        for ours, peer in (("share-equal", "stock"), ("share-equal", "baseline"), ("stack-hidden", "baseline")):
+        for ours, peer in (
+            ("share-equal", "stock"),
+            ("share-equal", "baseline"),
+            ("stack-hidden", "baseline"),
+        ):
             yield ratio(f"{ours}, time for an update, {size} size", peer, times[ours], times[peer])

@@ -130,7 +130,8 @@ def test_plain_fairseq_runs_an_exported_model_without_the_plugin(cli, trained, c
         {key: value for key, value in vars(state["cfg"]["model"]).items() if key not in ("data", "save_dir")}
     )
     assert not [name for name in state["model"] if "parser" in name]
-    script = "import sys; sys.modules['fairseq_syntax'] = None; from fairseq_cli.generate import cli_main; cli_main()"
+    script = "import sys; sys.modules['fairseq_syntax'] = None\n"
+    script += "from fairseq_cli.generate import cli_main; cli_main()"
     done = command(
         sys.executable,
         "-c",

@@ -60,7 +60,8 @@ def refusal(cli, write, corpus, tmp_path):
         (
             "share_equal}",
             "share_equals}",
-            "line 21: systems.share-equal.arch: there is no transformer_share_equals; the nearest is transformer_share_equal",
+            "line 21: systems.share-equal.arch: there is no transformer_share_equals; "
+            "the nearest is transformer_share_equal",
         ),
         (
             "share_equal}",

@@ -92,6 +92,7 @@ def test_ldc_nist(cli, stand_ins, tmp_path):
     assert results["systems"][0]["bleu"] == pytest.approx(
         sum(found["bleu"] for found in results["runs"][:4]) / 4
     )
+    assert "Learning to parse" in (tmp_path / "report.html").read_text()
     assert (tmp_path / "tables/bleu.csv").read_text().startswith("System,nist03,nist04,nist05,nist06,Mean\n")
 
 

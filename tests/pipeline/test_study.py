@@ -107,7 +107,8 @@ def check_page(page):
         FORMULA,
         SCRIPT,
     ]
-    assert len(page.xpath("//img")) == 4
+    # The recipe's trees cover the training split alone, so parsing has no learning curve.
+    assert len(page.xpath("//img")) == 3
     assert SCRIPT in page.xpath("//*[@class='change']//dd")[0].text
     assert SCRIPT in page.xpath("//*[@class='tree']/*[@class='word']/text()")
 

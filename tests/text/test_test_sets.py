@@ -23,16 +23,19 @@ def segs(texts):
     )
 
 
-MTEVAL = '<?xml version="1.0" encoding="UTF-8"?>\n<!DOCTYPE mteval SYSTEM "mteval.dtd">\n<mteval>{}</mteval>'.format(
+PROLOGUE = '<?xml version="1.0" encoding="UTF-8"?>\n<!DOCTYPE mteval SYSTEM "mteval.dtd">\n'
+MTEVAL = PROLOGUE + "<mteval>{}</mteval>".format(
     "".join(
-        f'<refset refid="{name}"><doc docid="d1">{segs(t[:2])}</doc><doc docid="d2">{segs(t[2:])}</doc></refset>'
+        f'<refset refid="{name}"><doc docid="d1">{segs(t[:2])}</doc>'
+        f'<doc docid="d2">{segs(t[2:])}</doc></refset>'
         for name, t in (("a", A), ("b", B))
     )
 )
 WMT = "<dataset>{}</dataset>".format(
     "".join(
         f'<doc id="{name}"><src lang="zh"><p>{segs(["源"] * len(A[part]))}</p></src>'
-        f'<ref translator="a"><p>{segs(A[part])}</p></ref><ref translator="b"><p>{segs(B[part])}</p></ref></doc>'
+        f'<ref translator="a"><p>{segs(A[part])}</p></ref>'
+        f'<ref translator="b"><p>{segs(B[part])}</p></ref></doc>'
         for name, part in (("d1", slice(2)), ("d2", slice(2, 3)))
     )
 )
@@ -61,7 +64,8 @@ def test_plain_references_in_several_files_or_on_consecutive_lines(write, hypoth
 def test_the_source_gives_the_order(write, hypotheses):
     source = write(
         "src",
-        "<srcset><doc docid=d2><seg id=1>丙</seg></doc><doc docid=d1><seg id=1>甲</seg><seg id=2>乙</seg></doc>",
+        "<srcset><doc docid=d2><seg id=1>丙</seg></doc>"
+        "<doc docid=d1><seg id=1>甲</seg><seg id=2>乙</seg></doc>",
     )
     assert read_outputs([hypotheses], [write("ref", SGML)], source)[1][0] == [A[2], A[0], A[1]]
 
