@@ -28,13 +28,18 @@ def make_lean(model: nn.Module, cheap_dropout: bool = True) -> None:
                 delattr(module, name)
             module.register_load_state_dict_post_hook(_ignore_dead_weights)
         if isinstance(module, SinusoidalPositionalEmbedding):
-            # fairseq leaves this marker uninitialised, so equal trainings would save unequal checkpoints.
-            module._float_tensor.zero_()
+            _zero_marker(module)
+            module.register_load_state_dict_post_hook(_zero_marker)
         if LeanAttention.suits(module):
             module.__class__ = LeanAttention
         for name, child in list(module.named_children()):
             if cheap_dropout and type(child) is FairseqDropout:
                 setattr(module, name, CheapDropout(child.p, child.module_name))
+
+
+def _zero_marker(positions: Any, *_: Any) -> None:
+    """fairseq fills it from uninitialised memory, on loading too, so equal trainings would differ in it."""
+    positions._float_tensor.zero_()
 
 
 def _ignore_dead_weights(_: nn.Module, keys: Any) -> None:

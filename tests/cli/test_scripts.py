@@ -66,7 +66,7 @@ def test_from_raw_text_to_a_score(cli, corpus, tmp_path):
         "--encoder-ffn-embed-dim",
         32,
     ]
-    small += ["--max-tokens", 400, "--update-freq", 1, "--warmup-updates", 5, "--lr", 0.01, "--max-epoch", 3]
+    small += ["--max-tokens", 400, "--update-freq", 1, "--warmup-updates", 5, "--lr", 0.01, "--max-epoch", 8]
     run("scripts/train.sh", "share-equal", work, "--tree-source", "both", "--num-workers", 0, *small)
     test_set = [corpus / "test.raw.zh", corpus / "test.raw.en"]
     scores = json.loads(

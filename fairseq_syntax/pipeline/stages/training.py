@@ -129,6 +129,7 @@ def training_summary(checkpoints: Path, log: Path) -> dict[str, Any]:
     lines = log.read_text(encoding="utf-8", errors="replace").splitlines() if log.exists() else []
     return {
         "updates": updates,
-        "train_seconds": round(read_state(path)["extra_state"]["previous_training_time"], 1),
+        # After a distributed training it is a tensor.
+        "train_seconds": round(float(read_state(path)["extra_state"]["previous_training_time"]), 1),
         "curve": validation_curve(lines),
     }
