@@ -206,12 +206,13 @@ class Recipe(Section):
     def flags_of(self, name: str, settings: dict[str, Any] | None = None) -> dict[str, Any]:
         """A system's flags, with the `settings` chosen from a grid."""
         flags = {"arch": "transformer", **self.train, **self.systems[name].flags, **(settings or {})}
+        if isinstance(schemes := flags.get("schemes"), list):
+            flags["schemes"] = ",".join(map(str, schemes))
         return {key: value for key, value in flags.items() if value is not None}
 
     @staticmethod
     def schemes_in(flags: dict[str, Any]) -> list[str]:
-        given = flags.get("schemes", [])
-        return list(map(str, given)) if isinstance(given, list) else str(given).replace(",", " ").split()
+        return str(flags.get("schemes", "")).replace(",", " ").split()
 
     def trees_of(self, name: str, settings: dict[str, Any]) -> list[tuple[str, str]]:
         """The kind and scheme of each set of stored trees that a system learns from."""
