@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from benchmarks.material import Material, run_quietly
+from benchmarks.material import Material
 from benchmarks.rounds import Ratio, Work, in_turn, ratio
 from fairseq_syntax.inference.checkpoints import model_flags, read_state
 from fairseq_syntax.inference.parse_files import parse_file
@@ -23,35 +23,34 @@ _SUPAR_SIZES = {
     "n_rel_mlp": "parser_label_dim",
 }
 _SUPAR_TRAINING = {"lr": 2e-3, "mu": 0.9, "nu": 0.9, "eps": 1e-12, "weight_decay": 0, "decay": 0.75}
-_SUPAR_TRAINING |= {"decay_steps": 5000, "batch_size": 500, "epochs": 12}
+_SUPAR_TRAINING |= {"decay_steps": 5000, "batch_size": 500, "epochs": 12, "punct": True, "verbose": False}
+_SUPAR_TRAINING |= {"encoder": "lstm", "feat": ["char"], "embed": None, "max_len": None, "checkpoint": False}
 
 
 def train_supar(parser: Path, out: Path) -> None:
     """On our parser's treebank, with its sizes. Untrained, SuPar would search for every tree."""
+    from supar import BiaffineDependencyParser
+
     flags = model_flags(read_state(parser / "model" / "model.pt"))
     settings = {theirs: flags[ours] for theirs, ours in _SUPAR_SIZES.items()} | _SUPAR_TRAINING
     settings["n_feat_embed"] = 2 * flags["char_lstm_dim"]
-    out.parent.mkdir(exist_ok=True)
-    config, draft = out.with_suffix(".ini"), out.with_suffix(".partial")
-    config.write_text("[All]\n" + "".join(f"{key} = {value}\n" for key, value in settings.items()))
-    train, valid = parser / "data" / "train.conllu", parser / "data" / "valid.conllu"
-    run_quietly(
-        *("python", "-m", "supar.cmds.biaffine_dep", "train", "--build", "--conf", config, "--path", draft),
-        *("--feat", "char", "--embed", "", "--train", train, "--dev", valid, "--test", valid),
-        *("--batch-size", settings["batch_size"], "--n-embed", settings["n_embed"], "--threads", 2),
-        env=os.environ | {"TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD": "1"},
-    )
+    train, valid = (str(parser / "data" / f"{split}.conllu") for split in ("train", "valid"))
+    draft = out.with_suffix(".partial")
+    settings |= {"train": train, "dev": valid, "test": valid, "path": str(draft)}
+    BiaffineDependencyParser.build(**settings).train(**settings)
     draft.rename(out)
 
 
-def supar(model: Path, source: Path, out: Path) -> Work:
+def supar(parser: Path, model: Path, source: Path, out: Path) -> Work:
     os.environ["TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"] = "1"  # The file is the one that `train_supar` wrote.
     from supar import Parser as SuParser
 
-    parser = SuParser.load(str(model))
+    if not model.exists():
+        train_supar(parser, model)
+    loaded = SuParser.load(str(model))
 
     def work() -> None:
-        parser.predict(str(source), str(out), tree=True, proj=False, verbose=False)
+        loaded.predict(str(source), str(out), tree=True, proj=False, verbose=False)
 
     return work
 
@@ -68,12 +67,10 @@ def ours(model: Path, source: Path, out: Path) -> Work:
 
 def measure(material: Material) -> Iterator[Ratio | str]:
     peer, source = material.work / "supar" / "model", material.run / "text/trees/train.conllu"
-    if not peer.exists():
-        train_supar(material.run / "parser", peer)
     outputs = material.work / "ours.conllu", material.work / "supar.conllu"
     contenders = {
         "ours": partial(ours, material.run / "parser" / "model", source, outputs[0]),
-        "peer": partial(supar, peer, source, outputs[1]),
+        "peer": partial(supar, material.run / "parser", peer, source, outputs[1]),
     }
     times = in_turn(contenders, material.rounds)
     yield f"the two parsers agree on {attachment_scores(paired_trees(*outputs)).uas:.1f}% of heads"

@@ -2,6 +2,7 @@
 
 import logging
 import time
+import warnings
 from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
@@ -55,6 +56,7 @@ def in_turn(contenders: Mapping[str, Contender], rounds: int) -> Times:
 def _set_up(contender: Contender) -> None:
     global _work
     logging.getLogger().addHandler(logging.NullHandler())
+    warnings.simplefilter("ignore")  # The peers' deprecation notices would bury the table.
     _work = contender()
 
 
