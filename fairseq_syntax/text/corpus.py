@@ -1,13 +1,16 @@
 """Parallel text: two aligned files, TSV or JSON Lines."""
 
 import json
+import logging
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from fairseq_syntax.errors import InputError
+from fairseq_syntax.errors import InputError, place
 from fairseq_syntax.text.lines import read_lines, squeeze, zip_counted
 from fairseq_syntax.text.test_sets import holds_markup, read_references, read_side
+
+logger = logging.getLogger(__name__)
 
 Pair = tuple[str, str]
 
@@ -24,7 +27,7 @@ def read_aligned(source: Path, target: Path, encoding: str = "utf-8") -> Iterato
 
 def read_tsv(path: Path, source_column: int, target_column: int, encoding: str = "utf-8") -> Iterator[Pair]:
     """Columns count from 1. Quotation marks are text, as in every MT corpus."""
-    width = None
+    width, warned = None, False
     for number, line in enumerate(read_lines(path, encoding), 1):
         if not line.strip():
             yield "", ""
@@ -39,7 +42,16 @@ def read_tsv(path: Path, source_column: int, target_column: int, encoding: str =
         if any(column.strip() for column in columns[width:]):
             # A tab inside a sentence would pair half of it with the other half.
             raise InputError.at(path, number, f"{len(columns)} columns, where the first line has {width}")
+        if not warned and (warned := _looks_quoted(columns, number == 1)):
+            cause = "a spreadsheet seems to have added quotation marks, which are read as text"
+            logger.warning("%s: %s; save the file without them", place(path, number), cause)
         yield squeeze(columns[source_column - 1]), squeeze(columns[target_column - 1])
+
+
+def _looks_quoted(columns: list[str], first: bool) -> bool:
+    """Speech is quoted too, but seldom in every column of the first line, or with doubled marks."""
+    wrapped = [column for column in columns if column.startswith('"') and column.endswith('"')]
+    return (first and wrapped == columns) or any('""' in column[1:-1] for column in wrapped)
 
 
 def read_jsonl(path: Path, source_key: str, target_key: str, encoding: str = "utf-8") -> Iterator[Pair]:

@@ -45,6 +45,8 @@ def read_lines(
             try:
                 raw = stream.readline(limit + 3)  # Room for a BOM and CRLF.
                 line = raw.removeprefix("\ufeff").removesuffix("\n").removesuffix("\r")
+                if number == 1 and raw.count("\r") > 1 and not raw.endswith("\n"):
+                    raise InputError.at(path, 1, "the lines end in CR alone: save the file with LF or CRLF")
                 if len(line) > limit:
                     if not cut:
                         raise InputError.at(path, number, f"longer than the limit of {limit:,} characters")

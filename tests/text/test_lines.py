@@ -45,11 +45,12 @@ def test_every_line_comes_back_as_one_that_no_other_tool_would_split(tmp_path_fa
     ("name", "content", "message"),
     [
         ("text", b"fine\n" + "中文\n".encode("gb18030"), r"text, line 2: not utf-8 text.*--encoding"),
+        ("text", b"a\tb\rc\td\r", r"text, line 1: the lines end in CR alone"),
         ("text.gz", b"plain\n", r"text.gz, line 1: broken gzip"),
         ("text.gz", gzip.compress(b"a\n" * 10)[:-6], r"text.gz, line \d+: broken gzip"),
         ("text", b"a\n" + b"x" * (MAX_LINE_CHARS + 1), r"text, line 2: longer than the limit"),
     ],
-    ids=["encoding", "not gzip", "cut gzip", "long line"],
+    ids=["encoding", "cr", "not gzip", "cut gzip", "long line"],
 )
 def test_bad_bytes_name_the_file_the_line_and_the_cause(write, name, content, message):
     with pytest.raises(InputError, match=message):
@@ -80,6 +81,16 @@ def test_sides_of_different_lengths_give_both_counts(write, sources, targets):
 def test_a_bad_tsv_line(write, second, cause):
     with pytest.raises(InputError, match=f"line 2: {cause}"):
         list(read_tsv(write("tsv", f"a\tb\n{second}\n"), 1, 2))
+
+
+@pytest.mark.parametrize(
+    ("text", "lines"),
+    [('"a"\t"b"\n"c"\t"d"', [1]), ('a\tb\nc\t"Say ""no"""', [2]), ('a\tb\n"好"\t"Hi," I said. "Go."', [])],
+)
+def test_quotation_marks_are_text_with_one_warning_if_a_spreadsheet_added_them(write, caplog, text, lines):
+    path = write("tsv", text)
+    assert ["\t".join(pair) for pair in read_tsv(path, 1, 2)] == text.splitlines()
+    assert [message.split(": ")[0] for message in caplog.messages] == [f"{path}, line {n}" for n in lines]
 
 
 @pytest.mark.parametrize(
