@@ -63,7 +63,8 @@ def shared():
 @pytest.fixture(scope="session")
 def corpus(tmp_path_factory):
     """A folder with sample text at every stage, and a data-bin with auto trees and two gold schemes."""
-    from fairseq_syntax.data.binarize import binarize_text, binarize_trees
+    from fairseq_syntax.data.binarize import binarize_trees
+    from fairseq_syntax.data.text_store import binarize_text
     from fairseq_syntax.pipeline.sample import sentences
     from fairseq_syntax.text.files import count_words
     from fairseq_syntax.text.lines import write_lines

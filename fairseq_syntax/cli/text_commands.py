@@ -124,7 +124,7 @@ def apply(args: Namespace) -> None:
 
 def binarize(args: Namespace) -> None:
     """Make a fairseq data-bin from subword text."""
-    from fairseq_syntax.data.binarize import binarize_text
+    from fairseq_syntax.data.text_store import binarize_text
 
     prefixes = {"train": args.train, "valid": args.valid, "test": args.test}
     splits = {split: _sides(prefix, args) for split, prefix in prefixes.items() if prefix}

@@ -1,6 +1,6 @@
 """Refusing, before any work, what training would refuse hours later."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from fairseq_syntax.pipeline.documents import Document, Key
@@ -9,21 +9,29 @@ from fairseq_syntax.pipeline.loading import nearest
 from fairseq_syntax.pipeline.recipe import Recipe
 
 
-def check_training(recipe: Recipe, document: Document) -> None:
+def check_flags_of(recipe: Recipe, document: Document) -> None:
     if recipe.parser and not recipe.parser.model:
         _check(recipe.parser.train, PARSING, [("parser", "train")], document)
+    for name, settings in _cases(recipe):
+        sections: list[Key] = [("systems", name, "grid"), ("systems", name), ("grid",), ("train",)]
+        args = _check(recipe.flags_of(name, settings), TRANSLATION, sections, document)
+        if not 0 <= getattr(args, "shared_layers", 0) <= getattr(args, "encoder_layers", 0):
+            cause = f"must be from 0 to the encoder's {args.encoder_layers}"
+            raise document.error(_key_of("shared_layers", sections, document), cause)
+
+
+def check_trees_of(recipe: Recipe, document: Document) -> None:
+    for name, settings in _cases(recipe):
+        _check_trees(recipe, name, settings, document)
+
+
+def _cases(recipe: Recipe) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each system with each value of its grid once, not in every combination."""
     for name in recipe.systems:
-        # Each value of a grid is tried once, not in every combination.
         grid = recipe.grid_of(name)
         first = {flag: values[0] for flag, values in (recipe.grid | grid).items()}
-        others = [first | {flag: value} for flag, values in grid.items() for value in values[1:]]
-        sections: list[Key] = [("systems", name, "grid"), ("systems", name), ("grid",), ("train",)]
-        for settings in [first, *others]:
-            args = _check(recipe.flags_of(name, settings), TRANSLATION, sections, document)
-            if not 0 <= getattr(args, "shared_layers", 0) <= getattr(args, "encoder_layers", 0):
-                cause = f"must be from 0 to the encoder's {args.encoder_layers}"
-                raise document.error(_key_of("shared_layers", sections, document), cause)
-            _check_trees(recipe, name, settings, document)
+        yield name, first
+        yield from ((name, first | {flag: value}) for flag, values in grid.items() for value in values[1:])
 
 
 def _check(

@@ -20,7 +20,8 @@ from fairseq_syntax.pipeline.worker import Slot, work
 
 logger = logging.getLogger(__name__)
 
-_PRELOADED = ["fairseq_syntax.pipeline.preload"]
+_TEXT_STAGES = ["fairseq_syntax.pipeline.stages.data_bin", "sacremoses"]
+_ALL_STAGES = ["fairseq_syntax.pipeline.preload"]
 _TICK_SECONDS = 0.5
 
 
@@ -49,6 +50,13 @@ def share_machine(trainings: int, processes: int, jobs: int | None, launched: bo
     return [Slot(max(1, cores // (slots * processes)), groups[index % len(groups)]) for index in range(slots)]
 
 
+def data_slots(jobs: int | None) -> list[Slot]:
+    """One for each language. A step with much text starts workers of its own."""
+    cores = loky.cpu_count()
+    slots = jobs or min(2, cores)
+    return [Slot(max(1, cores // slots))] * slots
+
+
 @dataclass
 class _Job:
     step: Step
@@ -59,11 +67,11 @@ class _Job:
 
 
 class Runner:
-    def __init__(self, ledger: Ledger, slots: Sequence[Slot], watcher: Watcher) -> None:
+    def __init__(self, ledger: Ledger, slots: Sequence[Slot], watcher: Watcher, trains: bool) -> None:
         self.ledger, self.free, self.watcher = ledger, list(slots), watcher
         self.context = multiprocessing.get_context("forkserver")
         # Importing once saves seconds a step. With GPUs, torch must wait for the step's share of them.
-        self.context.set_forkserver_preload(_PRELOADED if slots[0].gpus is None else [])
+        self.context.set_forkserver_preload(_ALL_STAGES if trains and slots[0].gpus is None else _TEXT_STAGES)
         forkserver.ensure_running()
 
     def run(self, goals: Sequence[Step]) -> None:

@@ -9,13 +9,12 @@ import filelock
 import yaml
 
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.pipeline.checking import check_training
+from fairseq_syntax.pipeline.checking import check_flags_of, check_trees_of
 from fairseq_syntax.pipeline.data_plan import DataPlan
 from fairseq_syntax.pipeline.loading import find_recipe, load_recipe, resolve_files
 from fairseq_syntax.pipeline.recipe import Recipe
 from fairseq_syntax.pipeline.records import read_record
-from fairseq_syntax.pipeline.results import write_results
-from fairseq_syntax.pipeline.runner import Runner, Watcher, share_machine
+from fairseq_syntax.pipeline.runner import Runner, Watcher, data_slots, share_machine
 from fairseq_syntax.pipeline.sources import Sources, fetch
 from fairseq_syntax.pipeline.steps import Ledger, Step
 from fairseq_syntax.pipeline.system_plan import CHOICE, Settings, SystemPlan, trial_folder
@@ -41,9 +40,17 @@ def run_study(
     """The content of `results.json`, or None if only the data was asked for."""
     written, document = load_recipe(name, assignments)
     found = resolve_files(written, Sources(document, options.data_dir).find)
-    check_training(found, document)
+    # Importing fairseq to check flags that will not be used would take longer than a small corpus does.
+    trains = not options.data_only or bool(found.parser and not found.parser.model)
+    if trains:
+        check_flags_of(found, document)
+    check_trees_of(found, document)
     trainings = sum(found.trial_count(system) + len(found.seeds) - 1 for system in found.systems)
-    slots = share_machine(trainings, found.processes, options.jobs, bool(options.launcher))
+    slots = (
+        share_machine(trainings, found.processes, options.jobs, bool(options.launcher))
+        if trains
+        else data_slots(options.jobs)
+    )
     out, ledger = options.out, Ledger(options.out)
     (out / "steps").mkdir(parents=True, exist_ok=True)
     try:
@@ -51,7 +58,7 @@ def run_study(
     except filelock.Timeout:
         raise InputError(f"another run is using {out}: wait for it, or choose another --out") from None
     with lock:
-        runner = Runner(ledger, slots, watcher)
+        runner = Runner(ledger, slots, watcher, trains)
         recipe = resolve_files(found, lambda path, _: fetch(path, out))
         _keep_recipe(found, find_recipe(name), ledger)
         data = DataPlan(recipe)
@@ -72,6 +79,8 @@ def run_study(
             for system, settings in chosen.items():
                 systems.run(system, settings, seed)
         runner.run(_goals(data))
+        from fairseq_syntax.pipeline.results import write_results  # matplotlib is slow to import.
+
         return write_results(data, chosen, out)
 
 

@@ -49,9 +49,9 @@ def read_tsv(path: Path, source_column: int, target_column: int, encoding: str =
 
 
 def _looks_quoted(columns: list[str], first: bool) -> bool:
-    """Speech is quoted too, but seldom in every column of the first line, or with doubled marks."""
+    """Speech is quoted too, but seldom in every column of the first line, or with a doubled opening mark."""
     wrapped = [column for column in columns if column.startswith('"') and column.endswith('"')]
-    return (first and wrapped == columns) or any('""' in column[1:-1] for column in wrapped)
+    return (first and wrapped == columns) or any('"""' in column or ' ""' in column for column in wrapped)
 
 
 def read_jsonl(path: Path, source_key: str, target_key: str, encoding: str = "utf-8") -> Iterator[Pair]:

@@ -1,6 +1,7 @@
 """What an installed package offers."""
 
 import ast
+import os
 import sys
 import zipfile
 from pathlib import Path
@@ -9,7 +10,7 @@ import pytest
 from hatchling.builders.wheel import WheelBuilder
 
 from fairseq_syntax.pipeline.loading import shipped_recipes
-from tests.support import ROOT, command, conllu
+from tests.support import ROOT, SMALL_RECIPE, command, conllu
 
 LAYERS = [
     "text",
@@ -38,6 +39,14 @@ def test_light_commands_start_without_torch_or_fairseq(write):
         ["score-trees", trees, "--gold", trees],
     ):
         assert command(sys.executable, "-c", script, *arguments).stdout
+
+
+def test_a_data_bin_without_trees_is_made_without_torch(corpus, write, tmp_path):
+    write("blocked/torch.py", "raise ImportError")
+    recipe = write("r.yaml", SMALL_RECIPE)
+    options = ["--data-dir", corpus, "--out", tmp_path, "--data-only", "--set", "systems.share-equal=null"]
+    command("fairseq-syntax", "run", recipe, *options, env=os.environ | {"PYTHONPATH": tmp_path / "blocked"})
+    assert (tmp_path / "data-bin/dict.zh.txt").read_text() == (corpus / "bin/dict.zh.txt").read_text()
 
 
 def test_the_wheel_holds_the_recipes_the_template_and_the_import_hook(tmp_path):

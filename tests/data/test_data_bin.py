@@ -38,6 +38,17 @@ def test_the_text_has_the_bytes_that_fairseq_preprocess_writes(corpus, tmp_path)
     assert [path.name for path in ours if path.read_bytes() != (tmp_path / path.name).read_bytes()] == []
 
 
+def test_so_has_text_with_a_large_vocabulary_and_unknown_words(cli, write, tmp_path):
+    for lang, size in [("zh", 65_493), ("en", 65_494)]:  # The last size with 16-bit tokens, and the next.
+        write(f"train.{lang}", "".join(f"w{n} w{n % 7}\n" for n in range(size - 1)) + "\n" * (65_500 - size))
+        write(f"valid.{lang}", "w1 unseen\n\n")
+    train, valid, ours, theirs = (tmp_path / name for name in ("train", "valid", "ours", "theirs"))
+    assert cli("binarize", "--train", train, "--valid", valid, "--out", ours).code == 0
+    prefixes = ["--trainpref", train, "--validpref", valid]
+    command("fairseq-preprocess", "-s", "zh", "-t", "en", *prefixes, "--destdir", theirs)
+    assert [p.name for p in ours.iterdir() if p.read_bytes() != (theirs / p.name).read_bytes()] == []
+
+
 @pytest.mark.parametrize("left_pad", [True, False])
 @pytest.mark.parametrize("threshold", [0.0, 0.8])
 def test_a_batch_holds_the_projected_trees_with_the_threshold_applied_at_load(

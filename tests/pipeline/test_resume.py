@@ -179,21 +179,11 @@ def test_bad_input_found_by_a_step_names_its_line_and_keeps_the_models(cli, fold
     assert_same(folder / "out", finished / "out")
 
 
-def test_files_that_no_run_wrote_are_set_aside(cli, corpus, write, tmp_path):
+def test_files_that_no_run_wrote_are_set_aside(corpus, write, tmp_path):
     for name in ("recipe.yaml", "data-bin/mine"):
         write(f"out/{name}", "mine")
-    assert (
-        cli(
-            "run",
-            write("r.yaml", SMALL_RECIPE),
-            "--data-dir",
-            corpus,
-            "--out",
-            tmp_path / "out",
-            "--data-only",
-        ).code
-        == 0
-    )
+    options = ["--data-dir", corpus, "--out", tmp_path / "out", "--data-only"]
+    command("fairseq-syntax", "run", write("r.yaml", SMALL_RECIPE), *options)
     assert [
         (tmp_path / "out/superseded/1" / name).read_text() for name in ("recipe.yaml", "data-bin/mine")
     ] == ["mine"] * 2

@@ -85,7 +85,11 @@ def test_a_bad_tsv_line(write, second, cause):
 
 @pytest.mark.parametrize(
     ("text", "lines"),
-    [('"a"\t"b"\n"c"\t"d"', [1]), ('a\tb\nc\t"Say ""no"""', [2]), ('a\tb\n"好"\t"Hi," I said. "Go."', [])],
+    [
+        ('"a"\t"b"\n"c"\t"d"', [1]),
+        ('a\tb\nc\t"Say ""no"""', [2]),
+        ('a\tb\n"好""走"\t"Hi," I said. "Go."', []),
+    ],
 )
 def test_quotation_marks_are_text_with_one_warning_if_a_spreadsheet_added_them(write, caplog, text, lines):
     path = write("tsv", text)

@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from fairseq_syntax.data.binarize import binarize_split, binarize_text
+from fairseq_syntax.data.text_store import binarize_split, binarize_text
 from fairseq_syntax.pipeline.stages.corpus import split_files
 from fairseq_syntax.storage import staged
 from fairseq_syntax.text.files import count_words, segment_lines, subword_lines

@@ -1,0 +1,74 @@
+"""Subword text into a data-bin, with the bytes that `fairseq-preprocess` would write.
+
+fairseq's own classes are not used: importing them, and torch, takes longer than binarising a small corpus.
+"""
+
+import struct
+from array import array
+from collections.abc import Mapping
+from itertools import chain, count
+from pathlib import Path
+
+import numpy as np
+
+from fairseq_syntax.errors import InputError
+from fairseq_syntax.storage import staged
+from fairseq_syntax.text.files import count_words, numbered_words
+from fairseq_syntax.text.lines import read_lines, write_lines, zip_counted
+
+_END, _UNKNOWN = "</s>", "<unk>"
+_RESERVED = "<s>", "<pad>", _END, _UNKNOWN  # In the order of their numbers.
+_SIZE_STEP = 8
+_UINT16_BELOW = 65500
+
+
+def binarize_text(data_bin: Path, langs: tuple[str, str], splits: Mapping[str, tuple[Path, Path]]) -> None:
+    """A new data-bin. `splits` gives the source and target file of each; `train` makes the dictionaries."""
+    if data_bin.exists() and any(data_bin.iterdir()):
+        raise InputError(f"{data_bin} is not empty: remove it, or choose another folder")
+    with staged(data_bin) as draft:
+        for lang, path in zip(langs, splits["train"], strict=True):
+            _write_dictionary(path, draft / f"dict.{lang}.txt")
+        for split, files in splits.items():
+            sources, targets = map(range, binarize_split(draft, langs, split, files))
+            if not sum(1 for _ in zip_counted(sources, targets, f"lines in {files[0]}", f"in {files[1]}")):
+                raise InputError(f"{files[0]} is empty")
+
+
+def binarize_split(data_bin: Path, langs: tuple[str, str], split: str, files: tuple[Path, Path]) -> list[int]:
+    """Add a split, with the dictionaries that the data-bin has, and return each side's line count."""
+    counts = []
+    for lang, path in zip(langs, files, strict=True):
+        prefix = data_bin / f"{split}.{'-'.join(langs)}.{lang}"
+        with staged(Path(f"{prefix}.idx")) as index:
+            counts.append(_write_dataset(path, data_bin / f"dict.{lang}.txt", index))
+            index.with_suffix(".bin").replace(f"{prefix}.bin")
+    return counts
+
+
+def _write_dictionary(text: Path, out: Path) -> None:
+    counts = count_words([text])
+    for symbol in filter(counts.__contains__, _RESERVED):
+        number = next(n for n, line in enumerate(read_lines(text), 1) if symbol in line.split())
+        cause = f"fairseq would read {symbol} as a control symbol; apply-subwords escapes it"
+        raise InputError.at(text, number, cause)
+    pieces = sorted(counts, key=lambda piece: (-counts[piece], piece))
+    fillers = (name for number in count() if (name := f"madeupword{number:04d}") not in counts)
+    pieces += (next(fillers) for _ in range(-(len(_RESERVED) + len(pieces)) % _SIZE_STEP))
+    write_lines(out, (f"{piece} {counts[piece]}" for piece in pieces))
+
+
+def _write_dataset(text: Path, dictionary: Path, index: Path) -> int:
+    """fairseq's memory-mapped format: the tokens in `.bin`, and each line's size and offset in `index`."""
+    pieces = (line.rpartition(" ")[0] for line in dictionary.read_text(encoding="utf-8").splitlines())
+    numbers = {piece: number for number, piece in enumerate(chain(_RESERVED, pieces))}
+    dtype, type_code = (np.dtype("<u2"), 8) if len(numbers) < _UINT16_BELOW else (np.dtype("<u4"), 9)
+    sizes, unknown = array("i"), numbers[_UNKNOWN]
+    with index.with_suffix(".bin").open("wb") as stream:
+        for lengths, names, positions in numbered_words(read_lines(text), _END):
+            sizes.extend(lengths)
+            stream.write(np.array([numbers.get(name, unknown) for name in names], dtype)[positions].tobytes())
+    offsets = (np.cumsum(sizes, dtype="<i8") - sizes) * dtype.itemsize
+    header = b"MMIDIDX\0\0" + struct.pack("<QBQ", 1, type_code, len(sizes))
+    index.write_bytes(header + sizes.tobytes() + offsets.tobytes())
+    return len(sizes)
