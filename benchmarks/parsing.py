@@ -22,9 +22,11 @@ _SUPAR_SIZES = {
     "n_arc_mlp": "parser_arc_dim",
     "n_rel_mlp": "parser_label_dim",
 }
-_SUPAR_TRAINING = {"lr": 2e-3, "mu": 0.9, "nu": 0.9, "eps": 1e-12, "weight_decay": 0, "decay": 0.75}
-_SUPAR_TRAINING |= {"decay_steps": 5000, "batch_size": 500, "epochs": 12, "punct": True, "verbose": False}
-_SUPAR_TRAINING |= {"encoder": "lstm", "feat": ["char"], "embed": None, "max_len": None, "checkpoint": False}
+_SUPAR_TRAINING: dict[str, object] = {
+    **{"lr": 2e-3, "mu": 0.9, "nu": 0.9, "eps": 1e-12, "weight_decay": 0, "decay": 0.75},
+    **{"decay_steps": 5000, "batch_size": 500, "epochs": 12, "punct": True, "verbose": False},
+    **{"encoder": "lstm", "feat": ["char"], "embed": None, "max_len": None, "checkpoint": False},
+}
 
 
 def train_supar(parser: Path, out: Path) -> None:
