@@ -17,7 +17,7 @@ NAMES = ["training", "decoding", "exporting", "preprocessing", "parsing", "scale
 def main() -> None:
     parser = ArgumentParser(prog="benchmark.sh", description=__doc__)
     parser.add_argument("--data-dir", type=Path, required=True, help="holds Tatoeba and News Commentary")
-    parser.add_argument("--run", type=Path, required=True, help="a finished run of the tatoeba recipe")
+    parser.add_argument("--run", type=Path, required=True, help="a finished run of tatoeba-study or tatoeba")
     parser.add_argument("--work", type=Path, default=Path("runs/benchmark"), help="default: %(default)s")
     parser.add_argument("--rounds", type=int, default=5, help="default: %(default)s")
     parser.add_argument("--only", nargs="+", choices=NAMES, default=NAMES)

@@ -5,7 +5,6 @@ import random
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from fairseq_syntax.text.corpus import Pair, read_jsonl, read_tsv
 from fairseq_syntax.text.lines import write_lines
@@ -14,17 +13,20 @@ TATOEBA = "parallel/tatoeba-manythings/cmn.simplified.txt.gz"
 NEWS = "parallel/news-commentary-10k"
 
 
-def run_quietly(*command: object, **options: Any) -> str:
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+def run_quietly(*command: object) -> str:
+    """All that the command printed."""
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
     if done.returncode:
         raise SystemExit(f"{command} failed:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
-    return done.stdout
+    return done.stdout + done.stderr
 
 
 @dataclass(frozen=True)
 class Material:
     data: Path  # Laid out as for `run --data-dir`.
-    run: Path  # A finished run of the `tatoeba` recipe.
+    run: (
+        Path  # A finished run of `tatoeba`, `tatoeba-quarter` or `tatoeba-study`, which share one model size.
+    )
     work: Path
     rounds: int
 
