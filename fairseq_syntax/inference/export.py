@@ -98,13 +98,20 @@ def _convert(folder: Path, state: State, quantization: Quantization) -> None:
     import_ctranslate2()
     from ctranslate2.converters import FairseqConverter
 
+    from fairseq_syntax.inference.ctranslate2_converter import Int8Converter
+
     flags, task = model_flags(state), state["cfg"]["task"]
     for flag in filter(flags.get, _UNCONVERTED):
         raise InputError(f"CTranslate2 cannot run a model with --{flag.replace('_', '-')}")
     try:
         # fairseq would split an absolute path at any ":" in it.
         with chdir(folder):
-            converter = FairseqConverter(CHECKPOINT, ".", task["source_lang"], task["target_lang"])
-            converter.convert(CTRANSLATE2_FOLDER, quantization=quantization)
+            languages = task["source_lang"], task["target_lang"]
+            if quantization == "int8":
+                Int8Converter(CHECKPOINT, ".", *languages).convert(CTRANSLATE2_FOLDER)
+            else:
+                FairseqConverter(CHECKPOINT, ".", *languages).convert(
+                    CTRANSLATE2_FOLDER, quantization="float32"
+                )
     except ValueError as error:
         raise InputError(f"CTranslate2 cannot run this model. {error}") from None

@@ -4,11 +4,13 @@ import json
 import shutil
 import sys
 
+import numpy as np
 import pytest
 import torch
 
 import fairseq_syntax
 from fairseq_syntax.inference.checkpoints import average, read_state
+from fairseq_syntax.inference.ctranslate2_converter import quantize_rows
 from fairseq_syntax.trees.conll import read_trees
 from fairseq_syntax.trees.scores import attachment_scores
 from tests.support import JOINT, command
@@ -164,6 +166,15 @@ def test_ctranslate2_gives_the_same_translations_without_torch(trained, lines, t
     assert (small.folder / "ctranslate2/model.bin").stat().st_size < (
         exported.folder / "ctranslate2/model.bin"
     ).stat().st_size
+
+
+def test_int8_weights_are_close_and_cannot_overflow_a_16_bit_sum():
+    weight = np.random.default_rng(1).normal(size=(50, 20)).astype(np.float32)
+    weight[1] = 0  # As the padding's embedding is.
+    rounded, scale = quantize_rows(weight)
+    assert (rounded.dtype, scale.dtype) == (np.int8, np.float32)
+    assert 2 * 255 * np.abs(rounded.astype(int)).max() < 2**15
+    assert np.abs(rounded / scale[:, None] - weight).max() < 0.008 * np.abs(weight).max()
 
 
 @pytest.mark.parametrize("to", ["fairseq", "ctranslate2"])
