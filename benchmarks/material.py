@@ -24,9 +24,7 @@ def run_quietly(*command: object) -> str:
 @dataclass(frozen=True)
 class Material:
     data: Path  # Laid out as for `run --data-dir`.
-    run: (
-        Path  # A finished run of `tatoeba`, `tatoeba-quarter` or `tatoeba-study`, which share one model size.
-    )
+    run: Path  # A finished run of `tatoeba-study` or `tatoeba`, which share one model size.
     work: Path
     rounds: int
 
