@@ -1,5 +1,5 @@
 format_version: 1
-description: "Did syntax help? A quarter of Tatoeba, a tuned baseline, the chain control and three seeds."
+description: A quarter of Tatoeba, with a tuned baseline, the chain control and three seeds.
 extends: tatoeba-quarter
 
 seeds: [1, 2, 3]
