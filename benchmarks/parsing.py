@@ -68,7 +68,8 @@ def ours(model: Path, source: Path, out: Path) -> Work:
 
 
 def measure(material: Material) -> Iterator[Ratio | str]:
-    peer, source = material.work / "supar" / "model", material.run / "text/trees/train.conllu"
+    # The folder's name holds the corpus's fraction, if the run took one.
+    peer, source = material.work / "supar" / "model", min(material.run.glob("text/trees*/train.conllu"))
     outputs = material.work / "ours.conllu", material.work / "supar.conllu"
     contenders = {
         "ours": partial(ours, material.run / "parser" / "model", source, outputs[0]),
