@@ -23,9 +23,22 @@ _SUPAR_SIZES = {
     "n_rel_mlp": "parser_label_dim",
 }
 _SUPAR_TRAINING: dict[str, object] = {
-    **{"lr": 2e-3, "mu": 0.9, "nu": 0.9, "eps": 1e-12, "weight_decay": 0, "decay": 0.75},
-    **{"decay_steps": 5000, "batch_size": 500, "epochs": 12, "punct": True, "verbose": False},
-    **{"encoder": "lstm", "feat": ["char"], "embed": None, "max_len": None, "checkpoint": False},
+    "lr": 2e-3,
+    "mu": 0.9,
+    "nu": 0.9,
+    "eps": 1e-12,
+    "weight_decay": 0,
+    "decay": 0.75,
+    "decay_steps": 5000,
+    "batch_size": 500,
+    "epochs": 12,
+    "punct": True,
+    "verbose": False,
+    "encoder": "lstm",
+    "feat": ["char"],
+    "embed": None,
+    "max_len": None,
+    "checkpoint": False,
 }
 
 
