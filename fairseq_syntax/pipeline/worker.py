@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from fairseq_syntax.errors import InputError, describe_os_error
+from fairseq_syntax.text.parallel import stop_workers
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _LOG_FORMAT = "%(asctime)s | %(levelname)s | %(name)s | %(message)s"
@@ -62,6 +63,9 @@ def work(stage: str, arguments: dict[str, Any], out: Path, log: Path, slot: Slot
         pipe.send((logging.ERROR, _explain(error, log)))
         traceback.print_exc()
         sys.exit(1)
+    finally:
+        # A child process ends only after its own children, and idle workers wait a minute for more.
+        stop_workers()
 
 
 def _die_with_runner() -> None:

@@ -18,6 +18,8 @@ CHUNK_SIZE = 2000
 # Starting workers, each with its own segmenter, costs about as much as this many chunks.
 _INLINE_CHUNKS = 15
 
+_pools: set[Any] = set()
+
 
 def chunked(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
     iterator = iter(items)
@@ -41,6 +43,11 @@ def _start_worker() -> None:
     logging.getLogger().addHandler(logging.NullHandler())
 
 
+def stop_workers() -> None:
+    while _pools:
+        _pools.pop().shutdown(kill_workers=True)
+
+
 def map_chunks(
     work: Callable[[list[Item]], Result],
     items: Iterable[Item],
@@ -57,6 +64,7 @@ def map_chunks(
     pool = loky.get_reusable_executor(
         workers, timeout=60, initializer=_start_worker, env={"OMP_NUM_THREADS": "1"}
     )
+    _pools.add(pool)
     pending: deque[Future[Result]] = deque()
     for chunk in chain(opening, chunks):
         pending.append(pool.submit(work, chunk))
