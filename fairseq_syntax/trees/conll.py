@@ -60,7 +60,7 @@ def parse_block(block: Block, path: Path) -> Tree:
         except ValueError as error:
             raise InputError.at(path, number, str(error)) from None
     for (number, _), head in zip(rows, tree.heads, strict=True):
-        if head is not None and head > len(tree):
+        if head is not None and head > len(rows):
             raise InputError.at(path, number, f"head {head} is out of range: there are {len(tree)} words")
     if cycle := find_cycle(tree.heads):
         raise InputError.at(path, rows[cycle[0] - 1][0], f"the heads of words {cycle} form a cycle")
@@ -68,19 +68,22 @@ def parse_block(block: Block, path: Path) -> Tree:
 
 
 def _append_word(tree: Tree, line: str) -> None:
-    columns = [column.strip() for column in line.split("\t")]
+    columns = line.split("\t")
+    spaced = columns != line.split()  # Few rows are, and the others need no cleaning.
+    if spaced:
+        columns = [column.strip() for column in columns]
     if len(columns) not in (8, 10):
         hint = " (spaces do not separate columns)" if len(line.split()) > len(columns) else ""
         raise ValueError(f"expected 8 or 10 tab-separated columns, found {len(columns)}{hint}")
     index, form, _, coarse_tag, fine_tag, _, head, label = columns[:8]
-    if index != str(len(tree) + 1):
+    if index != str(len(tree.words) + 1):
         raise ValueError(f"IDs are out of order: expected {len(tree) + 1}, found {excerpt(index)}")
     if not form:
         raise ValueError("FORM is empty")
     annotated = head not in ("_", "-1")
     if annotated and not _HEAD.fullmatch(head):
         raise ValueError(f"HEAD must be a word's ID, 0, -1 or _, not {excerpt(head)}")
-    tree.words.append(squeeze(form))
+    tree.words.append(squeeze(form) if spaced else form)
     tree.heads.append(int(head) if annotated else None)
     tree.labels.append(_value(label) if annotated else None)
     tree.confidences.append(_confidence(columns[9]) if annotated and len(columns) == 10 else None)
@@ -120,9 +123,7 @@ def format_tree(tree: Tree, block: Block | None = None) -> str:
         columns += ["_"] * (10 - len(columns))
         word = int(columns[0]) - 1
         head, confidence = tree.heads[word], tree.confidences[word]
-        misc = [
-            entry for entry in columns[9].split("|") if entry != "_" and not entry.startswith(_CONFIDENCE)
-        ]
+        misc = [] if columns[9] == "_" else _other_entries(columns[9])
         if confidence is not None:
             misc.append(f"{_CONFIDENCE}{confidence:g}")
         columns[3] = _value(columns[3]) or tree.tags[word] or "_"
@@ -134,6 +135,10 @@ def format_tree(tree: Tree, block: Block | None = None) -> str:
         ]
         output.append("\t".join(columns))
     return "\n".join(output) + "\n\n"
+
+
+def _other_entries(misc: str) -> list[str]:
+    return [entry for entry in misc.split("|") if entry != "_" and not entry.startswith(_CONFIDENCE)]
 
 
 def write_trees(path: Path, trees: Iterable[Tree]) -> None:

@@ -23,6 +23,24 @@ def best_tree(scores: Scores, projective: bool = False) -> list[int]:
     return _eisner(scores) if projective else _spanning_tree(scores)
 
 
+def best_trees(scores: Scores, lengths: NDArray, projective: bool = False) -> NDArray:
+    """`best_tree` for (batch, words + 1, words + 1), as heads (batch, words).
+
+    Padding and the diagonal must score too low to be a word's best head.
+    """
+    is_word = np.arange(1, scores.shape[1]) <= lengths[:, None]
+    heads = np.where(is_word, scores[:, 1:].argmax(axis=2), ROOT)
+    # After doubling each word's step upwards often enough, only one in or under a cycle is not at ROOT.
+    ancestors = np.pad(heads, ((0, 0), (1, 0)))
+    for _ in range(scores.shape[1].bit_length()):
+        ancestors = np.take_along_axis(ancestors, ancestors, axis=1)
+    broken = ancestors.any(axis=1) | ((is_word & (heads == ROOT)).sum(axis=1) != 1)
+    for row in np.flatnonzero(broken | projective):
+        size = lengths[row]
+        heads[row, :size] = best_tree(scores[row, : size + 1, : size + 1], projective)
+    return heads
+
+
 def is_projective(heads: list[int]) -> bool:
     """Whether no two arcs cross, the arc from ROOT included."""
     ends = np.sort([np.arange(1, len(heads) + 1), heads], axis=0)
@@ -33,34 +51,38 @@ def is_projective(heads: list[int]) -> bool:
 def _spanning_tree(scores: Scores) -> list[int]:
     """Chu-Liu-Edmonds, contracting cycles in place.
 
-    Arcs from ROOT are taken only once a single node is left, which gives the best tree with one root
-    (the same as a penalty on each such arc that outweighs all other scores).
+    A penalty on every arc from ROOT does not change which single-rooted tree is best. So while several
+    nodes hang from ROOT, the penalty rises just enough for one of them to take another head.
     """
     size = len(scores)
     # For each pair of live nodes, the original arc that `scores` stands for, as dependent * size + head.
-    arcs = np.arange(size * size).reshape(size, size)
-    node_of = np.arange(size)
-    contractions = []
-    live = list(range(1, size))
-    while len(live) > 1:
-        best = scores[:, 1:].argmax(axis=1) + 1
-        path = [live[0]]
-        while best[path[-1]] not in path:
-            path.append(int(best[path[-1]]))
-        cycle = np.array(path[path.index(best[path[-1]]) :])
-        contractions.append((cycle, arcs[cycle, best[cycle]], node_of.copy()))
-
-        merged, everyone = cycle[0], np.arange(size)
-        gains = scores[cycle] - scores[cycle, best[cycle]][:, None]
+    arcs, everyone = np.arange(size * size).reshape(size, size), np.arange(size)
+    node_of, contractions = everyone, []
+    best = dict(enumerate(scores[1:].argmax(axis=1).tolist(), 1))  # Each live node's head.
+    while True:
+        if not (cycle := find_cycle([best.get(node) for node in range(1, size)])):
+            if len(roots := [node for node, head in best.items() if head == ROOT]) == 1:
+                break
+            margins = scores[roots, ROOT] - scores[roots, 1:].max(axis=1)
+            scores[:, ROOT] -= margins.min()
+            leaving = roots[margins.argmin()]
+            best[leaving] = int(scores[leaving, 1:].argmax()) + 1
+            continue
+        nodes, heads, merged = np.array(cycle), np.array([best.pop(node) for node in cycle]), cycle[0]
+        contractions.append((cycle, arcs[nodes, heads], node_of))
+        gains = scores[nodes] - scores[nodes, heads][:, None]
         entered_at = gains.argmax(axis=0)
-        scores[merged], arcs[merged] = gains[entered_at, everyone], arcs[cycle[entered_at], everyone]
-        left_from = cycle[scores[:, cycle].argmax(axis=1)]
+        scores[merged], arcs[merged] = gains[entered_at, everyone], arcs[nodes[entered_at], everyone]
+        left_from = nodes[scores[:, nodes].argmax(axis=1)]
         scores[:, merged], arcs[:, merged] = scores[everyone, left_from], arcs[everyone, left_from]
-        scores[:, cycle[1:]] = scores[merged, merged] = -np.inf
-        node_of[np.isin(node_of, cycle)] = merged
-        live = [node for node in live if node not in cycle[1:]]
+        scores[:, nodes[1:]] = scores[merged, merged] = -np.inf
+        renamed = everyone.copy()
+        renamed[nodes] = merged
+        node_of = renamed[node_of]
+        best = {node: merged if head in cycle else head for node, head in best.items()}
+        best[merged] = int(scores[merged].argmax())
 
-    entering = {live[0]: arcs[live[0], ROOT]}
+    entering = {node: arcs[node, head] for node, head in best.items()}
     for cycle, cycle_arcs, node_of in reversed(contractions):
         arc = entering[cycle[0]]
         entering.update(zip(cycle, cycle_arcs, strict=True))

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from fairseq_syntax.trees.controls import control_heads
-from fairseq_syntax.trees.search import best_tree, is_projective
+from fairseq_syntax.trees.marginals import arc_marginals
+from fairseq_syntax.trees.search import best_tree, best_trees, is_projective
 from fairseq_syntax.trees.tree import find_cycle
 
 
@@ -68,3 +69,41 @@ def test_control_trees():
     assert all(map(is_tree, drawn))
     assert len(set(drawn)) == 50
     assert control_heads.__wrapped__("random", 9, 3) == drawn[3]
+
+
+def padded_batch(rng, scale):
+    lengths = np.array([1, 2, 3, 5, 4, 5])
+    scores = scale * rng.normal(size=(len(lengths), 6, 6))
+    scores[
+        np.broadcast_to((np.arange(6) > lengths[:, None, None]) | np.eye(6, dtype=bool), scores.shape)
+    ] = -1e9
+    return scores, lengths
+
+
+@pytest.mark.parametrize("projective", [False, True])
+def test_a_batch_gets_each_sentences_best_tree(projective):
+    rng = np.random.default_rng(1)
+    for _ in range(40):
+        scores, lengths = padded_batch(rng, 1)
+        for heads, table, size in zip(best_trees(scores, lengths, projective), scores, lengths, strict=True):
+            assert heads[:size].tolist() == best_tree(table[: size + 1, : size + 1], projective)
+
+
+@pytest.mark.parametrize("scale", [0, 1, 3])
+def test_marginals_are_sums_over_all_trees(scale):
+    rng = np.random.default_rng(scale)
+    for _ in range(10):
+        scores, lengths = padded_batch(rng, scale)
+        for found, table, size in zip(arc_marginals(scores, lengths), scores, lengths, strict=True):
+            every, expected = np.array(all_trees(size, False)), np.zeros_like(found)
+            weights = np.exp(table[np.arange(1, size + 1), every].sum(axis=1))
+            np.add.at(expected, (np.arange(size), every), weights[:, None] / weights.sum())
+            assert found == pytest.approx(expected, abs=1e-5)
+
+
+def test_marginals_stay_distributions_under_huge_scores():
+    rng = np.random.default_rng(0)
+    for _ in range(50):
+        scores, lengths = padded_batch(rng, 200)
+        is_word = np.arange(5) < lengths[:, None]
+        assert arc_marginals(scores, lengths).sum(axis=2) == pytest.approx(1.0 * is_word, abs=1e-3)

@@ -1,0 +1,81 @@
+"""Confidences that say how often an arc is right: fitting them, and measuring how well they do."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairseq_syntax.trees.projection import DEFAULT_MIN_CONFIDENCE
+from fairseq_syntax.trees.tree import Tree
+
+Confidence = Literal["local", "marginal"]
+Curve = tuple[float, float, float]
+
+BINS = 10
+IDENTITY: Curve = (1.0, 1.0, 0.0)
+_EDGE = 1e-7  # About what float32 can tell from 1.
+
+
+def outcomes(pairs: Iterable[tuple[Tree, Tree]]) -> tuple[NDArray, NDArray]:
+    """Over (predicted, gold) trees: the confidence of each arc with a gold head, and whether it is right."""
+    arcs = [
+        (confidence, head == wanted)
+        for predicted, gold in pairs
+        for confidence, head, wanted in zip(predicted.confidences, predicted.heads, gold.heads, strict=True)
+        if confidence is not None and wanted is not None
+    ]
+    return np.array([arc[0] for arc in arcs], dtype=float), np.array([arc[1] for arc in arcs], dtype=bool)
+
+
+def _terms(confidences: NDArray) -> NDArray:
+    inside = confidences.clip(_EDGE, 1 - _EDGE)
+    return np.stack([np.log(inside), -np.log1p(-inside), np.ones_like(inside)], axis=-1)
+
+
+def calibrated(confidences: NDArray, curve: Curve) -> NDArray:
+    """Beta calibration (Kull et al., 2017): the logistic of a log p - b log(1 - p) + c."""
+    return np.exp(-np.logaddexp(0, -_terms(confidences) @ curve))
+
+
+def log_loss(confidences: NDArray, right: NDArray) -> float:
+    return float(-np.log(np.where(right, confidences, 1 - confidences).clip(_EDGE)).mean())
+
+
+def fit_curve(confidences: NDArray, right: NDArray) -> Curve:
+    """The likeliest rising curve. A weak pull towards the identity keeps a few arcs from deciding it."""
+    from scipy.optimize import minimize
+
+    terms = _terms(confidences)
+
+    def cost(curve: NDArray) -> tuple[float, NDArray]:
+        logits, pull = terms @ curve, curve - IDENTITY
+        total = np.logaddexp(0, np.where(right, -logits, logits)).sum() + pull @ pull / 2
+        return total, terms.T @ (np.exp(-np.logaddexp(0, -logits)) - right) + pull
+
+    a, b, c = minimize(cost, IDENTITY, jac=True, bounds=[(0, None), (0, None), (None, None)]).x.round(5)
+    return float(a), float(b), float(c)
+
+
+@dataclass(frozen=True)
+class Reliability:
+    error: float  # Expected calibration error, from 0 to 1.
+    kept: float  # Percentage of arcs at or above the threshold.
+    kept_right: float | None  # Percentage of those that are right.
+    bins: list[tuple[float, float, int]]  # Mean confidence, share right, arcs.
+
+
+def reliability(
+    confidences: NDArray, right: NDArray, threshold: float = DEFAULT_MIN_CONFIDENCE
+) -> Reliability:
+    """The error is the mean gap between confidence and accuracy, over ten bins of equal width."""
+    places = np.minimum(confidences * BINS, BINS - 1).astype(int)
+    bins = [
+        (float(confidences[inside].mean()), float(right[inside].mean()), int(inside.sum()))
+        for inside in (places == place for place in np.unique(places))
+    ]
+    error = sum(count * abs(sure - share) for sure, share, count in bins) / len(right)
+    kept = confidences >= threshold
+    kept_right = 100 * float(right[kept].mean()) if kept.any() else None
+    return Reliability(error, 100 * float(kept.mean()), kept_right, bins)
