@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Usage: train-parser.sh TRAIN VALID DIR [FLAG...]
-# Train the stand-alone parser on two UTF-8 CoNLL files, and pack its best checkpoint as DIR/model.
+# Train the stand-alone parser on two UTF-8 CoNLL files, and pack and calibrate the best as DIR/model.
 # Flags go to fairseq-train, and override the ones here. Environment: SRC (zh), UPDATES (2400).
 source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 usage 3 "$@"
@@ -17,3 +17,4 @@ fairseq-train "$dir/data" --user-dir "$(fairseq-syntax user-dir)" --save-dir "$d
     --best-checkpoint-metric las --maximize-best-checkpoint-metric --no-epoch-checkpoints \
     --distributed-world-size 1 --num-workers 0 "${@:4}"
 fairseq-syntax pack "$dir/checkpoints/checkpoint_best.pt" --lang "$SRC" --out "$dir/model"
+fairseq-syntax calibrate "$dir/model" --gold "$dir/data/valid.conllu"

@@ -11,6 +11,7 @@ from hypothesis import HealthCheck, settings
 from tests.support import SHARED, command, tiny_flags
 
 os.environ["OMP_NUM_THREADS"] = "1"
+os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
 settings.register_profile(
     "seeded",
@@ -106,6 +107,26 @@ def corpus(tmp_path_factory):
                 split,
                 sentence_layers((t, models["zh"].split(t.words)) for t in trees),
             )
+    return folder
+
+
+@pytest.fixture(scope="session")
+def bert(corpus, tmp_path_factory):
+    """A folder with a tiny untrained BERT that knows the sample's characters, and reads 16 pieces at once."""
+    import torch
+    from transformers import BertConfig, BertForMaskedLM, BertTokenizer
+
+    folder, chars = (
+        tmp_path_factory.mktemp("bert"),
+        set("".join((corpus / "train.raw.zh").read_text().split())),
+    )
+    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *sorted(chars)]
+    BertTokenizer(vocab={piece: index for index, piece in enumerate(pieces)}).save_pretrained(folder)
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2, "num_hidden_layers": 4}
+    torch.manual_seed(1)
+    BertForMaskedLM(BertConfig(vocab_size=len(pieces), max_position_embeddings=16, **sizes)).save_pretrained(
+        folder
+    )
     return folder
 
 

@@ -22,9 +22,20 @@ def register(commands: Commands) -> None:
         choices=["raw", "segmented", "conllu"],
         help="default: conllu if the input starts as CoNLL does, else raw",
     )
-    parser.add_argument("--scheme", help="which of a joint model's annotation schemes")
     arguments.add_workers(parser)
-    parser.add_argument("--projective", action="store_true", help="Eisner's search, for no crossing arcs")
+    _add_parsing(parser)
+    parser.add_argument(
+        "--confidence",
+        choices=["local", "marginal"],
+        help="HeadProb from each word's softmax, or over all trees (default: the model folder's)",
+    )
+
+    parser = add_command(commands, "calibrate", calibrate)
+    parser.add_argument("model", type=Path, metavar="MODEL_DIR")
+    parser.add_argument("--gold", type=Path, required=True, help="trees that the model was not trained on")
+    arguments.add_encoding(parser)
+    _add_device(parser)
+    _add_parsing(parser)
 
     parser = add_command(commands, "export", export)
     parser.add_argument("model", type=Path, metavar="MODEL_DIR")
@@ -44,6 +55,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("--beam", type=positive, default=5, help="translation (default: 5)")
     parser.add_argument("--lenpen", type=finite, default=1.0, help="translation (default: 1)")
     parser.add_argument("--lang", default="zh", help="a parser's language (default: zh)")
+    parser.add_argument("--bert", help="where training's --bert is now, if it has moved")
     arguments.add_segmenter(parser, "source-")
     arguments.add_segmenter(parser, "target-")
 
@@ -51,6 +63,15 @@ def register(commands: Commands) -> None:
 def _add_model(parser: ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL_DIR")
     arguments.add_streams(parser)
+    _add_device(parser)
+
+
+def _add_parsing(parser: ArgumentParser) -> None:
+    parser.add_argument("--scheme", help="which of a joint model's annotation schemes")
+    parser.add_argument("--projective", action="store_true", help="Eisner's search, for no crossing arcs")
+
+
+def _add_device(parser: ArgumentParser) -> None:
     parser.add_argument("--cpu", action="store_const", const="cpu", dest="device", help="use no GPU")
 
 
@@ -71,12 +92,24 @@ def parse(args: Namespace) -> None:
     from fairseq_syntax.inference.parser import WINDOW, Parser
 
     live = is_typed(args.input)
-    parser = Parser(args.model, args.scheme, args.device)
+    parser = Parser(args.model, args.scheme, args.device, args.confidence)
     window, workers = (1, 1) if live else (WINDOW, args.workers)
     blocks = parse_file(
         parser, args.input, args.input_format, args.encoding, args.projective, window, workers
     )
     emit(blocks, args.output, live)
+
+
+def calibrate(args: Namespace) -> None:
+    """Fit a model folder's arc confidences to gold trees, so that they say how often an arc is right."""
+    from fairseq_syntax.inference.calibrate import calibrate as fit
+    from fairseq_syntax.inference.parser import Parser
+    from fairseq_syntax.trees.conll import read_trees
+
+    gold = list(read_trees(args.gold, args.encoding))
+    parser = Parser(args.model, args.scheme, args.device)
+    fit(parser, gold, args.projective)
+    print(f"Calibrated on {len(gold)} trees. The default confidence is {parser.confidence}.")
 
 
 def export(args: Namespace) -> None:
@@ -88,11 +121,17 @@ def export(args: Namespace) -> None:
 
 def pack(args: Namespace) -> None:
     """Make a model folder from checkpoints. Give the text settings that the data was made with."""
-    from fairseq_syntax.inference.pack import language_pair, pack_parser, pack_translator
+    from fairseq_syntax.inference.checkpoints import model_flags, read_state
+    from fairseq_syntax.inference.pack import language_pair, pack_bert, pack_parser, pack_translator
 
+    if model_flags(read_state(args.checkpoints[-1]))["_name"] == "masked_bert":
+        pack_bert(args.checkpoints, args.out, args.bert)
+        return
     langs = language_pair(args.checkpoints[-1])
     if langs is None:
-        pack_parser(args.checkpoints, arguments.segmenter_from(args, args.lang, "source_"), args.out)
+        pack_parser(
+            args.checkpoints, arguments.segmenter_from(args, args.lang, "source_"), args.out, args.bert
+        )
         return
     if not (args.data_bin and args.subwords):
         raise InputError("a translation model needs --data-bin and --subwords")

@@ -11,8 +11,15 @@ from fairseq_syntax.cli.arguments import Commands, add_command
 from fairseq_syntax.cli.output import print_json, print_table
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.evaluation.bleu import TOKENIZERS, Scorer
+from fairseq_syntax.evaluation.parser_tables import (
+    RELATION_HEADER,
+    RELIABILITY_HEADER,
+    relation_cells,
+    reliability_cells,
+)
 from fairseq_syntax.text.test_sets import read_outputs
-from fairseq_syntax.trees.scores import attachment_scores, paired_trees
+from fairseq_syntax.trees.calibration import outcomes, reliability
+from fairseq_syntax.trees.scores import attachment_scores, paired_trees, relation_scores
 
 
 def register(commands: Commands) -> None:
@@ -34,6 +41,9 @@ def register(commands: Commands) -> None:
     parser.add_argument("predicted", type=Path, metavar="PRED")
     parser.add_argument("--gold", type=Path, required=True)
     parser.add_argument("--no-punctuation", action="store_true", help="leave punctuation out")
+    parser.add_argument("--no-subtypes", action="store_true", help="count acl:relcl as acl")
+    parser.add_argument("--relations", action="store_true", help="also score each relation")
+    parser.add_argument("--calibration", action="store_true", help="also score HeadProb, over all words")
     arguments.add_encoding(parser)
     arguments.add_json(parser)
 
@@ -130,10 +140,21 @@ def compare(args: Namespace) -> None:
 
 def score_trees(args: Namespace) -> None:
     """UAS and LAS of dependency trees against gold trees over the same words."""
-    scores = attachment_scores(
-        paired_trees(args.predicted, args.gold, args.encoding), not args.no_punctuation
-    )
+    pairs = list(paired_trees(args.predicted, args.gold, args.encoding))
+    counted = not args.no_punctuation, not args.no_subtypes
+    result = asdict(attachment_scores(pairs, *counted))
+    if args.relations:
+        result["relations"] = [asdict(scores) for scores in relation_scores(pairs, *counted)]
+    if args.calibration:
+        confidences, right = outcomes(pairs)
+        if not len(right):
+            raise InputError(f"{args.predicted} has no HeadProb to score")
+        result["calibration"] = asdict(reliability(confidences, right))
     if args.json:
-        print_json(asdict(scores))
-    else:
-        print(f"UAS {scores.uas:.2f}  LAS {scores.las:.2f}  on {scores.words} words")
+        print_json(result)
+        return
+    print(f"UAS {result['uas']:.2f}  LAS {result['las']:.2f}  on {result['words']} words")
+    if args.relations:
+        print_table(RELATION_HEADER, map(relation_cells, result["relations"]))
+    if args.calibration:
+        print_table(RELIABILITY_HEADER, [reliability_cells(result["calibration"])])

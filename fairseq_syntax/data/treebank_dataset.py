@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from fairseq.data import FairseqDataset
 from numpy.typing import NDArray
 from torch import Tensor
 
 from fairseq_syntax.data.arcs import pad_arcs
-from fairseq_syntax.data.batching import batch_by_size
+from fairseq_syntax.data.bert_features import BertFeatures
+from fairseq_syntax.data.sized_dataset import SizedDataset
 from fairseq_syntax.modules.biaffine import IGNORED
 from fairseq_syntax.trees.tree import Tree
 
@@ -21,9 +21,13 @@ MAX_WORD_CHARS = 20
 
 
 class ParserVocabulary:
-    """The parser's words, characters, labels and tags. `symbols` is what a checkpoint stores."""
+    """The parser's words, characters, labels and tags. The arguments are what a checkpoint stores."""
 
-    def __init__(self, symbols: dict[str, list[str]]) -> None:
+    def __init__(self, symbols: dict[str, list[str]], pretrained: dict[str, Any] | None = None) -> None:
+        self.pretrained = pretrained or {}
+        self.vector_ids = {
+            word: index for index, word in enumerate(self.pretrained.get("vector_words", ()), 1)
+        }
         self.labels, self.tags = symbols["labels"], symbols["tags"]
         self.word_ids = {word: index for index, word in enumerate(symbols["words"], _RESERVED)}
         self.char_ids = {char: index for index, char in enumerate(symbols["chars"], _RESERVED)}
@@ -44,21 +48,30 @@ class ParserVocabulary:
             "tags": sorted({tag for tree in trees for tag in tree.tags if tag}),
         }
 
-    def encode(self, sentences: Sequence[Sequence[str]]) -> dict[str, Tensor]:
+    def encode(
+        self, sentences: Sequence[Sequence[str]], bert: BertFeatures | None = None
+    ) -> dict[str, Tensor]:
         """The parser's input, padded on the right, with an end of sentence that stands for ROOT.
 
         `src_tokens` and `spelling_ids` are (batch, length). The latter picks rows of `spellings`
-        (distinct words, characters), so that the character BiLSTM reads each word once.
+        (distinct words, characters), so that the character BiLSTM reads each word once. With pretrained
+        inputs there are also `vector_ids` (batch, length) and `bert` (batch, length, layers, width).
         """
         rows: dict[str, int] = {}
         spelling_ids = [[rows.setdefault(word, len(rows) + 1) for word in words] + [0] for words in sentences]
         spellings = [[self.char_ids.get(char, UNKNOWN) for char in word[:MAX_WORD_CHARS]] for word in rows]
         tokens = [[self.word_ids.get(word, UNKNOWN) for word in words] + [END] for words in sentences]
-        return {
+        inputs = {
             "src_tokens": torch.from_numpy(pad_rows(tokens, PAD)),
             "spelling_ids": torch.from_numpy(pad_rows(spelling_ids, 0)),
             "spellings": torch.from_numpy(pad_rows([[END], *spellings], PAD)),
         }
+        if self.vector_ids:
+            ids = torch.tensor([0, *(self.vector_ids.get(word, 0) for word in rows)])
+            inputs["vector_ids"] = ids[inputs["spelling_ids"]]
+        if bert:
+            inputs["bert"] = bert(sentences)
+        return inputs
 
 
 def pad_rows(rows: Sequence[Sequence[int]], filler: int) -> NDArray:
@@ -66,31 +79,12 @@ def pad_rows(rows: Sequence[Sequence[int]], filler: int) -> NDArray:
     return np.array([[*row, *[filler] * (width - len(row))] for row in rows], dtype=np.int64)
 
 
-class TreebankDataset(FairseqDataset):
-    def __init__(self, trees: Sequence[Tree], vocabulary: ParserVocabulary) -> None:
-        self.trees = trees
-        self.vocabulary = vocabulary
-        self.sizes = np.array([len(tree) + 1 for tree in trees])
-
-    def __len__(self) -> int:
-        return len(self.trees)
-
-    def __getitem__(self, index: int) -> Tree:
-        return self.trees[index]
-
-    def size(self, index: int) -> int:
-        return self.sizes[index]
-
-    num_tokens = size
-
-    def num_tokens_vec(self, indices: NDArray) -> NDArray:
-        return self.sizes[indices]
-
-    def ordered_indices(self) -> NDArray:
-        shuffled = np.random.permutation(len(self))
-        return shuffled[np.argsort(self.sizes[shuffled], kind="stable")]
-
-    batch_by_size = batch_by_size
+class TreebankDataset(SizedDataset):
+    def __init__(
+        self, trees: Sequence[Tree], vocabulary: ParserVocabulary, bert: BertFeatures | None = None
+    ) -> None:
+        super().__init__(trees, [len(tree) + 1 for tree in trees])
+        self.vocabulary, self.bert = vocabulary, bert
 
     def collater(self, trees: Sequence[Tree]) -> dict[str, Any]:
         if not trees:
@@ -100,7 +94,7 @@ class TreebankDataset(FairseqDataset):
             return pad_rows([[*row, IGNORED] for row in rows], IGNORED)
 
         vocabulary = self.vocabulary
-        net_input = vocabulary.encode([tree.words for tree in trees])
+        net_input = vocabulary.encode([tree.words for tree in trees], self.bert)
         mask = net_input["src_tokens"].numpy() != PAD
         heads = column([[IGNORED if head is None else head for head in tree.heads] for tree in trees])
         labels = column([[vocabulary.label_ids.get(name, IGNORED) for name in tree.labels] for tree in trees])
@@ -111,4 +105,5 @@ class TreebankDataset(FairseqDataset):
             "net_input": net_input,
             "arcs": pad_arcs(mask, heads, labels, word_ends=mask),
             "tags": torch.from_numpy(tags),
+            "trees": trees,
         }

@@ -4,6 +4,7 @@ import io
 import warnings
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 from statistics import fmean
 from typing import Any
 
@@ -31,7 +32,9 @@ def _svg(figure: Figure) -> str:
     return text.getvalue()
 
 
-def line_chart(series: Series, names: Sequence[str], x_label: str, y_label: str) -> str:
+def line_chart(
+    series: Series, names: Sequence[str], x_label: str, y_label: str, diagonal: bool = False
+) -> str:
     """A name has the same look in every chart that is given the same `names`."""
     with matplotlib.rc_context(_STYLE):
         figure = Figure(figsize=(4.8, 3.3), layout="constrained")
@@ -40,9 +43,24 @@ def line_chart(series: Series, names: Sequence[str], x_label: str, y_label: str)
             dashes, colour = divmod(names.index(name), len(_COLOURS))
             look: Any = {"color": _COLOURS[colour], "linestyle": ["-", "--", ":"][dashes % 3]}
             lines += axes.plot(list(points), list(points.values()), marker="o", markersize=2.5, **look)
+        if diagonal:
+            axes.plot([0, 1], [0, 1], color="#cccccc", linewidth=0.8, zorder=0)
         axes.set(xlabel=x_label, ylabel=y_label)
         axes.grid(axis="y", color="#e6e6e6")
         axes.legend(lines, list(series), frameon=False, fontsize=8.5)
+        return _svg(figure)
+
+
+def scatter_chart(groups: Mapping[str, Sequence[Sequence[float]]]) -> str:
+    with matplotlib.rc_context(_STYLE):
+        figure = Figure(figsize=(4.8, 3.3), layout="constrained")
+        axes = figure.subplots()
+        dots = [
+            axes.plot(*zip(*points, strict=True), marker, color=colour, markersize=2.5, alpha=0.55)[0]
+            for points, marker, colour in zip(groups.values(), cycle("o^s"), cycle(_COLOURS[1:]))
+        ]
+        axes.set(xlabel="First component", ylabel="Second component", xticks=[], yticks=[])
+        figure.legend(dots, list(groups), frameon=False, fontsize=8.5, loc="outside upper center", ncols=3)
         return _svg(figure)
 
 

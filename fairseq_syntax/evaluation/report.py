@@ -11,6 +11,8 @@ from fairseq_syntax.evaluation import tables
 from fairseq_syntax.evaluation.analysis import bleu_by_length, largest_changes
 from fairseq_syntax.evaluation.figures import difference_chart, line_chart, mean_curve
 from fairseq_syntax.evaluation.outputs import TestOutputs
+from fairseq_syntax.evaluation.parser_charts import parser_charts
+from fairseq_syntax.evaluation.parser_tables import PARSER_TABLES
 from fairseq_syntax.evaluation.tables import Results
 from fairseq_syntax.evaluation.tree_drawing import lay_out
 from fairseq_syntax.storage import text_writer
@@ -22,7 +24,9 @@ def write_report(results: Results, tests: Sequence[TestOutputs], out: Path) -> N
     makers = [tables.scores_table, tables.comparisons_table, tables.details_table, tables.parsing_table]
     made = {
         table.name: table
-        for table in (make(results) for make in [*makers, tables.cost_table, tables.trials_table])
+        for table in (
+            make(results) for make in [*makers, tables.cost_table, tables.trials_table, *PARSER_TABLES]
+        )
     }
     for table in made.values():
         for suffix, text in (("csv", table.as_csv()), ("tex", table.as_latex())):
@@ -49,6 +53,7 @@ def write_report(results: Results, tests: Sequence[TestOutputs], out: Path) -> N
         tables=made,
         differences=difference_chart(results["comparisons"]) if results["comparisons"] else None,
         charts=_charts(results, tests),
+        parser_charts=parser_charts(results),
         changes=[(c, largest_changes(tests, c["system"], c["against"])) for c in against_baseline],
     )
     with text_writer(out / "report.html") as stream:

@@ -136,6 +136,10 @@ def details_table(results: Results) -> Table:
 
 def parsing_table(results: Results) -> Table:
     groups = [("stand-alone parser", [results["parser"]] if results["parser"] else [])]
+    groups += [
+        (f"parser {found['parser']}", [found])
+        for found in results.get("parsers", [])[bool(results["parser"]) :]
+    ]
     groups += [(name, _of(name, results["models"])) for name in _names(results)]
     rows = [
         [

@@ -9,9 +9,9 @@ from fairseq.data import data_utils
 from fairseq.sequence_generator import SequenceGenerator
 from torch import Tensor
 
-from fairseq_syntax.inference.batches import batch_slices
 from fairseq_syntax.inference.checkpoints import restore
 from fairseq_syntax.inference.folder import CHECKPOINT, ModelSettings, part_of
+from fairseq_syntax.text.batches import batch_slices
 
 _BATCH_TOKENS = 8000  # Over all beams.
 

@@ -9,10 +9,12 @@ from fairseq_syntax.errors import InputError
 from fairseq_syntax.storage import read_versioned, write_versioned
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.subwords import SUFFIXES, SubwordTool
+from fairseq_syntax.trees.calibration import Confidence, Curve
 
 FORMAT_VERSION = 1
 CHECKPOINT = "model.pt"
 CTRANSLATE2_FOLDER = "ctranslate2"
+BERT_FOLDER = "bert"
 
 
 class TranslationSettings(BaseModel):
@@ -29,12 +31,24 @@ class TranslationSettings(BaseModel):
         return side + SUFFIXES[self.source_subwords if side == "source" else self.target_subwords]
 
 
+class Calibration(BaseModel, allow_inf_nan=False):
+    curves: dict[Confidence, Curve] = {}
+    default: Confidence = "local"
+
+
 class ModelSettings(BaseModel):
     arch: str
     source: Segmenter
     translation: TranslationSettings | None = None  # None for a stand-alone parser.
     schemes: list[str] = []  # A joint model's parser heads.
     parameters: int | None = None
+    calibrations: dict[str, Calibration] = {}  # By `head_name`.
+
+    def head_name(self, scheme: str | None) -> str:
+        return scheme or next(iter(self.schemes), "parser")
+
+    def calibration_of(self, scheme: str | None) -> Calibration:
+        return self.calibrations.get(self.head_name(scheme), Calibration())
 
     def save(self, folder: Path) -> None:
         write_versioned(folder / "model.json", FORMAT_VERSION, self.model_dump())

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from fairseq_syntax.inference.folder import ModelSettings
 from fairseq_syntax.inference.translator import Translator
+from fairseq_syntax.trees.calibration import Confidence
 from fairseq_syntax.trees.tree import Tree
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ class Model:
         self.folder = Path(folder).absolute()
         self.device = device
         self.settings = ModelSettings.load(self.folder)
-        self._parsers: dict[str | None, Parser] = {}
+        self._parsers: dict[tuple[str | None, Confidence | None], Parser] = {}
 
     @cached_property
     def _translator(self) -> Translator:
@@ -49,17 +50,21 @@ class Model:
         return Model(out, self.device)
 
     def parse(
-        self, sentences: Iterable[str | Sequence[str]], scheme: str | None = None, projective: bool = False
+        self,
+        sentences: Iterable[str | Sequence[str]],
+        scheme: str | None = None,
+        projective: bool = False,
+        confidence: Confidence | None = None,
     ) -> list[Tree]:
         """One tree for each sentence: a raw string, or a list of words."""
         with _logging_untouched():
             from fairseq_syntax.inference.parser import Parser
 
         _refuse_string(sentences)
-        if scheme not in self._parsers:
-            self._parsers[scheme] = Parser(self.folder, scheme, self.device)
+        if (key := (scheme, confidence)) not in self._parsers:
+            self._parsers[key] = Parser(self.folder, scheme, self.device, confidence)
         words = (self.settings.source.split(text) if isinstance(text, str) else text for text in sentences)
-        return list(self._parsers[scheme].parse(enumerate(words, 1), projective))
+        return list(self._parsers[key].parse(enumerate(words, 1), projective))
 
 
 @contextmanager

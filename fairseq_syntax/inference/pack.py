@@ -1,5 +1,6 @@
 """Checkpoints, dictionaries and text settings into one movable model folder."""
 
+import os
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,7 +9,14 @@ import torch
 
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.inference.checkpoints import average, model_flags, read_state, restore
-from fairseq_syntax.inference.folder import CHECKPOINT, ModelSettings, TranslationSettings, refuse_overwriting
+from fairseq_syntax.inference.folder import (
+    BERT_FOLDER,
+    CHECKPOINT,
+    ModelSettings,
+    TranslationSettings,
+    refuse_overwriting,
+)
+from fairseq_syntax.modules.bert import bert_digest, copy_bert, find_bert, load_pretrained
 from fairseq_syntax.storage import staged
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.subwords import load_subwords
@@ -20,13 +28,39 @@ def language_pair(checkpoint: Path) -> tuple[str, str] | None:
     return (task["source_lang"], task["target_lang"]) if "source_lang" in task else None
 
 
-def pack_parser(checkpoints: Sequence[Path], segmenter: Segmenter, out: Path) -> None:
+def pack_parser(
+    checkpoints: Sequence[Path], segmenter: Segmenter, out: Path, bert: str | None = None, link: bool = False
+) -> None:
+    """A parser's BERT is copied from `bert` or where training found it; with `link`, only pointed to."""
     refuse_overwriting(out)
     state = average(checkpoints)
     with staged(out) as draft:
         draft.mkdir()
+        if digest := state["task_state"].get("pretrained", {}).get("bert_digest"):
+            folder = find_bert(bert or state["cfg"]["task"]["bert"])
+            if bert_digest(folder) != digest:
+                raise InputError(f"{folder} is not the BERT that this parser was trained with: see --bert")
+            if link:
+                (draft / BERT_FOLDER).symlink_to(os.path.relpath(folder.resolve(), out.resolve()))
+            else:
+                copy_bert(folder, draft / BERT_FOLDER)
         torch.save(state, draft / CHECKPOINT)
         ModelSettings(arch=model_flags(state)["_name"], source=segmenter).save(draft)
+
+
+def pack_bert(checkpoints: Sequence[Path], out: Path, bert: str | None = None) -> None:
+    """Tuned weights as a folder that `--bert` and transformers load. `bert` is the model that was tuned."""
+    refuse_overwriting(out)
+    state = average(checkpoints)
+    original = find_bert(bert or state["cfg"]["task"]["bert"])
+    model = load_pretrained("AutoModelForMaskedLM", original).float()
+    try:
+        model.load_state_dict({name.removeprefix("bert."): weight for name, weight in state["model"].items()})
+    except RuntimeError:
+        raise InputError(f"{original} is not the BERT that was tuned: see --bert") from None
+    with staged(out) as draft:
+        model.save_pretrained(draft)
+        load_pretrained("AutoTokenizer", original).save_pretrained(draft)
 
 
 def pack_translator(

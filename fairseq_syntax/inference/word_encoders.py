@@ -3,16 +3,18 @@
 from collections.abc import Sequence
 from itertools import accumulate
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from fairseq_syntax.data.bert_features import BertFeatures
 from fairseq_syntax.data.treebank_dataset import pad_rows
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.inference.checkpoints import restore
 from fairseq_syntax.inference.fairseq_engine import restore_translator, source_tokens
-from fairseq_syntax.inference.folder import CHECKPOINT, ModelSettings, part_of
+from fairseq_syntax.inference.folder import BERT_FOLDER, CHECKPOINT, ModelSettings, part_of
 from fairseq_syntax.modules.biaffine import BiaffineHead
 from fairseq_syntax.text.subwords import load_subwords
 from fairseq_syntax.trees.cleaning import MAX_WORD_CHARS
@@ -21,8 +23,11 @@ Sentences = Sequence[Sequence[str]]
 
 
 class WordEncoder(Protocol):
-    head: BiaffineHead
+    model: Any
     labels: list[str]
+
+    @property
+    def head(self) -> BiaffineHead: ...
 
     def fits(self, words: Sequence[str]) -> bool: ...
 
@@ -31,20 +36,27 @@ class WordEncoder(Protocol):
 
 
 class ParserEncoder:
-    def __init__(self, folder: Path, device: str | None) -> None:
+    def __init__(self, folder: Path, device: str | None, bert_cache: Path | None = None) -> None:
         task, self.model = restore(part_of(folder, CHECKPOINT), folder, device)
-        self.vocabulary = task.vocabulary
-        self.head, self.labels = self.model.head, self.vocabulary.labels
+        self.vocabulary, self.labels = task.vocabulary, task.vocabulary.labels
+        self.device, self.bert = self.model.tagger.weight.device, None
+        if digest := self.vocabulary.pretrained.get("bert_digest"):
+            self.bert = BertFeatures(part_of(folder, BERT_FOLDER), digest, bert_cache, self.device)
+
+    @property
+    def head(self) -> BiaffineHead:
+        return self.model.head
 
     def fits(self, words: Sequence[str]) -> bool:
         return True
 
     def encode(self, sentences: Sentences) -> tuple[Tensor, list[list[str | None]]]:
-        device = self.model.tagger.weight.device
-        inputs = {name: tensor.to(device) for name, tensor in self.vocabulary.encode(sentences).items()}
-        states, tag_scores = self.model.encode(**inputs)
-        tags = self.vocabulary.tags or [None]
-        return states, [[tags[index] for index in row] for row in tag_scores.argmax(dim=2).tolist()]
+        inputs = self.vocabulary.encode(sentences, self.bert)
+        states, tag_scores = self.model.encode(
+            **{name: part.to(self.device) for name, part in inputs.items()}
+        )
+        tags = np.array(self.vocabulary.tags or [None], dtype=object)
+        return states, tags[tag_scores.cpu().numpy().argmax(axis=2)].tolist()
 
 
 class JointEncoder:

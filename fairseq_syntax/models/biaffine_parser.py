@@ -1,51 +1,35 @@
-"""The stand-alone parser: word embeddings and a character BiLSTM, a BiLSTM stack, the biaffine head."""
+"""The stand-alone parser: word inputs and a character BiLSTM, a BiLSTM stack, the biaffine head."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import torch
-from fairseq.dataclass import FairseqDataclass
-from fairseq.models import BaseFairseqModel, register_model
+from fairseq.models import register_model
 from torch import Tensor, nn
 
 from fairseq_syntax.data.treebank_dataset import PAD, ParserVocabulary
+from fairseq_syntax.models.word_inputs import WordInputsConfig, WordParser
 from fairseq_syntax.modules.biaffine import ArcScores, BiaffineHead
 from fairseq_syntax.modules.bilstm import BiLSTMStack
-from fairseq_syntax.modules.dropout import Dropout
-from fairseq_syntax.storage import check_version
 
-CHECKPOINT_VERSION = 1
+_SHORT_WORD = 2  # Characters.
 
 
 @dataclass
-class BiaffineParserConfig(FairseqDataclass):
-    word_embed_dim: int = field(default=100, metadata={"help": "width of the word embeddings"})
-    char_embed_dim: int = field(default=100, metadata={"help": "width of the character embeddings"})
+class BiaffineParserConfig(WordInputsConfig):
     char_lstm_dim: int = field(default=100, metadata={"help": "character BiLSTM's width in each direction"})
     parser_lstm_dim: int = field(default=400, metadata={"help": "BiLSTM's width in each direction"})
     parser_lstm_layers: int = field(default=3, metadata={"help": "number of BiLSTM layers"})
     parser_arc_dim: int = field(default=500, metadata={"help": "width of the arc MLPs"})
     parser_label_dim: int = field(default=100, metadata={"help": "width of the label MLPs"})
-    parser_dropout: float = field(default=0.33, metadata={"help": "dropout throughout the parser"})
-    syntax_format_version: int = field(
-        default=CHECKPOINT_VERSION, metadata={"help": "checkpoint format; not for users to set"}
-    )
 
 
 @register_model("biaffine_parser", dataclass=BiaffineParserConfig)
-class BiaffineParser(BaseFairseqModel):
+class BiaffineParser(WordParser):
     def __init__(self, cfg: BiaffineParserConfig, vocabulary: ParserVocabulary) -> None:
-        super().__init__()
-        self.embed_words = nn.Embedding(vocabulary.word_count, cfg.word_embed_dim, PAD)
-        self.embed_chars = nn.Embedding(vocabulary.char_count, cfg.char_embed_dim, PAD)
-        # A rare word then adds little noise to what its characters say.
-        nn.init.normal_(self.embed_words.weight, std=0.1)
+        super().__init__(cfg, vocabulary)
         self.char_bilstm = BiLSTMStack(cfg.char_embed_dim, cfg.char_lstm_dim, layers=1, dropout=0)
-        # Dropping a whole vector teaches the parser to manage with the word or its spelling alone.
-        self.vector_dropout = Dropout(cfg.parser_dropout, shared_dim=-1)
-        self.dropout = Dropout(cfg.parser_dropout)
         self.bilstm = BiLSTMStack(
-            cfg.word_embed_dim + self.char_bilstm.output_dim,
+            self.word_dim + self.char_bilstm.output_dim,
             cfg.parser_lstm_dim,
             cfg.parser_lstm_layers,
             cfg.parser_dropout,
@@ -57,28 +41,40 @@ class BiaffineParser(BaseFairseqModel):
         # One output at least, so that a treebank without tags needs no special case.
         self.tagger = nn.Linear(width, max(1, len(vocabulary.tags)))
 
-    @classmethod
-    def build_model(cls, cfg: BiaffineParserConfig, task: Any) -> "BiaffineParser":
-        check_version("the checkpoint", cfg.syntax_format_version, CHECKPOINT_VERSION)
-        return cls(cfg, task.vocabulary)
-
-    def encode(self, src_tokens: Tensor, spelling_ids: Tensor, spellings: Tensor) -> tuple[Tensor, Tensor]:
+    def encode(
+        self,
+        src_tokens: Tensor,
+        spelling_ids: Tensor,
+        spellings: Tensor,
+        vector_ids: Tensor | None = None,
+        bert: Tensor | None = None,
+    ) -> tuple[Tensor, Tensor]:
         """States (batch, length, width) for the head, and tag scores (batch, length, tags).
 
         `ParserVocabulary.encode` makes the arguments.
         """
-        char_mask = spellings != PAD
-        (chars,) = self.char_bilstm(self.embed_chars(spellings), char_mask)
-        ahead, behind = chars.chunk(2, dim=-1)
-        spelt = torch.cat([ahead[torch.arange(len(ahead)), char_mask.sum(dim=1) - 1], behind[:, 0]], dim=-1)
-        parts = [self.embed_words(src_tokens), nn.functional.embedding(spelling_ids, spelt)]
-        inputs = self.dropout(torch.cat([self.vector_dropout(part) for part in parts], dim=-1))
-        layers = self.bilstm(inputs, src_tokens != PAD)
+        spelt = nn.functional.embedding(spelling_ids, self._spell(spellings))
+        layers = self.bilstm(self.word_inputs(src_tokens, spelt, vector_ids, bert), src_tokens != PAD)
         return layers[-1], self.tagger(self.dropout(layers[0])).float()
 
+    def _spell(self, spellings: Tensor) -> Tensor:
+        """Map (words, characters) to (words, width). Long words go apart, to spare the rest padding."""
+        lengths = (spellings != PAD).sum(dim=1)
+        groups = [
+            rows
+            for inside in (lengths <= _SHORT_WORD, lengths > _SHORT_WORD)
+            if len(rows := inside.nonzero()[:, 0])
+        ]
+        spelt = []
+        for rows in groups:
+            chars = spellings[rows, : lengths[rows].max()]
+            ahead, behind = self.char_bilstm(self.embed_chars(chars), chars != PAD)[0].chunk(2, dim=-1)
+            spelt.append(torch.cat([ahead[torch.arange(len(rows)), lengths[rows] - 1], behind[:, 0]], dim=-1))
+        return torch.cat(spelt)[torch.cat(groups).argsort()]
+
     def forward(
-        self, src_tokens: Tensor, spelling_ids: Tensor, spellings: Tensor, heads: Tensor
+        self, src_tokens: Tensor, spelling_ids: Tensor, spellings: Tensor, heads: Tensor, **pretrained: Tensor
     ) -> tuple[ArcScores, Tensor]:
         """Arc scores, label scores for `heads` (batch, length), and tag scores (batch, length, tags)."""
-        states, tags = self.encode(src_tokens, spelling_ids, spellings)
+        states, tags = self.encode(src_tokens, spelling_ids, spellings, **pretrained)
         return self.head(states, src_tokens != PAD, heads), tags

@@ -1,17 +1,26 @@
 """Refusing, before any work, what training would refuse hours later."""
 
 from collections.abc import Iterator, Mapping
+from importlib.util import find_spec
 from typing import Any
 
 from fairseq_syntax.pipeline.documents import Document, Key
-from fairseq_syntax.pipeline.flags import PARSING, TRANSLATION, FlagError, check_flags
-from fairseq_syntax.pipeline.loading import nearest
+from fairseq_syntax.pipeline.flags import PARSING, TRANSLATION, TUNING, FlagError, check_flags
+from fairseq_syntax.pipeline.loading import nearest, parser_key
 from fairseq_syntax.pipeline.recipe import Recipe
 
 
 def check_flags_of(recipe: Recipe, document: Document) -> None:
-    if recipe.parser and not recipe.parser.model:
-        _check(recipe.parser.train, PARSING, [("parser", "train")], document)
+    for name, parser in recipe.all_parsers.items():
+        key = parser_key(name)
+        if not parser.model:
+            _check(parser.train, PARSING, [(*key, "train")], document)
+        if parser.tune_bert is not None:
+            _check(parser.tune_bert, TUNING, [(*key, "tune_bert")], document)
+        if parser.bert and not find_spec("transformers"):
+            raise document.error(
+                (*key, "bert"), "this needs the transformers extra: pip install transformers"
+            )
     for name, settings in _cases(recipe):
         sections: list[Key] = [("systems", name, "grid"), ("systems", name), ("grid",), ("train",)]
         args = _check(recipe.flags_of(name, settings), TRANSLATION, sections, document)
@@ -61,7 +70,9 @@ def _check_trees(recipe: Recipe, name: str, settings: dict[str, Any], document: 
     assert recipe.corpus
     flags, trees, key = recipe.flags_of(name, settings), recipe.trees_of(name, settings), ("systems", name)
     source = flags.get("tree_source", "auto")
-    if source in ("auto", "both") and not (recipe.parser or recipe.corpus.train[0].trees):
+    if source in ("auto", "both") and not (
+        recipe.parser or recipe.parser_of(name) or recipe.corpus.train[0].trees
+    ):
         raise document.error(key, "automatic trees need a parser, or trees with the corpus")
     known = {scheme for _, scheme in recipe.trees_of(name, settings | {"schemes": None})}
     for scheme in set(recipe.schemes_in(flags)) - known:

@@ -5,12 +5,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from fairseq_syntax.pipeline.flags import PARSING
 from fairseq_syntax.pipeline.recipe import Corpus, Recipe, Treebank, Variant
-from fairseq_syntax.pipeline.steps import Step, log_path
+from fairseq_syntax.pipeline.steps import Step
 from fairseq_syntax.text.subwords import SUFFIXES
 
-PARSER = Path("parser")
 SPLITS: tuple[Literal["train", "valid"], ...] = ("train", "valid")
 
 
@@ -110,8 +108,10 @@ class DataPlan:
             learn(target.lang, SUFFIXES[target.subwords], target.subword_size),
         )
 
-    def data_bin(self, variant: str | None) -> Made:
-        name, words, models = _named("data-bin", variant), self.words(variant), self.subwords(variant)
+    def data_bin(self, variant: str | None, parser: str | None = None) -> Made:
+        """It holds one set of automatic trees, so each further `parser` has its own."""
+        name = _named("data-bin", variant) + f"+{parser}" * bool(parser)
+        words, models = self.words(variant), self.subwords(variant)
         subwords, needs = [model.path for model in models], [words.step, *(model.step for model in models)]
         arguments = {"words": words.path, "langs": self.langs, "subwords": subwords}
         made = self.make(name, f"make {name}", "data_bin.binarize", Path(name), needs, **arguments)
@@ -156,83 +156,26 @@ class DataPlan:
             for name in names
         }
 
-    def _gold(self, scheme: str) -> tuple[dict[str, list[Path]], list[Step]]:
+    def gold_files(self, scheme: str) -> tuple[dict[str, list[Path]], list[Step]]:
         files = {split: list(self.treebank_files(scheme, split).values()) for split in SPLITS}
         splits: dict[str, list[Path]] = {
             split: [part.path for part in parts] for split, parts in files.items() if parts
         }
         return splits, list(dict.fromkeys(part.step for parts in files.values() for part in parts))
 
-    @cached_property
-    def parser(self) -> tuple[Path, list[Step]]:
-        """Its model folder, and the steps that make it if it is not the user's."""
-        settings = self.recipe.parser
-        assert settings
-        if settings.model:
-            return settings.model, []
-        splits, needs = self._gold(settings.scheme)
-        data = self.make(
-            "parser.data", "join the treebanks", "treebanks.join", PARSER / "data", needs, splits=splits
-        )
-        checkpoints, model, record = PARSER / "checkpoints", PARSER / "model", PARSER / "training.json"
-        arguments = {"data": data.path, "flags": PARSING | settings.train, "out": checkpoints}
-        train = Step(
-            "parser.train", "train the parser", "training.train", arguments, [checkpoints], [data.step]
-        )
-        train.precious, train.resumable, train.cost = True, True, 0.5
-        arguments = {"checkpoints": checkpoints, "log": log_path(train.name), "segmenter": self.segmenters[0]}
-        arguments |= {"out": model, "record": record}
-        pack = Step(
-            "parser.pack",
-            "pack the parser",
-            "parsing.pack",
-            arguments,
-            [model, record],
-            [train],
-            precious=True,
-        )
-        return model, [self.add(pack)]
+    def gold_trees(self, variant: str | None, parser: str | None, scheme: str) -> Step:
+        return self.store_trees(variant, parser, scheme, "gold", *self.gold_files(scheme))
 
-    def parser_scores(self) -> Made:
-        assert self.recipe.parser
-        (model, needs), scheme = self.parser, self.recipe.parser.scheme
-        tests = self.treebank_files(scheme, "test")
-        return self.make(
-            "parser.test",
-            "score the parser",
-            "parsing.evaluate",
-            PARSER / "scores.json",
-            [*needs, *(test.step for test in tests.values())],
-            model=model,
-            treebanks={name: test.path for name, test in tests.items()},
-            scheme=scheme,
-            projective=self.recipe.parser.projective,
-        )
-
-    def auto_trees(self, variant: str | None) -> Step:
-        """The corpus's own trees if it has any, or else the parser's."""
-        trees, splits = self.words(variant), list(SPLITS)
-        if self.corpus.train[0].trees:
-            splits = splits[:1] if self.corpus.valid else splits
-        else:
-            assert self.recipe.parser
-            (model, needs), name = self.parser, trees.path.name.replace("words", "trees")
-            arguments = {"model": model, "words": trees.path, "lang": self.langs[0]}
-            arguments["projective"] = self.recipe.parser.projective
-            out = Path("text") / name
-            trees = self.make(
-                name, "parse the corpus", "parsing.parse_corpus", out, [*needs, trees.step], **arguments
-            )
-        files = {split: [trees.path / f"{split}.conllu"] for split in splits}
-        return self._store(variant, self.recipe.auto_scheme, "auto", files, [trees.step])
-
-    def gold_trees(self, variant: str | None, scheme: str) -> Step:
-        return self._store(variant, scheme, "gold", *self._gold(scheme))
-
-    def _store(
-        self, variant: str | None, scheme: str, kind: str, splits: Mapping[Any, list[Path]], needs: list[Step]
+    def store_trees(
+        self,
+        variant: str | None,
+        parser: str | None,
+        scheme: str,
+        kind: str,
+        splits: Mapping[Any, list[Path]],
+        needs: list[Step],
     ) -> Step:
-        data_bin, subwords = self.data_bin(variant), self.subwords(variant)[0]
+        data_bin, subwords = self.data_bin(variant, parser), self.subwords(variant)[0]
         arguments: dict[str, Any] = {"splits": splits, "scheme": scheme, "kind": kind, "langs": self.langs}
         arguments |= {"subwords": subwords.path, "data_bin": data_bin.path}
         outputs = [data_bin.path / "trees" / scheme / f"{kind}.{split}" for split in splits]

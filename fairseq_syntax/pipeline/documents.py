@@ -1,6 +1,7 @@
 """A recipe's YAML as plain data, with the place that each key came from."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -41,6 +42,24 @@ class Document:
             self.data.pop("systems", None)
         self._merge(self.data, child.data, ())
         self.origins |= child.origins
+
+    def inherit(self, key: Key, base: Key) -> None:
+        """Lay the section at `key` over a copy of the one at `base`, as `extend` does."""
+        section, own = self._at(key), self.origins.copy()
+        merged = deepcopy(self._at(base))
+        for other, origin in own.items():
+            if other[: len(base)] == base and other != base:
+                self.origins[(*key, *other[len(base) :])] = origin
+        self._merge(merged, section, key)
+        self.origins |= own
+        section.clear()
+        section.update(merged)
+
+    def _at(self, key: Key) -> Any:
+        node: Any = self.data
+        for part in key:
+            node = node[part]
+        return node
 
     def _merge(self, base: dict[str, Any], over: dict[str, Any], at: Key) -> None:
         for name, value in over.items():

@@ -17,6 +17,16 @@ PARSING = {
     "maximize_best_checkpoint_metric": True,
     "no_epoch_checkpoints": True,
 }
+TUNING = {
+    "task": "bert_tuning",
+    "arch": "masked_bert",
+    "criterion": "masked_word_loss",
+    "optimizer": "adam",
+    "lr": 5e-5,
+    "clip_norm": 1,
+    "max_tokens": 2000,
+    "no_epoch_checkpoints": True,
+}
 
 # What the runner decides, and what would break resuming, with the way to get the effect if there is one.
 _RESERVED = {
@@ -24,11 +34,14 @@ _RESERVED = {
     "distributed_world_size": "use processes",
     "source_lang": "use source.lang",
     "target_lang": "use target.lang",
+    "bert": "use parser.bert",
+    "word_vectors": "use parser.vectors",
     "bf16": "it means a TPU to fairseq; use precision: bf16",
     **dict.fromkeys(
         ["data", "task", "user_dir", "save_dir", "restore_file", "log_format", "no_save", "help"]
         + ["no_last_checkpoints", "no_save_optimizer_state", "checkpoint_suffix", "reset_optimizer"]
-        + ["reset_dataloader", "reset_lr_scheduler", "reset_meters", "train_subset", "valid_subset"],
+        + ["reset_dataloader", "reset_lr_scheduler", "reset_meters", "train_subset", "valid_subset"]
+        + ["bert_cache"],
         "the runner decides it",
     ),
 }

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from fairseq_syntax.errors import InputError, excerpt
 from fairseq_syntax.pipeline.documents import Document, Key, read_document
-from fairseq_syntax.pipeline.recipe import FORMAT_VERSION, Files, Recipe
+from fairseq_syntax.pipeline.recipe import DEFAULT_PARSER, FORMAT_VERSION, Files, Recipe
 from fairseq_syntax.storage import check_version
 
 MAX_TRAININGS = 1000
@@ -28,10 +28,15 @@ def nearest(name: object, known: Iterable[str]) -> str:
     return "".join(f"; the nearest is {match}" for match in get_close_matches(str(name), list(known), 1, 0))
 
 
+def parser_key(name: str) -> Key:
+    return (name,) if name == DEFAULT_PARSER else ("parsers", name)
+
+
 def load_recipe(name: str, assignments: Sequence[str] = ()) -> tuple[Recipe, Document]:
     document = _read_with_bases(find_recipe(name), ())
     for assignment in assignments:
         document.assign(assignment)
+    _expand_parsers(document)
     try:
         recipe = Recipe.model_validate(document.data)
     except ValidationError as error:
@@ -66,10 +71,28 @@ def _read_with_bases(path: Path, children: tuple[Path, ...]) -> Document:
     return base
 
 
+def _expand_parsers(document: Document) -> None:
+    """An entry of `parsers` may start from `parser` or an earlier entry."""
+    known: dict[str, Key] = (
+        {DEFAULT_PARSER: ("parser",)} if isinstance(document.data.get("parser"), dict) else {}
+    )
+    parsers = document.data.get("parsers")
+    for name, section in parsers.items() if isinstance(parsers, dict) else ():
+        if name == DEFAULT_PARSER:
+            raise document.error(("parsers", name), "this name stands for the recipe's own parser key")
+        if isinstance(section, dict):
+            if (base := section.pop("extends", None)) is not None:
+                if str(base) not in known:
+                    cause = f"there is no earlier parser {base}{nearest(base, known)}"
+                    raise document.error(("parsers", name, "extends"), cause)
+                document.inherit(("parsers", name), known[str(base)])
+            known[name] = ("parsers", name)
+
+
 def _explain(document: Document, error: Any) -> InputError:
     key = tuple(part for part in error["loc"] if part != "[key]")
     if error["type"] == "extra_forbidden":
-        known = [*_keys_at(key[:-1]), *["extends"] * (len(key) == 1)]
+        known = [*_keys_at(key[:-1]), *["extends"] * (len(key) == 1 or key[:-2] == ("parsers",))]
         return document.error(key, f"unknown key{nearest(key[-1], known)}")
     if error["type"] == "missing":
         return document.error(key, "this key is required")
@@ -102,7 +125,7 @@ def _section_in(annotation: Any) -> type[BaseModel] | None:
 
 def _check_whole(recipe: Recipe, document: Document) -> None:
     """What no single section can tell."""
-    if not (recipe.systems or recipe.parser):
+    if not (recipe.systems or recipe.all_parsers):
         raise document.error((), "there is nothing to train: give systems or a parser")
     if recipe.systems and not recipe.corpus:
         raise document.error(("corpus",), "this key is required to train systems")
@@ -112,18 +135,23 @@ def _check_whole(recipe: Recipe, document: Document) -> None:
         )
     if len(set(recipe.seeds)) < len(recipe.seeds):
         raise document.error(("seeds",), "a seed is given twice")
-    if recipe.parser and not recipe.parser.model:
-        banks = [bank for bank in recipe.treebanks.values() if bank.scheme == recipe.parser.scheme]
-        if not (any(bank.has("train") for bank in banks) and any(bank.has("valid") for bank in banks)):
-            cause = f"treebanks of scheme {recipe.parser.scheme} must give train, and valid or hold_out.valid"
-            raise document.error(("parser",), cause)
+    for name, parser in recipe.all_parsers.items():
+        banks = [bank for bank in recipe.treebanks.values() if bank.scheme == parser.scheme]
+        if not (parser.model or all(any(bank.has(split) for bank in banks) for split in ("train", "valid"))):
+            cause = f"treebanks of scheme {parser.scheme} must give train, and valid or hold_out.valid"
+            raise document.error(parser_key(name), cause)
+        if (parser.adapt or parser.tune_bert is not None) and not (parser.text or recipe.corpus):
+            raise document.error(
+                parser_key(name), "adapt and tune_bert need unlabelled text: give text or a corpus"
+            )
     for name, system in recipe.systems.items():
         links = (
             ("variant", system.variant, recipe.variants),
+            ("parser", system.parser, recipe.parsers),
             ("match_parameters", system.match_parameters, recipe.systems),
         )
         for key, value, known in links:
-            if value and (value not in known or (value == name and key != "variant")):
+            if value and (value not in known or (value == name and key == "match_parameters")):
                 raise document.error(
                     ("systems", name, key), f"there is no other {value}{nearest(value, known)}"
                 )

@@ -8,7 +8,7 @@ import logging
 logging.getLogger().addHandler(logging.NullHandler())
 
 gc.disable()
-for _name in ("fairseq_syntax.pipeline.stages.decoding", "sacremoses", "torch._dynamo"):
+for _name in ("fairseq_syntax.pipeline.stages.decoding", "sacremoses", "scipy.optimize", "torch._dynamo"):
     importlib.import_module(_name)
 # Each step's collector would otherwise walk, and so copy, every object of torch and fairseq.
 gc.freeze()

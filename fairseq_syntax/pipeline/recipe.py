@@ -9,11 +9,13 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from fairseq_syntax.text.segmenters import Segmenter, SegmenterName, default_segmenter
 from fairseq_syntax.text.subwords import SubwordTool
+from fairseq_syntax.trees.calibration import Confidence
 from fairseq_syntax.trees.cleaning import DEFAULT_MAX_WORDS
 from fairseq_syntax.trees.controls import CONTROLS
 
 FORMAT_VERSION = 1
 BASELINE = "baseline"
+DEFAULT_PARSER = "parser"
 JOINT_ARCHITECTURES = ("transformer_share_equal", "transformer_stack_hidden")
 
 Item = TypeVar("Item")
@@ -134,14 +136,39 @@ class Treebank(Files):
 
     def has(self, split: str) -> bool:
         held_out = any(share for name, share in self.hold_out.items() if name == split)
-        return bool(getattr(self, split) or (self.train and held_out))
+        return bool(getattr(self, split) or (held_out and (self.train or (self.test and split == "valid"))))
 
 
-class Parser(Section):
+class Adaptation(Section):
+    method: Literal["self", "v-tri", "c-tri", "i-tri"]
+    rounds: Annotated[Count, Field(le=50)] = 20
+    patience: Count = 5
+    share: Share = 0.5
+
+
+class Parser(Files):
     scheme: Name = "ud"
     model: Path | None = None
     train: Flags = {}
     projective: bool = False
+    calibrate: bool = False
+    confidence: Confidence | None = None
+    vectors: Path | None = None
+    bert: Path | None = None  # Once loading has looked for the folder, a relative path is a name on the hub.
+    tune_bert: Flags | None = None
+    adapt: Adaptation | None = None
+    text: Several[Path] = []
+    max_sentences: Annotated[Count, Field(ge=2)] = 100_000
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if self.model and (self.vectors or self.bert or self.adapt):
+            raise ValueError("model is used as it is: remove it, or vectors, bert and adapt")
+        if self.tune_bert is not None and not self.bert:
+            raise ValueError("tune_bert needs bert")
+        if self.confidence == "marginal" and self.train.get("arch") == "transition_parser":
+            raise ValueError("the transition parser has no marginal confidence")
+        return self
 
 
 class Variant(Section):
@@ -159,6 +186,7 @@ class System(Section):
 
     grid: Grid = {}
     variant: Name | None = None
+    parser: Name | None = None
     match_parameters: Title | None = None
 
     @property
@@ -188,6 +216,7 @@ class Recipe(Section):
     variants: dict[Name, Variant] = {}
     treebanks: dict[Name, Treebank] = {}
     parser: Parser | None = None
+    parsers: dict[Name, Parser] = {}
     train: Flags = {}
     systems: dict[
         Title, Annotated[System, BeforeValidator(lambda value: {} if value is None else value)]
@@ -200,8 +229,13 @@ class Recipe(Section):
     processes: Count = 1
 
     @property
-    def auto_scheme(self) -> str:
-        return (self.parser or Parser()).scheme
+    def all_parsers(self) -> dict[str, Parser]:
+        return ({DEFAULT_PARSER: self.parser} if self.parser else {}) | self.parsers
+
+    def parser_of(self, name: str) -> str | None:
+        """The entry of `parsers` that gives a system, or the one that it matches in size, its trees."""
+        system = self.systems[name]
+        return self.systems[system.match_parameters or name].parser
 
     def flags_of(self, name: str, settings: dict[str, Any] | None = None) -> dict[str, Any]:
         """A system's flags, with the `settings` chosen from a grid."""
@@ -221,7 +255,8 @@ class Recipe(Section):
             return []
         gold = sorted({("gold", bank.scheme) for bank in self.treebanks.values() if bank.has("train")})
         source, wanted = flags.get("tree_source", "auto"), self.schemes_in(flags)
-        trees = [("auto", self.auto_scheme), *gold]
+        parser = self.all_parsers.get(self.parser_of(name) or DEFAULT_PARSER, Parser())
+        trees = [("auto", parser.scheme), *gold]
         return [
             (kind, scheme)
             for kind, scheme in trees

@@ -11,8 +11,10 @@ from fairseq_syntax.evaluation.bleu import Scorer
 from fairseq_syntax.evaluation.outputs import TestOutputs
 from fairseq_syntax.evaluation.report import write_report
 from fairseq_syntax.evaluation.significance import Counts, compare, holm, score_interval, verdict
-from fairseq_syntax.pipeline.data_plan import PARSER, DataPlan
-from fairseq_syntax.pipeline.recipe import Recipe
+from fairseq_syntax.pipeline import parser_plan
+from fairseq_syntax.pipeline.data_plan import DataPlan
+from fairseq_syntax.pipeline.parser_inputs import parser_folder
+from fairseq_syntax.pipeline.recipe import DEFAULT_PARSER, Recipe
 from fairseq_syntax.pipeline.records import read_record
 from fairseq_syntax.pipeline.system_plan import CHOICE, SCORES, Settings, run_folder, trial_folder
 from fairseq_syntax.storage import write_versioned
@@ -54,7 +56,8 @@ def write_results(data: DataPlan, chosen: dict[str, Settings], out: Path) -> dic
         "systems": [_system(recipe, system, chosen[system], tests, out) for system in chosen],
         "comparisons": compare_systems(recipe, counts),
         "models": models,
-        "parser": _parser(recipe, out),
+        "parser": _parser(recipe, DEFAULT_PARSER, out) if recipe.parser else None,
+        "parsers": [{"parser": name, **_parser(recipe, name, out)} for name in recipe.all_parsers],
     }
     write_versioned(out / "results.json", FORMAT_VERSION, results)
     write_report(results, tests, out)
@@ -122,8 +125,7 @@ def compare_systems(recipe: Recipe, counts: Mapping[str, Counts]) -> list[dict[s
     return comparisons
 
 
-def _parser(recipe: Recipe, out: Path) -> dict[str, Any] | None:
-    if not recipe.parser:
-        return None
-    training = {} if recipe.parser.model else read_record(out / PARSER / "training.json")
-    return read_record(out / PARSER / "scores.json") | training
+def _parser(recipe: Recipe, name: str, out: Path) -> dict[str, Any]:
+    folder = out / parser_folder(name)
+    training = {} if recipe.all_parsers[name].model else read_record(folder / parser_plan.TRAINING)
+    return read_record(folder / parser_plan.SCORES) | training

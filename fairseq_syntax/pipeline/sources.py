@@ -1,5 +1,6 @@
 """Finding a recipe's files: in --data-dir, beside the recipe, or by a pinned download."""
 
+import re
 from pathlib import Path
 
 from fairseq_syntax.errors import InputError
@@ -9,6 +10,7 @@ from fairseq_syntax.pipeline.loading import CONFIGS
 from fairseq_syntax.text.lines import read_lines
 
 REGISTRY = CONFIGS / "public-data.tsv"
+_HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
 
 
 def public_files() -> dict[str, list[str]]:
@@ -24,14 +26,16 @@ class Sources:
         self.data_dir = data_dir
 
     def find(self, path: Path, key: Key) -> Path:
-        """The absolute path of a user's file. The name of a public or sample file stays as it is."""
+        """The absolute path of a user's file. The name of a public file or model stays as it is."""
         folders = [folder for folder in (self.data_dir, self.document.origin_of(key).folder) if folder]
         candidates = [(folder / path.expanduser()).absolute() for folder in folders]
         for candidate in candidates:
             for variant in (candidate, Path(f"{candidate}.gz")):
-                # Only a parser is a folder. A pipe would be used up by the first of several readings.
-                if variant.is_dir() if key[-1] == "model" else variant.is_file():
+                # Only a model is a folder. A pipe would be used up by the first of several readings.
+                if variant.is_dir() if key[-1] in ("model", "bert") else variant.is_file():
                     return variant
+        if key[-1] == "bert" and _HUB_NAME.fullmatch(path.as_posix()):
+            return path
         if path.as_posix() in sample.FILES or (not self.data_dir and path.as_posix() in public_files()):
             return path
         places = [str(place) for place in dict.fromkeys(candidates) if not place.is_relative_to(CONFIGS)]

@@ -118,5 +118,9 @@ class Ledger:
                 shutil.rmtree(draft)
 
 
+def step_name(folder: Path, *action: str) -> str:
+    return ".".join([*folder.parts, *action])
+
+
 def log_path(name: str) -> Path:
     return Path("logs") / f"{name}.log"

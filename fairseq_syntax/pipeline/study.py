@@ -12,6 +12,7 @@ from fairseq_syntax.errors import InputError
 from fairseq_syntax.pipeline.checking import check_flags_of, check_trees_of
 from fairseq_syntax.pipeline.data_plan import DataPlan
 from fairseq_syntax.pipeline.loading import find_recipe, load_recipe, resolve_files
+from fairseq_syntax.pipeline.parser_plan import ParserPlan
 from fairseq_syntax.pipeline.recipe import Recipe
 from fairseq_syntax.pipeline.records import read_record
 from fairseq_syntax.pipeline.runner import Runner, Watcher, data_slots, share_machine
@@ -41,11 +42,12 @@ def run_study(
     written, document = load_recipe(name, assignments)
     found = resolve_files(written, Sources(document, options.data_dir).find)
     # Importing fairseq to check flags that will not be used would take longer than a small corpus does.
-    trains = not options.data_only or bool(found.parser and not found.parser.model)
+    trains = not options.data_only or any(not parser.model for parser in found.all_parsers.values())
     if trains:
         check_flags_of(found, document)
     check_trees_of(found, document)
     trainings = sum(found.trial_count(system) + len(found.seeds) - 1 for system in found.systems)
+    trainings = max(trainings, sum(3 if parser.adapt else 1 for parser in found.all_parsers.values()))
     slots = (
         share_machine(trainings, found.processes, options.jobs, bool(options.launcher))
         if trains
@@ -59,12 +61,14 @@ def run_study(
         raise InputError(f"another run is using {out}: wait for it, or choose another --out") from None
     with lock:
         runner = Runner(ledger, slots, watcher, trains)
-        recipe = resolve_files(found, lambda path, _: fetch(path, out))
+        recipe = resolve_files(found, lambda path, key: path if key[-1] == "bert" else fetch(path, out))
         _keep_recipe(found, find_recipe(name), ledger)
         data = DataPlan(recipe)
-        systems = SystemPlan(data, options.launcher)
-        if recipe.parser:
-            data.parser_scores()
+        parsers = ParserPlan(data)
+        parsers.settle_rounds(runner.run, out)
+        for parser in recipe.all_parsers:
+            parsers.scores(parser)
+        systems = SystemPlan(parsers, options.launcher)
         tuned = [system for system in recipe.systems if recipe.trial_count(system) > 1]
         for system in tuned:
             for settings in recipe.trials_of(system):

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from fairseq_syntax.pipeline.data_plan import DataPlan
 from fairseq_syntax.pipeline.flags import TRANSLATION
-from fairseq_syntax.pipeline.steps import Step, log_path
+from fairseq_syntax.pipeline.parser_plan import ParserPlan
+from fairseq_syntax.pipeline.steps import Step, log_path, step_name
 
 CHOICE = "validation.json"
 SCORES = Path("test/scores.json")
@@ -38,8 +38,8 @@ def trial_folder(system: str, settings: Settings) -> Path:
 
 
 class SystemPlan:
-    def __init__(self, data: DataPlan, launcher: Sequence[str] = ()) -> None:
-        self.data, self.recipe, self.launcher = data, data.recipe, launcher
+    def __init__(self, parsers: ParserPlan, launcher: Sequence[str] = ()) -> None:
+        self.parsers, self.data, self.recipe, self.launcher = parsers, parsers.data, parsers.recipe, launcher
 
     def trial(self, system: str, settings: Settings) -> Step:
         """Up to validation BLEU, at the first seed. No trial sees a test set."""
@@ -54,7 +54,13 @@ class SystemPlan:
             title = f"keep the best trial of {system}"
             chosen = data.add(
                 Step(
-                    _name(folder, "select"), title, "decoding.adopt", arguments, outputs, needs, precious=True
+                    step_name(folder, "select"),
+                    title,
+                    "decoding.adopt",
+                    arguments,
+                    outputs,
+                    needs,
+                    precious=True,
                 )
             )
         else:
@@ -66,7 +72,7 @@ class SystemPlan:
             for name, test in data.treebank_files(scheme, "test").items()
         }
         return data.make(
-            _name(folder, "test"),
+            step_name(folder, "test"),
             f"score {system}, seed {seed}",
             "decoding.evaluate",
             folder / SCORES.parent,
@@ -89,12 +95,13 @@ class SystemPlan:
         if trees:
             # Naming them keeps out whatever else the data-bin holds, or comes to hold.
             flags["schemes"] = ",".join(sorted({scheme for _, scheme in trees}))
-        auto, gold = self.data.auto_trees, self.data.gold_trees
-        return flags, [auto(variant) if kind == "auto" else gold(variant, scheme) for kind, scheme in trees]
+        place = variant, recipe.parser_of(system)
+        auto, gold = self.parsers.auto_trees, self.data.gold_trees
+        return flags, [auto(*place) if kind == "auto" else gold(*place, scheme) for kind, scheme in trees]
 
     def _trained(self, system: str, settings: Settings, seed: int, folder: Path) -> Step:
         recipe, data, own = self.recipe, self.data, self.recipe.systems[system]
-        data_bin, checkpoints = data.data_bin(own.variant), folder / "checkpoints"
+        data_bin, checkpoints = data.data_bin(own.variant, recipe.parser_of(system)), folder / "checkpoints"
         flags, needs = self._flags(system, settings)
         arguments: dict[str, Any] = {
             "data": data_bin.path,
@@ -107,7 +114,7 @@ class SystemPlan:
             needs += more
         label = ", ".join([system, *(f"{flag} {value}" for flag, value in settings.items()), f"seed {seed}"])
         train = Step(
-            _name(folder, "train"),
+            step_name(folder, "train"),
             f"train {label}",
             "training.train",
             arguments,
@@ -138,7 +145,7 @@ class SystemPlan:
         outputs = [folder / "model", folder / CHOICE]
         return data.add(
             Step(
-                _name(folder, "select"),
+                step_name(folder, "select"),
                 f"validate {label}",
                 "decoding.select",
                 arguments,
@@ -147,7 +154,3 @@ class SystemPlan:
                 precious=True,
             )
         )
-
-
-def _name(folder: Path, action: str) -> str:
-    return ".".join([*folder.parts, action])

@@ -82,3 +82,13 @@ def test_imports_point_one_way(layer):
 def test_a_missing_file_gives_one_line(cli, tmp_path):
     done = cli("score", tmp_path / "absent", "--ref", tmp_path / "absent")
     assert (done.code, done.err) == (1, f"error: {tmp_path / 'absent'}: No such file or directory\n")
+
+
+def test_nothing_imports_transformers_until_bert_is_used():
+    imports = (
+        "fairseq_syntax.plugin, fairseq_syntax.pipeline.stages.pretrained, fairseq_syntax.pipeline.preload"
+    )
+    assert (
+        command(sys.executable, "-c", f"import sys, {imports}; print('transformers' in sys.modules)").stdout
+        == "False\n"
+    )

@@ -82,6 +82,7 @@ def test_from_raw_text_to_a_score(cli, corpus, tmp_path):
     parsed = tmp_path / "parsed.conllu"
     cli("parse", tmp_path / "parser/model", "--input", corpus / "test.conllu", "--output", parsed)
     assert json.loads(cli("score-trees", parsed, "--gold", corpus / "test.conllu", "--json").out)["las"] > 90
+    assert json.loads((tmp_path / "parser/model/model.json").read_text())["calibrations"]["parser"]["curves"]
     assert "。\t_\tPUNCT" in (tmp_path / work / "trees/train.conllu").read_text()
 
 

@@ -30,6 +30,23 @@ def refusal(cli, write, corpus, tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
+        *(
+            (
+                "decoding:",
+                f"treebanks: {{a: {{train: train.conllu, valid: valid.conllu}}}}\n{added}\ndecoding:",
+                message,
+            )
+            for added, message in [
+                ("parser: {tune_bert: {max_epoch: 1}}", "line 22: parser: tune_bert needs bert"),
+                ("parser: {bert: ./my/old/bert}", "line 22: parser.bert: there is no file"),
+                ("parser: {adapt: {metod: self}}", "parser.adapt.metod: unknown key; the nearest is method"),
+                ("parsers: {a: {extends: b}, b: {}}", "parsers.a.extends: there is no earlier parser b"),
+                ("parsers: {a: {extend: b}}", "parsers.a.extend: unknown key; the nearest is extends"),
+                ("parsers: {parser: {}}", "parsers.parser: this name stands for"),
+                ("parsers: {a: {train: {bert: x}}}", "parsers.a.train.bert: a recipe cannot set this flag"),
+                ("parsers: {a: {train: {lrr: 1}}}", "parsers.a.train.lrr: unknown key for biaffine_parser"),
+            ]
+        ),
         ("corpus:", "corpos:", "line 4: corpos: unknown key; the nearest is corpus"),
         (
             "subword_size: 40",

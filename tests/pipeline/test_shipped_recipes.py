@@ -1,68 +1,11 @@
-"""Every shipped recipe, scaled down, on stand-in files in the real formats."""
+"""The shipped recipes, scaled down. Those with BERT are in `test_parser_recipes`."""
 
-import gzip
 import json
-from itertools import islice
 
 import pytest
 
 from fairseq_syntax.pipeline.loading import load_recipe, shipped_recipes
-from fairseq_syntax.pipeline.sample import sentences
-from fairseq_syntax.pipeline.sources import public_files
-from fairseq_syntax.trees.conll import format_tree
-from tests.support import SCALED_DOWN, SCALED_DOWN_PARSER
-
-
-def sgml(kind, versions):
-    documents = [
-        f'<DOC docid="d{start}" sysid={name}>\n'
-        + "".join(
-            f"<seg id={number}> {text} </seg>\n" for number, text in enumerate(texts[start : start + 2], 1)
-        )
-        + "</DOC>\n"
-        for name, texts in versions.items()
-        for start in ((0, 2) if kind == "srcset" else (2, 0))
-    ]
-    return f"<{kind} setid=mt srclang=Chinese>\n{''.join(documents)}</{kind}>\n"
-
-
-@pytest.fixture(scope="module")
-def stand_ins(tmp_path_factory):
-    folder, stream = tmp_path_factory.mktemp("stand-ins"), sentences(11)
-
-    def save(name, content):
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content)
-
-    def pairs(count):
-        return [("".join(tree.words), english) for tree, english in islice(stream, count)]
-
-    def treebank(count):
-        return "".join(format_tree(tree) for tree, _ in islice(stream, count))
-
-    for name in public_files():
-        rows = (
-            "".join(f"{en}\t{zh}\tcredit\n" for zh, en in pairs(200))
-            if name.startswith("parallel")
-            else treebank(80)
-        )
-        save(f"{name}.gz", gzip.compress(rows.encode()))
-    for side, texts in zip(("zh", "en"), zip(*pairs(100), strict=True), strict=True):
-        save(f"ldc/train.{side}", "\r\n".join(texts).encode("gb18030"))
-    for year in range(2, 7):
-        source, english = zip(*pairs(4), strict=True)
-        references = {
-            f"E{n}": [text.replace(" the ", word) for text in english]
-            for n, word in enumerate([" the ", " a ", " THE ", " R&D "])
-        }
-        save(f"nist/nist0{year}.src.sgm", sgml("srcset", {"source": source}).encode("gb18030"))
-        save(f"nist/nist0{year}.ref.sgm", sgml("refset", references).encode("gb18030"))
-    for split in ("train", "dev", "test"):
-        # CoNLL-X in eight columns, partly annotated.
-        save(
-            f"codt/{split}.conll", treebank(30).replace("\t_\t_\n", "\n").replace("\t3\t", "\t-1\t").encode()
-        )
-    return folder
+from tests.support import SCALED_DOWN, SCALED_DOWN_PARSER, WITH_BERT
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +39,7 @@ def test_ldc_nist(cli, stand_ins, tmp_path):
     assert (tmp_path / "tables/bleu.csv").read_text().startswith("System,nist03,nist04,nist05,nist06,Mean\n")
 
 
-@pytest.mark.parametrize("name", sorted(set(shipped_recipes()) - {"demo", "ldc-nist"}))
+@pytest.mark.parametrize("name", sorted(set(shipped_recipes()) - {"demo", "ldc-nist", *WITH_BERT}))
 def test_the_others(cli, stand_ins, out, name):
     small = ["corpus.hold_out={valid: 4, test: 4}", "source.segmenter=rjieba"] * (name != "gsd-parser")
     recipe, results = run(cli, name, stand_ins, out, *small)

@@ -1,5 +1,6 @@
 """Using a parser: trees for the corpus, trees into the data-bin, and attachment scores."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -7,28 +8,62 @@ from typing import Any
 
 from fairseq_syntax.data.binarize import binarize_trees
 from fairseq_syntax.data.tree_store import Kind
+from fairseq_syntax.evaluation.parser_analysis import detailed_scores, principal_components
+from fairseq_syntax.inference.calibrate import calibrate
 from fairseq_syntax.inference.pack import pack_parser
 from fairseq_syntax.inference.parser import Parser
-from fairseq_syntax.pipeline.records import write_record
-from fairseq_syntax.pipeline.stages.training import training_summary
+from fairseq_syntax.pipeline.records import read_record, write_record
+from fairseq_syntax.pipeline.stages.adaptation import ADDED
+from fairseq_syntax.pipeline.stages.training import best_checkpoint, training_summary
 from fairseq_syntax.storage import staged
 from fairseq_syntax.text.lines import read_lines
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.subwords import load_subwords
+from fairseq_syntax.trees.calibration import Confidence
 from fairseq_syntax.trees.conll import read_trees, write_trees
 from fairseq_syntax.trees.layers import file_layers
 from fairseq_syntax.trees.scores import attachment_scores
 
-
-def pack(checkpoints: Path, log: Path, segmenter: Segmenter, out: Path, record: Path) -> None:
-    """The checkpoint with the best validation LAS."""
-    best = checkpoints / "checkpoint_best.pt"
-    pack_parser([best if best.exists() else checkpoints / "checkpoint_last.pt"], segmenter, out)
-    write_record(record, training_summary(checkpoints, log))
+logger = logging.getLogger(__name__)
 
 
-def parse_corpus(model: Path, words: Path, lang: str, projective: bool, out: Path) -> None:
-    parser = Parser(model)
+def pack(
+    checkpoints: Path,
+    log: Path,
+    segmenter: Segmenter,
+    out: Path,
+    record: Path,
+    data: Path | None = None,
+    projective: bool = False,
+    calibrated: bool = False,
+    bert_cache: Path | None = None,
+    link: bool = False,
+) -> None:
+    """The checkpoint with the best validation LAS. With the training's `data`, it is also scored there."""
+    pack_parser([best_checkpoint(checkpoints)], segmenter, out, link=link)
+    found = training_summary(checkpoints, log)
+    if data:
+        parser, valid = Parser(out, bert_cache=bert_cache), data / "valid.conllu"
+        if calibrated:
+            calibrate(parser, list(read_trees(valid)), projective)
+        scores = score_treebank(parser, valid, projective)
+        found |= read_record(data / ADDED) if (data / ADDED).exists() else {"added": 0}
+        found |= {"valid_uas": scores["uas"], "valid_las": scores["las"]}
+        text = "%s: %d sentences added; validation UAS %.2f, LAS %.2f"
+        logger.info(text, out.parent, found["added"], scores["uas"], scores["las"])
+    write_record(record, found)
+
+
+def parse_corpus(
+    model: Path,
+    words: Path,
+    lang: str,
+    projective: bool,
+    out: Path,
+    confidence: Confidence | None = None,
+    bert_cache: Path | None = None,
+) -> None:
+    parser = Parser(model, confidence=confidence, bert_cache=bert_cache)
     with staged(out) as draft:
         for split in ("train", "valid"):
             sentences = enumerate(map(str.split, read_lines(words / f"{split}.{lang}")), 1)
@@ -56,10 +91,24 @@ def score_treebank(parser: Parser, path: Path, projective: bool = False) -> dict
     return asdict(attachment_scores(zip(predicted, gold, strict=True)))
 
 
-def evaluate(model: Path, treebanks: Mapping[str, Path], scheme: str, projective: bool, out: Path) -> None:
-    parser = Parser(model)
+def evaluate(
+    model: Path,
+    treebanks: Mapping[str, Path],
+    scheme: str,
+    projective: bool,
+    out: Path,
+    confidence: Confidence | None = None,
+    bert_cache: Path | None = None,
+    training: Path | None = None,
+) -> None:
+    parser = Parser(model, confidence=confidence, bert_cache=bert_cache)
     scores = [
-        {"treebank": name, "scheme": scheme, **score_treebank(parser, path, projective)}
+        {"treebank": name, "scheme": scheme, **detailed_scores(parser, path, projective)}
         for name, path in treebanks.items()
     ]
-    write_record(out, {"parsing": scores})
+    domains = (
+        {"training trees": training, **treebanks} if training and treebanks and parser.has_scores else {}
+    )
+    write_record(
+        out, {"parsing": scores, "domains": principal_components(parser, domains) if domains else {}}
+    )

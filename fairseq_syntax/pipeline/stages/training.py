@@ -85,6 +85,10 @@ def saved_checkpoints(folder: Path) -> dict[int, Path]:
     return dict(sorted(found.items()))
 
 
+def best_checkpoint(folder: Path) -> Path:
+    return best if (best := folder / "checkpoint_best.pt").exists() else folder / LAST
+
+
 def recover(folder: Path) -> int:
     """Make the newest whole checkpoint the one that fairseq resumes from, and return its update count.
 

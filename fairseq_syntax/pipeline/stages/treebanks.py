@@ -21,11 +21,15 @@ def prepare(treebank: Treebank, segmenter: Segmenter, out: Path) -> None:
     """Write `SPLIT.conllu`. A sentence's text decides its split, so two schemes of it fall alike."""
     splits: dict[str, list[Tree]] = {split: [] for split in (TRAIN, "valid", "test") if treebank.has(split)}
     shares: dict[str, float] = dict(treebank.hold_out.items())
+    pool = TRAIN
+    if not treebank.train:
+        pool, shares = "test", {"valid": shares.get("valid", 0)}
     for given in (TRAIN, "valid", "test"):
         for path in getattr(treebank, given):
             for tree in read_trees(path, str(treebank.encoding)):
                 words = [segmenter.normalize(word) for word in tree.words]
-                split = split_by_share("".join(words), shares) if given == TRAIN else given
+                split = split_by_share("".join(words), shares) if given == pool else TRAIN
+                split = given if split == TRAIN else split
                 if split != TRAIN or draw("".join(words), "fraction") < treebank.fraction:
                     splits[split].append(replace(tree, words=words))
     with staged(out) as draft:

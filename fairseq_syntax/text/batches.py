@@ -1,4 +1,4 @@
-"""Inference batches."""
+"""Batches of sentences of similar length."""
 
 from collections.abc import Iterator, Sequence
 

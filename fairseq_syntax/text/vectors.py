@@ -1,0 +1,73 @@
+"""Word vectors in word2vec's text format."""
+
+import re
+from collections.abc import Callable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairseq_syntax.errors import InputError
+from fairseq_syntax.text.lines import read_lines, squeeze, write_lines
+
+_HEADER = re.compile(r"([0-9]{1,12})[ \t]+([0-9]{1,12})")
+
+
+class Vectors(NamedTuple):
+    words: list[str]
+    values: NDArray  # (words, width), float32
+
+
+def read_vectors(path: Path, encoding: str = "utf-8", normalize: Callable[[str], str] = str) -> Vectors:
+    """The line of counts at the top may be missing, as in GloVe's files. A word's first vector stands."""
+    rows: dict[str, NDArray] = {}
+    promised, width, count = None, 0, 0
+    for number, line in _filled_lines(path, encoding):
+        if not width and (header := _HEADER.fullmatch(line.rstrip())):
+            promised, width = int(header[1]), int(header[2])
+            continue
+        width = width or max(1, len(f"_{line}".split()) - 1)
+        try:
+            word, values = _split_row(line, width)
+        except ValueError as error:
+            raise InputError.at(path, number, str(error)) from None
+        if word:
+            rows.setdefault(normalize(word), values)
+        count += 1
+    if promised not in (None, count):
+        raise InputError.at(path, 1, f"{promised} vectors are announced, but the file holds {count}")
+    if not rows:
+        raise InputError(f"{path} holds no word vector")
+    return Vectors(list(rows), np.stack(list(rows.values())))
+
+
+def _filled_lines(path: Path, encoding: str) -> Iterator[tuple[int, str]]:
+    for number, line in enumerate(read_lines(path, encoding), 1):
+        if line.strip():
+            yield number, line
+
+
+def _split_row(line: str, width: int) -> tuple[str, NDArray]:
+    # Published files have words that hold a space, or are one: hence from the right, and the stand-in.
+    word, *numbers = f"_{line}".rsplit(maxsplit=width)
+    if len(numbers) != width or (len(parts := word.split()) > 1 and _is_decimal(parts[-1])):
+        raise ValueError(f"expected a word and {width} numbers, found {len(line.split())} fields")
+    try:
+        with np.errstate(over="ignore"):
+            values = np.array(numbers, dtype=np.float32)
+    except ValueError:
+        raise ValueError(f"the last {width} fields must be numbers, as in word2vec's text format") from None
+    if not np.isfinite(values).all():
+        raise ValueError("a number is not finite")
+    return squeeze(word[1:]), values
+
+
+def _is_decimal(text: str) -> bool:
+    return bool(re.fullmatch(r"-?[0-9]*\.[0-9]+(e[-+]?[0-9]+)?", text))
+
+
+def write_vectors(path: Path, vectors: Vectors) -> None:
+    rows = (f"{word} {' '.join(map(str, row))}" for word, row in zip(*vectors, strict=True))
+    write_lines(path, chain(["{} {}".format(*vectors.values.shape)], rows))
