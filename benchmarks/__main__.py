@@ -11,19 +11,26 @@ import loky
 from benchmarks.material import Material
 from benchmarks.rounds import Ratio
 
-NAMES = ["training", "decoding", "exporting", "preprocessing", "parsing", "scale"]
+NAMES = ["training", "decoding", "exporting", "preprocessing", "parsing", "transitions", "scale"]
 
 
 def main() -> None:
     parser = ArgumentParser(prog="benchmark.sh", description=__doc__)
     parser.add_argument("--data-dir", type=Path, required=True, help="holds Tatoeba and News Commentary")
     parser.add_argument("--run", type=Path, required=True, help="a finished run of tatoeba-study or tatoeba")
+    parser.add_argument("--parsers", type=Path, help="a finished run of gsd-parsers")
     parser.add_argument("--work", type=Path, default=Path("runs/benchmark"), help="default: %(default)s")
     parser.add_argument("--rounds", type=int, default=5, help="default: %(default)s")
     parser.add_argument("--only", nargs="+", choices=NAMES, default=NAMES)
     args = parser.parse_args()
     logging.getLogger().addHandler(logging.NullHandler())
-    material = Material(args.data_dir.absolute(), args.run.absolute(), args.work.absolute(), args.rounds)
+    material = Material(
+        args.data_dir.absolute(),
+        args.run.absolute(),
+        args.work.absolute(),
+        args.rounds,
+        args.parsers and args.parsers.absolute(),
+    )
     print(f"{platform.machine()}, {loky.cpu_count()} cores; median (lowest-highest) of {args.rounds} rounds")
     for name in args.only:
         for found in importlib.import_module(f"benchmarks.{name}").measure(material):

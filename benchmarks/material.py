@@ -27,6 +27,7 @@ class Material:
     run: Path  # A finished run of `tatoeba-study` or `tatoeba`, which share one model size.
     work: Path
     rounds: int
+    parsers: Path | None = None  # A finished run of `gsd-parsers`.
 
     def model(self, system: str) -> Path:
         return self.run / "systems" / system / "seed1" / "model"

@@ -49,8 +49,8 @@ def pack(
         scores = score_treebank(parser, valid, projective)
         found |= read_record(data / ADDED) if (data / ADDED).exists() else {"added": 0}
         found |= {"valid_uas": scores["uas"], "valid_las": scores["las"]}
-        text = "%s: %d sentences added; validation UAS %.2f, LAS %.2f"
-        logger.info(text, out.parent, found["added"], scores["uas"], scores["las"])
+        added = f"{found['added']} sentences added; " * (data / ADDED).exists()
+        logger.info("%s: %svalidation UAS %.2f, LAS %.2f", out.parent, added, scores["uas"], scores["las"])
     write_record(record, found)
 
 
