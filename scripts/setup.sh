@@ -10,5 +10,8 @@ echo "Installing into $PWD/.venv. Building fairseq takes a few minutes, and need
 "${PYTHON:-python3}" -m venv .venv
 # Later pips refuse the metadata of omegaconf 2.0, which fairseq needs.
 .venv/bin/python -m pip install --quiet pip==24.0
-.venv/bin/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
+.venv/bin/python -m pip install --quiet --disable-pip-version-check --no-compile \
+    --constraint constraints.txt --editable '.[dev]'
+# pip would compile on one core, and thousands of files that are never imported. Some are not Python 3.
+.venv/bin/python -m compileall -qq -j 0 -x '/(tests|transformers/models)/' .venv/lib >/dev/null 2>&1 || true
 echo "$wanted" >.venv/installed

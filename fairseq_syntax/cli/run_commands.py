@@ -28,7 +28,7 @@ def register(commands: Commands) -> None:
 
 def _add_run_options(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--data-dir", type=Path, metavar="DIR", help="holds the recipe's files; nothing is downloaded"
+        "--data-dir", type=Path, metavar="DIR", help="holds the recipe's files, so none is downloaded"
     )
     parser.add_argument(
         "--set",

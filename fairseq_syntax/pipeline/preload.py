@@ -10,6 +10,7 @@ logging.getLogger().addHandler(logging.NullHandler())
 gc.disable()
 for _name in ("fairseq_syntax.pipeline.stages.decoding", "sacremoses", "scipy.optimize", "torch._dynamo"):
     importlib.import_module(_name)
+importlib.import_module("fairseq_syntax.pipeline.quick_start").prepare()
 # Each step's collector would otherwise walk, and so copy, every object of torch and fairseq.
 gc.freeze()
 gc.enable()

@@ -12,7 +12,7 @@ from fairseq_syntax.errors import InputError
 from fairseq_syntax.pipeline import sources
 from fairseq_syntax.pipeline.loading import load_recipe, resolve_files, shipped_recipes
 from fairseq_syntax.pipeline.system_plan import folder_name
-from tests.support import SMALL_RECIPE
+from tests.support import SMALL_RECIPE, tiny_flags
 
 
 @pytest.fixture
@@ -37,8 +37,8 @@ def refusal(cli, write, corpus, tmp_path):
                 message,
             )
             for added, message in [
-                ("parser: {tune_bert: {max_epoch: 1}}", "line 22: parser: tune_bert needs bert"),
-                ("parser: {bert: ./my/old/bert}", "line 22: parser.bert: there is no file"),
+                ("parser: {tune_bert: {max_epoch: 1}}", "line 23: parser: tune_bert needs bert"),
+                ("parser: {bert: ./my/old/bert}", "line 23: parser.bert: there is no file"),
                 ("parser: {adapt: {metod: self}}", "parser.adapt.metod: unknown key; the nearest is method"),
                 ("parsers: {a: {extends: b}, b: {}}", "parsers.a.extends: there is no earlier parser b"),
                 ("parsers: {a: {extend: b}}", "parsers.a.extend: unknown key; the nearest is extends"),
@@ -190,3 +190,17 @@ def test_a_download_is_checked_by_its_hash_and_kept(write, tmp_path, monkeypatch
     server.shutdown()
     server.server_close()
     assert sources.fetch(Path("a/right"), tmp_path).read_bytes() == served.read_bytes()
+
+
+def test_the_fork_servers_quicker_copy_gives_fairseq_the_same_config(monkeypatch):
+    from fairseq.dataclass.utils import convert_namespace_to_omegaconf
+    from omegaconf.nodes import ValueNode
+
+    from fairseq_syntax.pipeline.flags import parse_flags
+    from fairseq_syntax.pipeline.quick_start import copy_value_node
+
+    args = parse_flags(tiny_flags("transformer_share_equal", adam_betas=[0.9, 0.9]))
+    expected = convert_namespace_to_omegaconf(args)
+    for kind in ValueNode.__subclasses__():
+        monkeypatch.setattr(kind, "__deepcopy__", copy_value_node)
+    assert str(convert_namespace_to_omegaconf(args)) == str(expected)
