@@ -24,6 +24,8 @@ from fairseq_syntax.trees.arc_standard import (
     Configurations,
 )
 
+_SPAN_WEIGHT = 0.3  # Chosen on GSD's validation trees.
+
 
 @dataclass
 class TransitionParserConfig(WordInputsConfig):
@@ -122,17 +124,24 @@ class TransitionParser(WordParser):
     def decode(self, tables: SlotTables, lengths: NDArray) -> tuple[NDArray, NDArray, NDArray]:
         """Heads from 1, labels and confidences, each (batch, words).
 
-        A confidence is the probability of the move that attached the word, and of no earlier move doing so.
+        A confidence is the probability of the move that attached the word and of no earlier move doing so,
+        lowered by the doubt in all moves under the arc, since one wrong move there leads to others.
         """
         width = int(lengths.max()) + 1
         state = Configurations(lengths, width)
         confidences = np.ones(state.none + 1)
+        # The log-probability of each sentence's moves so far, and what it was as each token was shifted.
+        so_far, at_shift = np.zeros(len(lengths)), np.zeros(state.none + 1)
         while len(state.rows):
             tokens, labels = state.features()
             move_scores, label_scores = self.score(tables, tokens, labels, state.allowed())
             chances = move_scores.softmax(dim=1).cpu().numpy()
             moves = chances.argmax(axis=1)
-            for move, word in ((RIGHT, tokens[:, 0]), (LEFT, tokens[:, 1])):
-                confidences[word] *= np.where(moves == move, chances[:, move], 1 - chances[:, move])
+            so_far[state.rows] += np.log(chances.max(axis=1))
+            top, second, _, front = tokens[:, :4].T
+            at_shift[front] = so_far[state.rows]
+            under = np.exp(_SPAN_WEIGHT * (so_far[state.rows] - at_shift[second]))
+            for move, word in ((RIGHT, top), (LEFT, second)):
+                confidences[word] *= np.where(moves == move, under * chances[:, move], 1 - chances[:, move])
             state.apply(moves, label_scores.cpu().numpy()[np.arange(len(moves)), moves - LEFT].argmax(axis=1))
         return *state.arcs(), confidences[:-1].reshape(-1, width)[:, 1:]
