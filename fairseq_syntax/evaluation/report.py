@@ -17,8 +17,6 @@ from fairseq_syntax.evaluation.tables import Results
 from fairseq_syntax.evaluation.tree_drawing import lay_out
 from fairseq_syntax.storage import text_writer
 
-_PARSER = "stand-alone parser"
-
 
 def write_report(results: Results, tests: Sequence[TestOutputs], out: Path) -> None:
     makers = [tables.scores_table, tables.comparisons_table, tables.details_table, tables.parsing_table]
@@ -96,8 +94,8 @@ def _charts(results: Results, tests: Sequence[TestOutputs]) -> dict[str, str]:
         name: [model["curve"] for model in results["models"] if model["system"] == name] for name in roles
     }
     parsers = {name: curves[name] for name, role in roles.items() if role == "syntax"}
-    if results["parser"] and "curve" in results["parser"]:
-        parsers[_PARSER] = [results["parser"]["curve"]]
+    alone = tables.stand_alone_parsers(results)
+    parsers |= {name: [found["curve"]] for name, found in alone.items() if "curve" in found}
     translation = {name: mean_curve(seeds, "nll_loss") for name, seeds in curves.items()}
     parsing = {name: mean_curve(seeds, "uas") for name, seeds in parsers.items()}
     plots: dict[str, tuple[Any, str, str]] = {
@@ -108,5 +106,5 @@ def _charts(results: Results, tests: Sequence[TestOutputs]) -> dict[str, str]:
     charts = {}
     for title, (series, x_label, y_label) in plots.items():
         if drawn := {name: points for name, points in series.items() if points}:
-            charts[title] = line_chart(drawn, [*roles, _PARSER], x_label, y_label)
+            charts[title] = line_chart(drawn, [*roles, *alone], x_label, y_label)
     return charts

@@ -134,12 +134,14 @@ def details_table(results: Results) -> Table:
     return Table("details", "Seeds, chrF and length", header, rows, note)
 
 
+def stand_alone_parsers(results: Results) -> dict[str, dict[str, Any]]:
+    """By the name that tells each from a system. `parsers` starts with the recipe's own, if it has one."""
+    own = {"stand-alone parser": results["parser"]} if results["parser"] else {}
+    return own | {f"parser {found['parser']}": found for found in results.get("parsers", [])[len(own) :]}
+
+
 def parsing_table(results: Results) -> Table:
-    groups = [("stand-alone parser", [results["parser"]] if results["parser"] else [])]
-    groups += [
-        (f"parser {found['parser']}", [found])
-        for found in results.get("parsers", [])[bool(results["parser"]) :]
-    ]
+    groups = [(name, [found]) for name, found in stand_alone_parsers(results).items()]
     groups += [(name, _of(name, results["models"])) for name in _names(results)]
     rows = [
         [

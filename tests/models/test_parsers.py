@@ -144,6 +144,13 @@ def test_the_transition_parser_refuses_a_treebank_with_no_whole_tree(corpus, tmp
         trained_parser(corpus, tmp_path, TRANSITION, half_annotated)
 
 
+def test_the_transition_parser_learns_in_bf16_too(corpus, tmp_path):
+    model = trained_parser(
+        corpus, tmp_path, TRANSITION | {"precision": "bf16", "max_epoch": 3, "save_interval": 3}
+    )
+    assert scores_of(model, corpus).uas > 70
+
+
 def test_vectors_stay_frozen_and_reach_words_that_training_never_saw(pretrained):
     vectors = read_state(pretrained.folder / "model.pt")["model"]["vectors"]
     assert vectors[:, :3].tolist() == [[0, 0, 0], [1, -1, 1], [-1, 1, 1]]
