@@ -21,6 +21,9 @@ SOURCE_EDITS: dict[str, dict[str, str]] = {
     "fairseq.dataclass.configs": _HASHABLE,
     "fairseq.models.transformer.transformer_config": _HASHABLE,
     "hydra.conf": _HASHABLE,
+    # On resuming, the first process reads the checkpoint as weights only, and sends it on with its config
+    # as objects. What the others load is that process's message, never a file.
+    "fairseq.distributed.utils": {"torch.load(buffer, ": "torch.load(buffer, weights_only=False, "},
     # Python 3.12 has no FileFinder.find_module.
     "hydra.core.plugins": {"importer.find_module(modname)": "importer.find_spec(modname).loader"},
     "antlr4.Lexer": _TYPING_IO,
