@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -75,8 +76,10 @@ class ParserVocabulary:
 
 
 def pad_rows(rows: Sequence[Sequence[int]], filler: int) -> NDArray:
-    width = max(map(len, rows))
-    return np.array([[*row, *[filler] * (width - len(row))] for row in rows], dtype=np.int64)
+    lengths = np.fromiter(map(len, rows), np.int64, len(rows))
+    padded = np.full((len(rows), lengths.max()), filler, dtype=np.int64)
+    padded[np.arange(padded.shape[1]) < lengths[:, None]] = np.fromiter(chain.from_iterable(rows), np.int64)
+    return padded
 
 
 class TreebankDataset(SizedDataset):

@@ -22,6 +22,7 @@ logger = logging.getLogger(__name__)
 MAX_WORDS = 500
 WINDOW = 2000  # Sentences that are read, sorted by length and batched together.
 _BATCH_WORDS = 3000
+_TRANSITION_BATCH_WORDS = 12_000  # A move costs little more for many sentences than for few.
 
 Numbered = tuple[int, Sequence[str]]  # A sentence with its line number.
 
@@ -91,7 +92,8 @@ class Parser:
                 inputs[index] = words
         order, trees = sorted(inputs, key=lambda index: len(inputs[index])), {}
         names = np.array(self.encoder.labels, dtype=object)
-        for batch in batch_slices([len(inputs[index]) + 1 for index in order], _BATCH_WORDS):
+        limit = _BATCH_WORDS if self.has_scores else _TRANSITION_BATCH_WORDS
+        for batch in batch_slices([len(inputs[index]) + 1 for index in order], limit):
             found = self._decode(
                 [inputs[index] for index in order[batch]], projective, raw or self.confidence
             )

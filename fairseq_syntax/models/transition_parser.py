@@ -42,8 +42,9 @@ class TransitionParserConfig(WordInputsConfig):
 class SlotTables(NamedTuple):
     """What each token or label adds to the hidden layer in each slot, so that a move costs only a sum."""
 
-    tokens: Tensor  # ((batch * length + 1) * 18, hidden)
+    tokens: Tensor  # ((tokens without padding + 1) * 18, hidden)
     labels: Tensor  # ((labels + 1) * 12, hidden)
+    starts: NDArray  # (batch * length + 1): each token's first row in `tokens`
 
 
 @register_model("transition_parser", dataclass=TransitionParserConfig)
@@ -93,10 +94,12 @@ class TransitionParser(WordParser):
         ]
         tokens = root_first(self.feature_dropout(torch.cat(parts, dim=2)), mask.sum(dim=1) - 1)
         tables = (
-            self.token_slots(torch.cat([tokens.flatten(0, 1), self.no_token])),
+            self.token_slots(torch.cat([tokens[mask], self.no_token])),
             self.label_slots(self.embed_labels),
         )
-        return SlotTables(*(table.view(-1, len(self.bias)) for table in tables)), tag_scores.float()
+        starts = WORD_SLOTS * np.append(0, mask.cpu().numpy().cumsum())
+        by_token, by_label = (table.view(-1, len(self.bias)) for table in tables)
+        return SlotTables(by_token, by_label, starts), tag_scores.float()
 
     forward = encode
 
@@ -108,11 +111,11 @@ class TransitionParser(WordParser):
         `Configurations` makes the arguments.
         """
         rows = (
-            tokens * WORD_SLOTS + np.arange(WORD_SLOTS),
+            tables.starts[tokens] + np.arange(WORD_SLOTS),
             (labels - NO_LABEL) * LABEL_SLOTS + np.arange(LABEL_SLOTS),
         )
         hidden: Tensor = self.bias
-        for table, chosen in zip(tables, rows, strict=True):
+        for table, chosen in zip(tables[:2], rows, strict=True):
             hidden = hidden + nn.functional.embedding_bag(
                 torch.from_numpy(chosen).to(table.device), table, mode="sum"
             )
