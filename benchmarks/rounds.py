@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from multiprocessing import get_context
 from statistics import median
 
-import loky
+from fairseq_syntax.text.parallel import stop_workers
 
 Work = Callable[[], float | None]  # It may return the seconds that count, where those are not all.
 Contender = Callable[[], Work]  # Does the set-up, which is not timed. It must be picklable.
@@ -49,7 +49,7 @@ def in_turn(contenders: Mapping[str, Contender], rounds: int) -> Times:
             for name in reversed(times) if number % 2 else times:
                 times[name].append(pools[name].submit(_time).result())
         for pool in pools.values():
-            pool.submit(_stop_workers).result()
+            pool.submit(stop_workers).result()
     return {name: seconds[1:] for name, seconds in times.items()}
 
 
@@ -63,7 +63,3 @@ def _set_up(contender: Contender) -> None:
 def _time() -> float:
     start = time.perf_counter()
     return _work() or time.perf_counter() - start
-
-
-def _stop_workers() -> None:
-    loky.get_reusable_executor().shutdown()

@@ -35,8 +35,8 @@ class TransitionParserConfig(WordInputsConfig):
     char_embed_dim: int = field(default=64, metadata={"help": "width of the character embeddings"})
     tagger_dim: int = field(default=64, metadata={"help": "tagger BiLSTM's width in each direction"})
     word_feature_dim: int = field(default=64, metadata={"help": "width of each word feature"})
-    tag_feature_dim: int = field(default=24, metadata={"help": "width of each tag and label feature"})
-    parser_hidden_dim: int = field(default=200, metadata={"help": "width of the layer that is cubed"})
+    tag_feature_dim: int = field(default=16, metadata={"help": "width of each tag and label feature"})
+    parser_hidden_dim: int = field(default=128, metadata={"help": "width of the layer that is cubed"})
 
 
 class SlotTables(NamedTuple):

@@ -45,7 +45,7 @@ def _start_worker() -> None:
 
 def stop_workers() -> None:
     while _pools:
-        _pools.pop().shutdown(kill_workers=True)
+        _pools.pop().shutdown()
 
 
 def map_chunks(
