@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.material import Material
 from benchmarks.rounds import Ratio, Work, in_turn, ratio
-from fairseq_syntax.inference.checkpoints import model_flags, read_state
+from fairseq_syntax.data.checkpoint_files import model_flags, read_state
 from fairseq_syntax.inference.parse_files import parse_file
 from fairseq_syntax.inference.parser import Parser
 from fairseq_syntax.storage import text_writer

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -56,3 +57,15 @@ def check_version(what: Path | str, found: object, known: int) -> None:
         raise InputError(
             f"{what} has format version {found}, and this release reads up to {known}: upgrade fairseq-syntax"
         )
+
+
+def copy_folder(source: Path, destination: Path) -> None:
+    """With hard links where the disk has them. They cost no space, and we write no file in place."""
+
+    def link(file: str, copy: str) -> None:
+        try:
+            os.link(Path(file).resolve(), copy)
+        except OSError:
+            shutil.copyfile(file, copy)
+
+    shutil.copytree(source, destination, copy_function=link)

@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 from dataclasses import replace
@@ -23,6 +24,15 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 logging.getLogger().addHandler(logging.NullHandler())
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_start():
+    """Or most of a tiny training in this process would go to composing its config."""
+    from fairseq_syntax.pipeline.quick_start import prepare
+
+    prepare()
+    gc.freeze()
 
 
 class Outcome(NamedTuple):

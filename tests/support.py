@@ -24,6 +24,12 @@ TINY = {
     "lr": 0.005,
     "max_tokens": 400,
 }
+TINY_LSTM = dict.fromkeys(["encoder_ffn_embed_dim", "encoder_attention_heads", "decoder_attention_heads"])
+TINY_LSTM |= {"encoder_layers": 2, "decoder_layers": 2, "encoder_bidirectional": True}
+TINY_LSTM |= {"decoder_embed_dim": 32, "decoder_out_embed_dim": 32}
+TINY_PARSER = {"word_embed_dim": 16, "char_embed_dim": 8, "char_lstm_dim": 8, "parser_lstm_dim": 24}
+TINY_PARSER |= {"parser_lstm_layers": 1, "parser_arc_dim": 24, "parser_label_dim": 16, "parser_dropout": 0.05}
+TINY_PARSER |= {"lr": 0.02, "max_tokens": 300, "max_epoch": 4, "save_interval": 4, "precision": "fp32"}
 JOINT = ["transformer_share_equal", "transformer_stack_hidden"]
 STOCK = {"task": "translation", "criterion": "label_smoothed_cross_entropy"}
 
@@ -32,8 +38,10 @@ def tiny_flags(arch, **flags):
     from fairseq_syntax.pipeline.flags import TRANSLATION
 
     ours = {} if flags.get("task") == "translation" else {"precision": "fp32"}
-    joint = {"parser_dropout": 0} if arch in JOINT else {}
-    return TRANSLATION | TINY | {"arch": arch, "cpu": True} | ours | joint | flags
+    joint = {"parser_dropout": 0} if arch.endswith(("share_equal", "stack_hidden")) else {}
+    shape = TINY | TINY_LSTM if arch.startswith("lstm") else TINY
+    merged = TRANSLATION | shape | {"arch": arch, "cpu": True} | ours | joint | flags
+    return {flag: value for flag, value in merged.items() if value is not None}
 
 
 def make_trainer(data_bin, arch, **flags):
@@ -48,7 +56,9 @@ def make_trainer(data_bin, arch, **flags):
     cfg = convert_namespace_to_omegaconf(parse_flags(tiny_flags(arch, num_workers=0, **flags), str(data_bin)))
     torch.manual_seed(1)
     task = tasks.setup_task(cfg.task)
-    return Trainer(cfg, task, task.build_model(cfg.model), task.build_criterion(cfg.criterion))
+    trainer = Trainer(cfg, task, task.build_model(cfg.model), task.build_criterion(cfg.criterion))
+    trainer.consolidate_optimizer()  # It cannot save a checkpoint before this.
+    return trainer
 
 
 def make_batch(trainer, ids=range(12), split="train"):

@@ -54,6 +54,8 @@ def register(commands: Commands) -> None:
     parser.add_argument("--subwords", type=Path, nargs=2, help="translation: source's and target's model")
     parser.add_argument("--beam", type=positive, default=5, help="translation (default: 5)")
     parser.add_argument("--lenpen", type=finite, default=1.0, help="translation (default: 1)")
+    parser.add_argument("--parser", type=Path, metavar="MODEL_DIR", help="for a model that reads trees")
+    parser.add_argument("--projective", action="store_true", help="that parser uses Eisner's search")
     parser.add_argument("--lang", default="zh", help="a parser's language (default: zh)")
     parser.add_argument("--bert", help="where training's --bert is now, if it has moved")
     arguments.add_segmenter(parser, "source-")
@@ -113,7 +115,7 @@ def calibrate(args: Namespace) -> None:
 
 
 def export(args: Namespace) -> None:
-    """Strip a baseline or share-equal model for plain fairseq, or convert it for CTranslate2."""
+    """Strip a model of its syntax for plain fairseq, or convert it for CTranslate2."""
     from fairseq_syntax.inference.export import export as export_folder
 
     export_folder(args.model, args.to, args.out, args.quantization)
@@ -121,7 +123,7 @@ def export(args: Namespace) -> None:
 
 def pack(args: Namespace) -> None:
     """Make a model folder from checkpoints. Give the text settings that the data was made with."""
-    from fairseq_syntax.inference.checkpoints import model_flags, read_state
+    from fairseq_syntax.data.checkpoint_files import model_flags, read_state
     from fairseq_syntax.inference.pack import language_pair, pack_bert, pack_parser, pack_translator
 
     if model_flags(read_state(args.checkpoints[-1]))["_name"] == "masked_bert":
@@ -138,5 +140,13 @@ def pack(args: Namespace) -> None:
     source = arguments.segmenter_from(args, langs[0], "source_")
     target = arguments.segmenter_from(args, langs[1], "target_")
     pack_translator(
-        args.checkpoints, args.data_bin, (source, target), args.subwords, args.out, args.beam, args.lenpen
+        args.checkpoints,
+        args.data_bin,
+        (source, target),
+        args.subwords,
+        args.out,
+        args.beam,
+        args.lenpen,
+        args.parser,
+        args.projective,
     )

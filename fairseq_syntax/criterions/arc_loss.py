@@ -22,7 +22,7 @@ def arc_loss(scores: ArcScores, gold: Arcs) -> tuple[Tensor, dict[str, int]]:
     """
     supervised = gold["heads"] != IGNORED
     arcs, heads, labels = scores.arcs[supervised], gold["heads"][supervised], gold["labels"][supervised]
-    loss = cross_entropy(arcs, heads, reduction="sum")
+    loss = cross_entropy(arcs, gold.get("soft_heads", gold["heads"])[supervised], reduction="sum")
     loss = loss + cross_entropy(scores.labels, labels, ignore_index=IGNORED, reduction="sum")
     with torch.no_grad():
         is_word = gold["words"][supervised]

@@ -1,6 +1,7 @@
-"""The joint criterion: label-smoothed translation loss plus a weight times the parsing loss."""
+"""The joint criterion: label-smoothed translation loss plus a weight times each loss on trees."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +13,9 @@ from omegaconf import II
 from torch import Tensor, nn
 
 from fairseq_syntax.criterions.arc_loss import arc_loss, log_attachment, log_bits, sum_logs
+from fairseq_syntax.data.syntax_dataset import TreeBatch
 from fairseq_syntax.errors import InputError
+from fairseq_syntax.modules.biaffine import ArcScores
 from fairseq_syntax.modules.projected_loss import projected_loss
 from fairseq_syntax.modules.smoothed_loss import smoothed_loss
 
@@ -24,6 +27,9 @@ class SyntaxTranslationLossConfig(FairseqDataclass):
     label_smoothing: float = field(default=0.0, metadata={"help": "epsilon for label smoothing"})
     parser_loss_weight: float = field(
         default=0.5, metadata={"help": "weight of the mean loss of an arc against that of a target token"}
+    )
+    parser_loss_decay: int = field(
+        default=0, metadata={"help": "the weight falls to zero, in a line, over this many updates"}
     )
     sentence_avg: bool = II("optimization.sentence_avg")
 
@@ -38,13 +44,20 @@ class SyntaxTranslationLoss(FairseqCriterion):
     trains_parser = True
 
     def __init__(
-        self, task: Any, label_smoothing: float, parser_loss_weight: float, sentence_avg: bool
+        self,
+        task: Any,
+        label_smoothing: float,
+        parser_loss_weight: float,
+        sentence_avg: bool,
+        parser_loss_decay: int = 0,
     ) -> None:
         super().__init__(task)
-        if parser_loss_weight < 0:
-            raise InputError(f"--parser-loss-weight must not be negative: {parser_loss_weight}")
+        for flag, value in (("weight", parser_loss_weight), ("decay", parser_loss_decay)):
+            if value < 0:
+                raise InputError(f"--parser-loss-{flag} must not be negative: {value}")
         self.label_smoothing = label_smoothing
         self.parser_loss_weight = parser_loss_weight
+        self.parser_loss_decay = parser_loss_decay
         self.sentence_avg = sentence_avg
 
     def forward(self, model: Any, sample: dict[str, Any], reduce: bool = True) -> tuple[Tensor, int, dict]:
@@ -58,22 +71,35 @@ class SyntaxTranslationLoss(FairseqCriterion):
             "nsentences": sample["nsentences"],
             "sample_size": sample_size,
         }
+        weight = self.parser_loss_weight
+        if self.parser_loss_decay:
+            weight *= max(0, 1 - sample.get("update", 0) / self.parser_loss_decay)
+        extra = extra if trees else {"parses": (), "method_losses": ()}
+        parser_loss, counts = self._parser_loss(trees or (), extra["parses"], loss.new_zeros(()))
+        terms = {"parser": (parser_loss, counts["arcs"])}
+        for name in getattr(self.task, "learners", ()):
+            own = [part for part in extra["method_losses"] if part[0] == name]
+            terms[name] = sum((part[1] for part in own), loss.new_zeros(())), sum(part[2] for part in own)
+            counts[f"terms_{name}"] = terms[name][1]
+        for name, (total, count) in terms.items():
+            # Means are weighed against each other, so the weight holds however many arcs a batch has.
+            loss = loss + weight * sample["ntokens"] / max(count, 1) * total
+            log[f"{name}_loss"] = total.detach()
+        return loss, sample_size, {"loss": loss.detach(), **log, **counts}
+
+    def _parser_loss(
+        self, trees: Sequence[TreeBatch], parses: Sequence[ArcScores], total: Tensor
+    ) -> tuple[Tensor, Counter[str]]:
         # Workers sum their logs key by key, so each must report every scheme, with trees or without.
         schemes = getattr(self.task, "labels", {})
         counts = Counter({"arcs": 0} | {f"{name}_{scheme}": 0 for scheme in schemes for name in _COUNTS})
-        parser_loss = loss.new_zeros(())
-        for batch, scores in zip(trees or (), extra["parses"] if trees else (), strict=True):
+        # A model with no head has no parses.
+        for batch, scores in zip(trees, parses, strict=False):
             batch_loss, batch_counts = arc_loss(scores, batch["arcs"])
-            parser_loss = parser_loss + batch_loss
+            total = total + batch_loss
             counts.update({f"{name}_{batch['scheme']}": batch_counts[name] for name in _COUNTS})
             counts["arcs"] += batch_counts["arcs"]
-        # Means are weighed against each other, so the weight holds however many arcs a batch has.
-        loss = loss + self.parser_loss_weight * sample["ntokens"] / max(counts["arcs"], 1) * parser_loss
-        return (
-            loss,
-            sample_size,
-            {"loss": loss.detach(), "parser_loss": parser_loss.detach(), **log, **counts},
-        )
+        return total, counts
 
     def _translation_loss(
         self, model: Any, sample: dict[str, Any], inputs: dict[str, Any]
@@ -98,6 +124,8 @@ class SyntaxTranslationLoss(FairseqCriterion):
         log_bits("nll_loss", totals["nll_loss"], totals["ntokens"])
         metrics.log_derived("ppl", lambda meters: utils.get_perplexity(meters["nll_loss"].avg))
         log_bits("parser_loss", totals["parser_loss"], totals["arcs"])
+        for name in [key.removeprefix("terms_") for key in totals if key.startswith("terms_")]:
+            log_bits(f"{name}_loss", totals[f"{name}_loss"], totals[f"terms_{name}"])
         suffixes = [key.removeprefix("words") for key in totals if key.startswith("words_")]
         log_attachment({name: sum(totals[name + suffix] for suffix in suffixes) for name in _COUNTS})
         for suffix in suffixes if len(suffixes) > 1 else ():

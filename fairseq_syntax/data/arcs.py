@@ -1,6 +1,6 @@
 """A batch of trees as the parser head's targets."""
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
 import torch
@@ -16,6 +16,7 @@ class Arcs(TypedDict):
     heads: Tensor  # The head's position in the padded row, or IGNORED.
     labels: Tensor  # IGNORED also where the label is missing or was never seen in training.
     words: Tensor  # True at each token that stands for a word, and at the end of sentence, which is ROOT.
+    soft_heads: NotRequired[Tensor]  # (batch, length, length): a distribution to learn in place of `heads`.
 
 
 def pad_arcs(mask: NDArray, heads: NDArray, labels: NDArray, word_ends: NDArray) -> Arcs:

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from fairseq_syntax.data.arcs import Arcs
 from fairseq_syntax.data.batching import batch_by_size
+from fairseq_syntax.data.input_trees import InputTree, Names, input_tree
 from fairseq_syntax.data.tree_store import TreeStore
 from fairseq_syntax.modules.biaffine import IGNORED
 
@@ -24,6 +25,9 @@ class TreeBatch(TypedDict):
 class SourceTrees(Protocol):
     def on_source(self, ids: NDArray, mask: NDArray) -> TreeBatch:
         """The trees of source sentences `ids`, whose tokens stand where `mask` (batch, length) is True."""
+
+    def as_input(self, ids: NDArray, mask: NDArray, names: Names) -> InputTree:
+        """The same trees, whole, for a model that reads them and knows the labels and tags in `names`."""
 
 
 class SchemeTrees:
@@ -41,6 +45,9 @@ class SchemeTrees:
         return TreeBatch(
             scheme=self.scheme, arcs=self.store.arcs(ids, mask, self.label_ids, self.min_confidence)
         )
+
+    def as_input(self, ids: NDArray, mask: NDArray, names: Names) -> InputTree:
+        return input_tree(lambda layer: self.store.rows(layer, ids, mask), mask, self.store.header, names)
 
 
 class Treebank(SchemeTrees):
@@ -83,15 +90,22 @@ class SyntaxDataset(BaseWrapperDataset):
 
     It stands outside `net_input`, all of which generation would pass to the encoder. Each sentence of the
     `held_out` treebanks rides with one pair, so that a validation pass scores it exactly once.
+    For a model that reads trees, `input_names` puts those of `auto` in `net_input` too, as `src_tree`.
     """
 
     def __init__(
-        self, pairs: FairseqDataset, pad: int, auto: Sequence[SourceTrees], held_out: Sequence[Treebank]
+        self,
+        pairs: FairseqDataset,
+        pad: int,
+        auto: Sequence[SourceTrees],
+        held_out: Sequence[Treebank],
+        input_names: Names | None = None,
     ) -> None:
         super().__init__(pairs)
         self.pad = pad
         self.auto = auto
         self.held_out = held_out
+        self.input_names = input_names
 
     def num_tokens_vec(self, indices: NDArray) -> NDArray:
         return self.dataset.num_tokens_vec(indices)
@@ -104,6 +118,8 @@ class SyntaxDataset(BaseWrapperDataset):
             return batch
         ids, mask = batch["id"].numpy(), batch["net_input"]["src_tokens"].numpy() != self.pad
         batch["trees"] = [trees.on_source(ids, mask) for trees in self.auto]
+        if self.input_names:
+            batch["net_input"]["src_tree"] = self.auto[0].as_input(ids, mask, self.input_names)
         for treebank in self.held_out:
             riders = np.concatenate([treebank.by_length[index :: len(self)] for index in ids])
             if len(riders):

@@ -8,6 +8,7 @@ import loky
 
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.inference.folder import CTRANSLATE2_FOLDER, part_of
+from fairseq_syntax.trees.layers import Sentence
 
 _BATCH_TOKENS = 2500  # Over all beams.
 
@@ -39,7 +40,12 @@ class CTranslate2Engine:
             raise InputError(f"{path} cannot be loaded: {error}") from None
 
     def search(
-        self, sources: Sequence[list[str]], max_length: int, beam: int, lenpen: float
+        self,
+        sources: Sequence[list[str]],
+        max_length: int,
+        beam: int,
+        lenpen: float,
+        trees: Sequence[Sentence] = (),
     ) -> Iterator[list[str]]:
         """The work starts at once, and the iterator waits for it."""
         pending = self.translator.translate_batch(

@@ -10,8 +10,8 @@ from typing import Literal
 import torch
 from fairseq.tasks.translation import TranslationConfig
 
+from fairseq_syntax.data.checkpoint_files import State, model_flags, read_state
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.inference.checkpoints import State, model_flags, read_state
 from fairseq_syntax.inference.ctranslate2_engine import import_ctranslate2
 from fairseq_syntax.inference.folder import (
     CHECKPOINT,
@@ -20,11 +20,13 @@ from fairseq_syntax.inference.folder import (
     part_of,
     refuse_overwriting,
 )
+from fairseq_syntax.models.method import all_methods, methods_in
 from fairseq_syntax.storage import staged
 
 Format = Literal["fairseq", "ctranslate2"]
 Quantization = Literal["float32", "int8"]
 
+_OUR_FLAGS = "parser_", "shared_layers", "syntax_", "methods", "rotary_positions"
 _STOCK_CRITERION = "label_smoothed_cross_entropy"
 # CTranslate2's converter would pass over these in silence, and give another model.
 _UNCONVERTED = ("no_cross_attention", "cross_self_attention", "adaptive_softmax_cutoff", "base_layers")
@@ -69,18 +71,28 @@ def stock_state(state: State) -> State:
             "neither fairseq's Transformer nor CTranslate2 has a place. Ship its model folder with this "
             "package, or train share-equal, whose parser can be left out"
         )
-    arch = "transformer" if "share_equal" in arch else arch
+    in_the_way = [
+        name for name, kind in methods_in(flags.get("methods", "")).items() if not kind.training_only
+    ]
+    in_the_way += ["--rotary-positions"] * flags.get("rotary_positions", False)
+    for part in in_the_way + [arch] * (arch == "lstm_share_equal"):
+        raise InputError(
+            f"a model with {part} cannot be exported: it does not translate as a stock model does. "
+            "Ship its model folder with this package"
+        )
+    arch = "transformer" if arch in ("transformer_share_equal", "transformer_syntax") else arch
     state["model"] = {
-        name: weight for name, weight in state["model"].items() if not name.startswith("parser_heads.")
+        name: weight
+        for name, weight in state["model"].items()
+        if not name.startswith(("parser_heads.", "encoder.methods."))
     }
     ours = (cfg["task"].keys() - {field.name for field in fields(TranslationConfig)}) - {
         "seed",
         "fp16",
         "amp",
     }
-    for flag in [
-        flag for flag in flags if flag in ours or flag.startswith(("parser_", "shared_layers", "syntax_"))
-    ]:
+    prefixes = *_OUR_FLAGS, *(name.replace("-", "_") + "_" for name in all_methods())
+    for flag in [flag for flag in flags if flag in ours or flag.startswith(prefixes)]:
         del flags[flag]
     flags.update(arch=arch, _name=arch, task="translation", criterion=_STOCK_CRITERION, user_dir=None)
     cfg["task"] = {field.name: cfg["task"][field.name] for field in fields(TranslationConfig)} | {

@@ -4,14 +4,20 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
+from fairseq import utils
 from fairseq.data import data_utils
 from fairseq.sequence_generator import SequenceGenerator
 from torch import Tensor
 
+from fairseq_syntax.data.control_trees import ControlTrees
+from fairseq_syntax.data.input_trees import parsed_input
 from fairseq_syntax.inference.checkpoints import restore
 from fairseq_syntax.inference.folder import CHECKPOINT, ModelSettings, part_of
 from fairseq_syntax.text.batches import batch_slices
+from fairseq_syntax.trees.controls import CONTROLS
+from fairseq_syntax.trees.layers import Sentence
 
 _BATCH_TOKENS = 8000  # Over all beams.
 
@@ -36,12 +42,31 @@ class FairseqEngine:
         self.device = next(self.model.parameters()).device
 
     def search(
-        self, sources: Sequence[list[str]], max_length: int, beam: int, lenpen: float
+        self,
+        sources: Sequence[list[str]],
+        max_length: int,
+        beam: int,
+        lenpen: float,
+        trees: Sequence[Sentence] = (),
     ) -> Iterator[list[str]]:
-        source, target = self.task.source_dictionary, self.task.target_dictionary
+        target = self.task.target_dictionary
         generator = SequenceGenerator([self.model], target, beam, max_len_b=max_length, len_penalty=lenpen)
         for batch in batch_slices([len(pieces) + 1 for pieces in sources], _BATCH_TOKENS // beam):
-            tokens = source_tokens(sources[batch], source, self.task.cfg.left_pad_source).to(self.device)
-            net_input = {"src_tokens": tokens, "src_lengths": (tokens != source.pad()).sum(dim=1)}
-            for hypotheses in generator.generate([self.model], {"net_input": net_input}):
+            # fairseq's LSTM wants the longest sentence first.
+            net_input = self._net_input(sources[batch][::-1], trees[batch][::-1])
+            for hypotheses in reversed(generator.generate([self.model], {"net_input": net_input})):
                 yield [target[index] for index in hypotheses[0]["tokens"][:-1].tolist()]
+
+    def _net_input(self, sources: Sequence[list[str]], trees: Sequence[Sentence]) -> dict[str, Any]:
+        dictionary = self.task.source_dictionary
+        tokens = source_tokens(sources, dictionary, self.task.cfg.left_pad_source)
+        mask = tokens != dictionary.pad()
+        net_input: dict[str, Any] = {"src_tokens": tokens, "src_lengths": mask.sum(dim=1)}
+        if names := getattr(self.model, "input_names", None):
+            (scheme,) = self.model.labels
+            net_input["src_tree"] = (
+                ControlTrees(scheme).as_input(np.arange(len(sources)), mask.numpy(), names)
+                if scheme in CONTROLS
+                else parsed_input(trees, mask.numpy(), names)
+            )
+        return utils.apply_to_sample(lambda tensor: tensor.to(self.device), net_input)

@@ -15,6 +15,7 @@ FORMAT_VERSION = 1
 CHECKPOINT = "model.pt"
 CTRANSLATE2_FOLDER = "ctranslate2"
 BERT_FOLDER = "bert"
+PARSER_FOLDER = "parser"
 
 
 class TranslationSettings(BaseModel):
@@ -26,6 +27,8 @@ class TranslationSettings(BaseModel):
     beam: int = Field(ge=1)
     lenpen: float
     engine: Literal["fairseq", "ctranslate2"] = "fairseq"
+    carries_parser: bool = False  # The model reads trees, which the folder's own parser makes.
+    projective: bool = False
 
     def subword_file(self, side: Literal["source", "target"]) -> str:
         return side + SUFFIXES[self.source_subwords if side == "source" else self.target_subwords]

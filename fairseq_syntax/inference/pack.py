@@ -7,19 +7,24 @@ from pathlib import Path
 
 import torch
 
+from fairseq_syntax.data.checkpoint_files import model_flags, read_state
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.inference.checkpoints import average, model_flags, read_state, restore
+from fairseq_syntax.inference.checkpoints import average, restore
 from fairseq_syntax.inference.folder import (
     BERT_FOLDER,
     CHECKPOINT,
+    PARSER_FOLDER,
     ModelSettings,
     TranslationSettings,
     refuse_overwriting,
 )
+from fairseq_syntax.inference.parser import Parser
 from fairseq_syntax.modules.bert import bert_digest, copy_bert, find_bert, load_pretrained
-from fairseq_syntax.storage import staged
+from fairseq_syntax.storage import copy_folder, staged
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.subwords import load_subwords
+from fairseq_syntax.trees.controls import CONTROLS
+from fairseq_syntax.trees.projection import SUBWORD_LABEL
 
 
 def language_pair(checkpoint: Path) -> tuple[str, str] | None:
@@ -71,8 +76,13 @@ def pack_translator(
     out: Path,
     beam: int = 5,
     lenpen: float = 1.0,
+    parser: Path | None = None,
+    projective: bool = False,
 ) -> None:
-    """The folder holds the mean of `checkpoints`. Each pair is (source, target)."""
+    """The folder holds the mean of `checkpoints`, and `parser` if the model reads trees.
+
+    Each pair is (source, target).
+    """
     refuse_overwriting(out)
     state = average(checkpoints)
     # With no -s and -t, fairseq infers the languages from the data-bin's files, which the folder lacks.
@@ -98,7 +108,24 @@ def pack_translator(
         shutil.copyfile(subwords[0], draft / translation.subword_file("source"))
         shutil.copyfile(subwords[1], draft / translation.subword_file("target"))
         arch, schemes = model_flags(state)["_name"], list(getattr(model, "labels", ()))
+        reads_trees = getattr(model, "input_names", None)
+        if reads_trees and schemes[0] not in CONTROLS:
+            _carry_parser(parser, model.labels[schemes[0]], draft / PARSER_FOLDER)
+            translation.carries_parser, translation.projective = True, projective
+        # A head that is shown the tree is no parser.
+        if reads_trees or not getattr(model, "has_heads", False):
+            schemes = []
         parameters = sum(weight.numel() for weight in model.parameters())
         ModelSettings(
             arch=arch, source=segmenters[0], translation=translation, schemes=schemes, parameters=parameters
         ).save(draft)
+
+
+def _carry_parser(folder: Path | None, labels: Sequence[str], out: Path) -> None:
+    if folder is None:
+        raise InputError("this model reads trees: name the parser that made its training trees with --parser")
+    if unknown := set(labels) - {SUBWORD_LABEL, *Parser(folder, device="cpu").encoder.labels}:
+        raise InputError(
+            f"{folder} did not make this model's training trees: it has no label {', '.join(sorted(unknown))}"
+        )
+    copy_folder(folder, out)

@@ -10,7 +10,7 @@ import numpy as np
 
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.inference.decoders import Parses, by_search, by_transitions
-from fairseq_syntax.inference.folder import ModelSettings
+from fairseq_syntax.inference.folder import PARSER_FOLDER, ModelSettings, part_of
 from fairseq_syntax.inference.word_encoders import JointEncoder, ParserEncoder, Sentences, WordEncoder
 from fairseq_syntax.text.batches import batch_slices
 from fairseq_syntax.text.parallel import load_in_worker, map_chunks
@@ -38,7 +38,10 @@ class Parser:
         confidence: Confidence | None = None,
         bert_cache: Path | None = None,
     ) -> None:
-        self.settings = settings = ModelSettings.load(folder)
+        settings = ModelSettings.load(folder)
+        if settings.translation and settings.translation.carries_parser:
+            settings = ModelSettings.load(folder := part_of(folder, PARSER_FOLDER))
+        self.settings = settings
         self.folder, self.scheme, self.segmenter = folder.absolute(), scheme, settings.source
         self.bert_cache = bert_cache and bert_cache.absolute()
         self.normalize = lru_cache(500_000)(self.segmenter.normalize)

@@ -5,13 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.inference.ctranslate2_engine import CTranslate2Engine
-from fairseq_syntax.inference.folder import ModelSettings, part_of
+from fairseq_syntax.inference.folder import PARSER_FOLDER, ModelSettings, part_of
 from fairseq_syntax.text.parallel import chunked
 from fairseq_syntax.text.subwords import load_subwords
+from fairseq_syntax.trees.layers import Sentence
 
 logger = logging.getLogger(__name__)
 
@@ -22,9 +23,21 @@ _LENGTH_STEP = 8
 
 class Engine(Protocol):
     def search(
-        self, sources: Sequence[list[str]], max_length: int, beam: int, lenpen: float
+        self,
+        sources: Sequence[list[str]],
+        max_length: int,
+        beam: int,
+        lenpen: float,
+        trees: Sequence[Sentence] = (),
     ) -> Iterable[list[str]]:
         """The best pieces, at most `max_length`, for each of `sources`, which are sorted by length."""
+
+
+class Prepared(NamedTuple):
+    """Lines as an engine takes them. They serve every model with the same text settings and parser."""
+
+    sources: list[list[str]]
+    trees: list[Sentence]  # Empty, unless the model reads a parser's trees.
 
 
 def _load_engine(folder: Path, settings: ModelSettings, device: str | None) -> Engine:
@@ -44,14 +57,32 @@ class Translator:
         self.source_subwords = load_subwords(part_of(folder, self.settings.subword_file("source")))
         self.target_subwords = load_subwords(part_of(folder, self.settings.subword_file("target")))
         self.engine = _load_engine(folder, settings, device)
+        if self.settings.carries_parser:
+            from fairseq_syntax.inference.parser import Parser
+
+            self.parser = Parser(part_of(folder, PARSER_FOLDER), device=device)
 
     def translate(
         self, lines: Iterable[str], beam: int | None = None, lenpen: float | None = None, window: int = WINDOW
     ) -> Iterator[str]:
         """One line for each of `lines`. `beam` and `lenpen` default to the folder's."""
         for chunk in chunked(enumerate(lines, 1), window):
-            for pieces in self.search([self.encode(line, number) for number, line in chunk], beam, lenpen):
-                yield self.settings.target.join(self.target_subwords.decode(pieces))
+            yield from self.translate_prepared(self.prepare(chunk), beam, lenpen)
+
+    def prepare(self, lines: Sequence[tuple[int, str]]) -> Prepared:
+        """`lines` come with their numbers."""
+        sources = [self.encode(line, number) for number, line in lines]
+        if not self.settings.carries_parser:
+            return Prepared(sources, [])
+        words = ((number, self.source.split(line[:MAX_SOURCE_CHARS])) for number, line in lines)
+        trees = self.parser.parse(words, self.settings.projective)
+        return Prepared(sources, [(tree, self.source_subwords.split(tree.words)) for tree in trees])
+
+    def translate_prepared(
+        self, lines: Prepared, beam: int | None = None, lenpen: float | None = None
+    ) -> list[str]:
+        found = self.search(lines.sources, beam, lenpen, lines.trees)
+        return [self.settings.target.join(self.target_subwords.decode(pieces)) for pieces in found]
 
     def encode(self, line: str, number: int = 1) -> list[str]:
         pieces = self.source_subwords.encode(self.source.split(line[:MAX_SOURCE_CHARS]))
@@ -61,7 +92,11 @@ class Translator:
         return kept
 
     def search(
-        self, sources: Sequence[list[str]], beam: int | None = None, lenpen: float | None = None
+        self,
+        sources: Sequence[list[str]],
+        beam: int | None = None,
+        lenpen: float | None = None,
+        trees: Sequence[Sentence] = (),
     ) -> list[list[str]]:
         """Subwords to subwords, in order. An empty source stays empty."""
         beam, lenpen = beam or self.settings.beam, self.settings.lenpen if lenpen is None else lenpen
@@ -72,10 +107,13 @@ class Translator:
             if sources[index]:
                 groups[self._max_length(len(sources[index]))].append(index)
         # All groups are handed over first, so that an engine with workers keeps them busy.
-        searches = [
-            zip(indices, self.engine.search([sources[i] for i in indices], limit, beam, lenpen), strict=True)
-            for limit, indices in groups.items()
-        ]
+        searches = []
+        for limit, indices in groups.items():
+            own_trees = [trees[index] for index in indices] if trees else []
+            outputs = self.engine.search(
+                [sources[index] for index in indices], limit, beam, lenpen, own_trees
+            )
+            searches.append(zip(indices, outputs, strict=True))
         found = dict(chain.from_iterable(searches))
         return [found.get(index, []) for index in range(len(sources))]
 

@@ -1,14 +1,18 @@
-"""What the joint models share: a stock Transformer, and one parser head for each annotation scheme."""
+"""What the models with syntax share: a stock translator, and one parser head for each annotation scheme."""
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fairseq.models.transformer import TransformerEncoder, TransformerModel, base_architecture
+from fairseq.models import FairseqEncoderDecoderModel, register_model, register_model_architecture
+from fairseq.models.transformer import TransformerModel, base_architecture
 from torch import Tensor, nn
 
+from fairseq_syntax.data.input_trees import InputTree, Names
 from fairseq_syntax.data.syntax_dataset import TreeBatch
 from fairseq_syntax.errors import InputError
+from fairseq_syntax.models.method import Method, all_methods, methods_in
+from fairseq_syntax.models.syntax_encoder import SyntaxEncoder
 from fairseq_syntax.modules.biaffine import BiaffineHead
 from fairseq_syntax.storage import check_version
 
@@ -16,24 +20,13 @@ CHECKPOINT_VERSION = 1
 _BASE_WIDTH = 512
 
 
-class SyntaxEncoder(TransformerEncoder):
-    """A Transformer encoder that also yields states for the parser head, `parser_dim` wide."""
+class JointModel(FairseqEncoderDecoderModel):
+    """It goes before one of fairseq's models among the bases. Its encoder has a SyntaxEncoder's interface."""
 
-    parser_dim: int
-
-    def parser_states(self, src_tokens: Tensor) -> Tensor:
-        """Map tokens (batch, length) to states (batch, length, parser_dim), with no other work."""
-        raise NotImplementedError
-
-    def encode_both(self, src_tokens: Tensor, src_lengths: Tensor) -> tuple[dict[str, list[Tensor]], Tensor]:
-        """The encoder's usual output and `parser_states`, from one pass."""
-        raise NotImplementedError
-
-
-class JointTransformer(TransformerModel):
-    """A subclass supplies a SyntaxEncoder from `build_encoder`."""
-
+    has_heads = True
     labels: dict[str, list[str]]  # Each scheme's relations, in the order of `parser_heads`.
+    learners: Mapping[str, Method]  # The methods that have a loss.
+    input_names: Names | None  # The labels and tags of the trees in its input, if it reads any.
 
     @classmethod
     def add_args(cls, parser: ArgumentParser) -> None:
@@ -44,21 +37,35 @@ class JointTransformer(TransformerModel):
         parser.add_argument("--parser-dropout", type=float, help="dropout in the parser (0.33)")
 
     @classmethod
-    def build_model(cls, args: Namespace, task: Any) -> "JointTransformer":
+    def build_model(cls, args: Namespace, task: Any) -> "JointModel":
+        methods = methods_in(getattr(args, "methods", "")).values()
+        reads_trees = any(method.reads_trees for method in methods)
         # fairseq saves `args`, so a checkpoint knows its labels and generates from a data-bin with no trees.
         if not hasattr(args, "parser_labels"):
             if not hasattr(task, "training_labels"):
                 raise InputError(f"--arch {args.arch} needs --task syntax_translation")
-            args.parser_labels = task.training_labels()
+            uses_trees = cls.has_heads or reads_trees or any(method.learns_trees for method in methods)
+            if reads_trees:
+                args.parser_tags = task.input_tags()
+            args.parser_labels = task.training_labels() if uses_trees else {}
             args.syntax_format_version = CHECKPOINT_VERSION
         check_version("the checkpoint", args.syntax_format_version, CHECKPOINT_VERSION)
-        model = super().build_model(args, task)
+        model = cls.build_translator(args, task)
         model.labels = args.parser_labels
+        model.learners = {name: part for name, part in model.encoder.methods.items() if part.learns_trees}
+        model.input_names = None
+        if reads_trees:
+            model.input_names = {"labels": next(iter(model.labels.values())), "tags": args.parser_tags}
         widths = model.encoder.parser_dim, args.parser_arc_dim, args.parser_label_dim
         model.parser_heads = nn.ModuleList(
-            BiaffineHead(*widths, len(labels), args.parser_dropout) for labels in model.labels.values()
+            BiaffineHead(*widths, len(labels), args.parser_dropout)
+            for labels in (model.labels.values() if cls.has_heads else ())
         )
         return model
+
+    @classmethod
+    def build_translator(cls, args: Namespace, task: Any) -> "JointModel":
+        return super().build_model(args, task)
 
     def head(self, scheme: str) -> BiaffineHead:
         return self.parser_heads[list(self.labels).index(scheme)]
@@ -69,27 +76,71 @@ class JointTransformer(TransformerModel):
         src_lengths: Tensor,
         prev_output_tokens: Tensor,
         trees: Sequence[TreeBatch] = (),
+        src_tree: InputTree | None = None,
         **decoder_options: Any,
-    ) -> tuple[Tensor, dict[str, Any]]:
-        """The decoder's output, with the ArcScores of each of `trees` under `parses` in its extras.
+    ) -> tuple[Tensor, Any]:
+        """The decoder's output. With `trees`, its extras are the ArcScores of each of them, under `parses`,
+        and the name, sum and count of each method's loss on each, under `method_losses`.
 
-        The heads run here, not in the criterion, since distributed wrappers watch only this call.
+        All this runs here, not in the criterion, since distributed wrappers watch only this call.
         """
-        encoder_out, source_states = self.encoder.encode_both(src_tokens, src_lengths)
-        logits, extra = self.decoder(
-            prev_output_tokens, encoder_out, src_lengths=src_lengths, **decoder_options
+        source = self.encoder.encode(src_tokens, src_tree)
+        output = self.decoder(
+            prev_output_tokens, source.encoder_out, src_lengths=src_lengths, **decoder_options
         )
-        extra["parses"] = []
+        if not trees:
+            return output
+        parses, losses = [], []
         for batch in trees:
-            tokens = batch.get("src_tokens", src_tokens)
-            states = source_states if tokens is src_tokens else self.encoder.parser_states(tokens)
-            mask = tokens != self.encoder.padding_idx
-            extra["parses"].append(self.head(batch["scheme"])(states, mask, batch["arcs"]["heads"]))
-        return logits, extra
+            own = source
+            if "src_tokens" in batch and self.learners:
+                own = self.encoder.encode(batch["src_tokens"])
+            elif "src_tokens" in batch:
+                own = self.encoder.source(batch["src_tokens"])
+                own.parser_states = self.encoder.parser_states(own.tokens)
+            if self.has_heads:
+                parses.append(self.head(batch["scheme"])(own.parser_states, own.mask, batch["arcs"]["heads"]))
+            losses += [(name, *method.loss(self, own, batch)) for name, method in self.learners.items()]
+        return output[0], {"parses": parses, "method_losses": losses}
+
+
+class JointTransformer(JointModel, TransformerModel):
+    """A subclass supplies a SyntaxEncoder from `build_encoder`."""
+
+    @classmethod
+    def add_args(cls, parser: ArgumentParser) -> None:
+        super().add_args(parser)
+        parser.add_argument(
+            "--methods",
+            type=lambda names: ",".join(methods_in(names)),
+            help=f"ways to use syntax, with commas: {', '.join(all_methods())}",
+        )
+        parser.add_argument(
+            "--rotary-positions", action="store_true", help="relative positions in the encoder's attention"
+        )
+        for method in all_methods().values():
+            method.add_args(parser)
+
+    @classmethod
+    def build_translator(cls, args: Namespace, task: Any) -> JointModel:
+        model = super().build_translator(args, task)
+        model.encoder.add_methods(args)
+        return model
+
+
+@register_model("transformer_syntax")
+class MethodTransformer(JointTransformer):
+    """No parser head: `--methods` say how it uses syntax, if at all."""
+
+    has_heads = False
+
+    @classmethod
+    def build_encoder(cls, args: Namespace, src_dict: Any, embed_tokens: nn.Embedding) -> SyntaxEncoder:
+        return SyntaxEncoder(args, src_dict, embed_tokens)
 
 
 def scaled_width(args: Namespace, base: int) -> int:
-    """A parser width in proportion to the Transformer's, or a small model would be mostly parser."""
+    """A parser width in proportion to the translator's, or a small model would be mostly parser."""
     return max(8, base * args.encoder_embed_dim // _BASE_WIDTH)
 
 
@@ -97,8 +148,15 @@ def set_default(args: Namespace, name: str, value: Any) -> None:
     setattr(args, name, getattr(args, name, value))
 
 
-def joint_architecture(args: Namespace) -> None:
-    base_architecture(args)
+def head_defaults(args: Namespace) -> None:
     set_default(args, "parser_arc_dim", scaled_width(args, 500))
     set_default(args, "parser_label_dim", scaled_width(args, 100))
     set_default(args, "parser_dropout", 0.33)
+
+
+@register_model_architecture("transformer_syntax", "transformer_syntax")
+def joint_architecture(args: Namespace) -> None:
+    base_architecture(args)
+    head_defaults(args)
+    set_default(args, "methods", "")
+    set_default(args, "rotary_positions", False)

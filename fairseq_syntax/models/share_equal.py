@@ -6,12 +6,15 @@ from typing import Any
 from fairseq.models import register_model, register_model_architecture
 from torch import Tensor, nn
 
+from fairseq_syntax.data.input_trees import InputTree
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.models.joint import JointTransformer, SyntaxEncoder, joint_architecture, set_default
+from fairseq_syntax.models.joint import JointTransformer, joint_architecture, set_default
+from fairseq_syntax.models.method import Source
+from fairseq_syntax.models.syntax_encoder import SyntaxEncoder
 
 
 class ShareEqualEncoder(SyntaxEncoder):
-    """The stock encoder, weight for weight. Translating runs nothing else."""
+    """It adds no weight to the encoder, and no work to translating."""
 
     def __init__(self, args: Namespace, dictionary: Any, embed_tokens: nn.Embedding) -> None:
         super().__init__(args, dictionary, embed_tokens)
@@ -22,19 +25,23 @@ class ShareEqualEncoder(SyntaxEncoder):
         self.shared_layers = args.shared_layers
         self.parser_dim = embed_tokens.embedding_dim
 
-    def parser_states(self, src_tokens: Tensor) -> Tensor:
-        states = self.forward_embedding(src_tokens)[0].transpose(0, 1)
-        for index in range(self.shared_layers):
-            states = self.layers[index](states, encoder_padding_mask=src_tokens == self.padding_idx)
+    def parser_states(self, src_tokens: Tensor, src_tree: InputTree | None = None) -> Tensor:
+        source = self.source(src_tokens, src_tree)
+        states = self.forward_embedding(src_tokens, self.token_embeddings(source))[0].transpose(0, 1)
+        with self.steering(source):
+            for index in range(self.shared_layers):
+                states = self.layers[index](states, encoder_padding_mask=~source.mask)
         return states.transpose(0, 1)
 
-    def encode_both(self, src_tokens: Tensor, src_lengths: Tensor) -> tuple[dict[str, list[Tensor]], Tensor]:
-        encoder_out = self(src_tokens, src_lengths, return_all_hiddens=True)
-        states = encoder_out["encoder_states"]
+    def encode(self, src_tokens: Tensor, src_tree: InputTree | None = None) -> Source:
+        source = self._encode(self.source(src_tokens, src_tree), return_all_hiddens=True)
+        states = source.encoder_out["encoder_states"]
         if len(states) <= self.num_layers:
             # LayerDrop skipped a layer and does not say which, so the states cannot be told apart.
-            return encoder_out, self.parser_states(src_tokens)
-        return encoder_out, states[self.shared_layers].transpose(0, 1)
+            source.parser_states = self.parser_states(src_tokens, src_tree)
+        else:
+            source.parser_states = states[self.shared_layers].transpose(0, 1)
+        return source
 
 
 @register_model("transformer_share_equal")

@@ -7,7 +7,8 @@ from typing import Any
 from fairseq_syntax.pipeline.documents import Document, Key
 from fairseq_syntax.pipeline.flags import PARSING, TRANSLATION, TUNING, FlagError, check_flags
 from fairseq_syntax.pipeline.loading import nearest, parser_key
-from fairseq_syntax.pipeline.recipe import Recipe
+from fairseq_syntax.pipeline.recipe import DEFAULT_PARSER, Parser, Recipe
+from fairseq_syntax.pipeline.system_needs import Needs, needs_of
 
 
 def check_flags_of(recipe: Recipe, document: Document) -> None:
@@ -69,7 +70,13 @@ def _check_trees(recipe: Recipe, name: str, settings: dict[str, Any], document: 
         return
     assert recipe.corpus
     flags, trees, key = recipe.flags_of(name, settings), recipe.trees_of(name, settings), ("systems", name)
-    source = flags.get("tree_source", "auto")
+    source, needs = flags.get("tree_source", "auto"), needs_of(flags)
+    if needs.reads_trees and source != "auto":
+        raise document.error(key, "a method that reads trees takes tree_source auto, or a control")
+    if needs.reads_trees or needs.parser:
+        _check_parser(recipe.all_parsers.get(recipe.parser_of(name) or DEFAULT_PARSER), needs, key, document)
+    if not needs.trees:
+        return
     if source in ("auto", "both") and not (
         recipe.parser or recipe.parser_of(name) or recipe.corpus.train[0].trees
     ):
@@ -82,3 +89,13 @@ def _check_trees(recipe: Recipe, name: str, settings: dict[str, Any], document: 
     for kind in {"auto": ["auto"], "gold": ["gold"], "both": ["auto", "gold"]}.get(source, []):
         if all(kind != other for other, _ in trees):
             raise document.error(key, f"no {kind} trees are left: see treebanks and this system's schemes")
+
+
+def _check_parser(parser: Parser | None, needs: Needs, key: Key, document: Document) -> None:
+    if parser is None:
+        raise document.error(
+            key, "this system runs a parser, so trees with the corpus are not enough: give one"
+        )
+    if needs.parser and (parser.bert or parser.train.get("arch", PARSING["arch"]) != PARSING["arch"]):
+        cause = "sawr and soft_heads take a biaffine_parser without BERT: choose one of parsers with parser"
+        raise document.error(key, cause)

@@ -70,6 +70,11 @@ class DataPlan:
         )
         return sets
 
+    @property
+    def test_splits(self) -> list[str]:
+        """The test sets' names in a data-bin, as fairseq-preprocess would give them."""
+        return [f"test{index or ''}" for index in range(len(self.test_sets))]
+
     def _variant(self, name: str | None) -> Variant:
         return self.recipe.variants[name] if name else Variant()
 
@@ -115,8 +120,7 @@ class DataPlan:
         subwords, needs = [model.path for model in models], [words.step, *(model.step for model in models)]
         arguments = {"words": words.path, "langs": self.langs, "subwords": subwords}
         made = self.make(name, f"make {name}", "data_bin.binarize", Path(name), needs, **arguments)
-        for index, (title, test_set) in enumerate(self.test_sets.items()):
-            split = f"test{index or ''}"
+        for split, (title, test_set) in zip(self.test_splits, self.test_sets.items(), strict=True):
             arguments = {"test_set": test_set.path, "split": split, "segmenters": self.segmenters}
             arguments |= {"subwords": subwords, "data_bin": made.path}
             prefix = f"{split}.{'-'.join(self.langs)}"

@@ -35,6 +35,7 @@ _RESERVED = {
     "source_lang": "use source.lang",
     "target_lang": "use target.lang",
     "bert": "use parser.bert",
+    "pretrained_parser": "use parser",
     "word_vectors": "use parser.vectors",
     "bf16": "it means a TPU to fairseq; use precision: bf16",
     **dict.fromkeys(

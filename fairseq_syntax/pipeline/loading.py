@@ -37,6 +37,7 @@ def load_recipe(name: str, assignments: Sequence[str] = ()) -> tuple[Recipe, Doc
     for assignment in assignments:
         document.assign(assignment)
     _expand_parsers(document)
+    _expand(document, "systems", {})
     try:
         recipe = Recipe.model_validate(document.data)
     except ValidationError as error:
@@ -72,21 +73,24 @@ def _read_with_bases(path: Path, children: tuple[Path, ...]) -> Document:
 
 
 def _expand_parsers(document: Document) -> None:
-    """An entry of `parsers` may start from `parser` or an earlier entry."""
-    known: dict[str, Key] = (
-        {DEFAULT_PARSER: ("parser",)} if isinstance(document.data.get("parser"), dict) else {}
-    )
-    parsers = document.data.get("parsers")
-    for name, section in parsers.items() if isinstance(parsers, dict) else ():
-        if name == DEFAULT_PARSER:
-            raise document.error(("parsers", name), "this name stands for the recipe's own parser key")
+    """An entry of `parsers` may start from `parser` too."""
+    if isinstance(parsers := document.data.get("parsers"), dict) and DEFAULT_PARSER in parsers:
+        raise document.error(("parsers", DEFAULT_PARSER), "this name stands for the recipe's own parser key")
+    has_own = isinstance(document.data.get("parser"), dict)
+    _expand(document, "parsers", {DEFAULT_PARSER: ("parser",)} if has_own else {})
+
+
+def _expand(document: Document, group: str, known: dict[str, Key]) -> None:
+    """An entry of `group` may start from an earlier one."""
+    entries = document.data.get(group)
+    for name, section in entries.items() if isinstance(entries, dict) else ():
         if isinstance(section, dict):
             if (base := section.pop("extends", None)) is not None:
                 if str(base) not in known:
-                    cause = f"there is no earlier parser {base}{nearest(base, known)}"
-                    raise document.error(("parsers", name, "extends"), cause)
-                document.inherit(("parsers", name), known[str(base)])
-            known[name] = ("parsers", name)
+                    cause = f"there is no earlier {group.removesuffix('s')} {base}{nearest(base, known)}"
+                    raise document.error((group, name, "extends"), cause)
+                document.inherit((group, name), known[str(base)])
+            known[name] = (group, name)
 
 
 def _explain(document: Document, error: Any) -> InputError:

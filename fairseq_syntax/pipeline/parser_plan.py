@@ -184,6 +184,24 @@ class ParserPlan:
         files = {split: [trees.path / f"{split}.conllu"] for split in splits}
         return data.store_trees(variant, name, settings.scheme, "auto", files, [trees.step])
 
+    def test_trees(self, variant: str | None, name: str | None) -> None:
+        """Add the test sets' trees to the data-bin."""
+        data, settings = self.data, self.settings[name or DEFAULT_PARSER]
+        (model, needs), data_bin = self.model(name or DEFAULT_PARSER), data.data_bin(variant, name).path
+        subwords = data.subwords(variant)[0]
+        for split, (title, test_set) in zip(data.test_splits, data.test_sets.items(), strict=True):
+            arguments = {"model": model, "test_set": test_set.path, "split": split, "scheme": settings.scheme}
+            arguments |= {"segmenters": data.segmenters, "subwords": subwords.path, "data_bin": data_bin}
+            step = Step(
+                f"{data_bin}.{settings.scheme}.auto.{split}",
+                f"add the trees of {title} to {data_bin}",
+                "parsing.add_test_trees",
+                arguments | _parsing(settings),
+                [data_bin / "trees" / settings.scheme / f"auto.{split}"],
+                [*needs, test_set.step, subwords.step, data.steps[f"{data_bin}.{split}"]],
+            )
+            data.add(step)
+
 
 def _title(name: str) -> str:
     return "the parser" if name == DEFAULT_PARSER else f"parser {name}"

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from fairseq_syntax.pipeline.system_needs import is_lstm, needs_of
 from fairseq_syntax.text.segmenters import Segmenter, SegmenterName, default_segmenter
 from fairseq_syntax.text.subwords import SubwordTool
 from fairseq_syntax.trees.calibration import Confidence
@@ -16,7 +17,6 @@ from fairseq_syntax.trees.controls import CONTROLS
 FORMAT_VERSION = 1
 BASELINE = "baseline"
 DEFAULT_PARSER = "parser"
-JOINT_ARCHITECTURES = ("transformer_share_equal", "transformer_stack_hidden")
 
 Item = TypeVar("Item")
 Several = Annotated[list[Item], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
@@ -240,8 +240,9 @@ class Recipe(Section):
     def flags_of(self, name: str, settings: dict[str, Any] | None = None) -> dict[str, Any]:
         """A system's flags, with the `settings` chosen from a grid."""
         flags = {"arch": "transformer", **self.train, **self.systems[name].flags, **(settings or {})}
-        if isinstance(schemes := flags.get("schemes"), list):
-            flags["schemes"] = ",".join(map(str, schemes))
+        for key in ("schemes", "methods"):
+            if isinstance(flags.get(key), list):
+                flags[key] = ",".join(map(str, flags[key]))
         return {key: value for key, value in flags.items() if value is not None}
 
     @staticmethod
@@ -249,9 +250,9 @@ class Recipe(Section):
         return str(flags.get("schemes", "")).replace(",", " ").split()
 
     def trees_of(self, name: str, settings: dict[str, Any]) -> list[tuple[str, str]]:
-        """The kind and scheme of each set of stored trees that a system learns from."""
+        """The kind and scheme of each set of stored trees that a system learns from or reads."""
         flags = self.flags_of(name, settings)
-        if not str(flags["arch"]).startswith(JOINT_ARCHITECTURES):
+        if not needs_of(flags).trees:
             return []
         gold = sorted({("gold", bank.scheme) for bank in self.treebanks.values() if bank.has("train")})
         source, wanted = flags.get("tree_source", "auto"), self.schemes_in(flags)
@@ -264,17 +265,23 @@ class Recipe(Section):
         ]
 
     def baseline_of(self, name: str) -> str | None:
-        """The system that `name` is measured against: `baseline`, or the first plain one on the same data."""
+        """The system that `name` is measured against: `baseline`, or the first plain one on the same data.
+
+        An LSTM with syntax is measured against the first plain LSTM, where there is one.
+        """
         variant = self.systems[name].variant
         peers = [other for other, system in self.systems.items() if system.variant == variant]
-        plain = (other for other in peers if self.role_of(other) == "plain")
-        return BASELINE if BASELINE in peers else next(plain, None)
+        plain = [other for other in peers if self.role_of(other) == "plain"]
+        lstms = [other for other in plain if is_lstm(self.flags_of(other))]
+        if lstms and name not in plain and is_lstm(self.flags_of(name)):
+            return lstms[0]
+        return BASELINE if BASELINE in peers else next(iter(plain), None)
 
     def role_of(self, name: str) -> Literal["plain", "control", "syntax"]:
         flags = self.flags_of(name)
         if self.systems[name].match_parameters or flags.get("tree_source") in CONTROLS:
             return "control"
-        return "syntax" if str(flags["arch"]).startswith(JOINT_ARCHITECTURES) else "plain"
+        return "syntax" if any(needs_of(flags)) else "plain"
 
     def grid_of(self, name: str) -> dict[str, list[Any]]:
         """A flag that a system sets itself is not searched."""

@@ -104,14 +104,15 @@ def _system(
 
 
 def compare_systems(recipe: Recipe, counts: Mapping[str, Counts]) -> list[dict[str, Any]]:
-    """Each system against its baseline, and each that uses syntax against every control on its data."""
+    """Each system against its baseline, and each that uses syntax against every control of that baseline."""
     pairs = []
     for system, own in recipe.systems.items():
         if (baseline := recipe.baseline_of(system)) not in (None, system):
             pairs.append((system, str(baseline), "baseline"))
         for other, theirs in recipe.systems.items() if recipe.role_of(system) == "syntax" else ():
             matched = theirs.match_parameters in (None, system)
-            if recipe.role_of(other) == "control" and theirs.variant == own.variant and matched:
+            alike = theirs.variant == own.variant and recipe.baseline_of(other) == baseline
+            if recipe.role_of(other) == "control" and alike and matched:
                 pairs.append((system, other, "control"))
     found = [compare(counts[other], counts[system]) for system, other, _ in pairs]
     comparisons = []

@@ -9,7 +9,10 @@ from typing import Any
 
 from fairseq_syntax.pipeline.flags import TRANSLATION
 from fairseq_syntax.pipeline.parser_plan import ParserPlan
+from fairseq_syntax.pipeline.recipe import DEFAULT_PARSER
 from fairseq_syntax.pipeline.steps import Step, log_path, step_name
+from fairseq_syntax.pipeline.system_needs import needs_of
+from fairseq_syntax.trees.controls import CONTROLS
 
 CHOICE = "validation.json"
 SCORES = Path("test/scores.json")
@@ -87,7 +90,7 @@ class SystemPlan:
         ).step
 
     def _flags(self, system: str, settings: Settings) -> tuple[dict[str, Any], list[Step]]:
-        """fairseq's flags, and the steps that put their trees in the data-bin."""
+        """fairseq's flags, and the steps that make the trees and the parser that they name."""
         recipe, variant = self.recipe, self.recipe.systems[system].variant
         flags = TRANSLATION | recipe.flags_of(system, settings)
         flags |= {"source_lang": recipe.source.lang, "target_lang": recipe.target.lang}
@@ -97,7 +100,24 @@ class SystemPlan:
             flags["schemes"] = ",".join(sorted({scheme for _, scheme in trees}))
         place = variant, recipe.parser_of(system)
         auto, gold = self.parsers.auto_trees, self.data.gold_trees
-        return flags, [auto(*place) if kind == "auto" else gold(*place, scheme) for kind, scheme in trees]
+        needs = [auto(*place) if kind == "auto" else gold(*place, scheme) for kind, scheme in trees]
+        if needs_of(flags).parser:
+            flags["pretrained_parser"], steps = self.parsers.model(place[1] or DEFAULT_PARSER)
+            needs += steps
+        return flags, needs
+
+    def _carried_parser(self, system: str, flags: dict[str, Any]) -> tuple[dict[str, Any], list[Step]]:
+        """What packing needs for a model that reads a parser's trees."""
+        if not needs_of(flags).reads_trees or flags.get("tree_source") in CONTROLS:
+            return {}, []
+        name = self.recipe.parser_of(system)
+        # For fairseq-generate on the run's data-bin.
+        self.parsers.test_trees(self.recipe.systems[system].variant, name)
+        model, steps = self.parsers.model(name or DEFAULT_PARSER)
+        return {
+            "parser": model,
+            "projective": self.parsers.settings[name or DEFAULT_PARSER].projective,
+        }, steps
 
     def _trained(self, system: str, settings: Settings, seed: int, folder: Path) -> Step:
         recipe, data, own = self.recipe, self.data, self.recipe.systems[system]
@@ -128,8 +148,9 @@ class SystemPlan:
             resumable=True,
             cost=1.4 if "stack_hidden" in str(flags["arch"]) else 1.05 if needs else 1,
         )
-        subwords = data.subwords(own.variant)
+        subwords, (carried, parser_steps) = data.subwords(own.variant), self._carried_parser(system, flags)
         arguments = {
+            **carried,
             "checkpoints": checkpoints,
             "log": log_path(train.name),
             "data_bin": data_bin.path,
@@ -142,6 +163,7 @@ class SystemPlan:
             "record": folder / CHOICE,
         }
         needs = [data.add(train), data_bin.step, data.valid_set.step, *(model.step for model in subwords)]
+        needs += parser_steps
         outputs = [folder / "model", folder / CHOICE]
         return data.add(
             Step(

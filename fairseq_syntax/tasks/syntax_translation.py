@@ -15,13 +15,16 @@ from omegaconf import II
 
 from fairseq_syntax.data.binarize import load_source
 from fairseq_syntax.data.control_trees import CONTROL_LABEL, ControlTrees
+from fairseq_syntax.data.input_trees import Names
 from fairseq_syntax.data.syntax_dataset import SchemeTrees, SourceTrees, SyntaxDataset, Treebank
 from fairseq_syntax.data.tree_store import Kind, TreeStore, store_path, stored_schemes
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.models.lean import make_lean
+from fairseq_syntax.models.pretrained_parser import PretrainedParser
 from fairseq_syntax.tasks.fused_adam import optimizer_step
 from fairseq_syntax.tasks.memory import keep_freed_memory
 from fairseq_syntax.tasks.precision import PrecisionConfig, in_precision
+from fairseq_syntax.tasks.soft_heads import soften
 from fairseq_syntax.trees.controls import CONTROLS
 from fairseq_syntax.trees.projection import DEFAULT_MIN_CONFIDENCE
 
@@ -48,6 +51,12 @@ class SyntaxTranslationConfig(TranslationConfig, PrecisionConfig):
     min_confidence: float = field(
         default=DEFAULT_MIN_CONFIDENCE, metadata={"help": "arcs with a lower confidence are not trained on"}
     )
+    pretrained_parser: str = field(
+        default="", metadata={"help": "a stand-alone parser's model folder, for sawr and --soft-heads"}
+    )
+    soft_heads: bool = field(
+        default=False, metadata={"help": "learn that parser's distribution over heads, not its one best arc"}
+    )
     stock_dropout: bool = field(
         default=False, metadata={"help": "draw dropout masks as stock fairseq does, which is slower on a CPU"}
     )
@@ -56,7 +65,7 @@ class SyntaxTranslationConfig(TranslationConfig, PrecisionConfig):
 
 @register_task("syntax_translation", dataclass=SyntaxTranslationConfig)
 class SyntaxTranslationTask(TranslationTask):
-    """With a model that has no parser head, such as `--arch transformer`, no tree is read."""
+    """With a model that has no use for trees, such as `--arch transformer`, none is read."""
 
     cfg: SyntaxTranslationConfig
 
@@ -67,8 +76,11 @@ class SyntaxTranslationTask(TranslationTask):
         if cfg.gold_ratio <= 0:
             raise InputError(f"--gold-ratio must be above 0, not {cfg.gold_ratio}")
         self.labels: dict[str, list[str]] = {}
+        self.learners: list[str] = []
+        self.input_names: Names | None = None
+        self.teacher: PretrainedParser | None = None
         self.treebanks: list[Treebank] = []
-        # Generation builds no criterion. It needs no trees, and must skip no sentence silently.
+        # Generation builds no criterion. It learns from no trees, and must skip no sentence silently.
         self.has_criterion = False
 
     def training_labels(self) -> dict[str, list[str]]:
@@ -76,11 +88,25 @@ class SyntaxTranslationTask(TranslationTask):
         if (source := str(self.cfg.tree_source)) in CONTROLS:
             return {source: [CONTROL_LABEL]}
         labels: dict[str, set[str]] = {}
-        for folder in map(Path, utils.split_paths(self.cfg.data)):
-            for kind, scheme in self._sources(folder):
-                store = TreeStore(store_path(folder, scheme, kind, self.cfg.train_subset), self.src_dict)
-                labels.setdefault(scheme, set()).update(store.labels)
+        for scheme, store in self._training_stores():
+            labels.setdefault(scheme, set()).update(store.labels)
         return {scheme: sorted(labels[scheme]) for scheme in sorted(labels)}
+
+    def input_tags(self) -> list[str]:
+        """The tags for a new model that reads trees."""
+        if str(self.cfg.tree_source) in ("gold", "both") or len(self.training_labels()) > 1:
+            raise InputError(
+                "a method that reads trees takes one on each source sentence: "
+                "use --tree-source auto or a control, and one of --schemes"
+            )
+        return sorted({tag for _, store in self._training_stores() for tag in store.header["tags"]})
+
+    def _training_stores(self) -> list[tuple[str, TreeStore]]:
+        return [
+            (scheme, TreeStore(store_path(folder, scheme, kind, self.cfg.train_subset), self.src_dict))
+            for folder in map(Path, utils.split_paths(self.cfg.data))
+            for kind, scheme in self._sources(folder)
+        ]
 
     def _sources(self, folder: Path) -> list[tuple[Kind, str]]:
         """The kinds and schemes of training trees that the flags ask for."""
@@ -104,6 +130,12 @@ class SyntaxTranslationTask(TranslationTask):
         model = super().build_model(cfg, from_checkpoint)
         make_lean(model, cheap_dropout=not self.cfg.stock_dropout)
         self.labels = getattr(model, "labels", {})
+        self.learners = list(getattr(model, "learners", ()))
+        self.input_names = getattr(model, "input_names", None)
+        if self.cfg.soft_heads and getattr(model, "has_heads", False) and not from_checkpoint:
+            if str(self.cfg.tree_source) != "auto" or len(self.labels) > 1:
+                raise InputError("--soft-heads takes --tree-source auto and one of --schemes")
+            self.teacher = PretrainedParser.load(self.cfg.pretrained_parser, self.src_dict)
         return model
 
     def build_criterion(self, cfg: Any) -> Any:
@@ -116,13 +148,17 @@ class SyntaxTranslationTask(TranslationTask):
 
     def load_dataset(self, split: str, epoch: int = 1, combine: bool = False, **kwargs: Any) -> None:
         super().load_dataset(split, epoch, combine, **kwargs)
-        if not self.has_criterion:
+        if not (self.has_criterion or self.input_names):
             return
         pairs, training = self.datasets[split], split == self.cfg.train_subset
         folders = utils.split_paths(self.cfg.data)
         folder = Path(folders[(epoch - 1) % len(folders) if training else 0])
+        if self.input_names:
+            auto = [self._input_trees(folder, split, len(pairs))]
+            self.datasets[split] = SyntaxDataset(pairs, self.src_dict.pad(), auto, (), self.input_names)
+            return
         source = str(self.cfg.tree_source)
-        auto: list[SourceTrees] = [ControlTrees(source)] if source in CONTROLS and self.labels else []
+        auto = [ControlTrees(source)] if source in CONTROLS and self.labels else []
         gold = []
         for kind, scheme in self._sources(folder) if self.labels else []:
             if (path := store_path(folder, scheme, kind, split)).is_dir() and scheme in self.labels:
@@ -138,6 +174,19 @@ class SyntaxTranslationTask(TranslationTask):
         if training:
             self.treebanks, gold = gold, []
         self.datasets[split] = SyntaxDataset(pairs, self.src_dict.pad(), auto, held_out=gold)
+
+    def _input_trees(self, folder: Path, split: str, pairs: int) -> SourceTrees:
+        """The model's own scheme decides, since fairseq-generate is not given the training's flags."""
+        ((scheme, labels),) = self.labels.items()
+        if scheme in CONTROLS:
+            return ControlTrees(scheme)
+        if not (path := store_path(folder, scheme, "auto", split)).is_dir():
+            raise InputError(
+                f"this model reads the source's trees, but {path} is missing. Parse the {split} split and "
+                "add it with `fairseq-syntax binarize-trees`, or give raw text to `fairseq-syntax translate`"
+            )
+        self._check_aligned(store := TreeStore(path, self.src_dict), folder, split, pairs)
+        return SchemeTrees(scheme, store, labels, self.cfg.min_confidence)
 
     def _check_aligned(self, store: TreeStore, folder: Path, split: str, pairs: int) -> None:
         text = load_source(folder, (self.cfg.source_lang, self.cfg.target_lang), split, self.src_dict)
@@ -171,8 +220,12 @@ class SyntaxTranslationTask(TranslationTask):
         update_num: int,
         ignore_grad: bool = False,
     ) -> Any:
+        sample = {**sample, "update": update_num}
         if self.treebanks:
-            sample = {**sample, "trees": sample["trees"] + self._draw_gold(sample, update_num)}
+            sample["trees"] = sample["trees"] + self._draw_gold(sample, update_num)
+        if self.teacher:
+            (trees,), tokens = sample["trees"], sample["net_input"]["src_tokens"]
+            sample["trees"] = [{**trees, "arcs": soften(self.teacher, tokens, trees["arcs"])}]
         criterion = in_precision(self.cfg, model, criterion)
         return super().train_step(sample, model, criterion, optimizer, update_num, ignore_grad)
 

@@ -9,7 +9,8 @@ import pytest
 import torch
 
 import fairseq_syntax
-from fairseq_syntax.inference.checkpoints import average, read_state
+from fairseq_syntax.data.checkpoint_files import read_state
+from fairseq_syntax.inference.checkpoints import average
 from fairseq_syntax.inference.ctranslate2_converter import quantize_rows
 from fairseq_syntax.trees.conll import read_trees
 from fairseq_syntax.trees.scores import attachment_scores

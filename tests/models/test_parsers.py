@@ -10,8 +10,8 @@ import torch
 
 import fairseq_syntax
 from fairseq_syntax.data.bert_features import BertFeatures
+from fairseq_syntax.data.checkpoint_files import read_state
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.inference.checkpoints import read_state
 from fairseq_syntax.inference.pack import pack_parser
 from fairseq_syntax.modules.bert import FrozenBert, load_pretrained, windows
 from fairseq_syntax.pipeline.flags import PARSING, TUNING
@@ -26,7 +26,7 @@ SMALL = {"word_embed_dim": 16, "char_embed_dim": 8, "parser_dropout": 0, "lr": 0
 SMALL |= {"max_epoch": 6, "save_interval": 6, "validate_interval": 3, "precision": "fp32", "clip_norm": 5}
 BIAFFINE = SMALL | {"char_lstm_dim": 8, "parser_lstm_dim": 32, "parser_lstm_layers": 1, "parser_arc_dim": 32}
 BIAFFINE |= {"parser_label_dim": 16}
-TRANSITION = SMALL | {"arch": "transition_parser", "parser_hidden_dim": 32, "tagger_dim": 16, "lr": 0.005}
+TRANSITION = SMALL | {"arch": "transition_parser", "parser_hidden_dim": 32, "tagger_dim": 24, "lr": 0.005}
 
 
 def trained_parser(corpus, folder, flags, change=lambda index, tree: tree):

@@ -10,9 +10,10 @@ import pytest
 
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.pipeline import sources
+from fairseq_syntax.pipeline.flags import PARSING
 from fairseq_syntax.pipeline.loading import load_recipe, resolve_files, shipped_recipes
 from fairseq_syntax.pipeline.system_plan import folder_name
-from tests.support import SMALL_RECIPE, tiny_flags
+from tests.support import SMALL_RECIPE, command, tiny_flags
 
 
 @pytest.fixture
@@ -192,15 +193,24 @@ def test_a_download_is_checked_by_its_hash_and_kept(write, tmp_path, monkeypatch
     assert sources.fetch(Path("a/right"), tmp_path).read_bytes() == served.read_bytes()
 
 
-def test_the_fork_servers_quicker_copy_gives_fairseq_the_same_config(monkeypatch):
-    from fairseq.dataclass.utils import convert_namespace_to_omegaconf
-    from omegaconf.nodes import ValueNode
+COMPARE_CONFIGS = """
+import sys
+from fairseq.dataclass.utils import convert_namespace_to_omegaconf
+from fairseq_syntax.pipeline import flags, quick_start
 
-    from fairseq_syntax.pipeline.flags import parse_flags
-    from fairseq_syntax.pipeline.quick_start import copy_value_node
+def configs():
+    return [str(convert_namespace_to_omegaconf(flags.parse_flags(case, "我的 'data'"))) for case in cases]
 
-    args = parse_flags(tiny_flags("transformer_share_equal", adam_betas=[0.9, 0.9]))
-    expected = convert_namespace_to_omegaconf(args)
-    for kind in ValueNode.__subclasses__():
-        monkeypatch.setattr(kind, "__deepcopy__", copy_value_node)
-    assert str(convert_namespace_to_omegaconf(args)) == str(expected)
+cases = eval(sys.argv[1])
+stock = configs()
+quick_start.prepare()
+print(configs() == stock)
+"""
+
+
+def test_the_fork_servers_quick_start_gives_fairseq_the_same_configs():
+    cases = [
+        tiny_flags("transformer_share_equal", adam_betas=[0.9, 0.9], lr_scheduler="inverse_sqrt"),
+        PARSING | {"lr_scheduler": "polynomial_decay", "total_num_update": 5, "parser_arc_dim": 3},
+    ]
+    assert command("python", "-c", COMPARE_CONFIGS, repr(cases), check=False).stdout == "True\n"

@@ -13,7 +13,7 @@ import filelock
 import pytest
 import torch
 
-from fairseq_syntax.inference.checkpoints import read_state
+from fairseq_syntax.data.checkpoint_files import read_state
 from tests.support import BIN, SMALL_RECIPE, command
 
 SHORT_DEMO = [

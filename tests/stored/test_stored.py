@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import fairseq_syntax
-from fairseq_syntax.inference.checkpoints import read_state, update_count
+from fairseq_syntax.data.checkpoint_files import read_state, update_count
 from fairseq_syntax.pipeline.flags import TRANSLATION, command_line
 from fairseq_syntax.pipeline.loading import load_recipe
 from fairseq_syntax.trees.conll import read_trees

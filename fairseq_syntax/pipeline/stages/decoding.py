@@ -1,6 +1,5 @@
 """From checkpoints to a model folder, chosen on validation BLEU, and from that to test scores."""
 
-import os
 import shutil
 import time
 from collections.abc import Mapping
@@ -13,12 +12,12 @@ from fairseq_syntax.evaluation.bleu import Scorer
 from fairseq_syntax.inference.folder import ModelSettings
 from fairseq_syntax.inference.pack import pack_translator
 from fairseq_syntax.inference.parser import Parser
-from fairseq_syntax.inference.translator import Translator
+from fairseq_syntax.inference.translator import Prepared, Translator
 from fairseq_syntax.pipeline.recipe import Decoding, Scoring
 from fairseq_syntax.pipeline.records import write_record
 from fairseq_syntax.pipeline.stages.parsing import score_treebank
 from fairseq_syntax.pipeline.stages.training import saved_checkpoints, training_summary
-from fairseq_syntax.storage import staged
+from fairseq_syntax.storage import copy_folder, staged
 from fairseq_syntax.text.lines import write_lines
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.test_sets import load_test_set
@@ -37,6 +36,8 @@ def select(
     scoring: Scoring,
     out: Path,
     record: Path,
+    parser: Path | None = None,
+    projective: bool = False,
 ) -> None:
     """Choose the checkpoints to average, at the first length penalty, and then the penalty."""
     sources, references = load_test_set(valid)
@@ -49,11 +50,15 @@ def select(
         tuple(saved[max(0, end - size) : end]) for end in ends for size in decoding.average
     )
     tried: list[dict[str, Any]] = []
+    prepared: Prepared | None = None
 
     def attempt(
         window: tuple[Path, ...], folder: Path, lenpen: float
     ) -> tuple[float, tuple[Path, ...], float]:
-        bleu = scorer.score(list(Translator(folder).translate(sources, lenpen=lenpen))).bleu
+        nonlocal prepared
+        translator = Translator(folder)
+        prepared = prepared or translator.prepare(list(enumerate(sources, 1)))
+        bleu = scorer.score(translator.translate_prepared(prepared, lenpen=lenpen)).bleu
         tried.append({"checkpoints": [path.name for path in window], "lenpen": lenpen, "valid_bleu": bleu})
         return bleu, window, lenpen
 
@@ -62,7 +67,15 @@ def select(
         for window in windows:
             candidate = draft.with_name("candidate")
             pack_translator(
-                window, data_bin, segmenters, subwords, candidate, decoding.beam, decoding.lenpen[0]
+                window,
+                data_bin,
+                segmenters,
+                subwords,
+                candidate,
+                decoding.beam,
+                decoding.lenpen[0],
+                parser,
+                projective,
             )
             result = attempt(window, candidate, decoding.lenpen[0])
             if best is None or result[0] > best[0]:
@@ -82,20 +95,13 @@ def select(
 
 
 def adopt(trial: Path, names: list[str], out: Path) -> None:
-    """The chosen trial is the first seed's run. Hard links cost no space."""
+    """The chosen trial is the first seed's run."""
     for name in names:
         with staged(out / name) as draft:
             if (trial / name).is_dir():
-                shutil.copytree(trial / name, draft, copy_function=_link)
+                copy_folder(trial / name, draft)
             else:
                 shutil.copyfile(trial / name, draft)
-
-
-def _link(source: str, destination: str) -> None:
-    try:
-        os.link(source, destination)
-    except OSError:
-        shutil.copyfile(source, destination)
 
 
 def evaluate(

@@ -19,9 +19,10 @@ from fairseq_syntax.storage import staged
 from fairseq_syntax.text.lines import read_lines
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.subwords import load_subwords
+from fairseq_syntax.text.test_sets import load_test_set
 from fairseq_syntax.trees.calibration import Confidence
 from fairseq_syntax.trees.conll import read_trees, write_trees
-from fairseq_syntax.trees.layers import file_layers
+from fairseq_syntax.trees.layers import file_layers, sentence_layers
 from fairseq_syntax.trees.scores import attachment_scores
 
 logger = logging.getLogger(__name__)
@@ -68,6 +69,25 @@ def parse_corpus(
         for split in ("train", "valid"):
             sentences = enumerate(map(str.split, read_lines(words / f"{split}.{lang}")), 1)
             write_trees(draft / f"{split}.conllu", parser.parse(sentences, projective, workers=None))
+
+
+def add_test_trees(
+    model: Path,
+    test_set: Path,
+    split: str,
+    scheme: str,
+    segmenters: tuple[Segmenter, Segmenter],
+    subwords: Path,
+    data_bin: Path,
+    projective: bool,
+    confidence: Confidence | None = None,
+    bert_cache: Path | None = None,
+) -> None:
+    """With no CoNLL-U in between, which has no way to write a blank line's tree."""
+    parser, pieces = Parser(model, confidence=confidence, bert_cache=bert_cache), load_subwords(subwords)
+    trees = parser.parse(enumerate(map(segmenters[0].split, load_test_set(test_set)[0]), 1), projective)
+    chunks = sentence_layers((tree, pieces.split(tree.words)) for tree in trees)
+    binarize_trees(data_bin, (segmenters[0].lang, segmenters[1].lang), scheme, "auto", split, chunks)
 
 
 def store(

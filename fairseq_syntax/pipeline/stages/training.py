@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from fairseq import tasks
+from fairseq import checkpoint_utils, tasks
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq_cli.train import cli_main
 
+from fairseq_syntax.data.checkpoint_files import read_state, update_count
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.inference.checkpoints import read_state, update_count
 from fairseq_syntax.pipeline.flags import command_line, parse_flags
 from fairseq_syntax.pipeline.training_log import validation_curve
 from fairseq_syntax.storage import staged
@@ -57,6 +57,8 @@ def train(
         defaults |= {"ddp_backend": "legacy_ddp", "distributed_backend": "gloo"}
     arguments = [str(data), *command_line(defaults | flags)]
     if processes == 1 and not launcher:
+        # fairseq keeps the best score on this function, where a training before this one left its own.
+        vars(checkpoint_utils.save_checkpoint).pop("best", None)
         sys.argv = ["fairseq-train", *arguments]
         cli_main()
     else:

@@ -1,0 +1,100 @@
+"""The places where a way to use syntax may take hold of a Transformer. Each file in `methods/` has one."""
+
+import importlib
+import pkgutil
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Container
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from torch import Tensor, nn
+
+from fairseq_syntax.data.input_trees import InputTree
+from fairseq_syntax.data.syntax_dataset import TreeBatch
+from fairseq_syntax.errors import InputError
+from fairseq_syntax.models import methods
+
+_METHODS: dict[str, type["Method"]] = {}
+
+
+@dataclass
+class Source:
+    """One pass of the encoder over a batch."""
+
+    tokens: Tensor  # (batch, length), padded on either side.
+    mask: Tensor  # (batch, length), True at tokens. The last in each row is the end of sentence, or ROOT.
+    given_tree: InputTree | None = None
+    encoder_out: Any = None  # What the decoder reads, once the pass is over.
+    parser_states: Tensor | None = None  # (batch, length, width), for the parser head.
+    kept: dict[str, Tensor] = field(default_factory=dict)  # What a method sets aside for its loss.
+
+    @property
+    def tree(self) -> InputTree:
+        if self.given_tree is None:
+            raise InputError(
+                "this model reads the source's trees, and was given none. Use `fairseq-syntax translate`, "
+                "or fairseq-generate with --task syntax_translation on a data-bin with trees"
+            )
+        return self.given_tree
+
+
+class Method(nn.Module):
+    """`class Mine(Method, name="mine")` makes `--methods mine`. It overrides the hooks that it needs.
+
+    `args` has the flags, each scheme's relations in `parser_labels`, and with `reads_trees`, `parser_tags`.
+    """
+
+    reads_trees: ClassVar[bool] = False  # It uses `source.tree`, so translating needs a parser.
+    learns_trees: ClassVar[bool] = False  # It has a `loss`.
+    needs_parser: ClassVar[bool] = False  # Training starts from --pretrained-parser.
+    training_only: ClassVar[bool] = False  # Translating is a stock Transformer's, so `export` takes it.
+    attends_in: Container[int] = ()  # The encoder layers, counted from 1, that call `attend`.
+
+    def __init_subclass__(cls, name: str | None = None) -> None:
+        if name:
+            _METHODS[name] = cls
+
+    def __init__(self, args: Namespace, dictionary: Any) -> None:
+        super().__init__()
+
+    @staticmethod
+    def add_args(parser: ArgumentParser) -> None:
+        """Its flags, which start with its name."""
+
+    def embed(self, embedded: Tensor, source: Source) -> Tensor:
+        """The scaled embedding (batch, length, width), before positions are added."""
+        return embedded
+
+    def attend(self, scores: Tensor, source: Source) -> Tensor:
+        """Self-attention scores (batch, heads, query, key), scaled, before the mask and the softmax."""
+        return scores
+
+    def finish(self, states: Tensor, source: Source) -> Tensor:
+        """The encoder's output (batch, length, width)."""
+        return states
+
+    def loss(self, model: Any, source: Source, trees: TreeBatch) -> tuple[Tensor, int]:
+        """A sum over what `trees` supervise, and how many terms it has."""
+        raise NotImplementedError
+
+
+def all_methods() -> dict[str, type[Method]]:
+    for module in pkgutil.iter_modules(methods.__path__):
+        importlib.import_module(f"{methods.__name__}.{module.name}")
+    return _METHODS
+
+
+def methods_in(names: str) -> dict[str, type[Method]]:
+    """The methods of a `--methods` value, in its order."""
+    known, wanted = all_methods(), names.replace(",", " ").split()
+    for name in (name for name in wanted if name not in known):
+        raise ArgumentTypeError(f"there is no method {name}, only {', '.join(sorted(known))}")
+    return {name: known[name] for name in wanted}
+
+
+def within(args: Namespace, flag: str, lowest: float, highest: float = float("inf")) -> Any:
+    """The value of a `flag` that has a range."""
+    if not lowest <= (value := getattr(args, flag)) <= highest:
+        span = f"at least {lowest}" if highest == float("inf") else f"from {lowest} to {highest}"
+        raise InputError(f"--{flag.replace('_', '-')} must be {span}, not {value}")
+    return value

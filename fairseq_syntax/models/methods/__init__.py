@@ -1,0 +1,1 @@
+"""Ways to use syntax that `--methods` adds to a Transformer, one in each file."""

@@ -1,0 +1,42 @@
+"""A word's relation and tag, and a piece's place in it, as input features (Sennrich and Haddow, 2016)."""
+
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from fairseq_syntax.models.method import Method, Source, within
+from fairseq_syntax.modules.biaffine import IGNORED
+from fairseq_syntax.modules.subword_words import word_spans
+
+_PLACES = 4  # A piece begins its word, ends it, does both or does neither.
+
+
+class LabelFeatures(Method, name="label-features"):
+    """As in the paper the input keeps its width: the features take the embedding's last columns."""
+
+    reads_trees = True
+
+    def __init__(self, args: Namespace, dictionary: Any) -> None:
+        super().__init__(args, dictionary)
+        total = args.encoder_embed_dim
+        width = within(args, "label_features_dim", 0, (total - 1) // 3) or max(2, total // 32)
+        (labels,) = args.parser_labels.values()
+        sizes = len(labels) + 1, len(args.parser_tags) + 1, _PLACES
+        self.tables = nn.ModuleList(nn.Embedding(size, width) for size in sizes)
+
+    @staticmethod
+    def add_args(parser: ArgumentParser) -> None:
+        parser.add_argument(
+            "--label-features-dim", type=int, default=0, help="columns for each feature (1/32 of the width)"
+        )
+
+    def embed(self, embedded: Tensor, source: Source) -> Tensor:
+        tree = source.tree
+        first, last = word_spans(tree["words"], source.mask)
+        position = torch.arange(first.size(1), device=first.device)
+        place = 2 * (position == first) + (position == last)
+        numbers = tree["labels"].gather(1, last) - IGNORED, tree["tags"] - IGNORED, place
+        features = torch.cat([table(part) for table, part in zip(self.tables, numbers, strict=True)], dim=2)
+        return torch.cat([embedded[:, :, : -features.size(2)], features.to(embedded.dtype)], dim=2)

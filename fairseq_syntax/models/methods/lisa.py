@@ -1,0 +1,38 @@
+"""One attention head learns to point at each token's parent (Strubell et al., 2018; Pham et al., 2019)."""
+
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from fairseq_syntax.data.syntax_dataset import TreeBatch
+from fairseq_syntax.models.method import Method, Source, within
+from fairseq_syntax.modules.biaffine import IGNORED
+
+
+class Lisa(Method, name="lisa"):
+    """As in Pham et al., the head stays an ordinary one, and is never handed the true parents."""
+
+    learns_trees = training_only = True
+
+    def __init__(self, args: Namespace, dictionary: Any) -> None:
+        super().__init__(args, dictionary)
+        self.attends_in = [within(args, "lisa_layer", 1, args.encoder_layers)]
+        self.schemes = list(args.parser_labels)
+        within(args, "encoder_attention_heads", len(self.schemes))  # Each scheme takes one.
+
+    @staticmethod
+    def add_args(parser: ArgumentParser) -> None:
+        parser.add_argument("--lisa-layer", type=int, default=1, help="the encoder layer of that head (1)")
+
+    def attend(self, scores: Tensor, source: Source) -> Tensor:
+        source.kept["lisa"] = scores
+        return scores
+
+    def loss(self, model: Any, source: Source, trees: TreeBatch) -> tuple[Tensor, int]:
+        scores = source.kept["lisa"][:, self.schemes.index(trees["scheme"])].float()
+        scores = scores.masked_fill(~source.mask[:, None, :], -1e9)
+        supervised = trees["arcs"]["heads"] != IGNORED
+        heads = trees["arcs"]["heads"][supervised]
+        return cross_entropy(scores[supervised], heads, reduction="sum"), len(heads)

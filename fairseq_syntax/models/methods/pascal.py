@@ -1,0 +1,53 @@
+"""Parent-scaled self-attention (Bugliarello and Okazaki, 2020). It adds no weight."""
+
+import math
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fairseq_syntax.models.method import Method, Source, within
+from fairseq_syntax.modules.biaffine import IGNORED
+from fairseq_syntax.modules.subword_words import word_spans
+
+
+class Pascal(Method, name="pascal"):
+    reads_trees = True
+
+    def __init__(self, args: Namespace, dictionary: Any) -> None:
+        super().__init__(args, dictionary)
+        self.attends_in = [within(args, "pascal_layer", 1, args.encoder_layers)]
+        heads = args.encoder_attention_heads
+        self.heads = within(args, "pascal_heads", 0, heads) or max(1, heads // 2)
+        self.variance = within(args, "pascal_variance", 0.01)
+        self.ignoring = within(args, "pascal_ignoring", 0, 1)
+
+    @staticmethod
+    def add_args(parser: ArgumentParser) -> None:
+        parser.add_argument("--pascal-layer", type=int, default=1, help="the encoder layer (1)")
+        parser.add_argument("--pascal-heads", type=int, default=0, help="heads that are scaled (half)")
+        parser.add_argument("--pascal-variance", type=float, default=1.0, help="of the Gaussian (1)")
+        parser.add_argument(
+            "--pascal-ignoring", type=float, default=0.3, help="chance in training to ignore a parent (0.3)"
+        )
+
+    def attend(self, scores: Tensor, source: Source) -> Tensor:
+        # The last heads, since lisa takes the first.
+        plain, scaled = scores.split([scores.size(1) - self.heads, self.heads], dim=1)
+        return torch.cat([plain, scaled * self.scales(source)[:, None].to(scores.dtype)], dim=1)
+
+    def scales(self, source: Source) -> Tensor:
+        """(batch, query, key): a normal density around the middle of the parent of the query's word."""
+        first, last = word_spans(source.tree["words"], source.mask)
+        parents = source.tree["heads"].gather(1, last)
+        ignored = parents == IGNORED
+        if self.training:
+            ignored = ignored | (torch.rand(parents.shape, device=parents.device) < self.ignoring)
+        # The root word is its own parent.
+        root = source.mask.cumsum(dim=1).argmax(dim=1, keepdim=True)
+        parents = torch.where(ignored | (parents == root), last, parents)
+        middles = ((first + last) / 2).gather(1, parents)
+        distances = torch.arange(parents.size(1), device=parents.device) - middles[:, :, None]
+        density = torch.exp(-(distances**2) / (2 * self.variance)) / math.sqrt(2 * math.pi * self.variance)
+        return density.masked_fill(ignored[:, :, None], 1)

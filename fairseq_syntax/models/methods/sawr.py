@@ -1,0 +1,44 @@
+"""Syntax-aware word representations: a pretrained parser's encoder states as input (Zhang et al., 2019)."""
+
+from argparse import ArgumentParser, Namespace
+from typing import Any, Self
+
+from torch import Tensor, nn
+
+from fairseq_syntax.models.method import Method, Source
+from fairseq_syntax.models.pretrained_parser import PretrainedParser
+
+
+class Sawr(Method, name="sawr"):
+    """The parser's encoder becomes a part of the checkpoint, so translating needs neither it nor trees."""
+
+    needs_parser = True
+
+    def __init__(self, args: Namespace, dictionary: Any) -> None:
+        super().__init__(args, dictionary)
+        if hasattr(args, "sawr_parser"):
+            self.pretrained = PretrainedParser(args.sawr_parser, dictionary)
+        else:
+            self.pretrained = PretrainedParser.load(args.pretrained_parser, dictionary)
+            args.sawr_parser = self.pretrained.description
+        parser, self.tuned = self.pretrained.parser, args.sawr_tuned
+        del parser.head
+        parser.requires_grad_(self.tuned)
+        parser.tagger.requires_grad_(False)
+        self.projection = nn.Linear(parser.bilstm.output_dim, args.encoder_embed_dim)
+        self.train()
+
+    @staticmethod
+    def add_args(parser: ArgumentParser) -> None:
+        parser.add_argument(
+            "--sawr-tuned", action="store_true", default=False, help="let translation train the parser too"
+        )
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        self.pretrained.train(mode and self.tuned)
+        return self
+
+    def embed(self, embedded: Tensor, source: Source) -> Tensor:
+        states, word_of = self.pretrained(source.tokens)
+        return embedded + self.projection(states).take_along_dim(word_of[:, :, None], dim=1)

@@ -1,0 +1,131 @@
+"""What every system must do, and that its syntax is connected."""
+
+import re
+import shutil
+
+import pytest
+import torch
+
+import fairseq_syntax
+from fairseq_syntax.data.checkpoint_files import read_state
+from fairseq_syntax.inference.pack import pack_translator
+from fairseq_syntax.models import method
+from fairseq_syntax.pipeline.loading import load_recipe
+from fairseq_syntax.pipeline.stages.training import train
+from fairseq_syntax.pipeline.system_needs import needs_of
+from fairseq_syntax.text.segmenters import Segmenter
+from tests.support import ROOT, make_batch, make_trainer, tiny_flags
+
+OWN_FLAGS = ("arch", "methods", "sawr_tuned")
+SYSTEMS = {
+    name: {flag: value for flag, value in system.flags.items() if flag in OWN_FLAGS}
+    for recipe in ("demo", "demo-methods")
+    for name, system in load_recipe(recipe)[0].systems.items()
+}
+SYSTEMS |= {
+    "rotary": {"arch": "transformer_syntax", "rotary_positions": True},
+    "soft-heads": {"arch": "transformer_share_equal", "soft_heads": True, "parser_loss_decay": 20},
+    "pascal+share-equal": {"arch": "transformer_share_equal", "methods": "pascal,lisa"},
+    "gcn+chain": {"arch": "transformer_stack_hidden", "methods": "gcn", "tree_source": "chain"},
+    "gold": {"arch": "transformer_share_equal", "methods": "sawr,lisa,linearized", "tree_source": "both"},
+    "the manual's example": {"arch": "transformer_syntax", "methods": "depth"},
+}
+
+
+@pytest.fixture
+def flags_of(plain_parser, monkeypatch, tmp_path):
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/methods.md").read_text(), re.DOTALL)
+    monkeypatch.setattr(method, "_METHODS", dict(method.all_methods()))
+    exec(example, {})
+
+    def flags(name):
+        if not needs_of(SYSTEMS[name]).parser:
+            return SYSTEMS[name]
+        return SYSTEMS[name] | {"pretrained_parser": shutil.copytree(plain_parser, tmp_path / "teacher")}
+
+    return flags
+
+
+@pytest.mark.parametrize("name", SYSTEMS)
+def test_it_trains_resumes_moves_and_translates_alike_alone_and_in_a_batch(
+    name, flags_of, corpus, plain_parser, tmp_path
+):
+    flags = tiny_flags(**flags_of(name), dropout=0.1, lr=0.01, max_tokens=300, no_epoch_checkpoints=True)
+    states = []
+    for run, updates in (("resumed", 3), ("resumed", 7), ("unbroken", 7)):
+        train(corpus / "bin", flags | {"max_update": updates}, tmp_path / run)
+        states.append(
+            read_state(shutil.copy(tmp_path / run / "checkpoint_last.pt", tmp_path / f"{run}{updates}"))
+        )
+    first, resumed, unbroken = (dict(state["model"]) for state in states)
+    torch.testing.assert_close(resumed, unbroken, rtol=0, atol=0)
+    assert states[1]["extra_state"]["val_loss"] < states[0]["extra_state"]["val_loss"]
+    unchanged = {key for key in first if "weight" in key and torch.equal(first[key], resumed[key])}
+    # A control has one label, which leaves nothing to learn about it.
+    frozen = "tagger" if flags.get("sawr_tuned") else "label_" if "chain" in name else "sawr.pretrained"
+    assert unchanged == {key for key in first if "weight" in key and re.search(frozen, key)}
+
+    parser = shutil.copytree(plain_parser, tmp_path / "parser")
+    segmenters, subwords = (
+        (Segmenter("zh", "rjieba"), Segmenter("en", "moses")),
+        (corpus / "zh.codes", corpus / "en.codes"),
+    )
+    checkpoints = [tmp_path / "resumed/checkpoint_last.pt"]
+    pack_translator(checkpoints, corpus / "bin", segmenters, subwords, tmp_path / "model", 2, parser=parser)
+    lines = [*(corpus / "test.raw.zh").read_text().splitlines()[:3], "", "猫", "我们 吃@@ <unk> ▁ 龘。"]
+    expected = fairseq_syntax.load(tmp_path / "model").translate(lines)
+    for folder in ("parser", "teacher"):
+        shutil.rmtree(tmp_path / folder, ignore_errors=True)
+    moved = fairseq_syntax.load((tmp_path / "model").rename(tmp_path / "我的 model"))
+    assert [moved.translate([line])[0] for line in lines] == expected
+
+    # So little training gives few distinct translations, while the encoder's states show any difference.
+    translator = moved._translator
+    sources, trees = translator.prepare([(1, line) for line in lines if line])
+
+    def encoded(rows):
+        inputs = translator.engine._net_input(
+            [sources[row] for row in rows], [trees[row] for row in rows] if trees else []
+        )
+        out = translator.engine.model.encoder(**inputs)
+        if isinstance(out, dict):
+            return out["encoder_out"][0][~out["encoder_padding_mask"][0][-1], -1]
+        return out[0][~out[3][:, -1], -1]
+
+    longest, shortest = max(range(3), key=lambda row: len(sources[row])), 4
+    torch.testing.assert_close(encoded([longest, shortest]), encoded([shortest]), atol=1e-4, rtol=1e-4)
+
+
+def encoder_gradient(trainer, batch):
+    trainer.model.eval().zero_grad()
+    trainer.criterion(trainer.model, batch)[0].backward()
+    return trainer.model.encoder.embed_tokens.weight.grad.clone()
+
+
+@pytest.mark.parametrize(
+    "name", [name for name, flags in SYSTEMS.items() if "depth" in flags.values() or needs_of(flags).trees]
+)
+def test_other_trees_change_what_the_translator_learns(name, flags_of, data_bin):
+    trainer = make_trainer(data_bin, **flags_of(name))
+    batch = make_batch(trainer)
+    real = encoder_gradient(trainer, batch)
+    assert torch.equal(real, encoder_gradient(trainer, batch))
+    # For a model that reads trees, only those that it reads change, and for the others their targets.
+    arcs = batch["net_input"].get("src_tree") or batch["trees"][0]["arcs"]
+    for layer, other in (("heads", arcs["heads"].amax(dim=1, keepdim=True)), ("labels", 0)):
+        arcs[layer] = torch.where(arcs[layer] < 0, -1, other)
+    assert not torch.allclose(real, encoder_gradient(trainer, batch), atol=1e-6, rtol=0)
+
+
+@pytest.mark.parametrize("name", ["sawr-frozen", "sawr-tuned"])
+def test_sawr_starts_from_the_parsers_weights_and_they_change_the_translation(
+    name, flags_of, data_bin, plain_parser
+):
+    trainer = make_trainer(data_bin, **flags_of(name))
+    parser, batch = trainer.model.encoder.methods["sawr"].pretrained.parser, make_batch(trainer)
+    stored = read_state(plain_parser / "model.pt")["model"]
+    assert all(torch.equal(weight, stored[key]) for key, weight in parser.state_dict().items())
+    real = encoder_gradient(trainer, batch)
+    parser.bilstm.rightwards[0].weight_ih_l0.data.zero_()
+    assert not torch.allclose(real, encoder_gradient(trainer, batch))
+    assert trainer.model.train().encoder.methods["sawr"].pretrained.training == (name == "sawr-tuned")
