@@ -28,6 +28,7 @@ class Material:
     work: Path
     rounds: int
     parsers: Path | None = None  # A finished run of `gsd-parsers`.
+    methods: Path | None = None  # A finished run of `tatoeba-methods`.
 
     def model(self, system: str) -> Path:
         return self.run / "systems" / system / "seed1" / "model"

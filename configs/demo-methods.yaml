@@ -18,6 +18,7 @@ systems:
     decoder_layers: 1
     lr: 0.02
     clip_norm: 1
+    decoder_embed_dim: 64
     decoder_out_embed_dim: 64
     # The shared flags that only a Transformer has.
     encoder_ffn_embed_dim: null

@@ -142,7 +142,8 @@ SCALED_DOWN_PARSER = [
     " parser_lstm_layers: 1, parser_arc_dim: 8, parser_label_dim: 8, lr: 0.02, max_tokens: 300, max_epoch: 2}"
 ]
 
-WITH_BERT = ["gsd-parsers", "parser-adaptation", "tatoeba-bert", "tree-quality"]
+METHOD_STUDIES = ["tatoeba-methods"]
+WITH_BERT = ["gsd-parsers", "parser-adaptation", "tatoeba-bert", "tree-quality", *METHOD_STUDIES]
 
 SMALL_RECIPE = """
 source: {segmenter: spaces, subword_size: 40}

@@ -42,12 +42,12 @@ class JointModel(FairseqEncoderDecoderModel):
         reads_trees = any(method.reads_trees for method in methods)
         # fairseq saves `args`, so a checkpoint knows its labels and generates from a data-bin with no trees.
         if not hasattr(args, "parser_labels"):
-            if not hasattr(task, "training_labels"):
+            if not hasattr(task, "trees"):
                 raise InputError(f"--arch {args.arch} needs --task syntax_translation")
             uses_trees = cls.has_heads or reads_trees or any(method.learns_trees for method in methods)
             if reads_trees:
-                args.parser_tags = task.input_tags()
-            args.parser_labels = task.training_labels() if uses_trees else {}
+                args.parser_tags = task.trees.input_tags()
+            args.parser_labels = task.trees.training_labels() if uses_trees else {}
             args.syntax_format_version = CHECKPOINT_VERSION
         check_version("the checkpoint", args.syntax_format_version, CHECKPOINT_VERSION)
         model = cls.build_translator(args, task)

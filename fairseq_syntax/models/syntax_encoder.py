@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from fairseq_syntax.data.input_trees import InputTree
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.models.lean_attention import LeanAttention
-from fairseq_syntax.models.method import Source, methods_in
+from fairseq_syntax.models.method import Method, Source, methods_in
 
 
 class SyntaxEncoder(TransformerEncoder):
@@ -23,11 +23,12 @@ class SyntaxEncoder(TransformerEncoder):
     def add_methods(self, args: Namespace) -> None:
         """After the translator is built, so that a seed gives it the same weights with any method."""
         chosen = methods_in(args.methods).items()
-        self.methods: Any = nn.ModuleDict({name: method(args, self.dictionary) for name, method in chosen})
-        self.steered = [
+        built = {name: method(args, self.dictionary) for name, method in chosen}
+        self.methods: Any = nn.ModuleDict(built)
+        self.steered: list[tuple[Any, list[Method]]] = [
             (layer.self_attn, methods)
             for number, layer in enumerate(self.layers.children(), 1)
-            if (methods := [method for method in self.methods.values() if number in method.attends_in])
+            if (methods := [method for method in built.values() if number in method.attends_in])
         ]
         # These run a layer again after the pass that steered it, or not at all.
         if self.steered and (args.checkpoint_activations or self.encoder_layerdrop):

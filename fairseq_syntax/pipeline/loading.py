@@ -83,7 +83,11 @@ def _expand_parsers(document: Document) -> None:
 def _expand(document: Document, group: str, known: dict[str, Key]) -> None:
     """An entry of `group` may start from an earlier one."""
     entries = document.data.get(group)
-    for name, section in entries.items() if isinstance(entries, dict) else ():
+    if not isinstance(entries, dict):
+        return
+    for name, section in entries.items():
+        if section is None and group == "systems":
+            section = entries[name] = {}
         if isinstance(section, dict):
             if (base := section.pop("extends", None)) is not None:
                 if str(base) not in known:

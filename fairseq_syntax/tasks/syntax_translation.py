@@ -1,11 +1,11 @@
 """Translation with source trees as a second supervision."""
 
-import logging
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
+import torch
 from fairseq import utils
 from fairseq.dataclass import ChoiceEnum
 from fairseq.tasks import register_task
@@ -13,11 +13,8 @@ from fairseq.tasks.translation import TranslationConfig, TranslationTask
 from numpy.typing import NDArray
 from omegaconf import II
 
-from fairseq_syntax.data.binarize import load_source
-from fairseq_syntax.data.control_trees import CONTROL_LABEL, ControlTrees
 from fairseq_syntax.data.input_trees import Names
-from fairseq_syntax.data.syntax_dataset import SchemeTrees, SourceTrees, SyntaxDataset, Treebank
-from fairseq_syntax.data.tree_store import Kind, TreeStore, store_path, stored_schemes
+from fairseq_syntax.data.syntax_dataset import SyntaxDataset, Treebank
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.models.lean import make_lean
 from fairseq_syntax.models.pretrained_parser import PretrainedParser
@@ -25,10 +22,9 @@ from fairseq_syntax.tasks.fused_adam import optimizer_step
 from fairseq_syntax.tasks.memory import keep_freed_memory
 from fairseq_syntax.tasks.precision import PrecisionConfig, in_precision
 from fairseq_syntax.tasks.soft_heads import soften
+from fairseq_syntax.tasks.tree_choice import TreeChoice
 from fairseq_syntax.trees.controls import CONTROLS
 from fairseq_syntax.trees.projection import DEFAULT_MIN_CONFIDENCE
-
-logger = logging.getLogger(__name__)
 
 TreeSource: Any = ChoiceEnum(["auto", "gold", "both", *CONTROLS])
 
@@ -57,6 +53,9 @@ class SyntaxTranslationConfig(TranslationConfig, PrecisionConfig):
     soft_heads: bool = field(
         default=False, metadata={"help": "learn that parser's distribution over heads, not its one best arc"}
     )
+    word_dropout: float = field(
+        default=0.0, metadata={"help": "share of the encoder's and the decoder's input that training hides"}
+    )
     stock_dropout: bool = field(
         default=False, metadata={"help": "draw dropout masks as stock fairseq does, which is slower on a CPU"}
     )
@@ -75,6 +74,9 @@ class SyntaxTranslationTask(TranslationTask):
             raise InputError(f"--min-confidence must be from 0 to 1, not {cfg.min_confidence}")
         if cfg.gold_ratio <= 0:
             raise InputError(f"--gold-ratio must be above 0, not {cfg.gold_ratio}")
+        if not 0 <= cfg.word_dropout < 1:
+            raise InputError(f"--word-dropout must be from 0 to below 1, not {cfg.word_dropout}")
+        self.trees = TreeChoice(cfg, src_dict)
         self.labels: dict[str, list[str]] = {}
         self.learners: list[str] = []
         self.input_names: Names | None = None
@@ -82,49 +84,6 @@ class SyntaxTranslationTask(TranslationTask):
         self.treebanks: list[Treebank] = []
         # Generation builds no criterion. It learns from no trees, and must skip no sentence silently.
         self.has_criterion = False
-
-    def training_labels(self) -> dict[str, list[str]]:
-        """The relations of each scheme in use: a new model makes one parser head for each."""
-        if (source := str(self.cfg.tree_source)) in CONTROLS:
-            return {source: [CONTROL_LABEL]}
-        labels: dict[str, set[str]] = {}
-        for scheme, store in self._training_stores():
-            labels.setdefault(scheme, set()).update(store.labels)
-        return {scheme: sorted(labels[scheme]) for scheme in sorted(labels)}
-
-    def input_tags(self) -> list[str]:
-        """The tags for a new model that reads trees."""
-        if str(self.cfg.tree_source) in ("gold", "both") or len(self.training_labels()) > 1:
-            raise InputError(
-                "a method that reads trees takes one on each source sentence: "
-                "use --tree-source auto or a control, and one of --schemes"
-            )
-        return sorted({tag for _, store in self._training_stores() for tag in store.header["tags"]})
-
-    def _training_stores(self) -> list[tuple[str, TreeStore]]:
-        return [
-            (scheme, TreeStore(store_path(folder, scheme, kind, self.cfg.train_subset), self.src_dict))
-            for folder in map(Path, utils.split_paths(self.cfg.data))
-            for kind, scheme in self._sources(folder)
-        ]
-
-    def _sources(self, folder: Path) -> list[tuple[Kind, str]]:
-        """The kinds and schemes of training trees that the flags ask for."""
-        wanted = [scheme for scheme in self.cfg.schemes.split(",") if scheme]
-        sources: list[tuple[Kind, str]] = []
-        for kind in get_args(Kind):
-            if str(self.cfg.tree_source) in (kind, "both"):
-                stored = stored_schemes(folder, kind, self.cfg.train_subset)
-                chosen = [(kind, scheme) for scheme in stored if scheme in (wanted or stored)]
-                if not chosen:
-                    raise InputError(
-                        f"{folder} has no {kind} trees for training{' of those schemes' if stored else ''}: "
-                        "add them with `fairseq-syntax binarize-trees`, or change --tree-source or --schemes"
-                    )
-                sources += chosen
-        for scheme in set(wanted) - {scheme for _, scheme in sources} if sources else ():
-            raise InputError(f"--schemes names {scheme!r}, but {folder} has no such training trees")
-        return sources
 
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
         model = super().build_model(cfg, from_checkpoint)
@@ -152,57 +111,13 @@ class SyntaxTranslationTask(TranslationTask):
             return
         pairs, training = self.datasets[split], split == self.cfg.train_subset
         folders = utils.split_paths(self.cfg.data)
-        folder = Path(folders[(epoch - 1) % len(folders) if training else 0])
-        if self.input_names:
-            auto = [self._input_trees(folder, split, len(pairs))]
-            self.datasets[split] = SyntaxDataset(pairs, self.src_dict.pad(), auto, (), self.input_names)
-            return
-        source = str(self.cfg.tree_source)
-        auto = [ControlTrees(source)] if source in CONTROLS and self.labels else []
-        gold = []
-        for kind, scheme in self._sources(folder) if self.labels else []:
-            if (path := store_path(folder, scheme, kind, split)).is_dir() and scheme in self.labels:
-                view = scheme, TreeStore(path, self.src_dict), self.labels[scheme], self.cfg.min_confidence
-                logger.info("%s: %d trees", path, len(view[1]))
-                if kind == "auto":
-                    self._check_aligned(view[1], folder, split, len(pairs))
-                    auto.append(SchemeTrees(*view))
-                else:
-                    gold.append(
-                        self._checked(Treebank(*view, self.cfg.max_source_positions, self.src_dict.pad()))
-                    )
+        place = Path(folders[(epoch - 1) % len(folders) if training else 0]), split, len(pairs), self.labels
+        auto, gold = (
+            ([self.trees.for_input(*place)], []) if self.input_names else self.trees.for_losses(*place)
+        )
         if training:
             self.treebanks, gold = gold, []
-        self.datasets[split] = SyntaxDataset(pairs, self.src_dict.pad(), auto, held_out=gold)
-
-    def _input_trees(self, folder: Path, split: str, pairs: int) -> SourceTrees:
-        """The model's own scheme decides, since fairseq-generate is not given the training's flags."""
-        ((scheme, labels),) = self.labels.items()
-        if scheme in CONTROLS:
-            return ControlTrees(scheme)
-        if not (path := store_path(folder, scheme, "auto", split)).is_dir():
-            raise InputError(
-                f"this model reads the source's trees, but {path} is missing. Parse the {split} split and "
-                "add it with `fairseq-syntax binarize-trees`, or give raw text to `fairseq-syntax translate`"
-            )
-        self._check_aligned(store := TreeStore(path, self.src_dict), folder, split, pairs)
-        return SchemeTrees(scheme, store, labels, self.cfg.min_confidence)
-
-    def _check_aligned(self, store: TreeStore, folder: Path, split: str, pairs: int) -> None:
-        text = load_source(folder, (self.cfg.source_lang, self.cfg.target_lang), split, self.src_dict)
-        store.check_text(text, self.src_dict, str(store.path))
-        if pairs != len(store):
-            raise InputError(
-                f"{store.path} has {len(store)} trees, but all parts of {split} have {pairs} pairs"
-            )
-
-    @staticmethod
-    def _checked(treebank: Treebank) -> Treebank:
-        if not len(treebank.by_length):
-            raise InputError(f"every sentence in {treebank.store.path} is past --max-source-positions")
-        if skipped := len(treebank.store) - len(treebank.by_length):
-            logger.warning("%s: %d sentences past --max-source-positions", treebank.store.path, skipped)
-        return treebank
+        self.datasets[split] = SyntaxDataset(pairs, self.src_dict.pad(), auto, gold, self.input_names)
 
     def filter_indices_by_size(
         self, indices: NDArray, dataset: Any, max_positions: Any = None, ignore_invalid_inputs: bool = False
@@ -226,11 +141,23 @@ class SyntaxTranslationTask(TranslationTask):
         if self.teacher:
             (trees,), tokens = sample["trees"], sample["net_input"]["src_tokens"]
             sample["trees"] = [{**trees, "arcs": soften(self.teacher, tokens, trees["arcs"])}]
+        if self.cfg.word_dropout:
+            sample["net_input"] = self._drop_words(sample["net_input"])
         criterion = in_precision(self.cfg, model, criterion)
         return super().train_step(sample, model, criterion, optimizer, update_num, ignore_grad)
 
     def optimizer_step(self, optimizer: Any, model: Any, update_num: int) -> None:
         optimizer_step(optimizer)
+
+    def _drop_words(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        """Tokens become unknown ones. Their trees stay, and so do padding and the end of sentence."""
+        inputs = dict(inputs)
+        for name, dictionary in (("src_tokens", self.src_dict), ("prev_output_tokens", self.tgt_dict)):
+            drawn = torch.rand(inputs[name].shape, device=inputs[name].device) < self.cfg.word_dropout
+            inputs[name] = inputs[name].masked_fill(
+                drawn & (inputs[name] >= dictionary.nspecial), dictionary.unk()
+            )
+        return inputs
 
     def _draw_gold(self, sample: dict[str, Any], update_num: int) -> list[Any]:
         """Treebank sentences join a translation batch, and never form one of their own.

@@ -309,3 +309,14 @@ def test_the_folder_of_a_model_that_reads_trees_needs_their_parser_and_parses_wi
 def test_what_cannot_work_is_refused(data_bin, flags, message):
     with pytest.raises(InputError, match=message):
         make_trainer(data_bin, "transformer_syntax", **flags)
+
+
+def test_word_dropout_hides_a_share_of_the_words_and_nothing_else(data_bin):
+    trainer = make_trainer(data_bin, "transformer", word_dropout=0.2)
+    batch, seen = make_batch(trainer, range(200)), {}
+    trainer.model.register_forward_pre_hook(lambda _, __, inputs: seen.update(inputs), with_kwargs=True)
+    trainer.task.train_step(batch, trainer.model, trainer.criterion, trainer.optimizer, 0)
+    for name in ("src_tokens", "prev_output_tokens"):
+        given, changed = batch["net_input"][name], seen[name] != batch["net_input"][name]
+        assert set(seen[name][changed].tolist()) == {3} and given[changed].min() > 3
+        assert changed.sum() / (given > 3).sum() == pytest.approx(0.2, abs=0.03)

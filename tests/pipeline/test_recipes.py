@@ -87,6 +87,18 @@ def refusal(cli, write, corpus, tmp_path):
             "shared_layers: must be from 0 to the encoder's 2",
         ),
         ("share_equal}", "share_equal, tree_source: gold}", "no gold trees"),
+        (
+            "share_equal}",
+            "share_equal, methods: [gcn, lsia]}",
+            "share-equal.methods: there is no method lsia, only",
+        ),
+        ("share_equal}", "share_equal, methods: gcn}", "this system runs a parser"),
+        ("share_equal}", "share_equal, methods: gcn, tree_source: gold}", "takes tree_source auto"),
+        (
+            "share_equal}",
+            "share_equal, extends: basline}",
+            "no earlier system basline; the nearest is baseline",
+        ),
         ("share_equal}", "share_equal, schemes: sud}", "no auto trees of sud; the nearest is ud"),
         ("share_equal}", "share_equal, grid: {lr: [1, 2]}}", "2 trials against 1 for baseline"),
         (", trees: train.conllu", "", "automatic trees need a parser"),
