@@ -37,8 +37,8 @@ def measure(material: Material) -> Iterator[Ratio | str]:
         return
     recipe = load_recipe("tatoeba-methods")[0]
     contenders = {}
-    for name, system in recipe.systems.items():
-        data_bin = "data-bin" + f"+{system.parser}" * bool(system.parser)
+    for name in recipe.systems:
+        data_bin = "+".join(filter(None, ["data-bin", recipe.parser_of(name)]))
         contenders[f"{name}, time for an update"] = partial(training, run, data_bin, recipe.flags_of(name))
         contenders[f"{name}, time to translate"] = partial(translating, run, name)
     for work in ("time for an update", "time to translate"):

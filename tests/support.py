@@ -6,6 +6,7 @@ from pathlib import Path
 
 from hypothesis import strategies as st
 
+from fairseq_syntax.trees.phrases import PhraseTree, Span
 from fairseq_syntax.trees.tree import Tree
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -86,6 +87,37 @@ def conllu(*sentences):
     return "".join(blocks)
 
 
+def phrases_of(tree):
+    """For a projective tree: a phrase for each word with dependents, and a unary chain over each subject."""
+    spans = []
+    for word in range(1, len(tree) + 1):
+        below = {word}
+        while more := {other for other, head in enumerate(tree.heads, 1) if head in below} - below:
+            below |= more
+        labels = ["S"] * (tree.heads[word - 1] == 0) + ["SUBJ"] * (tree.labels[word - 1] == "nsubj")
+        labels += [f"{tree.tags[word - 1]}P"] * (len(below) > 1 or bool(labels))
+        spans += [Span(min(below) - 1, max(below), label) for label in labels]
+    return PhraseTree(tree.words, tree.tags, sorted(spans, key=lambda span: (span.start, -span.end)))
+
+
+@st.composite
+def phrase_trees(draw, words=None, max_size=8):
+    words = words or st.sampled_from(["(", ")", "a(b)", "{", "#", "<S>", "*x*", "我", "a"])
+    forms, spans = draw(st.lists(words, min_size=1, max_size=max_size)), []
+
+    def grow(start, end):
+        spans.extend(
+            Span(start, end, label) for label in draw(st.lists(st.sampled_from(["NP", "S"]), max_size=2))
+        )
+        if end - start > 1:
+            split = draw(st.integers(start + 1, end - 1))
+            grow(start, split)
+            grow(split, end)
+
+    grow(0, len(forms))
+    return PhraseTree(forms, [draw(st.sampled_from(["NN", "-LRB-"])) for _ in forms], spans)
+
+
 AWKWARD_WORDS = [
     "@@",
     "a@@",
@@ -132,6 +164,7 @@ SCALED_DOWN = [
     "train.encoder_layers=3",
     "train.decoder_layers=1",
     "train.max_epoch=1",
+    "train.max_target_positions=28",
     "train.max_tokens=600",
     "source.subword_size=30",
     "target.subword_size=200",
@@ -143,7 +176,15 @@ SCALED_DOWN_PARSER = [
 ]
 
 METHOD_STUDIES = ["tatoeba-methods"]
-WITH_BERT = ["gsd-parsers", "parser-adaptation", "tatoeba-bert", "tree-quality", *METHOD_STUDIES]
+PHRASE_RECIPES = ["gum-parser", "gum-parsers", "tatoeba-phrases"]
+WITH_BERT = [
+    "gsd-parsers",
+    "parser-adaptation",
+    "tatoeba-bert",
+    "tree-quality",
+    *METHOD_STUDIES,
+    *PHRASE_RECIPES,
+]
 
 SMALL_RECIPE = """
 source: {segmenter: spaces, subword_size: 40}

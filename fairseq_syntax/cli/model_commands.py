@@ -19,8 +19,8 @@ def register(commands: Commands) -> None:
     _add_model(parser)
     parser.add_argument(
         "--input-format",
-        choices=["raw", "segmented", "conllu"],
-        help="default: conllu if the input starts as CoNLL does, else raw",
+        choices=["raw", "segmented", "conllu", "brackets"],
+        help="default: conllu or brackets if the input starts as they do, else raw",
     )
     arguments.add_workers(parser)
     _add_parsing(parser)
@@ -89,12 +89,13 @@ def translate(args: Namespace) -> None:
 
 
 def parse(args: Namespace) -> None:
-    """Parse raw, segmented or CoNLL-U text into word-level CoNLL-U."""
+    """Parse raw text, segmented text or the words of trees into CoNLL-U, or into brackets for phrases."""
     from fairseq_syntax.inference.parse_files import parse_file
-    from fairseq_syntax.inference.parser import WINDOW, Parser
+    from fairseq_syntax.inference.parser import WINDOW
+    from fairseq_syntax.inference.phrase_parser import open_parser
 
     live = is_typed(args.input)
-    parser = Parser(args.model, args.scheme, args.device, args.confidence)
+    parser = open_parser(args.model, args.scheme, args.device, args.confidence)
     window, workers = (1, 1) if live else (WINDOW, args.workers)
     blocks = parse_file(
         parser, args.input, args.input_format, args.encoding, args.projective, window, workers

@@ -19,6 +19,8 @@ from fairseq_syntax.evaluation.parser_tables import (
 )
 from fairseq_syntax.text.test_sets import read_outputs
 from fairseq_syntax.trees.calibration import outcomes, reliability
+from fairseq_syntax.trees.evalb import USUAL, bracket_scores, paired_phrases, read_parameters
+from fairseq_syntax.trees.files import holds_brackets
 from fairseq_syntax.trees.scores import attachment_scores, paired_trees, relation_scores
 
 
@@ -44,6 +46,9 @@ def register(commands: Commands) -> None:
     parser.add_argument("--no-subtypes", action="store_true", help="count acl:relcl as acl")
     parser.add_argument("--relations", action="store_true", help="also score each relation")
     parser.add_argument("--calibration", action="store_true", help="also score HeadProb, over all words")
+    parser.add_argument(
+        "--evalb-params", type=Path, metavar="F", help="for brackets: a parameter file of EVALB"
+    )
     arguments.add_encoding(parser)
     arguments.add_json(parser)
 
@@ -139,7 +144,10 @@ def compare(args: Namespace) -> None:
 
 
 def score_trees(args: Namespace) -> None:
-    """UAS and LAS of dependency trees against gold trees over the same words."""
+    """UAS and LAS of dependency trees, or EVALB's scores of brackets, against gold trees."""
+    if args.evalb_params or holds_brackets(args.gold, args.encoding):
+        _score_brackets(args)
+        return
     pairs = list(paired_trees(args.predicted, args.gold, args.encoding))
     counted = not args.no_punctuation, not args.no_subtypes
     result = asdict(attachment_scores(pairs, *counted))
@@ -158,3 +166,22 @@ def score_trees(args: Namespace) -> None:
         print_table(RELATION_HEADER, map(relation_cells, result["relations"]))
     if args.calibration:
         print_table(RELIABILITY_HEADER, [reliability_cells(result["calibration"])])
+
+
+def _score_brackets(args: Namespace) -> None:
+    for flag in filter(vars(args).get, ("no_punctuation", "no_subtypes", "relations", "calibration")):
+        raise InputError(f"--{flag.replace('_', '-')} is for dependency trees; brackets take --evalb-params")
+    rules = read_parameters(args.evalb_params, args.encoding) if args.evalb_params else USUAL
+    result = bracket_scores(paired_phrases(args.predicted, args.gold, args.encoding), rules, args.predicted)
+    if args.json:
+        print_json(result)
+        return
+    short = result.pop("short")
+    rows = [
+        [
+            key.replace("_", " "),
+            *(f"{value:.2f}" if isinstance(value, float) else str(value) for value in (found, short[key])),
+        ]
+        for key, found in result.items()
+    ]
+    print_table(["", "All", f"Up to {short['length']} words"], rows)

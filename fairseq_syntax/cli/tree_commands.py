@@ -8,7 +8,10 @@ from fairseq_syntax.cli import arguments
 from fairseq_syntax.cli.arguments import Commands, add_command
 from fairseq_syntax.cli.output import emit
 from fairseq_syntax.trees.alignment import trees_with_pieces
+from fairseq_syntax.trees.brackets import format_phrases
 from fairseq_syntax.trees.conll import format_tree
+from fairseq_syntax.trees.files import either_layers, holds_brackets
+from fairseq_syntax.trees.phrases import project_phrases, wrapped
 from fairseq_syntax.trees.projection import DEFAULT_MIN_CONFIDENCE, Attach, drop_unsure_arcs, project
 
 
@@ -40,7 +43,9 @@ def register(commands: Commands) -> None:
 
 
 def _add_trees(parser: ArgumentParser) -> None:
-    parser.add_argument("--trees", type=Path, required=True, help="word trees in CoNLL-U or CoNLL-X")
+    parser.add_argument(
+        "--trees", type=Path, required=True, help="word trees in CoNLL-U, CoNLL-X or brackets"
+    )
     parser.add_argument(
         "--attach",
         choices=get_args(Attach),
@@ -51,8 +56,11 @@ def _add_trees(parser: ArgumentParser) -> None:
 
 
 def project_trees(args: Namespace) -> None:
-    """Project word trees onto subwords, as CoNLL-U."""
+    """Project word trees onto subwords, as CoNLL-U or brackets."""
     sentences = trees_with_pieces(args.trees, args.subwords, args.encoding)
+    if holds_brackets(args.trees, args.encoding):
+        emit((format_phrases(wrapped(project_phrases(*sentence))) for sentence in sentences), args.output)
+        return
     trees = (
         project(drop_unsure_arcs(tree, args.min_confidence), pieces, args.attach)
         for tree, pieces in sentences
@@ -65,13 +73,16 @@ def binarize(args: Namespace) -> None:
     from fairseq_syntax.data.binarize import binarize_trees
     from fairseq_syntax.text.segmenters import Segmenter
     from fairseq_syntax.text.subwords import load_subwords
-    from fairseq_syntax.trees.layers import file_layers, sentence_layers
+    from fairseq_syntax.trees.layers import sentence_layers
+    from fairseq_syntax.trees.phrase_layers import phrase_layers
 
     if args.subwords:
-        chunks = sentence_layers(trees_with_pieces(args.trees, args.subwords, args.encoding), args.attach)
+        sentences = trees_with_pieces(args.trees, args.subwords, args.encoding)
+        phrases = holds_brackets(args.trees, args.encoding)
+        chunks = phrase_layers(sentences) if phrases else sentence_layers(sentences, args.attach)
     else:
         segmenter = Segmenter(args.source_lang, "spaces", args.simplify, args.lowercase)
-        chunks = file_layers(
+        chunks = either_layers(
             args.trees, load_subwords(args.subword_model), args.attach, segmenter, args.encoding
         )
     langs = args.source_lang, args.target_lang

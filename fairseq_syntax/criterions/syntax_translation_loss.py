@@ -77,7 +77,7 @@ class SyntaxTranslationLoss(FairseqCriterion):
         extra = extra if trees else {"parses": (), "method_losses": ()}
         parser_loss, counts = self._parser_loss(trees or (), extra["parses"], loss.new_zeros(()))
         terms = {"parser": (parser_loss, counts["arcs"])}
-        for name in getattr(self.task, "learners", ()):
+        for name in getattr(self.task, "loss_names", ()):
             own = [part for part in extra["method_losses"] if part[0] == name]
             terms[name] = sum((part[1] for part in own), loss.new_zeros(())), sum(part[2] for part in own)
             counts[f"terms_{name}"] = terms[name][1]
@@ -94,7 +94,7 @@ class SyntaxTranslationLoss(FairseqCriterion):
         schemes = getattr(self.task, "labels", {})
         counts = Counter({"arcs": 0} | {f"{name}_{scheme}": 0 for scheme in schemes for name in _COUNTS})
         # A model with no head has no parses.
-        for batch, scores in zip(trees, parses, strict=False):
+        for batch, scores in zip((batch for batch in trees if "arcs" in batch), parses, strict=False):
             batch_loss, batch_counts = arc_loss(scores, batch["arcs"])
             total = total + batch_loss
             counts.update({f"{name}_{batch['scheme']}": batch_counts[name] for name in _COUNTS})

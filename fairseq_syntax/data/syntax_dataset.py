@@ -18,7 +18,8 @@ from fairseq_syntax.modules.biaffine import IGNORED
 
 class TreeBatch(TypedDict):
     scheme: str
-    arcs: Arcs
+    arcs: NotRequired[Arcs]
+    phrases: NotRequired[Tensor]  # In place of `arcs`: (count, 4), as `TreeStore.phrases` has them.
     src_tokens: NotRequired[Tensor]  # (batch, length), for sentences other than the translation batch's.
 
 
@@ -38,10 +39,13 @@ class SchemeTrees:
         self.store = store
         self.min_confidence = min_confidence
         self.label_ids = np.array(
-            [labels.index(name) if name in labels else IGNORED for name in store.labels]
+            [labels.index(name) if name in labels else IGNORED for name in store.labels], dtype=int
         )
 
     def on_source(self, ids: NDArray, mask: NDArray) -> TreeBatch:
+        if self.store.has_phrases:
+            phrases = torch.from_numpy(self.store.phrases(ids, mask, self.label_ids))
+            return TreeBatch(scheme=self.scheme, phrases=phrases.long())
         return TreeBatch(
             scheme=self.scheme, arcs=self.store.arcs(ids, mask, self.label_ids, self.min_confidence)
         )

@@ -5,6 +5,7 @@
 
 Each folder holds `store.json` and one flat file for each layer. Every layer but `sizes` has one entry a
 token, the end of sentence included. Trees are stored whole: the confidence threshold applies at load.
+A scheme has dependency trees or phrase trees, and the layers tell which.
 """
 
 import hashlib
@@ -12,6 +13,7 @@ import re
 from collections.abc import Iterable
 from contextlib import ExitStack
 from functools import cached_property
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Literal
 
@@ -37,6 +39,14 @@ LAYERS = {
     "word_ends": "|b1",
     "tags": "<i2",
 }
+PHRASE_LAYERS = {
+    "sizes": "<i4",
+    "tokens": "<i4",
+    "span_starts": "<i4",
+    "span_ends": "<i4",
+    "labels": "<i2",
+    "leaf_labels": "<i2",
+}
 
 Kind = Literal["auto", "gold"]
 
@@ -56,18 +66,22 @@ def dictionary_digest(dictionary: Dictionary) -> str:
 
 
 def write_store(path: Path, chunks: Iterable[Layers], dictionary: Dictionary) -> None:
-    names: dict[str, dict[str, int]] = {"labels": {SUBWORD_LABEL: 0}, "tags": {}}
+    rest = iter(chunks)
+    opening = list(islice(rest, 1))
+    layers = PHRASE_LAYERS if opening and "span_ends" in opening[0].arrays else LAYERS
+    names: dict[str, dict[str, int]] = {"labels": {SUBWORD_LABEL: 0} if layers is LAYERS else {}, "tags": {}}
 
     def number(layer: str, name: str | None) -> int:
         if layer == "tokens":
             return dictionary.eos() if name is None else dictionary.index(name)
-        return IGNORED if name is None else names[layer].setdefault(name, len(names[layer]))
+        table = names[layer.removeprefix("leaf_")]
+        return IGNORED if name is None else table.setdefault(name, len(table))
 
     path.mkdir(parents=True)
     with ExitStack() as stack:
-        files = {layer: stack.enter_context((path / f"{layer}.bin").open("wb")) for layer in LAYERS}
-        for chunk in chunks:
-            for layer, dtype in LAYERS.items():
+        files = {layer: stack.enter_context((path / f"{layer}.bin").open("wb")) for layer in layers}
+        for chunk in chain(opening, rest):
+            for layer, dtype in layers.items():
                 values = chunk.arrays[layer]
                 if layer in chunk.names:
                     values = np.array([number(layer, name) for name in chunk.names[layer]])[values]
@@ -77,7 +91,7 @@ def write_store(path: Path, chunks: Iterable[Layers], dictionary: Dictionary) ->
                     f"the trees have more than {MAX_LABELS} labels or tags: are their columns in order?"
                 )
     content = {layer: list(ids) for layer, ids in names.items()}
-    header = {"layers": LAYERS, "dictionary": dictionary_digest(dictionary), **content}
+    header = {"layers": layers, "dictionary": dictionary_digest(dictionary), **content}
     write_versioned(path / "store.json", FORMAT_VERSION, header)
 
 
@@ -95,6 +109,7 @@ class TreeStore:
         if self.header["dictionary"] != dictionary_digest(dictionary):
             raise InputError(f"{path} was made with another source dictionary: binarise the trees again")
         self.labels: list[str] = self.header["labels"]
+        self.has_phrases = "span_ends" in self.header["layers"]
         self.sizes = np.fromfile(path / "sizes.bin", self.header["layers"]["sizes"])
         self.starts = np.cumsum(self.sizes, dtype=np.int64) - self.sizes
         for layer, dtype in self.header["layers"].items():
@@ -128,6 +143,26 @@ class TreeStore:
             np.where(labels == IGNORED, IGNORED, label_ids[labels]),
             self.rows("word_ends", ids, mask),
         )
+
+    def phrases(self, ids: NDArray, mask: NDArray, label_ids: NDArray) -> NDArray:
+        """(count, 4): each phrase's row of `mask`, its start and end in that row, and the model's label."""
+        first, end_of_sentence = mask.argmax(axis=1)[:, None], mask.cumsum(axis=1).argmax(axis=1)[:, None]
+        row, place = np.indices(mask.shape)
+        starts, ends = (first + self.rows(layer, ids, mask) for layer in ("span_starts", "span_ends"))
+        found = np.concatenate(
+            [
+                np.stack([row, start, end, labels], axis=2)[
+                    mask & (labels != IGNORED) & (end <= end_of_sentence)
+                ]
+                # A phrase that ends past the end of sentence was cut by --truncate-source.
+                for start, end, labels in (
+                    (starts, ends, self.rows("labels", ids, mask)),
+                    (place, place + 1, self.rows("leaf_labels", ids, mask)),
+                )
+            ]
+        )
+        found[:, 3] = label_ids[found[:, 3]]
+        return found
 
     def check_text(self, text: Any, dictionary: Dictionary, name: str) -> None:
         """Refuse trees that are not, token for token, those of the binarised `text`."""

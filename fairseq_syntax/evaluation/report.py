@@ -23,7 +23,14 @@ def write_report(results: Results, tests: Sequence[TestOutputs], out: Path) -> N
     made = {
         table.name: table
         for table in (
-            make(results) for make in [*makers, tables.cost_table, tables.trials_table, *PARSER_TABLES]
+            make(results)
+            for make in [
+                *makers,
+                tables.phrases_table,
+                tables.cost_table,
+                tables.trials_table,
+                *PARSER_TABLES,
+            ]
         )
     }
     for table in made.values():
@@ -98,10 +105,12 @@ def _charts(results: Results, tests: Sequence[TestOutputs]) -> dict[str, str]:
     parsers |= {name: [found["curve"]] for name, found in alone.items() if "curve" in found}
     translation = {name: mean_curve(seeds, "nll_loss") for name, seeds in curves.items()}
     parsing = {name: mean_curve(seeds, "uas") for name, seeds in parsers.items()}
+    phrases = {name: mean_curve(seeds, "f1") for name, seeds in parsers.items()}
     plots: dict[str, tuple[Any, str, str]] = {
         "BLEU by source length": (bleu_by_length(tests) if tests else {}, "Source words", "BLEU"),
         "Learning to translate": (translation, "Updates", "Validation loss (bits a subword)"),
         "Learning to parse": (parsing, "Updates", "UAS on each model's validation trees"),
+        "Learning phrases": (phrases, "Updates", "F1 on the validation trees"),
     }
     charts = {}
     for title, (series, x_label, y_label) in plots.items():

@@ -140,22 +140,34 @@ def stand_alone_parsers(results: Results) -> dict[str, dict[str, Any]]:
     return own | {f"parser {found['parser']}": found for found in results.get("parsers", [])[len(own) :]}
 
 
-def parsing_table(results: Results) -> Table:
+def _parsing_rows(results: Results, keys: Sequence[str]) -> list[list[str]]:
+    """One for each model and treebank that has these scores, with their means over the seeds."""
     groups = [(name, [found]) for name, found in stand_alone_parsers(results).items()]
     groups += [(name, _of(name, results["models"])) for name in _names(results)]
-    rows = [
-        [
-            name,
-            seeds[0]["treebank"],
-            seeds[0]["scheme"],
-            f"{_mean(seeds, 'uas'):.2f}",
-            f"{_mean(seeds, 'las'):.2f}",
-        ]
+    return [
+        [name, seeds[0]["treebank"], seeds[0]["scheme"], *(f"{_mean(seeds, key):.2f}" for key in keys)]
         for name, models in groups
         for seeds in zip(*(model["parsing"] for model in models), strict=True)
+        if keys[0] in seeds[0]
     ]
+
+
+def parsing_table(results: Results) -> Table:
     title = "Parsing of held-out gold trees (gold words, with punctuation)"
-    return Table("parsing", title, ["Model", "Treebank", "Scheme", "UAS", "LAS"], rows)
+    return Table(
+        "parsing",
+        title,
+        ["Model", "Treebank", "Scheme", "UAS", "LAS"],
+        _parsing_rows(results, ("uas", "las")),
+    )
+
+
+def phrases_table(results: Results) -> Table:
+    header = ["Model", "Treebank", "Scheme", "Precision", "Recall", "F1"]
+    rows = _parsing_rows(results, ("precision", "recall", "f1"))
+    return Table(
+        "phrases", "Labelled brackets of held-out trees (gold words, without punctuation)", header, rows
+    )
 
 
 def cost_table(results: Results) -> Table:
@@ -205,5 +217,10 @@ def outputs_table(result: dict[str, Any]) -> Table:
 
 
 def closing_tables(results: Results) -> Sequence[Table]:
-    tables = parsing_table(results), scores_table(results, intervals=False), comparisons_table(results)
+    tables = (
+        parsing_table(results),
+        phrases_table(results),
+        scores_table(results, intervals=False),
+        comparisons_table(results),
+    )
     return [table for table in tables if table.rows]

@@ -26,7 +26,7 @@ from fairseq_syntax.storage import staged
 Format = Literal["fairseq", "ctranslate2"]
 Quantization = Literal["float32", "int8"]
 
-_OUR_FLAGS = "parser_", "shared_layers", "syntax_", "methods", "rotary_positions"
+_OUR_FLAGS = "parser_", "phrase_", "shared_layers", "syntax_", "methods", "rotary_positions"
 _STOCK_CRITERION = "label_smoothed_cross_entropy"
 # CTranslate2's converter would pass over these in silence, and give another model.
 _UNCONVERTED = ("no_cross_attention", "cross_self_attention", "adaptive_softmax_cutoff", "base_layers")

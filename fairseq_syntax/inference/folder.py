@@ -44,11 +44,15 @@ class ModelSettings(BaseModel):
     source: Segmenter
     translation: TranslationSettings | None = None  # None for a stand-alone parser.
     schemes: list[str] = []  # A joint model's parser heads.
+    phrase_schemes: list[str] = []  # Those of them that are span heads.
     parameters: int | None = None
     calibrations: dict[str, Calibration] = {}  # By `head_name`.
 
     def head_name(self, scheme: str | None) -> str:
         return scheme or next(iter(self.schemes), "parser")
+
+    def parses_phrases(self, scheme: str | None) -> bool:
+        return self.arch == "phrase_parser" or self.head_name(scheme) in self.phrase_schemes
 
     def calibration_of(self, scheme: str | None) -> Calibration:
         return self.calibrations.get(self.head_name(scheme), Calibration())

@@ -6,16 +6,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from fairseq_syntax.inference.folder import ModelSettings
 from fairseq_syntax.inference.translator import Translator
 from fairseq_syntax.trees.calibration import Confidence
-from fairseq_syntax.trees.tree import Tree
 
 if TYPE_CHECKING:
     from fairseq_syntax.inference.export import Format, Quantization
     from fairseq_syntax.inference.parser import Parser
+    from fairseq_syntax.inference.phrase_parser import PhraseParser
 
 
 class Model:
@@ -25,7 +25,7 @@ class Model:
         self.folder = Path(folder).absolute()
         self.device = device
         self.settings = ModelSettings.load(self.folder)
-        self._parsers: dict[tuple[str | None, Confidence | None], Parser] = {}
+        self._parsers: dict[tuple[str | None, Confidence | None], Parser | PhraseParser] = {}
 
     @cached_property
     def _translator(self) -> Translator:
@@ -55,14 +55,14 @@ class Model:
         scheme: str | None = None,
         projective: bool = False,
         confidence: Confidence | None = None,
-    ) -> list[Tree]:
-        """One tree for each sentence: a raw string, or a list of words."""
+    ) -> list[Any]:
+        """One tree for each sentence: a raw string, or a list of words. It is a Tree, or a PhraseTree."""
         with _logging_untouched():
-            from fairseq_syntax.inference.parser import Parser
+            from fairseq_syntax.inference.phrase_parser import open_parser
 
         _refuse_string(sentences)
         if (key := (scheme, confidence)) not in self._parsers:
-            self._parsers[key] = Parser(self.folder, scheme, self.device, confidence)
+            self._parsers[key] = open_parser(self.folder, scheme, self.device, confidence)
         words = (self.settings.source.split(text) if isinstance(text, str) else text for text in sentences)
         return list(self._parsers[key].parse(enumerate(words, 1), projective))
 

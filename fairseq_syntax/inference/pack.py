@@ -117,7 +117,12 @@ def pack_translator(
             schemes = []
         parameters = sum(weight.numel() for weight in model.parameters())
         ModelSettings(
-            arch=arch, source=segmenters[0], translation=translation, schemes=schemes, parameters=parameters
+            arch=arch,
+            source=segmenters[0],
+            translation=translation,
+            schemes=schemes,
+            phrase_schemes=getattr(model, "phrase_schemes", []),
+            parameters=parameters,
         ).save(draft)
 
 

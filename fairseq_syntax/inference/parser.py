@@ -41,6 +41,8 @@ class Parser:
         settings = ModelSettings.load(folder)
         if settings.translation and settings.translation.carries_parser:
             settings = ModelSettings.load(folder := part_of(folder, PARSER_FOLDER))
+        if settings.parses_phrases(scheme) and (scheme or len(settings.schemes) < 2):
+            raise InputError(f"{folder} gives phrase trees, and this needs dependency trees")
         self.settings = settings
         self.folder, self.scheme, self.segmenter = folder.absolute(), scheme, settings.source
         self.bert_cache = bert_cache and bert_cache.absolute()

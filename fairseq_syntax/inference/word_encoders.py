@@ -80,11 +80,15 @@ class JointEncoder:
         )
 
     def encode(self, sentences: Sentences) -> tuple[Tensor, list[list[str | None]]]:
-        device = self.head.norm.weight.device
-        pieces = [self.subwords.encode(words) for words in sentences]
-        tokens = source_tokens(pieces, self.task.source_dictionary, left_pad=False)
-        states = self.model.encoder.parser_states(tokens.to(device))
-        ends = [list(accumulate([*map(len, self.subwords.split(words)), 1])) for words in sentences]
-        positions = torch.from_numpy(pad_rows(ends, 1) - 1).to(device)
-        chosen = states.take_along_dim(positions[:, :, None], dim=1)
+        states, _, last_pieces = self.encode_pieces(sentences)
+        chosen = states.take_along_dim(last_pieces[:, :, None], dim=1)
         return chosen, [[None] * len(words) for words in sentences]
+
+    def encode_pieces(self, sentences: Sentences) -> tuple[Tensor, Tensor, Tensor]:
+        """States (batch, length, width), their mask, and where each word and ROOT ends (batch, words + 1)."""
+        device, dictionary = self.head.norm.weight.device, self.task.source_dictionary
+        pieces = [self.subwords.encode(words) for words in sentences]
+        tokens = source_tokens(pieces, dictionary, left_pad=False).to(device)
+        ends = [list(accumulate([*map(len, self.subwords.split(words)), 1])) for words in sentences]
+        last_pieces = torch.from_numpy(pad_rows(ends, 1) - 1).to(device)
+        return self.model.encoder.parser_states(tokens), tokens != dictionary.pad(), last_pieces

@@ -14,9 +14,11 @@ from fairseq_syntax.errors import InputError
 from fairseq_syntax.models.method import Method, all_methods, methods_in
 from fairseq_syntax.models.syntax_encoder import SyntaxEncoder
 from fairseq_syntax.modules.biaffine import BiaffineHead
+from fairseq_syntax.modules.span_head import SpanHead
 from fairseq_syntax.storage import check_version
 
 CHECKPOINT_VERSION = 1
+SPAN_LOSS = "span"
 _BASE_WIDTH = 512
 
 
@@ -24,7 +26,9 @@ class JointModel(FairseqEncoderDecoderModel):
     """It goes before one of fairseq's models among the bases. Its encoder has a SyntaxEncoder's interface."""
 
     has_heads = True
-    labels: dict[str, list[str]]  # Each scheme's relations, in the order of `parser_heads`.
+    labels: dict[str, list[str]]  # Each scheme's, in the order of `parser_heads`.
+    phrase_schemes: list[str]
+    loss_names: list[str]  # Those that `method_losses` may hold.
     learners: Mapping[str, Method]  # The methods that have a loss.
     input_names: Names | None  # The labels and tags of the trees in its input, if it reads any.
 
@@ -34,6 +38,7 @@ class JointModel(FairseqEncoderDecoderModel):
         scaled = "at width 512, in proportion at others"
         parser.add_argument("--parser-arc-dim", type=int, help=f"width of the arc MLPs (500 {scaled})")
         parser.add_argument("--parser-label-dim", type=int, help=f"width of the label MLPs (100 {scaled})")
+        parser.add_argument("--parser-span-dim", type=int, help=f"width of the span MLP (250 {scaled})")
         parser.add_argument("--parser-dropout", type=float, help="dropout in the parser (0.33)")
 
     @classmethod
@@ -48,10 +53,14 @@ class JointModel(FairseqEncoderDecoderModel):
             if reads_trees:
                 args.parser_tags = task.trees.input_tags()
             args.parser_labels = task.trees.training_labels() if uses_trees else {}
+            args.phrase_labels = task.trees.training_labels(phrases=True) if cls.has_heads else {}
+            if not args.parser_labels and any(method.learns_trees for method in methods):
+                raise InputError(f"--methods {args.methods} needs dependency trees, not phrase trees alone")
             args.syntax_format_version = CHECKPOINT_VERSION
         check_version("the checkpoint", args.syntax_format_version, CHECKPOINT_VERSION)
         model = cls.build_translator(args, task)
-        model.labels = args.parser_labels
+        phrase_labels = getattr(args, "phrase_labels", {})
+        model.labels, model.phrase_schemes = args.parser_labels | phrase_labels, list(phrase_labels)
         model.learners = {name: part for name, part in model.encoder.methods.items() if part.learns_trees}
         model.input_names = None
         if reads_trees:
@@ -59,15 +68,20 @@ class JointModel(FairseqEncoderDecoderModel):
         widths = model.encoder.parser_dim, args.parser_arc_dim, args.parser_label_dim
         model.parser_heads = nn.ModuleList(
             BiaffineHead(*widths, len(labels), args.parser_dropout)
-            for labels in (model.labels.values() if cls.has_heads else ())
+            for labels in (args.parser_labels.values() if cls.has_heads else ())
         )
+        model.parser_heads.extend(
+            SpanHead(widths[0], args.parser_span_dim, len(labels), args.parser_dropout)
+            for labels in phrase_labels.values()
+        )
+        model.loss_names = [*model.learners, *[SPAN_LOSS] * bool(phrase_labels)]
         return model
 
     @classmethod
     def build_translator(cls, args: Namespace, task: Any) -> "JointModel":
         return super().build_model(args, task)
 
-    def head(self, scheme: str) -> BiaffineHead:
+    def head(self, scheme: str) -> Any:
         return self.parser_heads[list(self.labels).index(scheme)]
 
     def forward(
@@ -79,8 +93,8 @@ class JointModel(FairseqEncoderDecoderModel):
         src_tree: InputTree | None = None,
         **decoder_options: Any,
     ) -> tuple[Tensor, Any]:
-        """The decoder's output. With `trees`, its extras are the ArcScores of each of them, under `parses`,
-        and the name, sum and count of each method's loss on each, under `method_losses`.
+        """The decoder's output. With `trees`, its extras have `parses`, the ArcScores of those with arcs,
+        and `method_losses`, the name, sum and count of each other loss on each.
 
         All this runs here, not in the criterion, since distributed wrappers watch only this call.
         """
@@ -98,6 +112,10 @@ class JointModel(FairseqEncoderDecoderModel):
             elif "src_tokens" in batch:
                 own = self.encoder.source(batch["src_tokens"])
                 own.parser_states = self.encoder.parser_states(own.tokens)
+            if "phrases" in batch:
+                head = self.head(batch["scheme"])
+                losses.append((SPAN_LOSS, *head.loss(own.parser_states, own.mask, batch["phrases"])))
+                continue
             if self.has_heads:
                 parses.append(self.head(batch["scheme"])(own.parser_states, own.mask, batch["arcs"]["heads"]))
             losses += [(name, *method.loss(self, own, batch)) for name, method in self.learners.items()]
@@ -151,6 +169,7 @@ def set_default(args: Namespace, name: str, value: Any) -> None:
 def head_defaults(args: Namespace) -> None:
     set_default(args, "parser_arc_dim", scaled_width(args, 500))
     set_default(args, "parser_label_dim", scaled_width(args, 100))
+    set_default(args, "parser_span_dim", scaled_width(args, 250))
     set_default(args, "parser_dropout", 0.33)
 
 

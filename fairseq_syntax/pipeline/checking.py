@@ -5,9 +5,9 @@ from importlib.util import find_spec
 from typing import Any
 
 from fairseq_syntax.pipeline.documents import Document, Key
-from fairseq_syntax.pipeline.flags import PARSING, TRANSLATION, TUNING, FlagError, check_flags
+from fairseq_syntax.pipeline.flags import PARSING, PHRASE_PARSING, TRANSLATION, TUNING, FlagError, check_flags
 from fairseq_syntax.pipeline.loading import nearest, parser_key
-from fairseq_syntax.pipeline.recipe import DEFAULT_PARSER, Parser, Recipe
+from fairseq_syntax.pipeline.recipe import Parser, Recipe
 from fairseq_syntax.pipeline.system_needs import Needs, needs_of
 
 
@@ -15,7 +15,11 @@ def check_flags_of(recipe: Recipe, document: Document) -> None:
     for name, parser in recipe.all_parsers.items():
         key = parser_key(name)
         if not parser.model:
-            _check(parser.train, PARSING, [(*key, "train")], document)
+            fixed = PHRASE_PARSING if recipe.has_phrases(parser.scheme) else PARSING
+            args = _check(parser.train, fixed, [(*key, "train")], document)
+            if (args.arch == PHRASE_PARSING["arch"]) != (fixed is PHRASE_PARSING):
+                cause = f"{args.arch} cannot learn from the format of the treebanks of scheme {parser.scheme}"
+                raise document.error((*key, "train", "arch"), cause)
         if parser.tune_bert is not None:
             _check(parser.tune_bert, TUNING, [(*key, "tune_bert")], document)
         if parser.bert and not find_spec("transformers"):
@@ -74,7 +78,10 @@ def _check_trees(recipe: Recipe, name: str, settings: dict[str, Any], document: 
     if needs.reads_trees and source != "auto":
         raise document.error(key, "a method that reads trees takes tree_source auto, or a control")
     if needs.reads_trees or needs.parser:
-        _check_parser(recipe.all_parsers.get(recipe.parser_of(name) or DEFAULT_PARSER), needs, key, document)
+        first, *others = map(recipe.all_parsers.get, recipe.parsers_of(name))
+        if others or (first and recipe.has_phrases(first.scheme)):
+            raise document.error(key, "this system runs one parser, which must be a dependency parser")
+        _check_parser(first, needs, key, document)
     if not needs.trees:
         return
     if source in ("auto", "both") and not (

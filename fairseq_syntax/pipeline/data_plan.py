@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 from fairseq_syntax.pipeline.recipe import Corpus, Recipe, Treebank, Variant
 from fairseq_syntax.pipeline.steps import Step
 from fairseq_syntax.text.subwords import SUFFIXES
+from fairseq_syntax.trees.files import BRACKETS, CONLLU
 
 SPLITS: tuple[Literal["train", "valid"], ...] = ("train", "valid")
 
@@ -151,12 +152,15 @@ class DataPlan:
             f"treebank.{name}", f"read treebank {name}", "treebanks.prepare", out, [], **arguments
         )
 
+    def suffix(self, scheme: str) -> str:
+        return BRACKETS if self.recipe.has_phrases(scheme) else CONLLU
+
     def treebank_files(self, scheme: str, split: Literal["train", "valid", "test"]) -> dict[str, Made]:
         names = [
             name for name, bank in self.recipe.treebanks.items() if bank.scheme == scheme and bank.has(split)
         ]
         return {
-            name: Made(self.treebank(name).path / f"{split}.conllu", self.treebank(name).step)
+            name: Made(self.treebank(name).path / f"{split}{self.suffix(scheme)}", self.treebank(name).step)
             for name in names
         }
 

@@ -17,6 +17,12 @@ PARSING = {
     "maximize_best_checkpoint_metric": True,
     "no_epoch_checkpoints": True,
 }
+PHRASE_PARSING = PARSING | {
+    "task": "phrase_parsing",
+    "arch": "phrase_parser",
+    "criterion": "phrase_parsing_loss",
+    "best_checkpoint_metric": "f1",
+}
 TUNING = {
     "task": "bert_tuning",
     "arch": "masked_bert",

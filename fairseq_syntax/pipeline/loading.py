@@ -143,7 +143,14 @@ def _check_whole(recipe: Recipe, document: Document) -> None:
         )
     if len(set(recipe.seeds)) < len(recipe.seeds):
         raise document.error(("seeds",), "a seed is given twice")
+    for name, bank in recipe.treebanks.items():
+        if recipe.has_phrases(bank.scheme) and bank.format != "brackets":
+            cause = f"scheme {bank.scheme} has brackets too: give each format a scheme of its own"
+            raise document.error(("treebanks", name), cause)
     for name, parser in recipe.all_parsers.items():
+        for key in ("adapt", "calibrate", "confidence") if recipe.has_phrases(parser.scheme) else ():
+            if getattr(parser, key):
+                raise document.error((*parser_key(name), key), "this is for dependency parsers alone")
         banks = [bank for bank in recipe.treebanks.values() if bank.scheme == parser.scheme]
         if not (parser.model or all(any(bank.has(split) for bank in banks) for split in ("train", "valid"))):
             cause = f"treebanks of scheme {parser.scheme} must give train, and valid or hold_out.valid"
@@ -153,9 +160,9 @@ def _check_whole(recipe: Recipe, document: Document) -> None:
                 parser_key(name), "adapt and tune_bert need unlabelled text: give text or a corpus"
             )
     for name, system in recipe.systems.items():
-        links = (
+        links: tuple[tuple[str, str | None, dict[str, Any]], ...] = (
             ("variant", system.variant, recipe.variants),
-            ("parser", system.parser, recipe.parsers),
+            *(("parser", one, recipe.all_parsers) for one in system.parser or ()),
             ("match_parameters", system.match_parameters, recipe.systems),
         )
         for key, value, known in links:
@@ -163,6 +170,9 @@ def _check_whole(recipe: Recipe, document: Document) -> None:
                 raise document.error(
                     ("systems", name, key), f"there is no other {value}{nearest(value, known)}"
                 )
+        schemes = [recipe.all_parsers[one].scheme for one in system.parser or ()]
+        if len(set(schemes)) < len(schemes):
+            raise document.error(("systems", name, "parser"), "a system's parsers must differ in scheme")
         baseline = recipe.baseline_of(name)
         if baseline and recipe.trial_count(name) > recipe.trial_count(baseline):
             cause = f"{recipe.trial_count(name)} trials against {recipe.trial_count(baseline)} for {baseline}"

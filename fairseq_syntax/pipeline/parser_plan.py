@@ -4,13 +4,15 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from fairseq_syntax.inference.folder import ModelSettings
 from fairseq_syntax.pipeline.data_plan import SPLITS, DataPlan, Made
-from fairseq_syntax.pipeline.flags import PARSING
+from fairseq_syntax.pipeline.flags import PARSING, PHRASE_PARSING
 from fairseq_syntax.pipeline.parser_inputs import BERT_CACHE, ParserInputs, parser_folder, training_step
 from fairseq_syntax.pipeline.recipe import DEFAULT_PARSER, Parser
 from fairseq_syntax.pipeline.records import read_record
 from fairseq_syntax.pipeline.rounds import last_round, voters
 from fairseq_syntax.pipeline.steps import Step, log_path, step_name
+from fairseq_syntax.trees.files import BRACKETS, CONLLU
 
 MODEL, TRAINING, SCORES = "model", "training.json", "scores.json"
 
@@ -64,7 +66,12 @@ class ParserPlan:
     def _trained(self, name: str, folder: Path, data: Made, seed: dict[str, int], label: str) -> Made:
         """`folder` comes to hold a model and its training's record."""
         settings, (inputs, needs) = self.settings[name], self.inputs.flags(name)
-        flags = PARSING | settings.train | inputs | seed
+        flags = (
+            (PHRASE_PARSING if self.recipe.has_phrases(settings.scheme) else PARSING)
+            | settings.train
+            | inputs
+            | seed
+        )
         train = self.inputs.once(
             ["train", data.path, flags], lambda: training_step(folder, f"train {label}", data, flags, needs)
         )
@@ -167,22 +174,24 @@ class ParserPlan:
             made.step.options["training"] = self.inputs.gold(name).path / "train.conllu"
         return made
 
-    def auto_trees(self, variant: str | None, name: str | None) -> Step:
-        """The trees of the parser `name`. With no name: the corpus's own, or else `parser`'s."""
-        data, settings = self.data, self.settings.get(name or DEFAULT_PARSER, Parser())
-        trees, splits = data.words(variant), list(SPLITS)
-        if data.corpus.train[0].trees and not name:
+    def auto_trees(self, variant: str | None, parsers: str | None, name: str) -> Step:
+        """Put the trees of `name` in the data-bin of `parsers`. The corpus's own stand for `parser`'s."""
+        data, settings, named = self.data, self.settings.get(name, Parser()), name != DEFAULT_PARSER
+        trees, splits, suffix = data.words(variant), list(SPLITS), CONLLU
+        if data.corpus.train[0].trees and not named:
             splits = splits[:1] if data.corpus.valid else splits
         else:
-            model, needs = self.model(name or DEFAULT_PARSER)
-            label = trees.path.name.replace("words", "trees") + f"+{name}" * bool(name)
+            model, needs = self.model(name)
+            label = trees.path.name.replace("words", "trees") + f"+{name}" * named
             arguments = {"model": model, "words": trees.path, "lang": data.langs[0], **_parsing(settings)}
-            title = "parse the corpus" + f" with {name}" * bool(name)
+            title = "parse the corpus" + f" with {name}" * named
             trees = data.make(
                 label, title, "parsing.parse_corpus", Path("text") / label, [*needs, trees.step], **arguments
             )
-        files = {split: [trees.path / f"{split}.conllu"] for split in splits}
-        return data.store_trees(variant, name, settings.scheme, "auto", files, [trees.step])
+            given = settings.model and ModelSettings.load(settings.model).parses_phrases(None)
+            suffix = BRACKETS if given else CONLLU if settings.model else data.suffix(settings.scheme)
+        files = {split: [trees.path / f"{split}{suffix}"] for split in splits}
+        return data.store_trees(variant, parsers, settings.scheme, "auto", files, [trees.step])
 
     def test_trees(self, variant: str | None, name: str | None) -> None:
         """Add the test sets' trees to the data-bin."""

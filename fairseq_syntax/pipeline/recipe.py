@@ -122,6 +122,7 @@ class Corpus(Section):
 
 class Treebank(Files):
     scheme: Name = "ud"
+    format: Literal["conll", "brackets"] = "conll"
     train: Several[Path] = []
     valid: Several[Path] = []
     test: Several[Path] = []
@@ -186,7 +187,7 @@ class System(Section):
 
     grid: Grid = {}
     variant: Name | None = None
-    parser: Name | None = None
+    parser: Annotated[Several[Name], Field(min_length=1)] | None = None
     match_parameters: Title | None = None
 
     @property
@@ -233,9 +234,16 @@ class Recipe(Section):
         return ({DEFAULT_PARSER: self.parser} if self.parser else {}) | self.parsers
 
     def parser_of(self, name: str) -> str | None:
-        """The entry of `parsers` that gives a system, or the one that it matches in size, its trees."""
+        """What sets a system's data-bin apart: its `parsers_of` joined by +, unless that is the default."""
+        return None if (names := self.parsers_of(name)) == [DEFAULT_PARSER] else "+".join(names)
+
+    def parsers_of(self, name: str) -> list[str]:
+        """Those that give a system, or the one that it matches in size, its trees."""
         system = self.systems[name]
-        return self.systems[system.match_parameters or name].parser
+        return self.systems[system.match_parameters or name].parser or [DEFAULT_PARSER]
+
+    def has_phrases(self, scheme: str) -> bool:
+        return any(bank.format == "brackets" for bank in self.treebanks.values() if bank.scheme == scheme)
 
     def flags_of(self, name: str, settings: dict[str, Any] | None = None) -> dict[str, Any]:
         """A system's flags, with the `settings` chosen from a grid."""
@@ -256,8 +264,10 @@ class Recipe(Section):
             return []
         gold = sorted({("gold", bank.scheme) for bank in self.treebanks.values() if bank.has("train")})
         source, wanted = flags.get("tree_source", "auto"), self.schemes_in(flags)
-        parser = self.all_parsers.get(self.parser_of(name) or DEFAULT_PARSER, Parser())
-        trees = [("auto", parser.scheme), *gold]
+        trees = [
+            *(("auto", self.all_parsers.get(one, Parser()).scheme) for one in self.parsers_of(name)),
+            *gold,
+        ]
         return [
             (kind, scheme)
             for kind, scheme in trees

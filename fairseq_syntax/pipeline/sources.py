@@ -31,8 +31,11 @@ class Sources:
         candidates = [(folder / path.expanduser()).absolute() for folder in folders]
         for candidate in candidates:
             for variant in (candidate, Path(f"{candidate}.gz")):
-                # Only a model is a folder. A pipe would be used up by the first of several readings.
-                if variant.is_dir() if key[-1] in ("model", "bert") else variant.is_file():
+                # A pipe would be used up by the first of several readings.
+                is_model = key[-1] in ("model", "bert")
+                if (variant.is_dir() and (is_model or key[0] == "treebanks")) or (
+                    variant.is_file() and not is_model
+                ):
                     return variant
         if key[-1] == "bert" and _HUB_NAME.fullmatch(path.as_posix()):
             return path

@@ -9,7 +9,7 @@ from typing import Any
 
 from fairseq_syntax.pipeline.flags import TRANSLATION
 from fairseq_syntax.pipeline.parser_plan import ParserPlan
-from fairseq_syntax.pipeline.recipe import DEFAULT_PARSER
+from fairseq_syntax.pipeline.recipe import DEFAULT_PARSER, Parser
 from fairseq_syntax.pipeline.steps import Step, log_path, step_name
 from fairseq_syntax.pipeline.system_needs import needs_of
 from fairseq_syntax.trees.controls import CONTROLS
@@ -99,8 +99,13 @@ class SystemPlan:
             # Naming them keeps out whatever else the data-bin holds, or comes to hold.
             flags["schemes"] = ",".join(sorted({scheme for _, scheme in trees}))
         place = variant, recipe.parser_of(system)
-        auto, gold = self.parsers.auto_trees, self.data.gold_trees
-        needs = [auto(*place) if kind == "auto" else gold(*place, scheme) for kind, scheme in trees]
+        makers = {recipe.all_parsers.get(name, Parser()).scheme: name for name in recipe.parsers_of(system)}
+        needs = [
+            self.parsers.auto_trees(*place, makers[scheme])
+            if kind == "auto"
+            else self.data.gold_trees(*place, scheme)
+            for kind, scheme in trees
+        ]
         if needs_of(flags).parser:
             flags["pretrained_parser"], steps = self.parsers.model(place[1] or DEFAULT_PARSER)
             needs += steps

@@ -29,6 +29,6 @@ def validation_curve(lines: Iterable[str]) -> list[dict[str, Any]]:
     points = {}
     for tag, numbers in filter(None, map(parse_entry, lines)):
         if tag == "valid":
-            kept = {key: value for key, value in numbers.items() if re.search("loss|^[ul]as|^epoch", key)}
+            kept = {key: value for key, value in numbers.items() if re.search("loss|^[ul]as|^f1|^epoch", key)}
             points[int(numbers["num_updates"])] = {key: kept[key] for key in kept if "best" not in key}
     return [{"updates": updates, **points[updates]} for updates in sorted(points)]

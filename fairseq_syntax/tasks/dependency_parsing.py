@@ -45,6 +45,7 @@ class DependencyParsingTask(PlainTask):
     """Reads CoNLL files as they are. The vocabulary and the word vectors travel in the checkpoint."""
 
     cfg: DependencyParsingConfig
+    dataset_class: Any = TreebankDataset
 
     def __init__(self, cfg: DependencyParsingConfig) -> None:
         super().__init__(cfg)
@@ -90,7 +91,9 @@ class DependencyParsingTask(PlainTask):
         trees = self._train if split == self.cfg.train_subset else self._read(split)
         if self.cfg.bert:
             self._bert.store(tree.words for tree in trees)
-        self.datasets[split] = TreebankDataset(trees, self.vocabulary, self._bert if self.cfg.bert else None)
+        self.datasets[split] = self.dataset_class(
+            trees, self.vocabulary, self._bert if self.cfg.bert else None
+        )
 
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
         model = super().build_model(cfg, from_checkpoint)

@@ -78,7 +78,7 @@ class SyntaxTranslationTask(TranslationTask):
             raise InputError(f"--word-dropout must be from 0 to below 1, not {cfg.word_dropout}")
         self.trees = TreeChoice(cfg, src_dict)
         self.labels: dict[str, list[str]] = {}
-        self.learners: list[str] = []
+        self.loss_names: list[str] = []
         self.input_names: Names | None = None
         self.teacher: PretrainedParser | None = None
         self.treebanks: list[Treebank] = []
@@ -89,11 +89,11 @@ class SyntaxTranslationTask(TranslationTask):
         model = super().build_model(cfg, from_checkpoint)
         make_lean(model, cheap_dropout=not self.cfg.stock_dropout)
         self.labels = getattr(model, "labels", {})
-        self.learners = list(getattr(model, "learners", ()))
+        self.loss_names = getattr(model, "loss_names", [])
         self.input_names = getattr(model, "input_names", None)
         if self.cfg.soft_heads and getattr(model, "has_heads", False) and not from_checkpoint:
-            if str(self.cfg.tree_source) != "auto" or len(self.labels) > 1:
-                raise InputError("--soft-heads takes --tree-source auto and one of --schemes")
+            if str(self.cfg.tree_source) != "auto" or len(self.labels) > 1 or model.phrase_schemes:
+                raise InputError("--soft-heads takes --tree-source auto and one dependency scheme")
             self.teacher = PretrainedParser.load(self.cfg.pretrained_parser, self.src_dict)
         return model
 

@@ -22,20 +22,27 @@ class TreeChoice:
     def __init__(self, cfg: Any, src_dict: Any) -> None:
         self.cfg, self.src_dict = cfg, src_dict
 
-    def training_labels(self) -> Labels:
-        """The relations of each scheme in use: a new model makes one parser head for each."""
+    def training_labels(self, phrases: bool = False) -> Labels:
+        """The labels of each dependency or phrase scheme in use. A new model has a head for each."""
         if (source := str(self.cfg.tree_source)) in CONTROLS:
-            return {source: [CONTROL_LABEL]}
+            return {} if phrases else {source: [CONTROL_LABEL]}
         labels: dict[str, set[str]] = {}
+        kinds: dict[str, bool] = {}
         for scheme, store in self._training_stores():
-            labels.setdefault(scheme, set()).update(store.labels)
+            if kinds.setdefault(scheme, store.has_phrases) != store.has_phrases:
+                raise InputError(
+                    f"scheme {scheme} has both dependency and phrase trees: give each its own name"
+                )
+            if store.has_phrases == phrases:
+                labels.setdefault(scheme, set()).update(store.labels)
         return {scheme: sorted(labels[scheme]) for scheme in sorted(labels)}
 
     def input_tags(self) -> list[str]:
         """The tags for a new model that reads trees."""
-        if str(self.cfg.tree_source) in ("gold", "both") or len(self.training_labels()) > 1:
+        schemes = [len(self.training_labels(phrases)) for phrases in (False, True)]
+        if str(self.cfg.tree_source) in ("gold", "both") or schemes != [1, 0]:
             raise InputError(
-                "a method that reads trees takes one on each source sentence: "
+                "a method that reads trees takes one dependency tree on each source sentence: "
                 "use --tree-source auto or a control, and one of --schemes"
             )
         return sorted({tag for _, store in self._training_stores() for tag in store.header["tags"]})

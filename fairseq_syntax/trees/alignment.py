@@ -3,12 +3,13 @@
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from fairseq_syntax.errors import InputError, excerpt, place
 from fairseq_syntax.text.escapes import BPE_MARK, WORD_MARK, unescape
 from fairseq_syntax.text.lines import read_lines, zip_counted
 from fairseq_syntax.trees.conll import read_trees
+from fairseq_syntax.trees.files import read_either
 from fairseq_syntax.trees.tree import Tree
 
 Match = TypeVar("Match")
@@ -21,13 +22,14 @@ def match_trees(
     text: Path,
     match: Callable[[Tree, str], Match | None],
     encoding: str = "utf-8",
-) -> Iterator[tuple[int, Tree, Match]]:
+    read: Callable[[Path, str], Iterable[Any]] = read_trees,
+) -> Iterator[tuple[int, Any, Match]]:
     """Each numbered line of `text` with its tree and what `match` makes of the two, None being an error.
 
     A blank line has no tree, since CoNLL cannot write an empty one.
     """
     filled = ((number, line) for number, line in lines if line.strip())
-    pairs = zip_counted(read_trees(trees, encoding), filled, f"trees in {trees}", f"sentences in {text}")
+    pairs = zip_counted(read(trees, encoding), filled, f"trees in {trees}", f"sentences in {text}")
     for tree, (number, line) in pairs:
         if (matched := match(tree, line)) is not None:
             yield number, tree, matched
@@ -44,9 +46,12 @@ def match_trees(
         raise InputError(message)
 
 
-def trees_with_pieces(trees: Path, subwords: Path, encoding: str = "utf-8") -> Iterator[tuple[Tree, Pieces]]:
+def trees_with_pieces(trees: Path, subwords: Path, encoding: str = "utf-8") -> Iterator[tuple[Any, Pieces]]:
+    """Dependency trees, or `plain` phrase trees."""
     lines = enumerate(read_lines(subwords, encoding), 1)
-    matches = match_trees(trees, lines, subwords, lambda tree, line: group_pieces(tree.words, line), encoding)
+    matches = match_trees(
+        trees, lines, subwords, lambda tree, line: group_pieces(tree.words, line), encoding, read_either
+    )
     return ((tree, pieces) for _, tree, pieces in matches)
 
 

@@ -51,11 +51,14 @@ def to_layers(sentences: Sequence[Sentence], attach: Attach = "next") -> Layers:
     }
     names = {}
     for layer, field in (("tokens", "words"), ("labels", "labels"), ("tags", "tags")):
-        values = column(field)
-        names[layer] = list(dict.fromkeys(values))
-        positions = {name: position for position, name in enumerate(names[layer])}
-        arrays[layer] = np.fromiter(map(positions.__getitem__, values), np.int32, len(values))
+        names[layer], arrays[layer] = numbered(column(field))
     return Layers(arrays, names)
+
+
+def numbered(values: Sequence[str | None]) -> tuple[list[str | None], NDArray]:
+    """The distinct `values`, and each value's position among them."""
+    positions = {name: position for position, name in enumerate(dict.fromkeys(values))}
+    return list(positions), np.fromiter(map(positions.__getitem__, values), np.int32, len(values))
 
 
 def sentence_layers(sentences: Iterable[Sentence], attach: Attach = "next") -> Iterator[Layers]:

@@ -8,7 +8,9 @@ import pytest
 
 from fairseq_syntax.pipeline.sample import sentences
 from fairseq_syntax.pipeline.sources import public_files
+from fairseq_syntax.trees.brackets import format_phrases
 from fairseq_syntax.trees.conll import format_tree
+from tests.support import phrases_of
 
 
 def sgml(kind, versions):
@@ -39,11 +41,12 @@ def stand_ins(tmp_path_factory, bert):
         return "".join(format_tree(tree) for tree, _ in islice(stream, count))
 
     for name in public_files():
-        rows = (
-            "".join(f"{en}\t{zh}\tcredit\n" for zh, en in pairs(200))
-            if name.startswith("parallel")
-            else treebank(80)
-        )
+        if name.startswith("parallel"):
+            rows = "".join(f"{en}\t{zh}\tcredit\n" for zh, en in pairs(200))
+        elif name.startswith("constituency"):
+            rows = format_phrases(phrases_of(next(stream)[0]))
+        else:
+            rows = treebank(80)
         save(f"{name}.gz", gzip.compress(rows.encode()))
     for side, texts in zip(("zh", "en"), zip(*pairs(100), strict=True), strict=True):
         save(f"ldc/train.{side}", "\r\n".join(texts).encode("gb18030"))

@@ -19,6 +19,7 @@ from fairseq_syntax.text.splits import fingerprint
 from fairseq_syntax.trees.calibration import Confidence
 from fairseq_syntax.trees.cleaning import DEFAULT_MAX_WORDS
 from fairseq_syntax.trees.conll import read_trees, write_trees
+from fairseq_syntax.trees.files import read_either
 from fairseq_syntax.trees.tree import Tree
 from fairseq_syntax.trees.voting import agreed, surest
 
@@ -35,7 +36,7 @@ def gather(
 
     `raw` is the segmenter and encoding of files that are not segmented yet.
     """
-    seen = {fingerprint("".join(tree.words)) for path in held_out for tree in read_trees(path)}
+    seen = {fingerprint("".join(tree.words)) for path in held_out for tree in read_either(path)}
 
     def sentences() -> Iterator[tuple[int, str]]:
         for path in files:

@@ -11,18 +11,18 @@ from fairseq_syntax.errors import InputError
 from fairseq_syntax.evaluation.bleu import Scorer
 from fairseq_syntax.inference.folder import ModelSettings
 from fairseq_syntax.inference.pack import pack_translator
-from fairseq_syntax.inference.parser import Parser
+from fairseq_syntax.inference.phrase_parser import open_parser
 from fairseq_syntax.inference.translator import Prepared, Translator
 from fairseq_syntax.pipeline.recipe import Decoding, Scoring
 from fairseq_syntax.pipeline.records import write_record
-from fairseq_syntax.pipeline.stages.parsing import score_treebank
+from fairseq_syntax.pipeline.stages.parsing import score_treebank, suffix_of
 from fairseq_syntax.pipeline.stages.training import saved_checkpoints, training_summary
 from fairseq_syntax.storage import copy_folder, staged
 from fairseq_syntax.text.lines import write_lines
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.test_sets import load_test_set
-from fairseq_syntax.trees.conll import write_trees
 from fairseq_syntax.trees.controls import CONTROLS
+from fairseq_syntax.trees.files import write_either
 
 
 def select(
@@ -111,10 +111,10 @@ def evaluate(
     scoring: Scoring,
     out: Path,
 ) -> None:
-    """Write `scores.json`, and for each test set `NAME.txt` and a joint model's trees, `NAME.conllu`."""
+    """Write `scores.json`, and each test set's `NAME.txt` and a joint model's `NAME.conllu` or `.ptb`."""
     translator, settings = Translator(model), ModelSettings.load(model)
     schemes = [scheme for scheme in settings.schemes if scheme not in CONTROLS]
-    parsers = {scheme: Parser(model, scheme) for scheme in schemes}
+    parsers = {scheme: open_parser(model, scheme) for scheme in schemes}
     scores, seconds, count = {}, 0.0, 0
     with staged(out) as draft:
         for name, folder in test_sets.items():
@@ -124,9 +124,11 @@ def evaluate(
             seconds, count = seconds + time.perf_counter() - start, count + len(sources)
             write_lines(draft / f"{name}.txt", translations)
             scores[name] = asdict(Scorer(references, scoring.lowercase, scoring.tokenize).score(translations))
-            if schemes:
-                words = enumerate(map(settings.source.split, sources), 1)
-                write_trees(draft / f"{name}.conllu", parsers[schemes[0]].parse(words))
+            # From the first head of each kind.
+            for suffix, parser in {suffix_of(one): one for one in reversed(parsers.values())}.items():
+                write_either(
+                    draft / f"{name}{suffix}", parser.parse(enumerate(map(settings.source.split, sources), 1))
+                )
         parsing = [
             {"treebank": name, "scheme": scheme, **score_treebank(parsers[scheme], path)}
             for name, (scheme, path) in treebanks.items()

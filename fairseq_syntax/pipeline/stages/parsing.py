@@ -1,8 +1,9 @@
 """Using a parser: trees for the corpus, trees into the data-bin, and attachment scores."""
 
 import logging
+import time
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from fairseq_syntax.evaluation.parser_analysis import detailed_scores, principal
 from fairseq_syntax.inference.calibrate import calibrate
 from fairseq_syntax.inference.pack import pack_parser
 from fairseq_syntax.inference.parser import Parser
+from fairseq_syntax.inference.phrase_parser import PhraseParser, open_parser
 from fairseq_syntax.pipeline.records import read_record, write_record
 from fairseq_syntax.pipeline.stages.adaptation import ADDED
 from fairseq_syntax.pipeline.stages.training import best_checkpoint, training_summary
@@ -21,8 +23,10 @@ from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.subwords import load_subwords
 from fairseq_syntax.text.test_sets import load_test_set
 from fairseq_syntax.trees.calibration import Confidence
-from fairseq_syntax.trees.conll import read_trees, write_trees
-from fairseq_syntax.trees.layers import file_layers, sentence_layers
+from fairseq_syntax.trees.conll import read_trees
+from fairseq_syntax.trees.evalb import bracket_scores
+from fairseq_syntax.trees.files import BRACKETS, CONLLU, either_layers, read_plain, write_either
+from fairseq_syntax.trees.layers import sentence_layers
 from fairseq_syntax.trees.scores import attachment_scores
 
 logger = logging.getLogger(__name__)
@@ -55,6 +59,10 @@ def pack(
     write_record(record, found)
 
 
+def suffix_of(parser: Parser | PhraseParser) -> str:
+    return BRACKETS if isinstance(parser, PhraseParser) else CONLLU
+
+
 def parse_corpus(
     model: Path,
     words: Path,
@@ -64,11 +72,13 @@ def parse_corpus(
     confidence: Confidence | None = None,
     bert_cache: Path | None = None,
 ) -> None:
-    parser = Parser(model, confidence=confidence, bert_cache=bert_cache)
+    parser = open_parser(model, confidence=confidence, bert_cache=bert_cache)
     with staged(out) as draft:
         for split in ("train", "valid"):
             sentences = enumerate(map(str.split, read_lines(words / f"{split}.{lang}")), 1)
-            write_trees(draft / f"{split}.conllu", parser.parse(sentences, projective, workers=None))
+            write_either(
+                draft / f"{split}{suffix_of(parser)}", parser.parse(sentences, projective, workers=None)
+            )
 
 
 def add_test_trees(
@@ -100,12 +110,17 @@ def store(
 ) -> None:
     model = load_subwords(subwords)
     for split, paths in splits.items():
-        chunks = (chunk for path in paths for chunk in file_layers(path, model))
+        chunks = (chunk for path in paths for chunk in either_layers(path, model))
         binarize_trees(data_bin, langs, scheme, kind, split, chunks)
 
 
-def score_treebank(parser: Parser, path: Path, projective: bool = False) -> dict[str, Any]:
-    """On gold words, with punctuation."""
+def score_treebank(parser: Parser | PhraseParser, path: Path, projective: bool = False) -> dict[str, Any]:
+    """On gold words. Attachment scores count punctuation, and for brackets the gold tags tell what it is."""
+    if isinstance(parser, PhraseParser):
+        phrases, start = list(read_plain(path)), time.perf_counter()
+        parsed = zip(list(parser.parse((tree.line, tree.words) for tree in phrases)), phrases, strict=True)
+        speed = {"sentences_per_second": round(len(phrases) / (time.perf_counter() - start), 1)}
+        return bracket_scores((replace(ours, tags=tree.tags), tree) for ours, tree in parsed) | speed
     gold = list(read_trees(path))
     predicted = parser.parse(((tree.line, tree.words) for tree in gold), projective)
     return asdict(attachment_scores(zip(predicted, gold, strict=True)))
@@ -121,14 +136,13 @@ def evaluate(
     bert_cache: Path | None = None,
     training: Path | None = None,
 ) -> None:
-    parser = Parser(model, confidence=confidence, bert_cache=bert_cache)
+    parser = open_parser(model, confidence=confidence, bert_cache=bert_cache)
+    score: Any = detailed_scores if isinstance(parser, Parser) else score_treebank
     scores = [
-        {"treebank": name, "scheme": scheme, **detailed_scores(parser, path, projective)}
+        {"treebank": name, "scheme": scheme, **score(parser, path, projective)}
         for name, path in treebanks.items()
     ]
-    domains = (
-        {"training trees": training, **treebanks} if training and treebanks and parser.has_scores else {}
-    )
-    write_record(
-        out, {"parsing": scores, "domains": principal_components(parser, domains) if domains else {}}
-    )
+    domains = {}
+    if training and treebanks and isinstance(parser, Parser) and parser.has_scores:
+        domains = principal_components(parser, {"training trees": training, **treebanks})
+    write_record(out, {"parsing": scores, "domains": domains})

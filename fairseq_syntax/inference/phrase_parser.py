@@ -1,0 +1,107 @@
+"""Words to phrase trees, with a stand-alone phrase parser or a joint model's span head."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from fairseq_syntax.errors import InputError
+from fairseq_syntax.inference.folder import ModelSettings
+from fairseq_syntax.inference.parser import WINDOW, Numbered, Parser
+from fairseq_syntax.inference.word_encoders import JointEncoder, ParserEncoder, Sentences
+from fairseq_syntax.models.phrase_parser import by_sentence
+from fairseq_syntax.text.batches import batch_slices
+from fairseq_syntax.text.parallel import load_in_worker, map_chunks
+from fairseq_syntax.trees.binarization import EMPTY, Node, unbinarize
+from fairseq_syntax.trees.calibration import Confidence
+from fairseq_syntax.trees.phrases import MAX_PHRASE_WORDS, PhraseTree
+
+logger = logging.getLogger(__name__)
+
+_BATCH_CELLS = 40_000  # Of the charts, so that the spans' vectors stay in the processor's cache.
+
+
+class PhraseParser:
+    """As `Parser`. Its trees are `plain` ones."""
+
+    def __init__(
+        self,
+        folder: Path,
+        scheme: str | None = None,
+        device: str | None = None,
+        bert_cache: Path | None = None,
+    ) -> None:
+        settings = ModelSettings.load(folder)
+        self.folder, self.scheme, self.segmenter = folder.absolute(), scheme, settings.source
+        self.bert_cache = bert_cache and bert_cache.absolute()
+        if scheme and not settings.translation:
+            raise InputError(f"{folder} holds a stand-alone parser, which has no choice of --scheme")
+        self.encoder = (
+            JointEncoder(folder, settings, scheme, device)
+            if settings.translation
+            else ParserEncoder(self.folder, device, self.bert_cache)
+        )
+
+    def __reduce__(self) -> Any:
+        return load_in_worker(PhraseParser, self.folder, self.scheme, "cpu", self.bert_cache)
+
+    def parse(
+        self,
+        sentences: Iterable[Numbered],
+        projective: bool = False,
+        window: int = WINDOW,
+        workers: int | None = 1,
+    ) -> Iterator[PhraseTree]:
+        """A tree for each sentence, `projective` either way. One that is too long gets no phrase."""
+        workers = workers if next(self.encoder.model.parameters()).is_cpu else 1
+        for trees, too_long in map_chunks(self._parse_chunk, sentences, workers, window):
+            for line in too_long:
+                logger.warning("line %d is too long to parse: skipped, so it has no phrase", line)
+            yield from trees
+
+    def _parse_chunk(self, chunk: list[Numbered]) -> tuple[list[PhraseTree], list[int]]:
+        inputs, too_long = {}, []
+        for index, (line, given) in enumerate(chunk):
+            words = list(map(self.segmenter.normalize, given[: MAX_PHRASE_WORDS + 1]))
+            if 0 < len(words) <= MAX_PHRASE_WORDS and self.encoder.fits(words):
+                inputs[index] = words
+            elif words:
+                too_long.append(line)
+        trees = [PhraseTree(list(given), [None] * len(given), [], line) for line, given in chunk]
+        order = sorted(inputs, key=lambda index: len(inputs[index]))
+        for batch in batch_slices([(len(inputs[index]) + 1) ** 2 for index in order], _BATCH_CELLS):
+            found = self._decode([inputs[index] for index in order[batch]])
+            for index, nodes, tags in zip(order[batch], *found, strict=True):
+                line, given = chunk[index]
+                trees[index] = unbinarize(given, tags[: len(given)], nodes, line)
+        return trees, too_long
+
+    @torch.inference_mode()
+    def _decode(self, sentences: Sentences) -> tuple[list[list[Node]], list[list[str | None]]]:
+        encoder, lengths = self.encoder, list(map(len, sentences))
+        if isinstance(encoder, ParserEncoder):
+            states, tags = encoder.encode(sentences)
+            return encoder.model.decode(states, lengths), tags
+        states, mask, last_pieces = encoder.encode_pieces(sentences)
+        bounds = torch.nn.functional.pad(last_pieces[:, :-1] + 1, (1, 0)).clamp(max=mask.size(1) - 1)
+        nodes, classes = encoder.head.decode(states, mask, bounds, np.array(lengths))
+        chains = np.array([EMPTY, *encoder.labels], dtype=object)[classes]
+        return by_sentence(nodes, chains), [[None] * length for length in lengths]
+
+
+def open_parser(
+    folder: Path,
+    scheme: str | None = None,
+    device: str | None = None,
+    confidence: Confidence | None = None,
+    bert_cache: Path | None = None,
+) -> Parser | PhraseParser:
+    """The parser of whichever kind of tree `folder` and `scheme` stand for."""
+    if not ModelSettings.load(folder).parses_phrases(scheme):
+        return Parser(folder, scheme, device, confidence, bert_cache)
+    if confidence:
+        raise InputError(f"{folder} gives phrase trees, which have no confidence")
+    return PhraseParser(folder, scheme, device, bert_cache)

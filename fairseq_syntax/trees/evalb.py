@@ -1,0 +1,206 @@
+"""Bracket scores by the rules of EVALB (Sekine and Collins, 1997), and its parameter files."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from fairseq_syntax.errors import InputError, excerpt, place
+from fairseq_syntax.text.lines import read_lines, zip_counted
+from fairseq_syntax.trees.brackets import parse_brackets
+from fairseq_syntax.trees.phrases import TRACE, WRAPPERS, PhraseTree, Span, category, keep_words
+
+logger = logging.getLogger(__name__)
+
+_QUOTES = ("'", '"', "/")
+_NUMBERS = ("DEBUG", "MAX_ERROR", "CUTOFF_LEN", "LABELED")
+_SETS = ("DELETE_LABEL", "DELETE_LABEL_FOR_LENGTH", "QUOTE_LABEL")
+_PAIRS = ("EQ_LABEL", "EQ_WORD")
+
+
+@dataclass
+class Parameters:
+    """The keys of a parameter file, with EVALB's defaults."""
+
+    debug: int = 0  # Accepted, and of no effect.
+    max_error: int = 10
+    cutoff_len: int = 40
+    labeled: int = 1
+    delete_label: set[str] = field(default_factory=set)
+    delete_label_for_length: set[str] = field(default_factory=set)
+    quote_label: set[str] = field(default_factory=set)
+    eq_label: set[frozenset[str]] = field(default_factory=set)
+    eq_word: set[frozenset[str]] = field(default_factory=set)
+
+
+# Collins's, with the other outer brackets and the Chinese Treebank's punctuation.
+USUAL = Parameters(
+    delete_label={*WRAPPERS, TRACE, ",", ":", "``", "''", ".", "PU"},
+    delete_label_for_length={TRACE},
+    eq_label={frozenset(("ADVP", "PRT"))},
+)
+
+Pair = tuple[PhraseTree | None, PhraseTree]  # A parser's tree, if it found one, and the gold tree.
+
+
+def read_parameters(path: Path, encoding: str = "utf-8") -> Parameters:
+    found, known = Parameters(), (*_NUMBERS, *_SETS, *_PAIRS)
+    for number, line in enumerate(read_lines(path, encoding), 1):
+        key, *values = line.split() or ["#"]
+        if key in _NUMBERS and values and values[0].isdecimal() and len(values[0]) < 10:
+            setattr(found, key.lower(), int(values[0]))
+        elif key in _SETS and len(values) == 1:
+            getattr(found, key.lower()).add(values[0])
+        elif key in _PAIRS and len(values) == 2:
+            getattr(found, key.lower()).add(frozenset(values))
+        elif key in known:
+            wanted = "a number" if key in _NUMBERS else "one label" if key in _SETS else "two values"
+            raise InputError.at(path, number, f"{key} takes {wanted}, not {excerpt(' '.join(values), 40)}")
+        elif not key.startswith("#"):
+            raise InputError.at(path, number, f"unknown key {excerpt(key, 40)}; there are {', '.join(known)}")
+    return found
+
+
+def paired_phrases(predicted: Path, gold: Path, encoding: str = "utf-8") -> Iterator[Pair]:
+    """In order; or line by line, as EVALB does, where a blank line stands for a failed parse."""
+    lines = list(read_lines(predicted, encoding))
+    ours, theirs = (
+        list(parse_brackets(lines, predicted)),
+        list(parse_brackets(read_lines(gold, encoding), gold)),
+    )
+    if not theirs:
+        raise InputError(f"{gold} holds no tree")
+    by_line: dict[int, list[PhraseTree]] = defaultdict(list)
+    for tree, _ in ours:
+        by_line[tree.line].append(tree)
+    gold_lines = {tree.line for tree, _ in theirs}
+    one_a_line = len(gold_lines) == len(theirs) and all(tree.line == last for tree, last in ours + theirs)
+    if one_a_line and by_line.keys() <= gold_lines and len(lines) >= max(gold_lines):
+        return ((_joined(by_line[tree.line]), tree) for tree, _ in theirs)
+    return zip_counted(
+        (tree for tree, _ in ours), (tree for tree, _ in theirs), f"trees in {predicted}", f"in {gold}"
+    )
+
+
+def _joined(fragments: Sequence[PhraseTree]) -> PhraseTree | None:
+    if not fragments:
+        return None
+    whole = PhraseTree([], [], [], fragments[0].line)
+    for part in fragments:
+        whole.spans.extend(
+            Span(start + len(whole), end + len(whole), label) for start, end, label in part.spans
+        )
+        whole.words.extend(part.words)
+        whole.tags.extend(part.tags)
+    return whole
+
+
+def sentence_counts(
+    predicted: PhraseTree | None, gold: PhraseTree, rules: Parameters = USUAL
+) -> Counter[str]:
+    """`errors` counts a pair whose words differ, which like a `skipped` one is left out of the scores."""
+    if predicted is None:
+        return Counter(skipped=1)
+    kept = _kept_words(predicted, gold, rules)
+    predicted, gold = keep_words(predicted, kept[0]), keep_words(gold, kept[1])
+    if len(predicted) != len(gold) or not all(
+        _equal(*pair, rules.eq_word) for pair in zip(predicted.words, gold.words, strict=True)
+    ):
+        return Counter(errors=1)
+    ours, theirs = (
+        [
+            span._replace(label=label)
+            for span in tree.spans
+            if (label := category(span.label)) not in rules.delete_label
+        ]
+        for tree in (predicted, gold)
+    )
+    unmatched = defaultdict(list)
+    for start, end, label in ours:
+        unmatched[start, end].append(label)
+    matched = 0
+    for start, end, label in theirs:
+        for other in unmatched[start, end]:
+            if not rules.labeled or _equal(label, other, rules.eq_label):
+                unmatched[start, end].remove(other)
+                matched += 1
+                break
+    extents = {span[:2] for span in theirs}
+    crossing = sum(
+        any(a < start < b < end or start < a < end < b for a, b in extents)
+        for start, end, _ in ours
+        if (start, end) not in extents
+    )
+    return Counter(
+        valid=1,
+        matched=matched,
+        predicted=len(ours),
+        gold=len(theirs),
+        complete=int(len(ours) == len(theirs) == matched),
+        crossing=crossing,
+        uncrossed=int(not crossing),
+        words=len(gold),
+        tagged=sum(_equal(*pair, rules.eq_label) for pair in zip(predicted.tags, gold.tags, strict=True)),
+    )
+
+
+def _equal(first: Any, second: Any, pairs: set[frozenset[str]]) -> bool:
+    return first == second or frozenset((first, second)) in pairs
+
+
+def _kept_words(predicted: PhraseTree, gold: PhraseTree, rules: Parameters) -> list[list[bool]]:
+    """Each tree's own tags decide. A quote that only one of them takes for punctuation may be put back."""
+    trees = predicted, gold
+    kept = [[tag not in rules.delete_label for tag in tree.tags] for tree in trees]
+    if sum(kept[0]) != sum(kept[1]):
+        quotes = [
+            [
+                at
+                for at, word in enumerate(tree.words)
+                if word in _QUOTES and tree.tags[at] in rules.quote_label
+            ]
+            for tree in trees
+        ]
+        for ours, theirs in zip(*quotes, strict=True) if len(quotes[0]) == len(quotes[1]) else ():
+            kept[0][ours] = kept[1][theirs] = kept[0][ours] or kept[1][theirs]
+    return kept
+
+
+def summary(counts: Counter[str]) -> dict[str, float]:
+    """Percentages, but for the numbers of sentences and the crossing brackets of one."""
+
+    def share(part: str, whole: float) -> float:
+        return 100 * counts[part] / whole if whole else 0.0
+
+    return {
+        "precision": share("matched", counts["predicted"]),
+        "recall": share("matched", counts["gold"]),
+        "f1": share("matched", (counts["predicted"] + counts["gold"]) / 2),
+        "complete_match": share("complete", counts["valid"]),
+        "average_crossing": share("crossing", 100 * counts["valid"]),
+        "no_crossing": share("uncrossed", counts["valid"]),
+        "tagging_accuracy": share("tagged", counts["words"]),
+        "sentences": counts["valid"],
+        "errors": counts["errors"],
+        "skipped": counts["skipped"],
+    }
+
+
+def bracket_scores(pairs: Iterable[Pair], rules: Parameters = USUAL, name: Path | str = "") -> dict[str, Any]:
+    """The `summary`, and under `short` that of the sentences up to the cut-off. `name` is for messages."""
+    every: Counter[str] = Counter()
+    short: Counter[str] = Counter()
+    for predicted, gold in pairs:
+        every.update(counts := sentence_counts(predicted, gold, rules))
+        if sum(tag not in rules.delete_label_for_length for tag in gold.tags) <= rules.cutoff_len:
+            short.update(counts)
+        if predicted and counts["errors"]:
+            cause = f"{place(name, predicted.line)}: the words that count differ from gold line {gold.line}"
+            if every["errors"] > rules.max_error:
+                raise InputError(
+                    f"{cause}, and that is more than MAX_ERROR, {rules.max_error}, such sentences"
+                )
+            logger.warning("%s: left out", cause)
+    return {**summary(every), "short": {"length": rules.cutoff_len, **summary(short)}}
