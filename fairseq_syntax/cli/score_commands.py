@@ -145,7 +145,7 @@ def compare(args: Namespace) -> None:
 
 def score_trees(args: Namespace) -> None:
     """UAS and LAS of dependency trees, or EVALB's scores of brackets, against gold trees."""
-    if args.evalb_params or holds_brackets(args.gold, args.encoding):
+    if args.evalb_params or any(holds_brackets(path, args.encoding) for path in (args.gold, args.predicted)):
         _score_brackets(args)
         return
     pairs = list(paired_trees(args.predicted, args.gold, args.encoding))

@@ -161,6 +161,7 @@ def test_a_quote_that_one_tree_takes_for_a_possessive_is_put_back(score):
 def test_what_cannot_be_scored(score):
     two = f"{LINE}\n{LINE}\n"
     assert (score(f"\n{LINE}\n", two)["skipped"], score(two, f"{LINE}\n\n{LINE}\n")["sentences"]) == (1, 2)
+    assert "gold holds no tree" in score(two, "")
     assert "the counts differ: 1 trees in" in score(f"{LINE}\n", two)
     other = format_phrases(replace(CLEAN, words=["a", "b", "c"])) * 2
     assert "predicted, line 2: the words that count differ from gold line 2" in score(
