@@ -120,7 +120,11 @@ def score_treebank(parser: Parser | PhraseParser, path: Path, projective: bool =
         phrases, start = list(read_plain(path)), time.perf_counter()
         parsed = zip(list(parser.parse((tree.line, tree.words) for tree in phrases)), phrases, strict=True)
         speed = {"sentences_per_second": round(len(phrases) / (time.perf_counter() - start), 1)}
-        return bracket_scores((replace(ours, tags=tree.tags), tree) for ours, tree in parsed) | speed
+        scores = bracket_scores((replace(ours, tags=tree.tags), tree) for ours, tree in parsed)
+        # Its tagging accuracy would be that of the gold tags.
+        return {
+            key: scores[key] for key in ("precision", "recall", "f1", "complete_match", "sentences")
+        } | speed
     gold = list(read_trees(path))
     predicted = parser.parse(((tree.line, tree.words) for tree in gold), projective)
     return asdict(attachment_scores(zip(predicted, gold, strict=True)))
