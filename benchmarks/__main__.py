@@ -11,7 +11,8 @@ import loky
 from benchmarks.material import Material
 from benchmarks.rounds import Ratio
 
-NAMES = ["training", "decoding", "exporting", "preprocessing", "parsing", "transitions", "methods", "scale"]
+NAMES = ["training", "decoding", "exporting", "preprocessing", "parsing", "transitions", "methods"]
+NAMES += ["phrases", "scale"]
 
 
 def main() -> None:
@@ -19,7 +20,8 @@ def main() -> None:
     parser.add_argument("--data-dir", type=Path, required=True, help="holds Tatoeba and News Commentary")
     parser.add_argument("--run", type=Path, required=True, help="a finished run of tatoeba-study or tatoeba")
     parser.add_argument("--parsers", type=Path, help="a finished run of gsd-parsers")
-    parser.add_argument("--methods", type=Path, help="a finished run of tatoeba-methods")
+    parser.add_argument("--methods", type=Path, help="a run of tatoeba-methods; --data-only will do")
+    parser.add_argument("--phrases", type=Path, help="a finished run of gum-parsers")
     parser.add_argument("--work", type=Path, default=Path("runs/benchmark"), help="default: %(default)s")
     parser.add_argument("--rounds", type=int, default=5, help="default: %(default)s")
     parser.add_argument("--only", nargs="+", choices=NAMES, default=NAMES)
@@ -32,6 +34,7 @@ def main() -> None:
         args.rounds,
         args.parsers and args.parsers.absolute(),
         args.methods and args.methods.absolute(),
+        args.phrases and args.phrases.absolute(),
     )
     print(f"{platform.machine()}, {loky.cpu_count()} cores; median (lowest-highest) of {args.rounds} rounds")
     for name in args.only:

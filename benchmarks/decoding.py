@@ -1,8 +1,9 @@
 """What stack-hidden's BiLSTM adds to the time for a translation."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from benchmarks.material import Material
 from benchmarks.rounds import Ratio, Work, in_turn, ratio
@@ -13,23 +14,30 @@ from fairseq_syntax.text.lines import read_lines
 _PAIR = ("stack-hidden", "baseline")
 
 
-def fresh_model(data_bin: Path, system: str) -> Work:
-    """Untrained weights, so each output is held to its source's length."""
+def held_search(task: Any, model: Any, groups: Iterable[Iterable[int]]) -> Work:
+    """Beam 5 on batches of validation pairs. With untrained weights, outputs keep to the source's length."""
     from fairseq.sequence_generator import SequenceGenerator
 
-    _, task, model = build(data_bin, BASE | SYSTEMS[system])
     model.eval().make_generation_fast_(need_attn=False)
-    task.load_dataset("valid")
     pairs = task.dataset("valid")
-    middle = pairs.src_sizes.argsort()[len(pairs) // 2 :][:32]
-    batch = pairs.collater([pairs[index] for index in middle])
-    length = int(batch["net_input"]["src_lengths"].max())
-    generator = SequenceGenerator([model], task.target_dictionary, 5, max_len_b=length, min_len=length)
+    batches = [pairs.collater([pairs[index] for index in group]) for group in groups]
 
     def work() -> None:
-        generator.generate([model], batch)
+        for batch in batches:
+            length = int(batch["net_input"]["src_lengths"].max())
+            generator = SequenceGenerator(
+                [model], task.target_dictionary, 5, max_len_b=length, min_len=length
+            )
+            generator.generate([model], batch)
 
     return work
+
+
+def fresh_model(data_bin: Path, system: str) -> Work:
+    _, task, model = build(data_bin, BASE | SYSTEMS[system])
+    task.load_dataset("valid")
+    sizes = task.dataset("valid").src_sizes
+    return held_search(task, model, [sizes.argsort()[len(sizes) // 2 :][:32]])
 
 
 def trained_model(folder: Path, source: Path) -> Work:

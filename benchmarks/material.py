@@ -28,7 +28,8 @@ class Material:
     work: Path
     rounds: int
     parsers: Path | None = None  # A finished run of `gsd-parsers`.
-    methods: Path | None = None  # A finished run of `tatoeba-methods`.
+    methods: Path | None = None  # A run of `tatoeba-methods`, with its data and parsers.
+    phrases: Path | None = None  # A finished run of `gum-parsers`.
 
     def model(self, system: str) -> Path:
         return self.run / "systems" / system / "seed1" / "model"

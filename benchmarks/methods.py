@@ -1,49 +1,63 @@
-"""What each system of `tatoeba-methods` costs beside the baseline, in training and from raw text."""
+"""What each system of `tatoeba-methods` costs beside the baseline. No trained model is needed."""
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from benchmarks.decoding import held_search
 from benchmarks.material import Material
-from benchmarks.rounds import Ratio, Work, in_turn, ratio
-from benchmarks.training import updates
-from fairseq_syntax.inference.translator import Translator
+from benchmarks.rounds import Contender, Ratio, Work, in_turn, ratio
+from benchmarks.training import build, updates
+from fairseq_syntax.inference.folder import ModelSettings
+from fairseq_syntax.inference.parser import Parser
 from fairseq_syntax.pipeline.loading import load_recipe
 from fairseq_syntax.pipeline.system_needs import needs_of
-from fairseq_syntax.text.lines import read_lines
+from fairseq_syntax.text.test_sets import load_test_set
 
-_BATCHES, _LINES = 5, 200
-
-
-def training(run: Path, data_bin: str, flags: dict[str, Any]) -> Work:
-    parser = {"pretrained_parser": run / "parser/model"} if needs_of(flags).parser else {}
-    return updates(run / data_bin, flags | parser, _BATCHES)
+_UPDATES, _LINES, _BATCH = 5, 200, 50
 
 
-def translating(run: Path, system: str) -> Work:
-    translator = Translator(run / "systems" / system / "seed1/model")
-    lines = list(read_lines(run / "text/words/held-out/test/source"))[:_LINES]
+def decoding(data_bin: Path, flags: dict[str, Any]) -> Work:
+    _, task, model = build(data_bin, flags)
+    task.load_dataset("valid")
+    longest_last = task.dataset("valid").src_sizes[:_LINES].argsort()
+    return held_search(task, model, np.split(longest_last, _LINES // _BATCH))
+
+
+def parsing(folder: Path, valid: Path) -> Work:
+    """What a method that reads trees adds to the search."""
+    parser, split = Parser(folder), ModelSettings.load(folder).source.split
+    sentences = list(enumerate(map(split, islice(load_test_set(valid)[0], _LINES)), 1))
 
     def work() -> None:
-        list(translator.translate(lines, lenpen=1))
+        list(parser.parse(sentences))
 
     return work
 
 
 def measure(material: Material) -> Iterator[Ratio | str]:
     if not (run := material.methods):
-        yield "methods: skipped, for want of --methods"
+        yield "methods: left out, since it needs --methods"
         return
     recipe = load_recipe("tatoeba-methods")[0]
-    contenders = {}
+    training: dict[str, Contender] = {}
+    translating: dict[str, Contender] = {}
     for name in recipe.systems:
-        data_bin = "+".join(filter(None, ["data-bin", recipe.parser_of(name)]))
-        contenders[f"{name}, time for an update"] = partial(training, run, data_bin, recipe.flags_of(name))
-        contenders[f"{name}, time to translate"] = partial(translating, run, name)
-    for work in ("time for an update", "time to translate"):
-        times = in_turn(
-            {name: one for name, one in contenders.items() if name.endswith(work)}, material.rounds
+        data_bin = run / "+".join(filter(None, ["data-bin", recipe.parser_of(name)]))
+        flags = recipe.flags_of(name)
+        if needs_of(flags).parser:
+            flags |= {"pretrained_parser": run / "parser/model"}
+        training[name] = partial(updates, data_bin, flags, _UPDATES)
+        translating[name] = partial(decoding, data_bin, flags)
+    for name, folder in {"parser": "parser/model", "parser with BERT": "parsers/bert/model"}.items():
+        translating[name] = partial(parsing, run / folder, run / "text/words/held-out/valid")
+    for work, contenders in {"time for an update": training, "decoding time": translating}.items():
+        times = in_turn(contenders, material.rounds)
+        baseline = times.pop("baseline")
+        yield from (
+            ratio(f"{name}, {work}", "baseline", seconds, baseline) for name, seconds in times.items()
         )
-        baseline = times.pop(f"baseline, {work}")
-        yield from (ratio(name, "baseline", seconds, baseline) for name, seconds in times.items())

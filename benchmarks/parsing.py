@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from benchmarks.material import Material
 from benchmarks.rounds import Ratio, Work, in_turn, ratio
@@ -19,8 +20,6 @@ _SUPAR_SIZES = {
     "n_char_hidden": "char_lstm_dim",
     "n_lstm_hidden": "parser_lstm_dim",
     "n_lstm_layers": "parser_lstm_layers",
-    "n_arc_mlp": "parser_arc_dim",
-    "n_rel_mlp": "parser_label_dim",
 }
 _SUPAR_TRAINING: dict[str, object] = {
     "lr": 2e-3,
@@ -42,13 +41,19 @@ _SUPAR_TRAINING: dict[str, object] = {
 }
 
 
+def supar_sizes(flags: dict[str, Any]) -> dict[str, int]:
+    """Our parser's encoder, in SuPar's words."""
+    sizes = {theirs: flags[ours] for theirs, ours in _SUPAR_SIZES.items()}
+    return sizes | {"n_feat_embed": 2 * flags["char_lstm_dim"]}
+
+
 def train_supar(parser: Path, out: Path) -> None:
     """On our parser's treebank, with its sizes. Untrained, SuPar would search for every tree."""
     from supar import BiaffineDependencyParser
 
     flags = model_flags(read_state(parser / "model" / "model.pt"))
-    settings = {theirs: flags[ours] for theirs, ours in _SUPAR_SIZES.items()} | _SUPAR_TRAINING
-    settings["n_feat_embed"] = 2 * flags["char_lstm_dim"]
+    settings = _SUPAR_TRAINING | supar_sizes(flags)
+    settings |= {"n_arc_mlp": flags["parser_arc_dim"], "n_rel_mlp": flags["parser_label_dim"]}
     train, valid = (str(parser / "data" / f"{split}.conllu") for split in ("train", "valid"))
     draft = out.with_suffix(".partial")
     settings |= {"train": train, "dev": valid, "test": valid, "path": str(draft)}
