@@ -16,9 +16,11 @@ systems:
     encoder_bidirectional: true
     encoder_layers: 1
     decoder_layers: 1
-    lr: 0.02
+    lr: 0.01
     clip_norm: 1
+    max_tokens: 400
     decoder_embed_dim: 64
+    decoder_hidden_size: 128
     decoder_out_embed_dim: 64
     # The shared flags that only a Transformer has.
     encoder_ffn_embed_dim: null

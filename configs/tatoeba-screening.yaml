@@ -4,6 +4,10 @@ extends: tree-quality
 
 seeds: [1]
 
+parsers:
+  # SAWR's control: the same network, with no syntax in it.
+  untrained: {extends: parser, train: {lr: 0, max_update: 1}}
+
 systems:
   baseline: {arch: transformer}
   rotary: {arch: transformer_syntax, rotary_positions: true}
@@ -11,7 +15,6 @@ systems:
   word-dropout: {arch: transformer, word_dropout: 0.1}
   chain: {arch: transformer_share_equal, tree_source: chain}
   chain-rotary: {extends: chain, rotary_positions: true}
-  stack-hidden-chain: {arch: transformer_stack_hidden, tree_source: chain}
   share-equal: {arch: transformer_share_equal, parser: bert}
   low-weight: {extends: share-equal, parser_loss_weight: 0.1}
   falling-weight: {extends: share-equal, parser_loss_weight: 1, parser_loss_decay: 1000}
@@ -20,4 +23,5 @@ systems:
   soft-heads: {arch: transformer_share_equal, soft_heads: true, min_confidence: 0}
   sawr-tuned: {arch: transformer_syntax, methods: sawr, sawr_tuned: true}
   sawr-features: {extends: sawr-tuned, methods: [sawr, label-features]}
-  sawr-stack: {extends: sawr-tuned, arch: transformer_stack_hidden}
+  sawr-share: {extends: sawr-tuned, arch: transformer_share_equal}
+  sawr-untrained: {extends: sawr-tuned, parser: untrained}

@@ -175,7 +175,7 @@ SCALED_DOWN_PARSER = [
     " parser_lstm_layers: 1, parser_arc_dim: 8, parser_label_dim: 8, lr: 0.02, max_tokens: 300, max_epoch: 2}"
 ]
 
-METHOD_STUDIES = ["tatoeba-methods", "tatoeba-screening"]
+METHOD_STUDIES = ["tatoeba-best", "tatoeba-methods", "tatoeba-screening"]
 PHRASE_RECIPES = ["gum-parser", "gum-parsers", "tatoeba-phrases"]
 WITH_BERT = [
     "gsd-parsers",
