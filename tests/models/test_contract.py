@@ -61,8 +61,9 @@ def test_it_trains_resumes_moves_and_translates_alike_alone_and_in_a_batch(
     torch.testing.assert_close(resumed, unbroken, rtol=0, atol=0)
     assert states[1]["extra_state"]["val_loss"] < states[0]["extra_state"]["val_loss"]
     unchanged = {key for key in first if "weight" in key and torch.equal(first[key], resumed[key])}
-    # A control has one label, which leaves nothing to learn about it.
-    frozen = "tagger" if flags.get("sawr_tuned") else "label_" if "chain" in name else "sawr.pretrained"
+    frozen = "tagger" if flags.get("sawr_tuned") else "sawr.pretrained"
+    if "chain" in name:  # A control has one label, which leaves the head nothing to learn about it.
+        frozen = "parser_heads.*label_"
     assert unchanged == {key for key in first if "weight" in key and re.search(frozen, key)}
 
     parser = shutil.copytree(plain_parser, tmp_path / "parser")
