@@ -98,8 +98,10 @@ class StackHiddenLSTMEncoder(JointLSTMEncoder, ParserStack):
         self.build_stack(args)
 
     def encode_both(self, tokens: Tensor) -> tuple[Any, Tensor]:
-        fused, states = self.stack(self.embed_tokens(tokens), tokens != self.padding_idx)
-        with self.embed_tokens.register_forward_hook(lambda *_: fused):
+        # The stack gets a Transformer's scale: on the LSTM's small embedding, translation learns more slowly.
+        scale = self.embed_tokens.embedding_dim**0.5
+        fused, states = self.stack(scale * self.embed_tokens(tokens), tokens != self.padding_idx)
+        with self.embed_tokens.register_forward_hook(lambda *_: fused / scale):
             return self.run_stock(tokens), states
 
 
