@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks.decoding import held_search
 from benchmarks.material import Material
-from benchmarks.rounds import Contender, Ratio, Work, in_turn, ratio
+from benchmarks.rounds import Contender, Ratio, Work, in_one_process, ratio
 from benchmarks.training import build, updates
 from fairseq_syntax.inference.folder import ModelSettings
 from fairseq_syntax.inference.parser import Parser
@@ -24,7 +24,7 @@ _UPDATES, _LINES, _BATCH = 5, 200, 50
 def decoding(data_bin: Path, flags: dict[str, Any]) -> Work:
     _, task, model = build(data_bin, flags)
     task.load_dataset("valid")
-    longest_last = task.dataset("valid").src_sizes[:_LINES].argsort()
+    longest_last = np.argsort([task.dataset("valid").size(index)[0] for index in range(_LINES)])
     return held_search(task, model, np.split(longest_last, _LINES // _BATCH))
 
 
@@ -56,7 +56,7 @@ def measure(material: Material) -> Iterator[Ratio | str]:
     for name, folder in {"parser": "parser/model", "parser with BERT": "parsers/bert/model"}.items():
         translating[name] = partial(parsing, run / folder, run / "text/words/held-out/valid")
     for work, contenders in {"time for an update": training, "decoding time": translating}.items():
-        times = in_turn(contenders, material.rounds)
+        times = in_one_process(contenders, material.rounds)
         baseline = times.pop("baseline")
         yield from (
             ratio(f"{name}, {work}", "baseline", seconds, baseline) for name, seconds in times.items()

@@ -1,4 +1,4 @@
-"""Timing contenders in turn, each in a process of its own."""
+"""Timing contenders in turn."""
 
 import logging
 import time
@@ -40,16 +40,29 @@ def in_turn(contenders: Mapping[str, Contender], rounds: int) -> Times:
 
     Separate processes keep our allocator and thread settings from reaching the peer.
     """
-    times: Times = {name: [] for name in contenders}
     with ExitStack() as stack:
-        pools = {name: stack.enter_context(ProcessPoolExecutor(1, get_context("spawn"))) for name in times}
-        for ready in [pools[name].submit(_set_up, contenders[name]) for name in times]:
+        pools = {
+            name: stack.enter_context(ProcessPoolExecutor(1, get_context("spawn"))) for name in contenders
+        }
+        for ready in [pools[name].submit(_set_up, contenders[name]) for name in pools]:
             ready.result()
-        for number in range(rounds + 1):
-            for name in reversed(times) if number % 2 else times:
-                times[name].append(pools[name].submit(_time).result())
+        times = _rounds(list(pools), rounds, lambda name: pools[name].submit(_time_own).result())
         for pool in pools.values():
             pool.submit(stop_workers).result()
+    return times
+
+
+def in_one_process(contenders: Mapping[str, Contender], rounds: int) -> Times:
+    """As `in_turn`, for many contenders that are all ours."""
+    works = {name: contender() for name, contender in contenders.items()}
+    return _rounds(list(works), rounds, lambda name: _time(works[name]))
+
+
+def _rounds(names: list[str], rounds: int, timed: Callable[[str], float]) -> Times:
+    times: Times = {name: [] for name in names}
+    for number in range(rounds + 1):
+        for name in reversed(names) if number % 2 else names:
+            times[name].append(timed(name))
     return {name: seconds[1:] for name, seconds in times.items()}
 
 
@@ -60,6 +73,10 @@ def _set_up(contender: Contender) -> None:
     _work = contender()
 
 
-def _time() -> float:
+def _time_own() -> float:
+    return _time(_work)
+
+
+def _time(work: Work) -> float:
     start = time.perf_counter()
-    return _work() or time.perf_counter() - start
+    return work() or time.perf_counter() - start
