@@ -6,13 +6,16 @@ from pathlib import Path
 
 from benchmarks.material import Material
 from benchmarks.parsing import supar_sizes
-from benchmarks.rounds import Ratio, Work, in_turn, ratio
+from benchmarks.rounds import Contender, Ratio, Work, in_one_process, in_turn, ratio
 from fairseq_syntax.data.checkpoint_files import model_flags, read_state
 from fairseq_syntax.inference.folder import BERT_FOLDER, CHECKPOINT
 from fairseq_syntax.inference.parse_files import parse_file
 from fairseq_syntax.inference.phrase_parser import PhraseParser
 from fairseq_syntax.pipeline.loading import load_recipe
+from fairseq_syntax.pipeline.parser_inputs import BERT_CACHE
 from fairseq_syntax.storage import text_writer
+
+_DEFAULT = "multi-class-span"
 
 
 def supar(parser: Path, source: Path, out: Path) -> Work:
@@ -39,8 +42,8 @@ def supar(parser: Path, source: Path, out: Path) -> Work:
     return work
 
 
-def ours(model: Path, source: Path, out: Path) -> Work:
-    parser = PhraseParser(model)
+def ours(model: Path, source: Path, out: Path, bert_cache: Path | None = None) -> Work:
+    parser = PhraseParser(model, bert_cache=bert_cache)
 
     def work() -> None:
         with text_writer(out) as stream:
@@ -54,9 +57,17 @@ def measure(material: Material) -> Iterator[Ratio | str]:
         yield "phrase parsers: left out, since they need --phrases"
         return
     files = run / "treebanks/gum/test.ptb", material.work / "phrases.ptb"
-    folders = {"multi-class-span": run / "parser"}
+    folders = {_DEFAULT: run / "parser"}
     folders |= {name: run / "parsers" / name for name in load_recipe("gum-parsers")[0].parsers}
     contenders = {name: partial(ours, folder / "model", *files) for name, folder in folders.items()}
+    # BERT takes most of the time, and would hide how the parsers differ.
+    cached: dict[str, Contender] = {
+        name: partial(contender, bert_cache=run / BERT_CACHE) for name, contender in contenders.items()
+    }
+    times = in_one_process(cached, material.rounds)
+    default = times.pop(_DEFAULT)
+    for name, seconds in times.items():
+        yield ratio(f"{name} parser, BERT cached, sentences a second", _DEFAULT, default, seconds)
     times = in_turn(contenders | {"peer": partial(supar, run / "parser", *files)}, material.rounds)
     for name in folders:
         yield ratio(f"{name} parser, sentences a second", "SuPar", times["peer"], times[name])
