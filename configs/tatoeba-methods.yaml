@@ -34,5 +34,6 @@ systems:
     decoder_attention_heads: null
     encoder_normalize_before: null
     decoder_normalize_before: null
+  lstm-chain: {extends: lstm-baseline, arch: lstm_share_equal, tree_source: chain}
   lstm-share-equal: {extends: lstm-baseline, arch: lstm_share_equal, parser: bert}
   lstm-stack-hidden: {extends: lstm-baseline, arch: lstm_stack_hidden, parser: bert}
