@@ -1,6 +1,7 @@
 """The stand-alone parsers, trained in this process by fairseq's own command."""
 
 import json
+import random
 import shutil
 import sys
 from dataclasses import replace
@@ -99,7 +100,9 @@ def test_it_learns_arcs_and_tags_and_reads_raw_text(parser, corpus):
 
 def test_any_words_get_a_tree_that_does_not_depend_on_the_batch(parser, corpus):
     sentences = [tree.words for tree in read_trees(corpus / "test.conllu")][:5]
-    sentences += [["我"], [*AWKWARD_WORDS, "[SEP]", "长" * 900], sentences[0] * 20]
+    # Not one sentence over and over: its copies get the same scores, and rounding picks among tied trees.
+    long = random.Random(1).choices([word for words in sentences for word in words], k=260)
+    sentences += [["我"], [*AWKWARD_WORDS, "[SEP]", "长" * 900], long]
     for words, together in zip(sentences, parser.parse(sentences), strict=True):
         (alone,) = parser.parse([words])
         assert together.heads.count(0) == 1 and None not in together.heads and not find_cycle(together.heads)
