@@ -14,8 +14,8 @@ from benchmarks.rounds import Contender, Ratio, Work, in_one_process, ratio
 from benchmarks.training import build, updates
 from fairseq_syntax.inference.folder import ModelSettings
 from fairseq_syntax.inference.parser import Parser
-from fairseq_syntax.pipeline.loading import load_recipe
-from fairseq_syntax.pipeline.system_needs import needs_of
+from fairseq_syntax.recipes.loading import load_recipe
+from fairseq_syntax.recipes.needs import needs_of
 from fairseq_syntax.text.test_sets import load_test_set
 
 _UPDATES, _LINES, _BATCH = 5, 200, 50

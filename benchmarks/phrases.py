@@ -11,9 +11,9 @@ from fairseq_syntax.data.checkpoint_files import model_flags, read_state
 from fairseq_syntax.inference.folder import BERT_FOLDER, CHECKPOINT
 from fairseq_syntax.inference.parse_files import parse_file
 from fairseq_syntax.inference.phrase_parser import PhraseParser
-from fairseq_syntax.pipeline.loading import load_recipe
-from fairseq_syntax.pipeline.parser_inputs import BERT_CACHE
+from fairseq_syntax.recipes.loading import load_recipe
 from fairseq_syntax.storage import text_writer
+from fairseq_syntax.study.parser_inputs import BERT_CACHE
 
 _DEFAULT = "multi-class-span"
 

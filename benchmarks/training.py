@@ -8,8 +8,8 @@ from typing import Any
 
 from benchmarks.material import Material
 from benchmarks.rounds import Ratio, Work, in_turn, ratio
-from fairseq_syntax.pipeline.flags import TRANSLATION, parse_flags
-from fairseq_syntax.pipeline.loading import load_recipe
+from fairseq_syntax.recipes.flags import TRANSLATION, parse_flags
+from fairseq_syntax.recipes.loading import load_recipe
 
 # fairseq's default architecture is Transformer base.
 BASE = {"share_decoder_input_output_embed": True, "label_smoothing": 0.1, "lr": 1e-4, "max_tokens": 2000}

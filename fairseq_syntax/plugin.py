@@ -7,10 +7,10 @@ from types import TracebackType
 
 from fairseq_syntax.errors import InputError
 
-for _part in ("tasks", "models", "criterions"):
+for _part in ("parsers", "models", "translation"):
     _package = importlib.import_module(f"fairseq_syntax.{_part}")
-    for _module in pkgutil.iter_modules(_package.__path__):
-        importlib.import_module(f"{_package.__name__}.{_module.name}")
+    for _module in pkgutil.walk_packages(_package.__path__, f"{_package.__name__}."):
+        importlib.import_module(_module.name)
 
 _previous_hook = sys.excepthook
 

@@ -1,6 +1,8 @@
 import gc
 import logging
 import os
+import shutil
+import sys
 from dataclasses import replace
 from functools import cache
 from itertools import islice
@@ -9,7 +11,7 @@ from typing import NamedTuple
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support import SHARED, command, tiny_flags
+from tests.support import SHARED, TINY_PARSER, command, tiny_flags
 
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["HF_HUB_OFFLINE"] = "1"
@@ -27,11 +29,12 @@ logging.getLogger().addHandler(logging.NullHandler())
 
 
 @pytest.fixture(scope="session", autouse=True)
-def quick_start():
+def quick_config():
     """Or most of a tiny training in this process would go to composing its config."""
-    from fairseq_syntax.pipeline.quick_start import prepare
+    if "fairseq" in sys.modules:
+        from tests.quick_config import prepare
 
-    prepare()
+        prepare()
     gc.freeze()
 
 
@@ -76,7 +79,7 @@ def corpus(tmp_path_factory):
     """A folder with sample text at every stage, and a data-bin with auto trees and two gold schemes."""
     from fairseq_syntax.data.binarize import binarize_trees
     from fairseq_syntax.data.text_store import binarize_text
-    from fairseq_syntax.pipeline.sample import sentences
+    from fairseq_syntax.recipes.sample import sentences
     from fairseq_syntax.text.files import count_words
     from fairseq_syntax.text.lines import write_lines
     from fairseq_syntax.text.subwords import learn_subwords, load_subwords
@@ -149,7 +152,7 @@ def data_bin(corpus):
 def trained(corpus, tmp_path_factory):
     """A function from an architecture to a model folder. Each is trained once, by stock `fairseq-train`."""
     from fairseq_syntax.inference.pack import pack_translator
-    from fairseq_syntax.pipeline.flags import command_line
+    from fairseq_syntax.recipes.flags import command_line
     from fairseq_syntax.text.segmenters import Segmenter
 
     @cache
@@ -172,3 +175,19 @@ def trained(corpus, tmp_path_factory):
         return folder / "model"
 
     return train
+
+
+@pytest.fixture(scope="session")
+def plain_parser(corpus, tmp_path_factory):
+    """The model folder of a biaffine parser with nothing pretrained."""
+    from fairseq_syntax.inference.pack import pack_parser
+    from fairseq_syntax.recipes.flags import PARSING
+    from fairseq_syntax.study.stages.training import train
+    from fairseq_syntax.text.segmenters import Segmenter
+
+    folder = tmp_path_factory.mktemp("plain-parser")
+    for split in ("train", "valid"):
+        shutil.copy(corpus / f"{split}.conllu", folder)
+    train(folder, PARSING | TINY_PARSER, folder / "checkpoints")
+    pack_parser([folder / "checkpoints/checkpoint_last.pt"], Segmenter("zh", "rjieba"), folder / "model")
+    return folder / "model"

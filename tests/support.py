@@ -36,7 +36,7 @@ STOCK = {"task": "translation", "criterion": "label_smoothed_cross_entropy"}
 
 
 def tiny_flags(arch, **flags):
-    from fairseq_syntax.pipeline.flags import TRANSLATION
+    from fairseq_syntax.recipes.flags import TRANSLATION
 
     ours = {} if flags.get("task") == "translation" else {"precision": "fp32"}
     joint = {"parser_dropout": 0} if arch.endswith(("share_equal", "stack_hidden")) else {}
@@ -52,7 +52,7 @@ def make_trainer(data_bin, arch, **flags):
     from fairseq.dataclass.utils import convert_namespace_to_omegaconf
     from fairseq.trainer import Trainer
 
-    from fairseq_syntax.pipeline.flags import parse_flags
+    from fairseq_syntax.recipes.flags import parse_flags
 
     cfg = convert_namespace_to_omegaconf(parse_flags(tiny_flags(arch, num_workers=0, **flags), str(data_bin)))
     torch.manual_seed(1)

@@ -9,8 +9,8 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 
-from fairseq_syntax.pipeline.steps import Ledger, Step
-from fairseq_syntax.pipeline.training_log import parse_entry
+from fairseq_syntax.runner.steps import Ledger, Step
+from fairseq_syntax.study.training_log import parse_entry
 
 _QUIET_SECONDS = 60
 

@@ -55,7 +55,7 @@ def _add_run_options(parser: ArgumentParser) -> None:
 
 def demo(args: Namespace) -> None:
     """Train and score the three systems on a small synthetic sample, with no download."""
-    from fairseq_syntax.pipeline.loading import shipped_recipes
+    from fairseq_syntax.recipes.loading import shipped_recipes
 
     args.recipe = str(shipped_recipes()["demo"])
     run(args)
@@ -64,9 +64,9 @@ def demo(args: Namespace) -> None:
 def run(args: Namespace) -> None:
     """Go from raw text to trained systems, scores and a report. Run it again to resume."""
     from fairseq_syntax.cli.progress import RunProgress
-    from fairseq_syntax.evaluation.tables import closing_tables
-    from fairseq_syntax.pipeline.steps import Ledger
-    from fairseq_syntax.pipeline.study import RunOptions, run_study
+    from fairseq_syntax.report.tables import closing_tables
+    from fairseq_syntax.runner.steps import Ledger
+    from fairseq_syntax.study.run import RunOptions, run_study
 
     options = RunOptions(args.out, args.data_dir, args.jobs, args.launcher, args.data_only)
     with RunProgress(Ledger(args.out)) as progress:
@@ -84,8 +84,8 @@ def run(args: Namespace) -> None:
 
 def recipes(args: Namespace) -> None:
     """List the shipped recipes, or print one."""
-    from fairseq_syntax.pipeline.documents import read_document
-    from fairseq_syntax.pipeline.loading import find_recipe, shipped_recipes
+    from fairseq_syntax.recipes.documents import read_document
+    from fairseq_syntax.recipes.loading import find_recipe, shipped_recipes
 
     if args.name:
         print(find_recipe(args.name).read_text(encoding="utf-8"), end="")

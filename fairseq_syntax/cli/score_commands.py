@@ -11,7 +11,7 @@ from fairseq_syntax.cli.arguments import Commands, add_command
 from fairseq_syntax.cli.output import print_json, print_table
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.evaluation.bleu import TOKENIZERS, Scorer
-from fairseq_syntax.evaluation.parser_tables import (
+from fairseq_syntax.report.parser_tables import (
     RELATION_HEADER,
     RELIABILITY_HEADER,
     relation_cells,
@@ -123,7 +123,7 @@ def compare(args: Namespace) -> None:
     Join the outputs of a system's seeds with commas (a1.txt,a2.txt,a3.txt) to cover their noise too.
     """
     from fairseq_syntax.evaluation.comparison import compare_outputs
-    from fairseq_syntax.evaluation.tables import outputs_table
+    from fairseq_syntax.report.tables import outputs_table
 
     if len(args.source or ()) > 1:
         raise InputError("compare takes one test set, and so one --source")

@@ -19,7 +19,7 @@ from fairseq_syntax.inference.folder import (
     refuse_overwriting,
 )
 from fairseq_syntax.inference.parser import Parser
-from fairseq_syntax.modules.bert import bert_digest, copy_bert, find_bert, load_pretrained
+from fairseq_syntax.parsers.bert.pretrained import bert_digest, copy_bert, find_bert, load_pretrained
 from fairseq_syntax.storage import copy_folder, staged
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.subwords import load_subwords

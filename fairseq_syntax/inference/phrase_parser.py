@@ -12,7 +12,7 @@ from fairseq_syntax.errors import InputError
 from fairseq_syntax.inference.folder import ModelSettings
 from fairseq_syntax.inference.parser import WINDOW, Numbered, Parser
 from fairseq_syntax.inference.word_encoders import JointEncoder, ParserEncoder, Sentences
-from fairseq_syntax.models.phrase_parser import by_sentence
+from fairseq_syntax.parsers.phrase.model import by_sentence
 from fairseq_syntax.text.batches import batch_slices
 from fairseq_syntax.text.parallel import load_in_worker, map_chunks
 from fairseq_syntax.trees.binarization import EMPTY, Node, unbinarize

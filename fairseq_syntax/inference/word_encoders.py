@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fairseq_syntax.data.bert_features import BertFeatures
-from fairseq_syntax.data.treebank_dataset import pad_rows
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.inference.checkpoints import restore
 from fairseq_syntax.inference.fairseq_engine import restore_translator, source_tokens
 from fairseq_syntax.inference.folder import BERT_FOLDER, CHECKPOINT, ModelSettings, part_of
 from fairseq_syntax.modules.biaffine import BiaffineHead
+from fairseq_syntax.parsers.bert.features import BertFeatures
+from fairseq_syntax.parsers.dependency.dataset import pad_rows
 from fairseq_syntax.text.subwords import load_subwords
 from fairseq_syntax.trees.cleaning import MAX_WORD_CHARS
 

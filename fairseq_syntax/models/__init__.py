@@ -1,1 +1,1 @@
-"""fairseq models. Every file here is registered by `--user-dir`."""
+"""Translation models."""

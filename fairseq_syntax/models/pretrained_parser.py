@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from fairseq_syntax.data.checkpoint_files import model_flags, read_state
-from fairseq_syntax.data.treebank_dataset import ParserVocabulary
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.models.biaffine_parser import BiaffineParser, BiaffineParserConfig
+from fairseq_syntax.parsers.dependency.biaffine import BiaffineParser, BiaffineParserConfig
+from fairseq_syntax.parsers.dependency.dataset import ParserVocabulary
 from fairseq_syntax.text.escapes import BPE_MARK, WORD_MARK, unescape
 
 

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 
 from fairseq_syntax.data.input_trees import InputTree
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.models.lean_attention import LeanAttention
 from fairseq_syntax.models.method import Method, Source, methods_in
+from fairseq_syntax.speedups.attention import LeanAttention
 
 
 class SyntaxEncoder(TransformerEncoder):

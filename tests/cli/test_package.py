@@ -1,30 +1,14 @@
 """What an installed package offers."""
 
-import ast
 import os
 import sys
 import zipfile
 from pathlib import Path
 
-import pytest
 from hatchling.builders.wheel import WheelBuilder
 
-from fairseq_syntax.pipeline.loading import shipped_recipes
+from fairseq_syntax.recipes.loading import shipped_recipes
 from tests.support import ROOT, SMALL_RECIPE, command, conllu
-
-LAYERS = [
-    "text",
-    "trees",
-    "modules",
-    "data",
-    "models",
-    "tasks",
-    "criterions",
-    "inference",
-    "evaluation",
-    "pipeline",
-    "cli",
-]
 
 
 def test_light_commands_start_without_torch_or_fairseq(write):
@@ -52,7 +36,7 @@ def test_a_data_bin_without_trees_is_made_without_torch(corpus, write, tmp_path)
 def test_the_wheel_holds_the_recipes_the_template_and_the_import_hook(tmp_path):
     (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
     with zipfile.ZipFile(wheel) as archive:
-        assert {"fairseq_syntax_compat.pth", "fairseq_syntax/evaluation/report.html.j2"} <= set(
+        assert {"fairseq_syntax_compat.pth", "fairseq_syntax/report/report.html.j2"} <= set(
             archive.namelist()
         )
         archive.extractall(site := tmp_path / "site")
@@ -64,30 +48,13 @@ def test_the_wheel_holds_the_recipes_the_template_and_the_import_hook(tmp_path):
     assert [line.split()[0] for line in listed.splitlines()] == list(shipped_recipes())
 
 
-@pytest.mark.parametrize("layer", LAYERS)
-def test_imports_point_one_way(layer):
-    nodes = [
-        node
-        for path in (ROOT / "fairseq_syntax" / layer).rglob("*.py")
-        for node in ast.walk(ast.parse(path.read_text()))
-    ]
-    used = {
-        node.module.split(".")[1]
-        for node in nodes
-        if isinstance(node, ast.ImportFrom) and node.module.startswith("fairseq_syntax.")
-    }
-    assert not used & set(LAYERS[LAYERS.index(layer) + 1 :])
-
-
 def test_a_missing_file_gives_one_line(cli, tmp_path):
     done = cli("score", tmp_path / "absent", "--ref", tmp_path / "absent")
     assert (done.code, done.err) == (1, f"error: {tmp_path / 'absent'}: No such file or directory\n")
 
 
 def test_nothing_imports_transformers_until_bert_is_used():
-    imports = (
-        "fairseq_syntax.plugin, fairseq_syntax.pipeline.stages.pretrained, fairseq_syntax.pipeline.preload"
-    )
+    imports = "fairseq_syntax.plugin, fairseq_syntax.study.stages.pretrained, fairseq_syntax.study.preload"
     assert (
         command(sys.executable, "-c", f"import sys, {imports}; print('transformers' in sys.modules)").stdout
         == "False\n"

@@ -10,9 +10,9 @@ import fairseq_syntax
 from fairseq_syntax.data.checkpoint_files import read_state
 from fairseq_syntax.inference.pack import pack_translator
 from fairseq_syntax.models import method
-from fairseq_syntax.pipeline.loading import load_recipe
-from fairseq_syntax.pipeline.stages.training import train
-from fairseq_syntax.pipeline.system_needs import needs_of
+from fairseq_syntax.recipes.loading import load_recipe
+from fairseq_syntax.recipes.needs import needs_of
+from fairseq_syntax.study.stages.training import train
 from fairseq_syntax.text.segmenters import Segmenter
 from tests.support import ROOT, make_batch, make_trainer, tiny_flags
 

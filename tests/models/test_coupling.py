@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from fairseq_syntax.criterions.arc_loss import arc_loss
+from fairseq_syntax.parsers.arc_loss import arc_loss
 from tests.support import JOINT, STOCK, make_batch, make_trainer
 
 

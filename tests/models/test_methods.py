@@ -18,9 +18,9 @@ from fairseq_syntax.models.method import Source
 from fairseq_syntax.models.methods.gcn import GraphLayer
 from fairseq_syntax.models.pretrained_parser import PretrainedParser
 from fairseq_syntax.modules.rotary import rotate
-from fairseq_syntax.tasks.soft_heads import soften
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.subwords import load_subwords
+from fairseq_syntax.translation.soft_heads import soften
 from fairseq_syntax.trees.conll import read_trees
 from fairseq_syntax.trees.tree import Tree
 from tests.support import STOCK, make_batch, make_trainer, trees

@@ -12,8 +12,8 @@ import pytest
 
 import fairseq_syntax
 from fairseq_syntax.data.checkpoint_files import read_state, update_count
-from fairseq_syntax.pipeline.flags import TRANSLATION, command_line
-from fairseq_syntax.pipeline.loading import load_recipe
+from fairseq_syntax.recipes.flags import TRANSLATION, command_line
+from fairseq_syntax.recipes.loading import load_recipe
 from fairseq_syntax.trees.conll import read_trees
 from tests.support import command
 

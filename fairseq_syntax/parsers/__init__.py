@@ -1,0 +1,1 @@
+"""Stand-alone parsers, each kind with its model, task, loss and dataset."""

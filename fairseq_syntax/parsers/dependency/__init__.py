@@ -1,0 +1,1 @@
+"""The biaffine and the transition parser."""

@@ -1,1 +1,0 @@
-"""Recipes: their format, the steps that they stand for, and the runner."""

@@ -1,0 +1,1 @@
+"""The recipe format: reading it, checking it and finding its files."""

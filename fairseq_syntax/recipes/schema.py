@@ -1,0 +1,307 @@
+"""What a recipe may say. `docs/recipes.md` describes each key."""
+
+from itertools import product
+from math import prod
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from fairseq_syntax.recipes.needs import is_lstm, needs_of
+from fairseq_syntax.text.segmenters import Segmenter, SegmenterName, default_segmenter
+from fairseq_syntax.text.subwords import SubwordTool
+from fairseq_syntax.trees.calibration import Confidence
+from fairseq_syntax.trees.cleaning import DEFAULT_MAX_WORDS
+from fairseq_syntax.trees.controls import CONTROLS
+
+FORMAT_VERSION = 1
+BASELINE = "baseline"
+DEFAULT_PARSER = "parser"
+
+Item = TypeVar("Item")
+Several = Annotated[list[Item], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
+Count = Annotated[int, Field(strict=True, ge=1)]
+Share = Annotated[float, Field(gt=0, le=1)]
+Name = Annotated[str, Field(pattern=r"^\w[\w-]*$", max_length=60)]
+LanguageCode = Annotated[str, Field(pattern=r"^\w+$", max_length=20)]
+Title = Annotated[str, Field(pattern=r"^[^\x00-\x1f]+$", max_length=60)]
+
+
+def _known_encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise ValueError(f"unknown encoding {name!r}") from None
+    return name
+
+
+def _as_flags(flags: dict[str, Any]) -> dict[str, Any]:
+    """Keys as fairseq's configs spell them, however the user does."""
+    return {key.lstrip("-").replace("-", "_"): value for key, value in flags.items()}
+
+
+Encoding = Annotated[str, AfterValidator(_known_encoding)]
+Flags = Annotated[dict[str, Any], AfterValidator(_as_flags)]
+Grid = Annotated[dict[str, Annotated[list[Any], Field(min_length=1)]], AfterValidator(_as_flags)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+class Language(Section):
+    lang: LanguageCode
+    segmenter: SegmenterName | None = None
+    simplify: bool = False
+    lowercase: bool = False
+    subwords: SubwordTool = "bpe"
+    subword_size: Count = 32000
+
+    def text(self) -> Segmenter:
+        return Segmenter(
+            self.lang, self.segmenter or default_segmenter(self.lang), self.simplify, self.lowercase
+        )
+
+
+class Source(Language):
+    lang: LanguageCode = "zh"
+
+
+class Target(Language):
+    lang: LanguageCode = "en"
+
+
+class Files(Section):
+    encoding: Encoding | None = None  # None until loading fills in the recipe's.
+
+
+class ParallelText(Files):
+    source: Path | None = None
+    target: Path | None = None
+    tsv: Path | None = None
+    columns: tuple[Count, Count] = (1, 2)
+    jsonl: Path | None = None
+    keys: tuple[str, str] | None = None
+    trees: Path | None = None
+
+    @model_validator(mode="after")
+    def _one_format(self) -> Self:
+        if sum(map(bool, (self.source, self.tsv, self.jsonl))) != 1 or bool(self.source) != bool(self.target):
+            raise ValueError("give source and target, or tsv, or jsonl")
+        if bool(self.jsonl) != bool(self.keys):
+            raise ValueError("jsonl and keys go together, as in keys: [zh, en]")
+        return self
+
+
+class TestSet(Files):
+    source: Path
+    references: Annotated[Several[Path], Field(min_length=1)]
+    references_per_segment: Count = 1
+
+
+class Corpus(Section):
+    train: Annotated[Several[ParallelText], Field(min_length=1)]
+    hold_out: dict[Literal["valid", "test"], Count] = {}
+    valid: TestSet | None = None
+    tests: dict[Name, TestSet] = {}
+    fraction: Share = 1
+    max_words: Annotated[Count, Field(le=500)] = DEFAULT_MAX_WORDS
+
+    @model_validator(mode="after")
+    def _has_splits(self) -> Self:
+        if bool(self.valid) == ("valid" in self.hold_out):
+            raise ValueError("give either valid or hold_out.valid")
+        if not (self.tests or "test" in self.hold_out):
+            raise ValueError("give tests or hold_out.test")
+        if "valid" in self.tests or ("test" in self.tests and "test" in self.hold_out):
+            raise ValueError("a test set has the name of the validation or held-out split")
+        if len({bool(part.trees) for part in self.train}) > 1:
+            raise ValueError("give trees for every part of train, or for none")
+        return self
+
+
+class Treebank(Files):
+    scheme: Name = "ud"
+    format: Literal["conll", "brackets"] = "conll"
+    train: Several[Path] = []
+    valid: Several[Path] = []
+    test: Several[Path] = []
+    hold_out: dict[Literal["valid", "test"], Annotated[float, Field(ge=0, lt=0.5)]] = {}
+    fraction: Share = 1
+
+    @model_validator(mode="after")
+    def _has_trees(self) -> Self:
+        if not (self.train or self.valid or self.test):
+            raise ValueError("give train, valid or test")
+        return self
+
+    def has(self, split: str) -> bool:
+        held_out = any(share for name, share in self.hold_out.items() if name == split)
+        return bool(getattr(self, split) or (held_out and (self.train or (self.test and split == "valid"))))
+
+
+class Adaptation(Section):
+    method: Literal["self", "v-tri", "c-tri", "i-tri"]
+    rounds: Annotated[Count, Field(le=50)] = 20
+    patience: Count = 5
+    share: Share = 0.5
+
+
+class Parser(Files):
+    scheme: Name = "ud"
+    model: Path | None = None
+    train: Flags = {}
+    projective: bool = False
+    calibrate: bool = False
+    confidence: Confidence | None = None
+    vectors: Path | None = None
+    bert: Path | None = None  # Once loading has looked for the folder, a relative path is a name on the hub.
+    tune_bert: Flags | None = None
+    adapt: Adaptation | None = None
+    text: Several[Path] = []
+    max_sentences: Annotated[Count, Field(ge=2)] = 100_000
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if self.model and (self.vectors or self.bert or self.adapt):
+            raise ValueError("model is used as it is: remove it, or vectors, bert and adapt")
+        if self.tune_bert is not None and not self.bert:
+            raise ValueError("tune_bert needs bert")
+        if self.confidence == "marginal" and self.train.get("arch") == "transition_parser":
+            raise ValueError("the transition parser has no marginal confidence")
+        return self
+
+
+class Variant(Section):
+    """Another data-bin from the same corpus."""
+
+    fraction: Share | None = None
+    source_subwords: SubwordTool | None = None
+    source_subword_size: Count | None = None
+
+
+class System(Section):
+    """Any other key is a fairseq flag."""
+
+    model_config = ConfigDict(extra="allow")
+
+    grid: Grid = {}
+    variant: Name | None = None
+    parser: Annotated[Several[Name], Field(min_length=1)] | None = None
+    match_parameters: Title | None = None
+
+    @property
+    def flags(self) -> dict[str, Any]:
+        return _as_flags(self.model_extra or {})
+
+
+class Decoding(Section):
+    beam: Count = 5
+    average: Annotated[Several[Count], Field(min_length=1)] = [1, 5]
+    stops: Count = 1
+    lenpen: Annotated[Several[float], Field(min_length=1)] = [1.0]
+
+
+class Scoring(Section):
+    lowercase: bool = False
+    tokenize: Literal["13a", "zh", "intl", "char", "none"] | None = None
+
+
+class Recipe(Section):
+    format_version: Count = FORMAT_VERSION
+    description: str = ""
+    encoding: Encoding = "utf-8"
+    source: Source = Source()
+    target: Target = Target()
+    corpus: Corpus | None = None
+    variants: dict[Name, Variant] = {}
+    treebanks: dict[Name, Treebank] = {}
+    parser: Parser | None = None
+    parsers: dict[Name, Parser] = {}
+    train: Flags = {}
+    systems: dict[
+        Title, Annotated[System, BeforeValidator(lambda value: {} if value is None else value)]
+    ] = {}
+    seeds: Annotated[Several[Annotated[int, Field(strict=True, ge=0, lt=2**31)]], Field(min_length=1)] = [1]
+    grid: Grid = {}
+    grid_for: Literal["all", "baseline"] = "all"
+    decoding: Decoding = Decoding()
+    scoring: Scoring = Scoring()
+    processes: Count = 1
+
+    @property
+    def all_parsers(self) -> dict[str, Parser]:
+        return ({DEFAULT_PARSER: self.parser} if self.parser else {}) | self.parsers
+
+    def parser_of(self, name: str) -> str | None:
+        """What sets a system's data-bin apart: its `parsers_of` joined by +, unless that is the default."""
+        return None if (names := self.parsers_of(name)) == [DEFAULT_PARSER] else "+".join(names)
+
+    def parsers_of(self, name: str) -> list[str]:
+        """Those that give a system, or the one that it matches in size, its trees."""
+        system = self.systems[name]
+        return self.systems[system.match_parameters or name].parser or [DEFAULT_PARSER]
+
+    def has_phrases(self, scheme: str) -> bool:
+        return any(bank.format == "brackets" for bank in self.treebanks.values() if bank.scheme == scheme)
+
+    def flags_of(self, name: str, settings: dict[str, Any] | None = None) -> dict[str, Any]:
+        """A system's flags, with the `settings` chosen from a grid."""
+        flags = {"arch": "transformer", **self.train, **self.systems[name].flags, **(settings or {})}
+        for key in ("schemes", "methods"):
+            if isinstance(flags.get(key), list):
+                flags[key] = ",".join(map(str, flags[key]))
+        return {key: value for key, value in flags.items() if value is not None}
+
+    @staticmethod
+    def schemes_in(flags: dict[str, Any]) -> list[str]:
+        return str(flags.get("schemes", "")).replace(",", " ").split()
+
+    def trees_of(self, name: str, settings: dict[str, Any]) -> list[tuple[str, str]]:
+        """The kind and scheme of each set of stored trees that a system learns from or reads."""
+        flags = self.flags_of(name, settings)
+        if not needs_of(flags).trees:
+            return []
+        gold = sorted({("gold", bank.scheme) for bank in self.treebanks.values() if bank.has("train")})
+        source, wanted = flags.get("tree_source", "auto"), self.schemes_in(flags)
+        trees = [
+            *(("auto", self.all_parsers.get(one, Parser()).scheme) for one in self.parsers_of(name)),
+            *gold,
+        ]
+        return [
+            (kind, scheme)
+            for kind, scheme in trees
+            if source in (kind, "both") and scheme in (wanted or [scheme])
+        ]
+
+    def baseline_of(self, name: str) -> str | None:
+        """The system that `name` is measured against: `baseline`, or the first plain one on the same data.
+
+        An LSTM with syntax is measured against the first plain LSTM, where there is one.
+        """
+        variant = self.systems[name].variant
+        peers = [other for other, system in self.systems.items() if system.variant == variant]
+        plain = [other for other in peers if self.role_of(other) == "plain"]
+        lstms = [other for other in plain if is_lstm(self.flags_of(other))]
+        if lstms and name not in plain and is_lstm(self.flags_of(name)):
+            return lstms[0]
+        return BASELINE if BASELINE in peers else next(iter(plain), None)
+
+    def role_of(self, name: str) -> Literal["plain", "control", "syntax"]:
+        flags = self.flags_of(name)
+        if self.systems[name].match_parameters or flags.get("tree_source") in CONTROLS:
+            return "control"
+        return "syntax" if any(needs_of(flags)) else "plain"
+
+    def grid_of(self, name: str) -> dict[str, list[Any]]:
+        """A flag that a system sets itself is not searched."""
+        system = self.systems[name]
+        shared = self.grid if self.grid_for == "all" or self.baseline_of(name) == name else {}
+        return {key: values for key, values in shared.items() if key not in system.flags} | system.grid
+
+    def trial_count(self, name: str) -> int:
+        return prod(map(len, self.grid_of(name).values()))
+
+    def trials_of(self, name: str) -> list[dict[str, Any]]:
+        grid = self.grid_of(name)
+        return [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]

@@ -1,0 +1,97 @@
+"""The stand-alone parsers' results as tables."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from fairseq_syntax.report.tables import Results, Table
+from fairseq_syntax.trees.projection import DEFAULT_MIN_CONFIDENCE
+
+RELATION_HEADER = ["Relation", "Words", "Precision", "Recall", "F1"]
+RELIABILITY_HEADER = ["Calibration error", f"Kept at {DEFAULT_MIN_CONFIDENCE}", "Right among those"]
+
+
+def relation_cells(found: Mapping[str, Any]) -> list[str]:
+    return [
+        found["relation"],
+        str(found["words"]),
+        *(f"{found[key]:.1f}" for key in ("precision", "recall", "f1")),
+    ]
+
+
+def reliability_cells(found: Mapping[str, Any]) -> list[str]:
+    right = "" if found["kept_right"] is None else f"{found['kept_right']:.1f}"
+    return [f"{found['error']:.3f}", f"{found['kept']:.1f}", right]
+
+
+def tested(results: Results) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each parser's name with its scores on each test treebank. A stored run may have only UAS and LAS."""
+    return (
+        (parser["parser"], scores)
+        for parser in results.get("parsers", ())
+        for scores in parser["parsing"]
+        if "relations" in scores
+    )
+
+
+def parsers_table(results: Results) -> Table:
+    rows = [
+        [name, scores["treebank"], *(f"{scores[key]:.2f}" for key in ("uas", "las", "las_without_subtypes"))]
+        for name, scores in tested(results)
+    ]
+    header = ["Parser", "Treebank", "UAS", "LAS", "LAS without subtypes"]
+    return Table("parsers", "Stand-alone parsers (gold words, with punctuation)", header, rows)
+
+
+def calibration_table(results: Results) -> Table:
+    rows = [
+        [
+            name,
+            scores["treebank"],
+            found["confidence"] + ", calibrated" * found["calibrated"] + " (in use)" * found["used"],
+            *reliability_cells(found),
+        ]
+        for name, scores in tested(results)
+        for found in scores["calibration"]
+    ]
+    note = "The error is the mean gap between confidence and accuracy, over ten bins. The rest are in %."
+    return Table(
+        "calibration",
+        "Arc confidences",
+        ["Parser", "Treebank", "Confidence", *RELIABILITY_HEADER],
+        rows,
+        note,
+    )
+
+
+def rounds_table(results: Results) -> Table:
+    rows = [
+        [
+            parser["parser"],
+            str(found["round"]),
+            str(found["added"]),
+            f"{found['valid_uas']:.2f}",
+            f"{found['valid_las']:.2f}",
+            "kept" * (found["round"] == parser["best_round"]),
+        ]
+        for parser in results.get("parsers", ())
+        for found in parser.get("rounds", ())
+    ]
+    header = ["Parser", "Round", "Sentences added", "Validation UAS", "Validation LAS", "Choice"]
+    return Table("rounds", "Rounds of adaptation", header, rows)
+
+
+def relations_table(results: Results) -> Table:
+    """F1 alone, so that the parsers stand side by side."""
+    names = [parser["parser"] for parser in results.get("parsers", ())]
+    cells: dict[tuple[str, str, str], dict[str, str]] = {}
+    for name, scores in tested(results):
+        for found in scores["relations"]:
+            if found["words"]:
+                key = found["relation"], scores["treebank"], str(found["words"])
+                cells.setdefault(key, {})[name] = f"{found['f1']:.1f}"
+    rows = [[*key, *(row.get(name, "") for name in names)] for key, row in cells.items()]
+    note = "An arc is right if its head and its label are."
+    return Table("relations", "F1 by relation", ["Relation", "Treebank", "Words", *names], rows, note)
+
+
+PARSER_TABLES = parsers_table, rounds_table, calibration_table, relations_table

@@ -1,0 +1,97 @@
+"""The process that runs one step, in the run's folder, and tells the runner how it went."""
+
+import errno
+import importlib
+import logging
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Iterator
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from fairseq_syntax.errors import InputError, describe_os_error
+from fairseq_syntax.text.parallel import stop_workers
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_LOG_FORMAT = "%(asctime)s | %(levelname)s | %(name)s | %(message)s"
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One step's share of the machine."""
+
+    threads: int
+    gpus: str | None = None  # As CUDA_VISIBLE_DEVICES.
+
+
+class _Forward(logging.Handler):
+    """Our notes and warnings reach the runner as (level, text). A failure is an ERROR."""
+
+    def __init__(self, pipe: Connection) -> None:
+        super().__init__()
+        self.pipe = pipe
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno >= logging.WARNING or not record.name.startswith(
+            ("fairseq_syntax.translation", "fairseq_syntax.parsers")
+        ):
+            self.pipe.send((record.levelno, record.getMessage()))
+
+
+def work(stage: str, arguments: dict[str, Any], out: Path, log: Path, slot: Slot, pipe: Connection) -> None:
+    os.setsid()
+    threading.Thread(target=_die_with_runner, daemon=True).start()
+    try:
+        with log.open("ab") as stream:
+            for descriptor in (1, 2):
+                os.dup2(stream.fileno(), descriptor)
+        os.chdir(out)
+        logging.basicConfig(level=logging.INFO, format=_LOG_FORMAT, stream=sys.stdout, force=True)
+        logging.getLogger("fairseq_syntax").addHandler(_Forward(pipe))
+        os.environ["OMP_NUM_THREADS"] = str(slot.threads)
+        if slot.gpus is not None:
+            os.environ["CUDA_VISIBLE_DEVICES"] = slot.gpus
+        if "torch" in sys.modules:
+            sys.modules["torch"].set_num_threads(slot.threads)
+        module, _, function = stage.partition(".")
+        getattr(importlib.import_module(f"fairseq_syntax.study.stages.{module}"), function)(**arguments)
+    except Exception as error:
+        pipe.send((logging.ERROR, _explain(error, log)))
+        traceback.print_exc()
+        sys.exit(1)
+    finally:
+        # A child process ends only after its own children, and idle workers wait a minute for more.
+        stop_workers()
+
+
+def _die_with_runner() -> None:
+    """Even if it is killed outright: a step that lived on would write beside the next run."""
+    runner = multiprocessing.parent_process()
+    assert runner
+    runner.join()
+    os.killpg(0, signal.SIGTERM)
+
+
+def _explain(error: Exception, log: Path) -> str:
+    for cause in _causes(error):
+        # torch's writer hides the system's error behind its own.
+        if (isinstance(cause, OSError) and cause.errno in _NO_ROOM) or "failed writing file" in str(cause):
+            return "the disk is full. Finished work is kept: make room, and run the same command again"
+    if isinstance(error, InputError):
+        return str(error)
+    cause_text = (
+        describe_os_error(error) if isinstance(error, OSError) else f"{type(error).__name__}: {error}"
+    )
+    return f"{cause_text}\nThe log is {log}"
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__ or error.__context__

@@ -1,0 +1,1 @@
+"""What makes stock fairseq faster with the same result."""

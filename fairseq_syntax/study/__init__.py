@@ -1,0 +1,1 @@
+"""From a recipe to steps, and the stages that they run."""

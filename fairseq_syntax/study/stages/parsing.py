@@ -1,0 +1,152 @@
+"""Using a parser: trees for the corpus, trees into the data-bin, and attachment scores."""
+
+import logging
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from fairseq_syntax.data.binarize import binarize_trees
+from fairseq_syntax.data.tree_store import Kind
+from fairseq_syntax.evaluation.parser_analysis import detailed_scores, principal_components
+from fairseq_syntax.inference.calibrate import calibrate
+from fairseq_syntax.inference.pack import pack_parser
+from fairseq_syntax.inference.parser import Parser
+from fairseq_syntax.inference.phrase_parser import PhraseParser, open_parser
+from fairseq_syntax.storage import staged
+from fairseq_syntax.study.records import read_record, write_record
+from fairseq_syntax.study.stages.adaptation import ADDED
+from fairseq_syntax.study.stages.training import best_checkpoint, training_summary
+from fairseq_syntax.text.lines import read_lines
+from fairseq_syntax.text.segmenters import Segmenter
+from fairseq_syntax.text.subwords import load_subwords
+from fairseq_syntax.text.test_sets import load_test_set
+from fairseq_syntax.trees.calibration import Confidence
+from fairseq_syntax.trees.conll import read_trees
+from fairseq_syntax.trees.evalb import bracket_scores
+from fairseq_syntax.trees.files import BRACKETS, CONLLU, either_layers, read_plain, write_either
+from fairseq_syntax.trees.layers import sentence_layers
+from fairseq_syntax.trees.scores import attachment_scores
+
+logger = logging.getLogger(__name__)
+
+
+def pack(
+    checkpoints: Path,
+    log: Path,
+    segmenter: Segmenter,
+    out: Path,
+    record: Path,
+    data: Path | None = None,
+    projective: bool = False,
+    calibrated: bool = False,
+    bert_cache: Path | None = None,
+    link: bool = False,
+) -> None:
+    """The checkpoint with the best validation LAS. With the training's `data`, it is also scored there."""
+    pack_parser([best_checkpoint(checkpoints)], segmenter, out, link=link)
+    found = training_summary(checkpoints, log)
+    if data:
+        parser, valid = Parser(out, bert_cache=bert_cache), data / "valid.conllu"
+        if calibrated:
+            calibrate(parser, list(read_trees(valid)), projective)
+        scores = score_treebank(parser, valid, projective)
+        found |= read_record(data / ADDED) if (data / ADDED).exists() else {"added": 0}
+        found |= {"valid_uas": scores["uas"], "valid_las": scores["las"]}
+        added = f"{found['added']} sentences added; " * (data / ADDED).exists()
+        logger.info("%s: %svalidation UAS %.2f, LAS %.2f", out.parent, added, scores["uas"], scores["las"])
+    write_record(record, found)
+
+
+def suffix_of(parser: Parser | PhraseParser) -> str:
+    return BRACKETS if isinstance(parser, PhraseParser) else CONLLU
+
+
+def parse_corpus(
+    model: Path,
+    words: Path,
+    lang: str,
+    projective: bool,
+    out: Path,
+    confidence: Confidence | None = None,
+    bert_cache: Path | None = None,
+) -> None:
+    parser = open_parser(model, confidence=confidence, bert_cache=bert_cache)
+    with staged(out) as draft:
+        for split in ("train", "valid"):
+            sentences = enumerate(map(str.split, read_lines(words / f"{split}.{lang}")), 1)
+            write_either(
+                draft / f"{split}{suffix_of(parser)}", parser.parse(sentences, projective, workers=None)
+            )
+
+
+def add_test_trees(
+    model: Path,
+    test_set: Path,
+    split: str,
+    scheme: str,
+    segmenters: tuple[Segmenter, Segmenter],
+    subwords: Path,
+    data_bin: Path,
+    projective: bool,
+    confidence: Confidence | None = None,
+    bert_cache: Path | None = None,
+) -> None:
+    """With no CoNLL-U in between, which has no way to write a blank line's tree."""
+    parser, pieces = Parser(model, confidence=confidence, bert_cache=bert_cache), load_subwords(subwords)
+    trees = parser.parse(enumerate(map(segmenters[0].split, load_test_set(test_set)[0]), 1), projective)
+    chunks = sentence_layers((tree, pieces.split(tree.words)) for tree in trees)
+    binarize_trees(data_bin, (segmenters[0].lang, segmenters[1].lang), scheme, "auto", split, chunks)
+
+
+def store(
+    splits: Mapping[str, Sequence[Path]],
+    scheme: str,
+    kind: Kind,
+    langs: tuple[str, str],
+    subwords: Path,
+    data_bin: Path,
+) -> None:
+    model = load_subwords(subwords)
+    for split, paths in splits.items():
+        chunks = (chunk for path in paths for chunk in either_layers(path, model))
+        binarize_trees(data_bin, langs, scheme, kind, split, chunks)
+
+
+def score_treebank(parser: Parser | PhraseParser, path: Path, projective: bool = False) -> dict[str, Any]:
+    """On gold words. Attachment scores count punctuation, and for brackets the gold tags tell what it is."""
+    if isinstance(parser, PhraseParser):
+        phrases, start = list(read_plain(path)), time.perf_counter()
+        parsed = zip(list(parser.parse((tree.line, tree.words) for tree in phrases)), phrases, strict=True)
+        speed = {"sentences_per_second": round(len(phrases) / (time.perf_counter() - start), 1)}
+        scores = bracket_scores((replace(ours, tags=tree.tags), tree) for ours, tree in parsed)
+        # Its tagging accuracy would be that of the gold tags.
+        return {
+            key: scores[key] for key in ("precision", "recall", "f1", "complete_match", "sentences")
+        } | speed
+    gold = list(read_trees(path))
+    predicted = parser.parse(((tree.line, tree.words) for tree in gold), projective)
+    return asdict(attachment_scores(zip(predicted, gold, strict=True)))
+
+
+def evaluate(
+    model: Path,
+    treebanks: Mapping[str, Path],
+    scheme: str,
+    projective: bool,
+    out: Path,
+    confidence: Confidence | None = None,
+    bert_cache: Path | None = None,
+    training: Path | None = None,
+) -> None:
+    parser = open_parser(model, confidence=confidence, bert_cache=bert_cache)
+    score: Any = detailed_scores if isinstance(parser, Parser) else score_treebank
+    scores = [
+        {"treebank": name, "scheme": scheme, **score(parser, path, projective)}
+        for name, path in treebanks.items()
+    ]
+    domains = {}
+    if training and treebanks and isinstance(parser, Parser) and parser.has_scores:
+        domains = principal_components(parser, {"training trees": training, **treebanks})
+    write_record(out, {"parsing": scores, "domains": domains})

@@ -1,0 +1,37 @@
+"""A parser's pretrained inputs: word vectors, BERT and its states."""
+
+from pathlib import Path
+
+import torch
+
+from fairseq_syntax.inference.pack import pack_bert
+from fairseq_syntax.parsers.bert.features import BertFeatures
+from fairseq_syntax.parsers.bert.pretrained import bert_digest, copy_bert, find_bert
+from fairseq_syntax.storage import staged
+from fairseq_syntax.study.records import write_record
+from fairseq_syntax.study.stages.training import best_checkpoint
+from fairseq_syntax.text.segmenters import Segmenter
+from fairseq_syntax.text.vectors import read_vectors, write_vectors
+from fairseq_syntax.trees.files import read_either
+
+
+def copy_vectors(path: Path, encoding: str, segmenter: Segmenter, out: Path) -> None:
+    """In UTF-8, and in the script and case of the parser's words."""
+    write_vectors(out, read_vectors(path, encoding, segmenter.normalize))
+
+
+def fetch_bert(bert: Path, out: Path) -> None:
+    """A copy, so that the run goes on with the same weights whatever becomes of the original."""
+    with staged(out) as draft:
+        copy_bert(find_bert(bert), draft)
+
+
+def pack_tuned(checkpoints: Path, bert: Path, out: Path) -> None:
+    pack_bert([best_checkpoint(checkpoints)], out, str(bert))
+
+
+def store_features(bert: Path, trees: Path, cache: Path, out: Path) -> None:
+    digest = bert_digest(bert)
+    features = BertFeatures(bert, digest, cache, "cuda" if torch.cuda.is_available() else "cpu")
+    features.store(tree.words for tree in read_either(trees))
+    write_record(out, {"digest": digest})

@@ -1,0 +1,229 @@
+"""Reading and checking recipes. Every refusal comes before any work."""
+
+import hashlib
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+
+from fairseq_syntax.errors import InputError
+from fairseq_syntax.recipes import sources
+from fairseq_syntax.recipes.flags import PARSING
+from fairseq_syntax.recipes.loading import load_recipe, resolve_files, shipped_recipes
+from fairseq_syntax.study.system_plan import folder_name
+from tests.support import SMALL_RECIPE, command, tiny_flags
+
+
+@pytest.fixture
+def refusal(cli, write, corpus, tmp_path):
+    def run(text=SMALL_RECIPE, *assignments):
+        options = [f"--set={assignment}" for assignment in assignments]
+        done = cli("run", write("r.yaml", text), "--data-dir", corpus, "--out", tmp_path / "out", *options)
+        assert done.code == 1
+        assert not (tmp_path / "out").exists()
+        return done.err
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        *(
+            (
+                "decoding:",
+                f"treebanks: {{a: {{train: train.conllu, valid: valid.conllu}}}}\n{added}\ndecoding:",
+                message,
+            )
+            for added, message in [
+                ("parser: {tune_bert: {max_epoch: 1}}", "line 23: parser: tune_bert needs bert"),
+                ("parser: {bert: ./my/old/bert}", "line 23: parser.bert: there is no file"),
+                ("parser: {adapt: {metod: self}}", "parser.adapt.metod: unknown key; the nearest is method"),
+                ("parsers: {a: {extends: b}, b: {}}", "parsers.a.extends: there is no earlier parser b"),
+                ("parsers: {a: {extend: b}}", "parsers.a.extend: unknown key; the nearest is extends"),
+                ("parsers: {parser: {}}", "parsers.parser: this name stands for"),
+                ("parsers: {a: {train: {bert: x}}}", "parsers.a.train.bert: a recipe cannot set this flag"),
+                ("parsers: {a: {train: {lrr: 1}}}", "parsers.a.train.lrr: unknown key for biaffine_parser"),
+            ]
+        ),
+        ("corpus:", "corpos:", "line 4: corpos: unknown key; the nearest is corpus"),
+        (
+            "subword_size: 40",
+            "subword_sise: 40",
+            "line 2: source.subword_sise: unknown key; the nearest is subword_size",
+        ),
+        ("trees: train", "tree: train", "line 5: corpus.train.0.tree: unknown key; the nearest is trees"),
+        (
+            "references: test",
+            "refs: test",
+            "line 8: corpus.tests.news.refs: unknown key; the nearest is references",
+        ),
+        (
+            "subword_size: 40",
+            "subword_size: many",
+            "line 2: source.subword_size: input should be a valid integer",
+        ),
+        (
+            "max_epoch: 2",
+            "max_epochs: 2",
+            "line 18: train.max_epochs: unknown key for transformer; the nearest is max_epoch",
+        ),
+        ("max_epoch: 2", "max_epoch: two", "line 18: train.max_epoch: invalid int value"),
+        ("max_epoch: 2", "patience: 2", "training would never end"),
+        ("max_epoch: 2", "max_epoch: 2\n  max_epoch: 3", "line 19: max_epoch is given twice"),
+        ("max_epoch: 2", "save_dir: /tmp", "train.save_dir: a recipe cannot set this flag"),
+        ("lr: 5e-3", "lr: print(1)", "train.lr: brackets may hold plain values only"),
+        (
+            "share_equal}",
+            "share_equals}",
+            "line 21: systems.share-equal.arch: there is no transformer_share_equals; "
+            "the nearest is transformer_share_equal",
+        ),
+        (
+            "share_equal}",
+            "share_equal, shared_layers: 5}",
+            "shared_layers: must be from 0 to the encoder's 2",
+        ),
+        ("share_equal}", "share_equal, tree_source: gold}", "no gold trees"),
+        (
+            "share_equal}",
+            "share_equal, methods: [gcn, lsia]}",
+            "share-equal.methods: there is no method lsia, only",
+        ),
+        ("share_equal}", "share_equal, methods: gcn}", "this system runs a parser"),
+        ("share_equal}", "share_equal, methods: gcn, tree_source: gold}", "takes tree_source auto"),
+        (
+            "share_equal}",
+            "share_equal, extends: basline}",
+            "no earlier system basline; the nearest is baseline",
+        ),
+        ("share_equal}", "share_equal, schemes: sud}", "no auto trees of sud; the nearest is ud"),
+        ("share_equal}", "share_equal, grid: {lr: [1, 2]}}", "2 trials against 1 for baseline"),
+        (", trees: train.conllu", "", "automatic trees need a parser"),
+        ("valid.words.en", "absent.en", "line 6: corpus.valid.references.0: there is no file"),
+        ("baseline:", "baseline: [", "r.yaml, line "),
+        ("decoding:", "format_version: 2\ndecoding:", "format version 2"),
+        ("decoding:", "extends: r.yaml\ndecoding:", "extends itself"),
+        ("decoding:", "a: &a [1, 1]\nb: [*a, *a]\ndecoding:", "line 23: aliases are not accepted"),
+        ("decoding:", f"a: {'[' * 5000}\ndecoding:", "nested too deeply"),
+        ("decoding:", "# padding\n" * 20_000 + "decoding:", "a recipe is limited to 100,000 characters"),
+        (
+            "decoding:",
+            f"grid: {{lr: {list(range(40))}, dropout: {list(range(40))}}}\ndecoding:",
+            "limited to 1000 trainings",
+        ),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_a_faulty_recipe(refusal, old, new, message):
+    assert old in SMALL_RECIPE
+    assert message in refusal(SMALL_RECIPE.replace(old, new, 1))
+
+
+@pytest.mark.parametrize(
+    ("assignment", "message"),
+    [
+        ("seed=3", "--set 'seed=3': seed: unknown key; the nearest is seeds"),
+        (
+            "train.dropuot=0",
+            "--set 'train.dropuot=0': train.dropuot: unknown key for transformer; the nearest is dropout",
+        ),
+        ("seeds", "expected KEY=VALUE"),
+        ("train.lr.x=1", "train.lr is a single value"),
+        ("systems.baselin=null", "no systems.baselin to remove"),
+        ("encoding=gb99", "unknown encoding"),
+    ],
+)
+def test_a_faulty_assignment(refusal, assignment, message):
+    assert message in refusal(SMALL_RECIPE, assignment)
+
+
+def test_a_recipe_saved_on_windows_reads_the_same(write):
+    clean = load_recipe(str(write("a.yaml", SMALL_RECIPE)))[0]
+    assert load_recipe(str(write("b.yaml", "\ufeff" + SMALL_RECIPE.replace("\n", "\r\n"))))[0] == clean
+    assert clean.train["lr"] == 0.005
+
+
+def test_extending_merges_and_paths_start_at_the_file_that_names_them(write, tmp_path):
+    write("base/base.yaml", SMALL_RECIPE)
+    child = write(
+        "child.yaml", "extends: base/base.yaml\ntrain: {lr: 1}\nsystems: {no: }\ncorpus: {valid: {source: v}}"
+    )
+    recipe, document = load_recipe(
+        str(child), ["train.max_tokens=null", "train.max-update=7", "target.lang=no"]
+    )
+    assert (recipe.train["lr"], recipe.train["max_epoch"], recipe.train["max_update"]) == (1, 2, 7)
+    assert "max_tokens" not in recipe.train
+    assert (list(recipe.systems), recipe.target.lang) == (["no"], "no")
+    valid = resolve_files(recipe, lambda path, key: document.origin_of(key).folder / path).corpus.valid
+    assert (valid.source, valid.references) == (tmp_path / "v", [tmp_path / "base/valid.words.en"])
+
+
+def test_any_system_name_gets_a_folder_of_its_own():
+    names = ["..", "a/b", "a-b", "<script>", "=1+1", "基线", "句法", "-x", "${x}", "share-equal"]
+    folders = [folder_name(name) for name in names]
+    assert len(set(folders)) == len(names)
+    assert all(folder.isascii() and folder[0].isalnum() and "/" not in folder for folder in folders)
+    assert folders[-1] == "share-equal"
+
+
+@pytest.mark.parametrize("name", sorted(set(shipped_recipes()) - {"ldc-nist"}))
+def test_a_shipped_recipe_needs_no_file_from_the_user(name):
+    recipe, document = load_recipe(name)
+    assert resolve_files(recipe, sources.Sources(document, None).find).description
+
+
+def test_the_pinned_hashes_are_those_of_the_public_files(shared):
+    manifest = [line.split("\t") for line in (shared / "data/MANIFEST.tsv").read_text().splitlines()]
+    pinned = {
+        row[0].removesuffix(".gz"): [f"https://raw.githubusercontent.com/{'/'.join(row[1:4])}", row[4]]
+        for row in manifest
+    }
+    assert sources.public_files() == {name: pinned[name] for name in sources.public_files()}
+
+
+def test_a_download_is_checked_by_its_hash_and_kept(write, tmp_path, monkeypatch):
+    served = write("site/pairs.txt", "好\tgood\n")
+    server = ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=served.parent))
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    url, digest = (
+        f"http://127.0.0.1:{server.server_port}/pairs.txt",
+        hashlib.sha256(served.read_bytes()).hexdigest(),
+    )
+    monkeypatch.setattr(
+        sources, "REGISTRY", write("registry", f"a/right\t{url}\t{digest}\na/wrong\t{url}\t{'0' * 64}\n")
+    )
+    monkeypatch.setattr("pooch.os_cache", lambda _: tmp_path / "cache")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    assert sources.fetch(Path("a/right"), tmp_path).read_bytes() == served.read_bytes()
+    with pytest.raises(InputError, match="(?s)cannot download.*SHA256.*--data-dir"):
+        sources.fetch(Path("a/wrong"), tmp_path)
+    server.shutdown()
+    server.server_close()
+    assert sources.fetch(Path("a/right"), tmp_path).read_bytes() == served.read_bytes()
+
+
+COMPARE_CONFIGS = """
+import sys
+from fairseq.dataclass.utils import convert_namespace_to_omegaconf
+from fairseq_syntax.recipes import flags
+from tests import quick_config
+
+def configs():
+    return [str(convert_namespace_to_omegaconf(flags.parse_flags(case, "我的 'data'"))) for case in cases]
+
+cases = eval(sys.argv[1])
+stock = configs()
+quick_config.prepare()
+print(configs() == stock)
+"""
+
+
+def test_the_tests_quick_config_gives_fairseq_the_same_configs():
+    cases = [
+        tiny_flags("transformer_share_equal", adam_betas=[0.9, 0.9], lr_scheduler="inverse_sqrt"),
+        PARSING | {"lr_scheduler": "polynomial_decay", "total_num_update": 5, "parser_arc_dim": 3},
+    ]
+    assert command("python", "-c", COMPARE_CONFIGS, repr(cases), check=False).stdout == "True\n"
