@@ -7,7 +7,14 @@ from argparse import ArgumentParser
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from fairseq_syntax.cli import model_commands, run_commands, score_commands, text_commands, tree_commands
+from fairseq_syntax.cli import (
+    model_commands,
+    run_commands,
+    score_commands,
+    text_commands,
+    tree_commands,
+    tree_score_commands,
+)
 from fairseq_syntax.errors import InputError, describe_os_error
 
 
@@ -18,7 +25,14 @@ def build_parser() -> ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=version("fairseq-syntax"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (run_commands, model_commands, score_commands, text_commands, tree_commands):
+    for module in (
+        run_commands,
+        model_commands,
+        score_commands,
+        tree_score_commands,
+        text_commands,
+        tree_commands,
+    ):
         module.register(commands)
     return parser
 
