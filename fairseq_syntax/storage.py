@@ -5,25 +5,66 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 from typing import Any, TextIO
 
 from fairseq_syntax.errors import InputError
 
+DRAFT_PREFIX = ".partial-fairseq-syntax-"
+
 
 @contextmanager
 def staged(path: Path) -> Iterator[Path]:
-    """A scratch path that takes the place of `path`, file or folder, if the block succeeds."""
+    """A scratch path that takes the place of `path`, file or folder, if the block succeeds.
+
+    A pipe or a device is written to, and stays. A folder is replaced only by one with all of its files.
+    """
+    if is_stream(path):
+        with tempfile.TemporaryDirectory() as scratch:
+            yield (draft := Path(scratch) / path.name)
+            with draft.open("rb") as content, path.open("ab") as stream:
+                shutil.copyfileobj(content, stream)
+        return
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as scratch:
-        draft = Path(scratch) / path.name
-        yield draft
-        if draft.is_dir() and path.is_dir():
+    with tempfile.TemporaryDirectory(prefix=DRAFT_PREFIX, dir=path.parent) as scratch:
+        yield (draft := Path(scratch) / path.name)
+        if path.is_file() and draft.is_file():
+            shutil.copymode(path, draft)
+        elif path.is_dir() and draft.is_dir():
+            if others := [file for file in files_in(path) if not (draft / file.relative_to(path)).exists()]:
+                raise InputError(f"{path} is not replaced, as {others[0]} would be lost: move that away")
             shutil.rmtree(path)
         draft.replace(path)
+
+
+def is_stream(path: Path) -> bool:
+    """Whether `path` is a pipe, a device, or a name for an open file, as `/dev/stdout` is."""
+    if not path.exists():
+        return False
+    folder = path.parent.resolve()
+    if folder.name == "fd" and folder.parts[1] in ("proc", "dev"):
+        return True
+    if path.is_symlink():
+        return is_stream(folder / path.readlink())
+    return not (path.is_file() or path.is_dir())
+
+
+def files_in(path: Path) -> list[Path]:
+    """Everything under `path`, or `path` itself, that is no folder. A link is not followed."""
+    if path.is_symlink() or not path.is_dir():
+        return [path] if os.path.lexists(path) else []
+    return [file for entry in sorted(path.iterdir()) for file in files_in(entry)]
+
+
+def refuse_overwriting_inputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
+    """Files are compared, not names, so a link to an input counts as that input."""
+    for output, source in product(outputs, inputs):
+        if output.is_file() and source.is_file() and output.samefile(source):
+            raise InputError(f"writing {output} would overwrite the input {source}: choose another name")
 
 
 @contextmanager
