@@ -4,12 +4,16 @@
 The kept libraries do not fit: ufal.chu_liu_edmonds is GPL, and networkx takes milliseconds a sentence.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
 from fairseq_syntax.trees.tree import ROOT, find_cycle
 
 Scores = NDArray[np.floating]
+
+_ROOT_LABELS = ("root", "hed")  # In lower case. LTP and DDParser write HED.
 
 
 def best_tree(scores: Scores, projective: bool = False) -> list[int]:
@@ -39,6 +43,17 @@ def best_trees(scores: Scores, lengths: NDArray, projective: bool = False) -> ND
         size = lengths[row]
         heads[row, :size] = best_tree(scores[row, : size + 1, : size + 1], projective)
     return heads
+
+
+def best_labels(scores: Scores, from_root: NDArray, labels: Sequence[str]) -> NDArray:
+    """The best label (arcs) under `scores` (arcs, labels), with the root's exactly where `from_root` (arcs).
+
+    A scheme that has no label for the root alone, as Prague's, is left free.
+    """
+    is_root_label = np.array([label.lower() in _ROOT_LABELS for label in labels])
+    if is_root_label.any():
+        scores = np.where(is_root_label == from_root[:, None], scores, -np.inf)
+    return scores.argmax(axis=1)
 
 
 def is_projective(heads: list[int]) -> bool:

@@ -8,7 +8,7 @@ import pytest
 
 from fairseq_syntax.trees.controls import control_heads
 from fairseq_syntax.trees.marginals import arc_marginals
-from fairseq_syntax.trees.search import best_tree, best_trees, is_projective
+from fairseq_syntax.trees.search import best_labels, best_tree, best_trees, is_projective
 from fairseq_syntax.trees.tree import find_cycle
 
 
@@ -107,3 +107,11 @@ def test_marginals_stay_distributions_under_huge_scores():
         scores, lengths = padded_batch(rng, 200)
         is_word = np.arange(5) < lengths[:, None]
         assert arc_marginals(scores, lengths).sum(axis=2) == pytest.approx(1.0 * is_word, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("middle", "expected"), [("root", [1, 2]), ("ROOT", [1, 2]), ("HED", [1, 2]), ("Pred", [0, 1])]
+)
+def test_the_roots_label_stands_exactly_on_the_root(middle, expected):
+    scores = np.array([[3.0, 1.0, 2.0], [1.0, 3.0, 2.0]])
+    assert best_labels(scores, np.array([True, False]), ["nsubj", middle, "obj"]).tolist() == expected
