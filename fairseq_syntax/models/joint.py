@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from fairseq.models import FairseqEncoderDecoderModel, register_model, register_model_architecture
 from fairseq.models.transformer import TransformerModel, base_architecture
@@ -11,9 +11,11 @@ from torch import Tensor, nn
 from fairseq_syntax.data.input_trees import InputTree, Names
 from fairseq_syntax.data.syntax_dataset import TreeBatch
 from fairseq_syntax.errors import InputError
+from fairseq_syntax.models.abilities import Abilities
 from fairseq_syntax.models.method import Method, all_methods, methods_in
 from fairseq_syntax.models.syntax_encoder import SyntaxEncoder
 from fairseq_syntax.modules.biaffine import BiaffineHead
+from fairseq_syntax.modules.flags import FlagError, option
 from fairseq_syntax.modules.span_head import SpanHead
 from fairseq_syntax.storage import check_version
 
@@ -25,6 +27,7 @@ _BASE_WIDTH = 512
 class JointModel(FairseqEncoderDecoderModel):
     """It goes before one of fairseq's models among the bases. Its encoder has a SyntaxEncoder's interface."""
 
+    abilities: ClassVar[Abilities]
     has_heads = True
     labels: dict[str, list[str]]  # Each scheme's, in the order of `parser_heads`.
     phrase_schemes: list[str]
@@ -40,6 +43,10 @@ class JointModel(FairseqEncoderDecoderModel):
         parser.add_argument("--parser-label-dim", type=int, help=f"width of the label MLPs (100 {scaled})")
         parser.add_argument("--parser-span-dim", type=int, help=f"width of the span MLP (250 {scaled})")
         parser.add_argument("--parser-dropout", type=float, help="dropout in the parser (0.33)")
+
+    @classmethod
+    def check_args(cls, args: Namespace) -> None:
+        """Refuse flags that do not go together, before anything is built."""
 
     @classmethod
     def build_model(cls, args: Namespace, task: Any) -> "JointModel":
@@ -140,6 +147,17 @@ class JointTransformer(JointModel, TransformerModel):
             method.add_args(parser)
 
     @classmethod
+    def check_args(cls, args: Namespace) -> None:
+        for name, method in methods_in(args.methods).items():
+            method.check_args(args)
+            # These run a layer again after the pass that set its hooks, or not at all.
+            flags = [flag for flag in ("checkpoint_activations", "encoder_layerdrop") if getattr(args, flag)]
+            if flags and method.attend is not Method.attend:
+                raise FlagError(flags[0], f"{name} works on attention, and takes no {option(flags[0])}")
+        if args.rotary_positions and args.encoder_embed_dim // args.encoder_attention_heads % 2:
+            raise FlagError("rotary_positions", "--rotary-positions needs attention heads of even width")
+
+    @classmethod
     def build_translator(cls, args: Namespace, task: Any) -> JointModel:
         model = super().build_translator(args, task)
         model.encoder.add_methods(args)
@@ -150,6 +168,7 @@ class JointTransformer(JointModel, TransformerModel):
 class MethodTransformer(JointTransformer):
     """No parser head: `--methods` say how it uses syntax, if at all."""
 
+    abilities = Abilities(can_widen=True, exports_as="transformer")
     has_heads = False
 
     @classmethod

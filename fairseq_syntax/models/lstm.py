@@ -9,9 +9,10 @@ from fairseq.models.lstm import LSTM, LSTMEncoder, LSTMModel, base_architecture
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
 
+from fairseq_syntax.models.abilities import Abilities, not_stock
 from fairseq_syntax.models.joint import JointModel, head_defaults, set_default
 from fairseq_syntax.models.method import Source, within
-from fairseq_syntax.models.stack_hidden import ParserStack
+from fairseq_syntax.models.stack_hidden import EXPORT_OBSTACLE, ParserStack
 from fairseq_syntax.modules.subword_words import padding_last
 
 
@@ -82,7 +83,7 @@ class ShareEqualLSTMEncoder(JointLSTMEncoder):
     def __init__(self, args: Namespace, stock: LSTMEncoder) -> None:
         super().__init__(args, stock)
         self.lstm = LayeredLSTM(stock.lstm)
-        self.shared_layers = within(args, "shared_layers", 1, self.num_layers)
+        self.shared_layers = args.shared_layers
         self.parser_dim = self.output_units
 
     def encode_both(self, tokens: Tensor) -> tuple[Any, Tensor]:
@@ -117,7 +118,14 @@ class JointLSTM(JointModel, LSTMModel):
 
 @register_model("lstm_share_equal")
 class ShareEqualLSTM(JointLSTM):
+    abilities = Abilities(
+        has_head=True, is_lstm=True, training_cost=1.05, export_obstacle=not_stock("lstm_share_equal")
+    )
     encoder_class = ShareEqualLSTMEncoder
+
+    @classmethod
+    def check_args(cls, args: Namespace) -> None:
+        within(args, "shared_layers", 1, args.encoder_layers)
 
     @classmethod
     def add_args(cls, parser: ArgumentParser) -> None:
@@ -127,6 +135,7 @@ class ShareEqualLSTM(JointLSTM):
 
 @register_model("lstm_stack_hidden")
 class StackHiddenLSTM(JointLSTM):
+    abilities = Abilities(has_head=True, is_lstm=True, training_cost=1.4, export_obstacle=EXPORT_OBSTACLE)
     encoder_class = StackHiddenLSTMEncoder
 
     @classmethod

@@ -5,6 +5,7 @@ import pkgutil
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Container
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, ClassVar
 
 from torch import Tensor, nn
@@ -13,6 +14,7 @@ from fairseq_syntax.data.input_trees import InputTree
 from fairseq_syntax.data.syntax_dataset import TreeBatch
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.models import methods
+from fairseq_syntax.modules.flags import within as within
 
 _METHODS: dict[str, type["Method"]] = {}
 
@@ -61,6 +63,10 @@ class Method(nn.Module):
     def add_args(parser: ArgumentParser) -> None:
         """Its flags, which start with its name."""
 
+    @staticmethod
+    def check_args(args: Namespace) -> None:
+        """Refuse bad values of its flags, with `within`. A recipe calls this before any work."""
+
     def embed(self, embedded: Tensor, source: Source) -> Tensor:
         """The scaled embedding (batch, length, width), before positions are added."""
         return embedded
@@ -78,23 +84,25 @@ class Method(nn.Module):
         raise NotImplementedError
 
 
-def all_methods() -> dict[str, type[Method]]:
+@cache
+def _import_methods() -> None:
     for module in pkgutil.iter_modules(methods.__path__):
         importlib.import_module(f"{methods.__name__}.{module.name}")
+
+
+def all_methods() -> dict[str, type[Method]]:
+    _import_methods()
     return _METHODS
 
 
-def methods_in(names: str) -> dict[str, type[Method]]:
+def method_names(value: str | list[str]) -> list[str]:
+    """The names in a `--methods` value. A recipe may give a list."""
+    return value if isinstance(value, list) else str(value).replace(",", " ").split()
+
+
+def methods_in(value: str) -> dict[str, type[Method]]:
     """The methods of a `--methods` value, in its order."""
-    known, wanted = all_methods(), names.replace(",", " ").split()
-    for name in (name for name in wanted if name not in known):
-        raise ArgumentTypeError(f"there is no method {name}, only {', '.join(sorted(known))}")
+    known, wanted = all_methods(), method_names(value)
+    if unknown := [name for name in wanted if name not in known]:
+        raise ArgumentTypeError(f"there is no method {unknown[0]}, only {', '.join(sorted(known))}")
     return {name: known[name] for name in wanted}
-
-
-def within(args: Namespace, flag: str, lowest: float, highest: float = float("inf")) -> Any:
-    """The value of a `flag` that has a range."""
-    if not lowest <= (value := getattr(args, flag)) <= highest:
-        span = f"at least {lowest}" if highest == float("inf") else f"from {lowest} to {highest}"
-        raise InputError(f"--{flag.replace('_', '-')} must be {span}, not {value}")
-    return value

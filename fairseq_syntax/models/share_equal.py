@@ -7,10 +7,11 @@ from fairseq.models import register_model, register_model_architecture
 from torch import Tensor, nn
 
 from fairseq_syntax.data.input_trees import InputTree
-from fairseq_syntax.errors import InputError
+from fairseq_syntax.models.abilities import Abilities
 from fairseq_syntax.models.joint import JointTransformer, joint_architecture, set_default
 from fairseq_syntax.models.method import Source
 from fairseq_syntax.models.syntax_encoder import SyntaxEncoder
+from fairseq_syntax.modules.flags import within
 
 
 class ShareEqualEncoder(SyntaxEncoder):
@@ -18,10 +19,6 @@ class ShareEqualEncoder(SyntaxEncoder):
 
     def __init__(self, args: Namespace, dictionary: Any, embed_tokens: nn.Embedding) -> None:
         super().__init__(args, dictionary, embed_tokens)
-        if not 0 <= args.shared_layers <= self.num_layers:
-            raise InputError(
-                f"--shared-layers must be from 0 to the encoder's {self.num_layers}, not {args.shared_layers}"
-            )
         self.shared_layers = args.shared_layers
         self.parser_dim = embed_tokens.embedding_dim
 
@@ -46,10 +43,17 @@ class ShareEqualEncoder(SyntaxEncoder):
 
 @register_model("transformer_share_equal")
 class ShareEqualTransformer(JointTransformer):
+    abilities = Abilities(has_head=True, can_widen=True, training_cost=1.05, exports_as="transformer")
+
     @classmethod
     def add_args(cls, parser: ArgumentParser) -> None:
         super().add_args(parser)
         parser.add_argument("--shared-layers", type=int, help="encoder layers that the parser shares (2)")
+
+    @classmethod
+    def check_args(cls, args: Namespace) -> None:
+        super().check_args(args)
+        within(args, "shared_layers", 0, args.encoder_layers)
 
     @classmethod
     def build_encoder(cls, args: Namespace, src_dict: Any, embed_tokens: nn.Embedding) -> ShareEqualEncoder:

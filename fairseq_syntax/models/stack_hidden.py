@@ -7,12 +7,19 @@ import torch
 from fairseq.models import register_model, register_model_architecture
 from torch import Tensor, nn
 
+from fairseq_syntax.models.abilities import Abilities
 from fairseq_syntax.models.joint import JointTransformer, joint_architecture, scaled_width, set_default
 from fairseq_syntax.models.method import Source
 from fairseq_syntax.models.syntax_encoder import SyntaxEncoder
 from fairseq_syntax.modules.bilstm import BiLSTMStack
 from fairseq_syntax.modules.dropout import Dropout
 from fairseq_syntax.modules.layer_mix import LayerMix
+
+EXPORT_OBSTACLE = (
+    "stack-hidden cannot be exported: its translation runs through the parser's BiLSTM, for which "
+    "neither fairseq's Transformer nor CTranslate2 has a place. Ship its model folder with this "
+    "package, or train share-equal, whose parser can be left out"
+)
 
 
 class ParserStack:
@@ -75,6 +82,8 @@ class StackHiddenEncoder(SyntaxEncoder, ParserStack):
 
 @register_model("transformer_stack_hidden")
 class StackHiddenTransformer(JointTransformer):
+    abilities = Abilities(has_head=True, can_widen=True, training_cost=1.4, export_obstacle=EXPORT_OBSTACLE)
+
     @classmethod
     def add_args(cls, parser: ArgumentParser) -> None:
         super().add_args(parser)

@@ -10,7 +10,6 @@ from fairseq.models.transformer import TransformerEncoder
 from torch import Tensor, nn
 
 from fairseq_syntax.data.input_trees import InputTree
-from fairseq_syntax.errors import InputError
 from fairseq_syntax.models.method import Method, Source, methods_in
 from fairseq_syntax.speedups.attention import LeanAttention
 
@@ -30,13 +29,6 @@ class SyntaxEncoder(TransformerEncoder):
             for number, layer in enumerate(self.layers.children(), 1)
             if (methods := [method for method in built.values() if number in method.attends_in])
         ]
-        # These run a layer again after the pass that steered it, or not at all.
-        if self.steered and (args.checkpoint_activations or self.encoder_layerdrop):
-            raise InputError(
-                "a method that works on attention takes no --checkpoint-activations or --encoder-layerdrop"
-            )
-        if args.rotary_positions and args.encoder_embed_dim // args.encoder_attention_heads % 2:
-            raise InputError("--rotary-positions needs attention heads of even width")
         for layer in self.layers.children() if self.steered or args.rotary_positions else ():
             layer.self_attn.__class__ = LeanAttention
             layer.self_attn.rotary = args.rotary_positions

@@ -1,7 +1,8 @@
 """What every stand-alone parser knows of a word: its embedding, its characters, and what is pretrained."""
 
+from argparse import Namespace
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import torch
 from fairseq.dataclass import FairseqDataclass
@@ -9,7 +10,9 @@ from fairseq.models import BaseFairseqModel
 from torch import Tensor, nn
 
 from fairseq_syntax.modules.dropout import Dropout
+from fairseq_syntax.modules.flags import check_ranges
 from fairseq_syntax.modules.layer_mix import LayerMix
+from fairseq_syntax.parsers.abilities import ParserAbilities
 from fairseq_syntax.parsers.dependency.dataset import PAD, ParserVocabulary
 from fairseq_syntax.storage import check_version
 
@@ -30,6 +33,8 @@ class WordInputsConfig(FairseqDataclass):
 
 
 class WordParser(BaseFairseqModel):
+    abilities: ClassVar[ParserAbilities]
+
     def __init__(self, cfg: WordInputsConfig, vocabulary: ParserVocabulary) -> None:
         super().__init__()
         pretrained = vocabulary.pretrained
@@ -50,8 +55,13 @@ class WordParser(BaseFairseqModel):
             self.word_dim += cfg.bert_dim
 
     @classmethod
+    def check_args(cls, args: Namespace) -> None:
+        check_ranges(args)
+
+    @classmethod
     def build_model(cls, cfg: WordInputsConfig, task: Any) -> Self:
         check_version("the checkpoint", cfg.syntax_format_version, CHECKPOINT_VERSION)
+        cls.check_args(cfg)
         return cls(cfg, task.vocabulary)
 
     def word_inputs(

@@ -1,5 +1,6 @@
 """Translation with source trees as a second supervision."""
 
+from argparse import Namespace
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -17,15 +18,18 @@ from fairseq_syntax.data.input_trees import Names
 from fairseq_syntax.data.syntax_dataset import SyntaxDataset, Treebank
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.models.pretrained_parser import PretrainedParser
+from fairseq_syntax.modules.flags import check_ranges
 from fairseq_syntax.speedups.fused_adam import optimizer_step
 from fairseq_syntax.speedups.memory import keep_freed_memory
 from fairseq_syntax.speedups.precision import PrecisionConfig, in_precision
 from fairseq_syntax.speedups.transformer import make_lean
+from fairseq_syntax.translation.checks import check_translation_args
 from fairseq_syntax.translation.soft_heads import soften
 from fairseq_syntax.translation.tree_choice import TreeChoice
 from fairseq_syntax.trees.controls import CONTROLS
 from fairseq_syntax.trees.projection import DEFAULT_MIN_CONFIDENCE
 
+TASK = "syntax_translation"
 TreeSource: Any = ChoiceEnum(["auto", "gold", "both", *CONTROLS])
 
 
@@ -62,7 +66,7 @@ class SyntaxTranslationConfig(TranslationConfig, PrecisionConfig):
     seed: int = II("common.seed")
 
 
-@register_task("syntax_translation", dataclass=SyntaxTranslationConfig)
+@register_task(TASK, dataclass=SyntaxTranslationConfig)
 class SyntaxTranslationTask(TranslationTask):
     """With a model that has no use for trees, such as `--arch transformer`, none is read."""
 
@@ -70,12 +74,7 @@ class SyntaxTranslationTask(TranslationTask):
 
     def __init__(self, cfg: SyntaxTranslationConfig, src_dict: Any, tgt_dict: Any) -> None:
         super().__init__(cfg, src_dict, tgt_dict)
-        if not 0 <= cfg.min_confidence <= 1:
-            raise InputError(f"--min-confidence must be from 0 to 1, not {cfg.min_confidence}")
-        if cfg.gold_ratio <= 0:
-            raise InputError(f"--gold-ratio must be above 0, not {cfg.gold_ratio}")
-        if not 0 <= cfg.word_dropout < 1:
-            raise InputError(f"--word-dropout must be from 0 to below 1, not {cfg.word_dropout}")
+        check_ranges(cfg)
         self.trees = TreeChoice(cfg, src_dict)
         self.labels: dict[str, list[str]] = {}
         self.loss_names: list[str] = []
@@ -86,6 +85,8 @@ class SyntaxTranslationTask(TranslationTask):
         self.has_criterion = False
 
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
+        if isinstance(cfg, Namespace) and not from_checkpoint:
+            check_translation_args(cfg)
         model = super().build_model(cfg, from_checkpoint)
         make_lean(model, cheap_dropout=not self.cfg.stock_dropout)
         self.labels = getattr(model, "labels", {})

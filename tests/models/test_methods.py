@@ -302,7 +302,7 @@ def test_the_folder_of_a_model_that_reads_trees_needs_their_parser_and_parses_wi
     [
         ({"methods": "pascal", "tree_source": "both"}, "takes one dependency tree on each source sentence"),
         ({"methods": "lisa", "lisa_layer": 4}, "--lisa-layer must be from 1 to 3, not 4"),
-        ({"methods": "lisa", "encoder_layerdrop": 0.1}, "takes no --checkpoint-activations or"),
+        ({"methods": "lisa", "encoder_layerdrop": 0.1}, "takes no --encoder-layerdrop"),
         ({"methods": "sawr"}, "with --pretrained-parser"),
     ],
 )

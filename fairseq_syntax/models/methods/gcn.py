@@ -43,8 +43,8 @@ class Gcn(Method, name="gcn"):
         super().__init__(args, dictionary)
         (labels,) = args.parser_labels.values()
         self.layers = nn.ModuleList(
-            GraphLayer(args.encoder_embed_dim, len(labels), within(args, "gcn_edge_dropout", 0, 1))
-            for _ in range(within(args, "gcn_layers", 1))
+            GraphLayer(args.encoder_embed_dim, len(labels), args.gcn_edge_dropout)
+            for _ in range(args.gcn_layers)
         )
         self.dropout = Dropout(args.dropout)
 
@@ -52,6 +52,11 @@ class Gcn(Method, name="gcn"):
     def add_args(parser: ArgumentParser) -> None:
         parser.add_argument("--gcn-layers", type=int, default=2, help="graph layers (2)")
         parser.add_argument("--gcn-edge-dropout", type=float, default=0.2, help="share of arcs dropped (0.2)")
+
+    @staticmethod
+    def check_args(args: Namespace) -> None:
+        within(args, "gcn_layers", 1)
+        within(args, "gcn_edge_dropout", 0, 1)
 
     def finish(self, states: Tensor, source: Source) -> Tensor:
         for layer in self.layers:

@@ -20,8 +20,7 @@ class LabelFeatures(Method, name="label-features"):
 
     def __init__(self, args: Namespace, dictionary: Any) -> None:
         super().__init__(args, dictionary)
-        total = args.encoder_embed_dim
-        width = within(args, "label_features_dim", 0, (total - 1) // 3) or max(2, total // 32)
+        width = args.label_features_dim or max(2, args.encoder_embed_dim // 32)
         (labels,) = args.parser_labels.values()
         sizes = len(labels) + 1, len(args.parser_tags) + 1, _PLACES
         self.tables = nn.ModuleList(nn.Embedding(size, width) for size in sizes)
@@ -31,6 +30,10 @@ class LabelFeatures(Method, name="label-features"):
         parser.add_argument(
             "--label-features-dim", type=int, default=0, help="columns for each feature (1/32 of the width)"
         )
+
+    @staticmethod
+    def check_args(args: Namespace) -> None:
+        within(args, "label_features_dim", 0, (args.encoder_embed_dim - 1) // 3)
 
     def embed(self, embedded: Tensor, source: Source) -> Tensor:
         tree = source.tree

@@ -18,13 +18,17 @@ class Lisa(Method, name="lisa"):
 
     def __init__(self, args: Namespace, dictionary: Any) -> None:
         super().__init__(args, dictionary)
-        self.attends_in = [within(args, "lisa_layer", 1, args.encoder_layers)]
+        self.attends_in = [args.lisa_layer]
         self.schemes = list(args.parser_labels)
         within(args, "encoder_attention_heads", len(self.schemes))  # Each scheme takes one.
 
     @staticmethod
     def add_args(parser: ArgumentParser) -> None:
         parser.add_argument("--lisa-layer", type=int, default=1, help="the encoder layer of that head (1)")
+
+    @staticmethod
+    def check_args(args: Namespace) -> None:
+        within(args, "lisa_layer", 1, args.encoder_layers)
 
     def attend(self, scores: Tensor, source: Source) -> Tensor:
         source.kept["lisa"] = scores

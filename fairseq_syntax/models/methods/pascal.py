@@ -17,11 +17,10 @@ class Pascal(Method, name="pascal"):
 
     def __init__(self, args: Namespace, dictionary: Any) -> None:
         super().__init__(args, dictionary)
-        self.attends_in = [within(args, "pascal_layer", 1, args.encoder_layers)]
-        heads = args.encoder_attention_heads
-        self.heads = within(args, "pascal_heads", 0, heads) or max(1, heads // 2)
-        self.variance = within(args, "pascal_variance", 0.01)
-        self.ignoring = within(args, "pascal_ignoring", 0, 1)
+        self.attends_in = [args.pascal_layer]
+        self.heads = args.pascal_heads or max(1, args.encoder_attention_heads // 2)
+        self.variance = args.pascal_variance
+        self.ignoring = args.pascal_ignoring
 
     @staticmethod
     def add_args(parser: ArgumentParser) -> None:
@@ -31,6 +30,13 @@ class Pascal(Method, name="pascal"):
         parser.add_argument(
             "--pascal-ignoring", type=float, default=0.3, help="chance in training to ignore a parent (0.3)"
         )
+
+    @staticmethod
+    def check_args(args: Namespace) -> None:
+        within(args, "pascal_layer", 1, args.encoder_layers)
+        within(args, "pascal_heads", 0, args.encoder_attention_heads)
+        within(args, "pascal_variance", 0.01)
+        within(args, "pascal_ignoring", 0, 1)
 
     def attend(self, scores: Tensor, source: Source) -> Tensor:
         # The last heads, since lisa takes the first.

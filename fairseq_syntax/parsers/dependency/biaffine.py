@@ -6,6 +6,7 @@ from fairseq.models import register_model
 from torch import Tensor
 
 from fairseq_syntax.modules.biaffine import ArcScores, BiaffineHead
+from fairseq_syntax.parsers.abilities import ParserAbilities
 from fairseq_syntax.parsers.char_word_encoder import SpeltParser, SpeltParserConfig
 from fairseq_syntax.parsers.dependency.dataset import PAD, ParserVocabulary
 
@@ -18,6 +19,8 @@ class BiaffineParserConfig(SpeltParserConfig):
 
 @register_model("biaffine_parser", dataclass=BiaffineParserConfig)
 class BiaffineParser(SpeltParser):
+    abilities = ParserAbilities("dependency_parsing", marginals=True, serves_translator=True)
+
     def __init__(self, cfg: BiaffineParserConfig, vocabulary: ParserVocabulary) -> None:
         super().__init__(cfg, vocabulary)
         widths = self.bilstm.output_dim, cfg.parser_arc_dim, cfg.parser_label_dim

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from fairseq_syntax.modules.bilstm import BiLSTMStack
 from fairseq_syntax.modules.dropout import Dropout
 from fairseq_syntax.modules.roots import root_first
+from fairseq_syntax.parsers.abilities import ParserAbilities
 from fairseq_syntax.parsers.dependency.dataset import PAD, ParserVocabulary
 from fairseq_syntax.parsers.word_inputs import WordInputsConfig, WordParser
 from fairseq_syntax.trees.arc_standard import (
@@ -49,6 +50,8 @@ class SlotTables(NamedTuple):
 
 @register_model("transition_parser", dataclass=TransitionParserConfig)
 class TransitionParser(WordParser):
+    abilities = ParserAbilities("dependency_parsing")
+
     def __init__(self, cfg: TransitionParserConfig, vocabulary: ParserVocabulary) -> None:
         super().__init__(cfg, vocabulary)
         tags, self.label_count = max(1, len(vocabulary.tags)), len(vocabulary.labels)

@@ -1,5 +1,6 @@
 """The stand-alone phrase parser: an encoder, a way to score trees, a decoder and a labeler, which combine."""
 
+from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,9 +11,10 @@ from fairseq.dataclass import ChoiceEnum
 from fairseq.models import register_model
 from torch import Tensor
 
-from fairseq_syntax.errors import InputError
 from fairseq_syntax.modules.bilstm import BiLSTMStack
+from fairseq_syntax.modules.flags import FlagError
 from fairseq_syntax.modules.spans import fences
+from fairseq_syntax.parsers.abilities import ParserAbilities
 from fairseq_syntax.parsers.char_word_encoder import SpeltParser, SpeltParserConfig
 from fairseq_syntax.parsers.dependency.dataset import PAD, ParserVocabulary
 from fairseq_syntax.parsers.phrase import local_structures, margin_structures
@@ -53,6 +55,15 @@ class PhraseParserConfig(SpeltParserConfig):
 
 @register_model("phrase_parser", dataclass=PhraseParserConfig)
 class PhraseParser(SpeltParser):
+    abilities = ParserAbilities("phrase_parsing", constituency=True)
+
+    @classmethod
+    def check_args(cls, args: Namespace) -> None:
+        super().check_args(args)
+        if str(args.phrase_decoder) not in ("own", *STRUCTURES[str(args.phrase_model)].decoders):
+            cause = f"--phrase-model {args.phrase_model} cannot take --phrase-decoder {args.phrase_decoder}"
+            raise FlagError("phrase_decoder", cause)
+
     def __init__(self, cfg: PhraseParserConfig, vocabulary: ParserVocabulary) -> None:
         super().__init__(cfg, vocabulary, ENCODERS[str(cfg.phrase_encoder)])
         kind, decoder, labeler = (
@@ -60,8 +71,6 @@ class PhraseParser(SpeltParser):
             str(cfg.phrase_decoder),
             str(cfg.phrase_labeler),
         )
-        if decoder not in ("own", *kind.decoders):
-            raise InputError(f"--phrase-model {cfg.phrase_model} cannot take --phrase-decoder {decoder}")
         sizes = (
             2 * self.bilstm.output_dim,
             cfg.phrase_span_dim,

@@ -1,0 +1,95 @@
+"""What a translation model can do, known from its flags alone. Importing this needs no torch."""
+
+import importlib
+import pkgutil
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+from fairseq_syntax import models
+
+BASELINE = "transformer"
+
+
+@dataclass(frozen=True)
+class Abilities:
+    """A model's class declares these, and its methods add to them."""
+
+    has_head: bool = False  # A parser head for each annotation scheme.
+    learns_trees: bool = False  # A head or a method has a loss on trees.
+    reads_trees: bool = False  # Trees are a part of its input, so translating needs a parser.
+    needs_parser: bool = False  # Training runs --pretrained-parser.
+    is_lstm: bool = False
+    can_widen: bool = False  # --encoder-ffn-embed-dim can bring it to another model's parameter count.
+    training_cost: float = 1.0  # Roughly, against its baseline.
+    exports_as: str | None = None  # fairseq's architecture that remains without the parser.
+    export_obstacle: str | None = None  # Why `export` refuses it.
+
+    @property
+    def needs_trees(self) -> bool:
+        return self.learns_trees or self.reads_trees
+
+
+def not_stock(part: str) -> str:
+    """An `export_obstacle`."""
+    return (
+        f"a model with {part} cannot be exported: it does not translate as a stock model does. "
+        "Ship its model folder with this package"
+    )
+
+
+def abilities_of(flags: Mapping[str, Any]) -> Abilities:
+    """`flags` is `vars(args)`, a checkpoint's model flags or a recipe's: `arch` is enough.
+
+    An unknown architecture or method adds nothing here, and `plugin.check_args` names it.
+    The baseline is answered without importing torch.
+    """
+    arch = str(flags.get("arch") or flags["_name"])
+    if arch == BASELINE:
+        return Abilities(can_widen=True, exports_as=BASELINE)
+    from fairseq_syntax.models.method import all_methods, method_names
+
+    abilities = _declared(arch)
+    names = method_names(flags.get("methods") or "")
+    methods = {name: all_methods()[name] for name in names if name in all_methods()}
+    in_translation = [name for name, method in methods.items() if not method.training_only]
+    if flags.get("rotary_positions"):
+        in_translation.append("--rotary-positions")
+    if in_translation and not abilities.export_obstacle:
+        abilities = replace(abilities, export_obstacle=not_stock(in_translation[0]))
+    soft_heads = abilities.has_head and bool(flags.get("soft_heads"))
+    return replace(
+        abilities,
+        learns_trees=abilities.has_head or any(method.learns_trees for method in methods.values()),
+        reads_trees=any(method.reads_trees for method in methods.values()),
+        needs_parser=soft_heads or any(method.needs_parser for method in methods.values()),
+    )
+
+
+def model_class(arch: str) -> type:
+    """`object` for a name that no one has registered."""
+    from fairseq.models import ARCH_MODEL_REGISTRY
+
+    register_models()
+    return ARCH_MODEL_REGISTRY.get(arch, object)
+
+
+@cache
+def register_models() -> None:
+    for module in pkgutil.walk_packages(models.__path__, f"{models.__name__}."):
+        importlib.import_module(module.name)
+
+
+def _declared(arch: str) -> Abilities:
+    from fairseq.models.lstm import LSTMModel
+    from fairseq.models.transformer import TransformerModel
+
+    from fairseq_syntax.models.joint import JointModel
+
+    model = model_class(arch)
+    if issubclass(model, JointModel):
+        return model.abilities
+    return Abilities(
+        is_lstm=issubclass(model, LSTMModel), can_widen=issubclass(model, TransformerModel), exports_as=arch
+    )

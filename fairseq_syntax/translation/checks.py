@@ -1,0 +1,59 @@
+"""Flags of a translation model that cannot work, found before any data is read."""
+
+from argparse import Namespace
+
+from fairseq.models.transformer import TransformerModel
+
+from fairseq_syntax.models.abilities import Abilities, abilities_of, model_class
+from fairseq_syntax.models.joint import JointModel
+from fairseq_syntax.modules.flags import FlagError, check_ranges, option
+
+CRITERION = "syntax_translation_loss"
+
+
+def check_translation_args(args: Namespace) -> None:
+    """`args` is a training's whole command line, with the architecture's defaults."""
+    check_ranges(args)
+    model, abilities = model_class(args.arch), abilities_of(vars(args))
+    if issubclass(model, TransformerModel):
+        _check_transformer(args)
+    if abilities.is_lstm and args.encoder_layers != args.decoder_layers:
+        raise FlagError("decoder_layers", "an LSTM needs as many --decoder-layers as --encoder-layers")
+    if issubclass(model, JointModel):
+        model.check_args(args)
+    _check_trees(args, abilities)
+    # An LSTM always has this flag, and reads it only under fairseq's adaptive_loss.
+    if (
+        args.criterion == CRITERION
+        and getattr(args, "adaptive_softmax_cutoff", None)
+        and not abilities.is_lstm
+    ):
+        cause = f"--criterion {CRITERION} scores the whole vocabulary, and takes no --adaptive-softmax-cutoff"
+        raise FlagError("adaptive_softmax_cutoff", cause)
+
+
+def _check_transformer(args: Namespace) -> None:
+    for side in ("encoder", "decoder"):
+        width, heads = f"{side}_embed_dim", f"{side}_attention_heads"
+        if getattr(args, width) % getattr(args, heads):
+            cause = (
+                f"{option(heads)} {getattr(args, heads)} must divide {option(width)} {getattr(args, width)}"
+            )
+            raise FlagError(heads, cause)
+    if args.share_all_embeddings and args.encoder_embed_dim != args.decoder_embed_dim:
+        cause = "--share-all-embeddings needs the same --encoder-embed-dim and --decoder-embed-dim"
+        raise FlagError("share_all_embeddings", cause)
+
+
+def _check_trees(args: Namespace, abilities: Abilities) -> None:
+    source, schemes = str(args.tree_source), [name for name in args.schemes.split(",") if name]
+    if abilities.needs_trees and args.criterion != CRITERION:
+        raise FlagError("criterion", f"this model's parser learns only with --criterion {CRITERION}")
+    if abilities.reads_trees and (source in ("gold", "both") or len(schemes) > 1):
+        raise FlagError(
+            "schemes" if len(schemes) > 1 else "tree_source",
+            "a method that reads trees takes one dependency tree on each source sentence: "
+            "use --tree-source auto or a control, and one of --schemes",
+        )
+    if args.soft_heads and abilities.has_head and (source != "auto" or len(schemes) > 1):
+        raise FlagError("soft_heads", "--soft-heads takes --tree-source auto and one dependency scheme")
