@@ -3,12 +3,16 @@
 import functools
 import importlib
 import sys
+import warnings
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from torch import nn
 
 PLUGIN = "fairseq_syntax"
 
@@ -16,19 +20,60 @@ PLUGIN = "fairseq_syntax"
 _HASHABLE = {"@dataclass\n": "@dataclass(unsafe_hash=True)\n"}
 # Python 3.13 has no typing.io.
 _TYPING_IO = {"from typing.io import": "from typing import"}
+_BACKEND = "cfg.distributed_training.distributed_backend"
+_ON_CPU = "(cfg.common.cpu or not torch.cuda.is_available())"
 
+# For each module, the text to replace and what replaces it. No edit adds a line, so tracebacks stay true.
 SOURCE_EDITS: dict[str, dict[str, str]] = {
     "fairseq.dataclass.configs": _HASHABLE,
     "fairseq.models.transformer.transformer_config": _HASHABLE,
     "hydra.conf": _HASHABLE,
-    # On resuming, the first process reads the checkpoint as weights only, and sends it on with its config
-    # as objects. What the others load is that process's message, never a file.
-    "fairseq.distributed.utils": {"torch.load(buffer, ": "torch.load(buffer, weights_only=False, "},
-    # Python 3.12 has no FileFinder.find_module.
-    "hydra.core.plugins": {"importer.find_module(modname)": "importer.find_spec(modname).loader"},
     "antlr4.Lexer": _TYPING_IO,
     "antlr4.Parser": _TYPING_IO,
+    "hydra.grammar.gen.OverrideLexer": _TYPING_IO,
+    "hydra.core.plugins": {
+        # Python 3.12 has no FileFinder.find_module, and 3.15 no Loader.load_module.
+        "importer.find_module(modname)": "None",
+        "m.load_module(modname)": "importlib.import_module(modname)",
+    },
+    # Python 3.10 has no `etype`, so this would hide every error of fairseq-hydra-train behind its own.
+    "hydra._internal.utils": {
+        "print_exception(etype=None, value=ex, tb=final_tb)": "sys.excepthook(type(ex), ex, tb)"
+    },
+    # Python 3.14 prints Optional[int] as `int | None`, and fairseq tells optional flags by that text.
+    "fairseq.dataclass.utils": {
+        'typestring.startswith("typing.Optional")': 'typestring.startswith("typing.Optional")'
+        ' or typestring.endswith(" | None")'
+    },
+    # torch 2.16 has no TorchScript compiler. The functions give the same results without it.
+    "fairseq.models.model_utils": {"@torch.jit.script": ""},
+    # These read torch's patch number, for a path that is closed below, and die on one such as 2.8.0a0,
+    # which builds from source and NVIDIA's containers have.
+    "fairseq.modules.transformer_layer": {"int(self.torch_version[2])": "0"},
+    "fairseq.models.transformer.transformer_encoder": {"int(torch_version[2])": "0"},
+    # numpy has dropped these names. --num-batch-buckets needs the first and the third.
+    "fairseq.data.data_utils": {'interpolation="lower"': 'method="lower"', "np.int,": "int,"},
+    "fairseq.data.language_pair_dataset": {"np.compat.long": "int"},
+    "fairseq.data.token_block_dataset": {"np.compat.long": "int"},
+    "fairseq.modules.dynamic_crf_layer": {"np.float(": "float("},
+    "fairseq.distributed.utils": {
+        # On resuming, the first process reads the checkpoint as weights only, and sends it on with its
+        # config as objects. What the others load is that process's message, never a file.
+        "torch.load(buffer, ": "torch.load(buffer, weights_only=False, ",
+        # NCCL, the default, needs GPUs. Only a worker knows if it has one: the launching host may differ.
+        f"backend={_BACKEND},": f'backend="gloo" if {_BACKEND} == "nccl" and {_ON_CPU} else {_BACKEND},',
+    },
+    # The default backend passes device numbers, which torch refuses for a model on the CPU.
+    "fairseq.models.distributed_fairseq_model": {
+        "device_ids=[args.device_id]": 'device_ids=[args.device_id] if device.type != "cpu" else None',
+        "output_device=args.device_id": 'output_device=args.device_id if device.type != "cpu" else None',
+    },
 }
+
+# Each encoder layer carries these copies of its weights for the fast path. They never get a gradient.
+DEAD_WEIGHTS = [
+    f"{part}_{kind}" for part in ("in_proj", "out_proj", "fc1", "fc2") for kind in ("weight", "bias")
+]
 
 
 def allow_checkpoint_types(_: ModuleType) -> None:
@@ -48,6 +93,29 @@ def allow_checkpoint_types(_: ModuleType) -> None:
 def close_fast_path(module: ModuleType) -> None:
     """A loaded post-norm encoder calls a private torch kernel that dies: "Mask Type should be defined"."""
     module.TransformerEncoderLayerBase.can_use_fastpath = property(lambda _: False, lambda *_: None)
+
+
+def hide_dead_weights_from_ddp(module: ModuleType) -> None:
+    """The default backend waits for a gradient for every weight, and dies at the second update.
+
+    The dead weights stay trainable parameters: checkpoints count them in the optimizer's state.
+    """
+    stock = module.DistributedFairseqModel
+
+    @functools.wraps(stock)
+    def distributed_model(args: Any, model: "nn.Module", process_group: Any, device: Any) -> "nn.Module":
+        from fairseq.modules.transformer_layer import TransformerEncoderLayerBase
+
+        ignored = [
+            f"{prefix}.{name}"
+            for prefix, layer in model.named_modules(remove_duplicate=False)
+            if isinstance(layer, TransformerEncoderLayerBase)
+            for name in DEAD_WEIGHTS
+        ]
+        module.DistributedDataParallel._set_params_and_buffers_to_ignore_for_model(model, ignored)
+        return stock(args, model, process_group, device)
+
+    module.DistributedFairseqModel = distributed_model  # type: ignore[attr-defined]
 
 
 def always_register_plugin(module: ModuleType) -> None:
@@ -76,8 +144,13 @@ def always_register_plugin(module: ModuleType) -> None:
 AFTER_IMPORT: dict[str, Callable[[ModuleType], None]] = {
     "fairseq.checkpoint_utils": allow_checkpoint_types,
     "fairseq.modules.transformer_layer": close_fast_path,
+    "fairseq.models.distributed_fairseq_model": hide_dead_weights_from_ddp,
     "fairseq.utils": always_register_plugin,
 }
+
+
+class UnmatchedRepairWarning(UserWarning):
+    """The module is not from the release that the repair was written for. A fork may well not need it."""
 
 
 class RepairLoader(SourceFileLoader):
@@ -86,6 +159,9 @@ class RepairLoader(SourceFileLoader):
             return super().get_code(fullname)
         source = self.get_source(fullname) or ""
         for old, new in SOURCE_EDITS[fullname].items():
+            if old not in source:
+                message = f"fairseq-syntax cannot repair {self.path}: it does not hold {old!r}"
+                warnings.warn(message, UnmatchedRepairWarning, stacklevel=1)
             source = source.replace(old, new)
         return compile(source, self.path, "exec", dont_inherit=True)
 

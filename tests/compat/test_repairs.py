@@ -1,16 +1,51 @@
 """Each repair to fairseq, with the failure that it prevents."""
 
+import json
+import os
 import shutil
 import sys
+from importlib.metadata import distribution
 
 import pytest
 
+from fairseq_syntax_compat.repairs import AFTER_IMPORT, SOURCE_EDITS
 from tests.support import ROOT, command
 
+EDITS = [(module, old) for module, edits in SOURCE_EDITS.items() for old in edits]
+REPAIRS = EDITS + [(module, repair.__name__) for module, repair in AFTER_IMPORT.items()]
 
-def python(script, without=None, **options):
-    removal = f"from fairseq_syntax_compat.repairs import *\n{without}\n" if without else ""
-    return command(sys.executable, "-c", removal + script, check=False, **options)
+
+def python(script, **options):
+    return command(sys.executable, "-c", script, **options)
+
+
+@pytest.fixture(scope="module")
+def outcomes(tmp_path_factory):
+    done = command(sys.executable, ROOT / "tests/compat/probes.py", cwd=tmp_path_factory.mktemp("probes"))
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("module", "repair"), REPAIRS)
+def test_the_module_works_with_the_repair_and_fails_without(outcomes, module, repair):
+    assert outcomes[module][""] is None
+    assert outcomes[module][repair] is not None
+
+
+@pytest.mark.parametrize(("module", "old"), EDITS)
+def test_each_edit_matches_the_installed_source_and_moves_no_line(module, old):
+    path = distribution("fairseq").locate_file(module.replace(".", "/"))
+    source = (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_text(encoding="utf-8")
+    assert old in source
+    assert SOURCE_EDITS[module][old].count("\n") == old.count("\n")
+
+
+def test_an_edit_that_no_longer_matches_is_reported(write):
+    write("other/antlr4/__init__.py", "")
+    lexer = write("other/antlr4/Lexer.py", "print('another release')")
+    done = python("import antlr4.Lexer", env=os.environ | {"PYTHONPATH": f"{lexer.parents[1]}:{ROOT}"})
+    assert done.stdout == "another release\n"
+    assert f"cannot repair {lexer}: it does not hold 'from typing.io import'" in done.stderr
 
 
 def test_other_programs_import_nothing_more():
@@ -20,64 +55,23 @@ def test_other_programs_import_nothing_more():
     assert done.stdout == "['fairseq_syntax_compat']\n"
 
 
-@pytest.mark.parametrize(
-    "module", ["hydra.conf", "fairseq.dataclass.configs", "fairseq.models.transformer.transformer_config"]
-)
-def test_nested_dataclass_defaults(module):
-    assert "mutable default" in python(f"import {module}", without=f"del SOURCE_EDITS[{module!r}]").stderr
-
-
-def test_hydra_and_antlr_use_nothing_that_later_pythons_dropped():
+@pytest.mark.slow
+def test_flags_become_a_config_without_what_later_releases_dropped():
+    """The whole way, since a module that nobody thought of has no probe."""
     script = """
-import importlib.machinery, sys
-importlib.machinery.FileFinder.find_module = None
-sys.modules["typing.io"] = None
-from hydra.core.plugins import Plugins
-import antlr4.Lexer, antlr4.Parser
-Plugins.instance()
+import importlib.machinery, sys, torch
+importlib.machinery.FileFinder.find_module = importlib.machinery.SourceFileLoader.load_module = None
+sys.modules.update({"typing.io": None, "pkg_resources": None, "distutils": None, "numpy.compat": None})
+vars(torch.jit).pop("script", None)
+from fairseq import options
+from fairseq.dataclass.utils import convert_namespace_to_omegaconf
+args = options.parse_args_and_arch(options.get_training_parser(), "bin -a transformer --max-tokens 7".split())
+print(convert_namespace_to_omegaconf(args).dataset.max_tokens + 1)
 """
-    assert python(script).returncode == 0
-    for module in ("hydra.core.plugins", "antlr4.Lexer", "antlr4.Parser"):
-        assert python(script, without=f"del SOURCE_EDITS[{module!r}]").returncode == 1
+    assert python(script).stdout.splitlines()[-1] == "8"
 
 
-def test_checkpoints_the_fast_path_and_registration(tmp_path):
-    script = """
-import argparse, io, torch
-import fairseq_syntax  # As a worker does when it unpickles a config.
-from fairseq import tasks, utils
-from fairseq.models.transformer import TransformerConfig
-from fairseq.modules.transformer_layer import TransformerEncoderLayerBase
-
-def checkpoint():
-    torch.save(argparse.Namespace(a=1), file := io.BytesIO())
-    torch.load(io.BytesIO(file.getvalue()), weights_only=True)
-
-def fast_path():
-    layer = TransformerEncoderLayerBase(TransformerConfig()).eval()
-    layer.load_state_dict(layer.state_dict())
-    with torch.no_grad():
-        layer(torch.ones(3, 2, 512), torch.tensor([[True, False, False], [False] * 3]))
-
-def registration():
-    utils.import_user_module(argparse.Namespace(user_dir="fairseq_syntax"))
-    tasks.TASK_REGISTRY["syntax_translation"]
-
-for check in (checkpoint, fast_path, registration):
-    try:
-        check()
-    except Exception:
-        print(check.__name__)
-"""
-    done = python(script, cwd=tmp_path)
-    assert (done.returncode, done.stdout) == (0, "")
-    assert python(script, "AFTER_IMPORT.clear()", cwd=tmp_path).stdout.split() == [
-        "checkpoint",
-        "fast_path",
-        "registration",
-    ]
-
-
+@pytest.mark.slow
 def test_a_checkout_beside_the_installed_package_is_the_one_that_runs(tmp_path):
     checkout = shutil.copytree(ROOT / "fairseq_syntax", tmp_path / "checkout/fairseq_syntax")
     script = f"""
