@@ -1,14 +1,15 @@
 """Raw text to a data-bin, one step a command."""
 
-from argparse import Namespace
+from argparse import ArgumentTypeError, BooleanOptionalAction, Namespace
 from pathlib import Path
+from typing import get_args
 
 from fairseq_syntax.cli import arguments
 from fairseq_syntax.cli.arguments import Commands, add_command, positive
 from fairseq_syntax.cli.output import emit_lines
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.storage import text_writer
-from fairseq_syntax.text.corpus import read_aligned, read_jsonl, read_tsv
+from fairseq_syntax.storage import refuse_overwriting_inputs, text_writer
+from fairseq_syntax.text.corpus import CorpusFormat, read_corpus
 from fairseq_syntax.text.lines import read_lines
 from fairseq_syntax.trees.cleaning import DEFAULT_MAX_WORDS, CorpusFiles, clean_corpus
 
@@ -16,9 +17,28 @@ from fairseq_syntax.trees.cleaning import DEFAULT_MAX_WORDS, CorpusFiles, clean_
 def register(commands: Commands) -> None:
     parser = add_command(commands, "extract", extract)
     parser.add_argument("files", type=Path, nargs="+", metavar="FILE", help="source and target, or one file")
+    parser.add_argument(
+        "--format", choices=get_args(CorpusFormat), help="of one file (default: by its suffix)"
+    )
     fields = parser.add_mutually_exclusive_group()
-    fields.add_argument("--columns", type=positive, nargs=2, metavar="N", help="TSV: source's and target's")
-    fields.add_argument("--keys", nargs=2, metavar="KEY", help="JSON Lines: source's and target's")
+    fields.add_argument(
+        "--columns",
+        type=positive,
+        nargs=2,
+        metavar="N",
+        help="the source's and the target's (default: by the header row, else 1 2)",
+    )
+    fields.add_argument("--keys", nargs=2, metavar="KEY", help="JSON Lines: the source's and the target's")
+    parser.add_argument(
+        "--skip-rows",
+        type=_count,
+        metavar="N",
+        help="title and header rows (default: those that clearly are)",
+    )
+    parser.add_argument(
+        "--quoted", action=BooleanOptionalAction, help="whether quotation marks wrap cells, or are text"
+    )
+    parser.add_argument("--delimiter", metavar="CHAR", help="between the columns, such as ;")
     parser.add_argument("--out", required=True, metavar="PREFIX", help="writes PREFIX.zh and PREFIX.en")
     arguments.add_languages(parser)
     arguments.add_encoding(parser)
@@ -40,14 +60,17 @@ def register(commands: Commands) -> None:
 
     parser = add_command(commands, "learn-subwords", learn)
     parser.add_argument("files", type=Path, nargs="+", metavar="FILE", help="segmented text")
-    parser.add_argument("--size", type=positive, default=32000, help="merges or pieces (default: 32000)")
+    parser.add_argument("--size", type=positive, default=32000, help="merges or subwords (default: 32000)")
     parser.add_argument(
         "--out", type=Path, required=True, help="NAME.codes (BPE) or NAME.model (SentencePiece)"
     )
     arguments.add_encoding(parser)
 
     parser = add_command(commands, "apply-subwords", apply)
-    parser.add_argument("model", type=Path, help="subword-nmt codes, or a SentencePiece .model")
+    parser.add_argument(
+        "model", type=Path, help="subword-nmt's or fastBPE's codes, or a SentencePiece .model"
+    )
+    parser.add_argument("--raw", action="store_true", help="the text is not segmented: do as spm_encode does")
     arguments.add_streams(parser)
     arguments.add_workers(parser)
 
@@ -59,6 +82,12 @@ def register(commands: Commands) -> None:
     arguments.add_languages(parser)
 
 
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise ArgumentTypeError(f"must be 0 or more, not {text}")
+    return int(text)
+
+
 def _sides(prefix: str, args: Namespace) -> tuple[Path, Path]:
     if args.source_lang == args.target_lang:
         raise InputError("the source and target language codes name the files, so they must differ")
@@ -67,27 +96,23 @@ def _sides(prefix: str, args: Namespace) -> tuple[Path, Path]:
 
 def extract(args: Namespace) -> None:
     """Write a corpus in any format as two aligned UTF-8 files."""
-    first, *others = args.files
-    if len(others) != (0 if args.columns or args.keys else 1):
-        raise InputError("name a source and a target file, or one file with --columns or --keys")
-    if args.columns:
-        pairs = read_tsv(first, args.columns[0], args.columns[1], args.encoding)
-    elif args.keys:
-        pairs = read_jsonl(first, args.keys[0], args.keys[1], args.encoding)
-    else:
-        pairs = read_aligned(first, others[0], args.encoding)
-    paths = _refuse_inputs(_sides(args.out, args), args.files)
+    pairs = read_corpus(
+        args.files,
+        (args.source_lang, args.target_lang),
+        format=args.format,
+        columns=args.columns and tuple(args.columns),
+        keys=args.keys and tuple(args.keys),
+        skip_rows=args.skip_rows,
+        quoted=args.quoted,
+        delimiter=args.delimiter,
+        encoding=args.encoding,
+    )
+    paths = _sides(args.out, args)
+    refuse_overwriting_inputs(paths, args.files)
     with text_writer(paths[0]) as sources, text_writer(paths[1]) as targets:
         for source, target in pairs:
             sources.write(f"{source}\n")
             targets.write(f"{target}\n")
-
-
-def _refuse_inputs(outputs: tuple[Path, ...], inputs: list[Path | None]) -> tuple[Path, ...]:
-    for path in outputs:
-        if path.resolve() in [other.resolve() for other in inputs if other]:
-            raise InputError(f"--out would overwrite the input {path}")
-    return outputs
 
 
 def segment(args: Namespace) -> None:
@@ -101,25 +126,26 @@ def segment(args: Namespace) -> None:
 def clean(args: Namespace) -> None:
     """Drop empty and over-long pairs from segmented text, with their trees."""
     corpus = CorpusFiles(args.source, args.target, args.trees)
-    outputs = _sides(args.out, args) + ((Path(f"{args.out}.conllu"),) if args.trees else ())
-    clean_corpus(corpus, CorpusFiles(*_refuse_inputs(outputs, list(corpus))), args.max_words, args.encoding)
+    kept = CorpusFiles(*_sides(args.out, args), Path(f"{args.out}.conllu") if args.trees else None)
+    refuse_overwriting_inputs(filter(None, kept), filter(None, corpus))
+    clean_corpus(corpus, kept, args.max_words, args.encoding)
 
 
 def learn(args: Namespace) -> None:
-    """Learn a subword model from segmented text."""
+    """Learn a subword model from segmented text; from both sides' files, a joint one."""
     from fairseq_syntax.text.files import count_words
     from fairseq_syntax.text.subwords import learn_subwords
 
-    learn_subwords(
-        count_words(args.files, args.encoding), args.size, *_refuse_inputs((args.out,), args.files)
-    )
+    refuse_overwriting_inputs([args.out], args.files)
+    learn_subwords(count_words(args.files, args.encoding), args.size, args.out)
 
 
 def apply(args: Namespace) -> None:
     """Split segmented lines into subwords."""
     from fairseq_syntax.text.files import subword_lines
 
-    emit_lines(subword_lines(read_lines(args.input, args.encoding), args.model, args.workers), args.output)
+    lines = read_lines(args.input, args.encoding)
+    emit_lines(subword_lines(lines, args.model, args.workers, args.raw), args.output)
 
 
 def binarize(args: Namespace) -> None:

@@ -51,11 +51,13 @@ def _number(end: str, lines: list[str]) -> tuple[list[int], list[str], NDArray]:
     )
 
 
-def subword_lines(lines: Iterable[str], model: Path, workers: int | None = None) -> Iterator[str]:
-    """Segmented lines to pieces with a space between them."""
-    for chunk in map_chunks(partial(_encode, load_subwords(model)), lines, workers):
+def subword_lines(
+    lines: Iterable[str], model: Path, workers: int | None = None, raw: bool = False
+) -> Iterator[str]:
+    """Segmented lines, or with `raw` unsegmented ones, to subwords with a space between them."""
+    for chunk in map_chunks(partial(_encode, load_subwords(model, raw), raw), lines, workers):
         yield from chunk
 
 
-def _encode(model: SubwordModel, lines: list[str]) -> list[str]:
-    return [" ".join(model.encode(line.split())) for line in lines]
+def _encode(model: SubwordModel, raw: bool, lines: list[str]) -> list[str]:
+    return [" ".join(model.encode([line] if raw else line.split())) for line in lines]

@@ -1,16 +1,16 @@
 """The one place where bytes become lines."""
 
-import gzip
 import io
 import logging
 import re
 import sys
-import zlib
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import IO, TextIO, TypeVar
+
+from xopen import xopen
 
 from fairseq_syntax.errors import InputError, place
 from fairseq_syntax.storage import text_writer
@@ -23,6 +23,9 @@ MAX_LINE_CHARS = 100_000
 # Other tools end a line at some of these, which would shift every later line. Tabs separate columns.
 _CONTROL = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029]")
 _UNDECODED = re.compile("[\ud800-\udfff]")
+# In UTF-16 a NUL stands beside each line feed and each ASCII character.
+_UTF16_NULS = re.compile("^\x00|\x00.\x00|\x00$")
+_NAME_ENCODING = "name the file's encoding (--encoding, or a recipe's encoding)"
 
 Left = TypeVar("Left")
 Right = TypeVar("Right")
@@ -36,58 +39,90 @@ def squeeze(text: str) -> str:
 def read_lines(
     path: Path, encoding: str = "utf-8", *, limit: int = MAX_LINE_CHARS, cut: bool = False
 ) -> Generator[str, None, None]:
-    """The lines of a plain or `.gz` file, or of standard input for `-`. Only `\\n` ends a line.
+    """The lines of a plain or compressed file, or of standard input for `-`. Only `\\n` ends a line.
 
     A line of more than `limit` characters is an error or, with `cut`, is cut with a warning.
     """
-    with _open(path, encoding) as stream:
-        for number in count(1):
-            try:
-                raw = stream.readline(limit + 3)  # Room for a BOM and CRLF.
-                line = raw.removeprefix("\ufeff").removesuffix("\n").removesuffix("\r")
-                if number == 1 and raw.count("\r") > 1 and not raw.endswith("\n"):
-                    raise InputError.at(path, 1, "the lines end in CR alone: save the file with LF or CRLF")
-                if len(line) > limit:
-                    if not cut:
-                        raise InputError.at(path, number, f"longer than the limit of {limit:,} characters")
-                    logger.warning("%s: cut to %d characters", place(path, number), limit)
-                    line = line[:limit]
-                    while raw and not raw.endswith("\n"):
-                        raw = stream.readline(MAX_LINE_CHARS)
-                elif not raw:
-                    return
-                # Undecodable bytes arrive as surrogates, which tells the line that holds them.
-                if _UNDECODED.search(line):
-                    raise UnicodeError
-            except UnicodeError:
-                cause = f"not {encoding} text; name the file's encoding (--encoding, or a recipe's encoding)"
-                raise InputError.at(path, number, cause) from None
-            except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-                raise InputError.at(path, number, f"broken gzip data: {error}") from None
-            yield _CONTROL.sub(" ", line)
+    with open_bytes(path) as binary:
+        yield from decode_lines(binary, path, encoding, limit=limit, cut=cut)
+
+
+def open_bytes(path: Path) -> IO[bytes]:
+    """The content of a file, decompressed if it is gzip, xz, bzip2 or Zstandard."""
+    if path == STDIN:
+        return sys.stdin.buffer
+    try:
+        return xopen(path, "rb", threads=0)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def decode_lines(
+    binary: IO[bytes], path: Path, encoding: str = "utf-8", *, limit: int = MAX_LINE_CHARS, cut: bool = False
+) -> Iterator[str]:
+    """As `read_lines`, from an open stream that messages call `path`."""
+    with _decoded(binary, path, encoding) as stream:
+        yield from _checked_lines(stream, path, limit, cut)
+
+
+def _checked_lines(stream: TextIO, path: Path, limit: int, cut: bool) -> Iterator[str]:
+    undecodable = f"not {stream.encoding} text; {_NAME_ENCODING}"
+    number = 1
+
+    def read_raw() -> str:
+        try:
+            return stream.readline(limit + 3)  # Room for a BOM and CRLF.
+        except UnicodeError:
+            raise InputError.at(path, number, undecodable) from None
+        except Exception as error:  # Each compression library has error types of its own.
+            raise InputError.at(path, number, f"broken or unreadable data: {error}") from None
+
+    raw = read_raw()
+    while raw:
+        line = raw.removeprefix("\ufeff").removesuffix("\n").removesuffix("\r")
+        if number <= 2 and _UTF16_NULS.search(line):
+            cause = f"holds NUL bytes, so it is UTF-16 (such as utf-16-le) or not text; {_NAME_ENCODING}"
+            raise InputError.at(path, number, cause)
+        following = None
+        # Carriage returns are spaces inside a line, but line ends where that line is the whole file.
+        may_end_in_cr = number == 1 and raw.count("\r") > 1 and "\r" in line.rstrip()
+        if may_end_in_cr and not (raw.endswith("\n") and (following := read_raw())):
+            raise InputError.at(path, 1, "the lines end in CR alone: save the file with LF or CRLF")
+        if len(line) > limit:
+            if not cut:
+                raise InputError.at(path, number, f"longer than the limit of {limit:,} characters")
+            logger.warning("%s: cut to %d characters", place(path, number), limit)
+            line = line[:limit]
+            while raw and not raw.endswith("\n"):
+                raw = read_raw()
+        if _UNDECODED.search(line):
+            raise InputError.at(path, number, undecodable)
+        yield _CONTROL.sub(" ", line)
+        number += 1
+        raw = following or read_raw()
 
 
 def read_opening(path: Path, encoding: str = "utf-8") -> str:
     """A file's first characters, to tell its format. What is wrong with it is left to `read_lines`."""
-    with _open(path, encoding) as stream, suppress(UnicodeError, EOFError, gzip.BadGzipFile, zlib.error):
+    with _decoded(open_bytes(path), path, encoding) as stream, suppress(Exception):
         return stream.read(1000).removeprefix("\ufeff")
     return ""
 
 
-def _open(path: Path, encoding: str) -> TextIO:
+def _decoded(binary: IO[bytes], path: Path, encoding: str) -> TextIO:
+    # Undecodable bytes arrive as surrogates, which tells the line that holds them.
     try:
-        "".encode(encoding)
+        return io.TextIOWrapper(binary, encoding=encoding, errors="surrogateescape", newline="\n")
     except LookupError:
         raise InputError(f"{path}: unknown encoding {encoding!r}") from None
-    binary: IO[bytes] | gzip.GzipFile
-    try:
-        if path == STDIN:
-            binary = sys.stdin.buffer
-        else:
-            binary = gzip.GzipFile(path) if path.suffix == ".gz" else path.open("rb")
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    return io.TextIOWrapper(binary, encoding=encoding, errors="surrogateescape", newline="\n")
+
+
+def trim_blank_end(lines: Sequence[str], size: int = 0) -> list[str]:
+    """`lines` without the blank ones at the end. The first `size` stay, blank or not."""
+    end = len(lines)
+    while end > size and not lines[end - 1].strip():
+        end -= 1
+    return list(lines[:end])
 
 
 def write_lines(path: Path, lines: Iterable[str]) -> None:
@@ -107,5 +142,9 @@ def zip_counted(
         if first is None or second is None:
             left_count = paired + (first is not None) + sum(1 for _ in lefts)
             right_count = paired + (second is not None) + sum(1 for _ in rights)
-            raise InputError(f"the counts differ: {left_count} {left_name}, but {right_count} {right_name}")
+            raise different_counts(f"{left_count} {left_name}", f"{right_count} {right_name}")
         yield first, second
+
+
+def different_counts(left: str, right: str) -> InputError:
+    return InputError(f"the counts differ: {left}, but {right}")

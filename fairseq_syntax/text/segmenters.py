@@ -2,51 +2,106 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, Literal
+from itertools import accumulate, pairwise
+from typing import TYPE_CHECKING, Literal
 
+from fairseq_syntax.errors import InputError
+from fairseq_syntax.text.languages import WITHOUT_SPACES, base_language, simplify
 from fairseq_syntax.text.lines import squeeze
 
-SegmenterName = Literal["jieba", "rjieba", "moses", "spaces"]
+if TYPE_CHECKING:
+    from sacremoses import MosesDetokenizer
+
+SegmenterName = Literal["jieba", "rjieba", "moses", "spaces", "none"]
+FullWidth = Literal["apart", "words", "ascii"]
 
 # Between Chinese words no space is written, but two words in Latin letters or digits need theirs.
 _NEEDLESS_SPACE = re.compile("(?<![0-9A-Za-z\u00c0-\u024f]) | (?![0-9A-Za-z\u00c0-\u024f])")
+# The full-width full stop is Chinese punctuation, except as a decimal point.
+_FULL_WIDTH = re.compile("[０-９Ａ-Ｚａ-ｚ％]|(?<=[0-9０-９])．(?=[0-9０-９])")
+_FULL_WIDTH_OFFSET = ord("Ａ") - ord("A")
 
 
 def default_segmenter(lang: str) -> SegmenterName:
-    return "jieba" if lang.split("_")[0].lower() == "zh" else "moses"
+    language = base_language(lang)
+    if language == "zh":
+        return "jieba"
+    if language in WITHOUT_SPACES:
+        raise InputError(
+            f"{lang} is written without spaces, and no segmenter for it is built in. Segment the text first "
+            "and choose the segmenter `spaces`, or choose `none` with a SentencePiece model "
+            "(--segmenter, or a recipe's segmenter)"
+        )
+    return "moses"
+
+
+def half_width(text: str) -> str:
+    """`text` with ASCII for its full-width letters and numbers, character for character."""
+    return _FULL_WIDTH.sub(lambda match: chr(ord(match[0]) - _FULL_WIDTH_OFFSET), text)
 
 
 @dataclass(frozen=True)
 class Segmenter:
-    """One language's text settings. `spaces` is for text that is already segmented."""
+    """One language's text settings.
+
+    The tool `spaces` is for text that is already segmented. With `none` a whole line goes to SentencePiece.
+
+    `full_width` says what becomes of `ＬＥＤ` and `３．５`. With `apart`, jieba splits them into characters.
+    With `words` they split as `LED` and `3.5` do. With `ascii` they are also rewritten so, which suits
+    a source side alone.
+    """
 
     lang: str
     tool: SegmenterName
     simplify: bool = False
     lowercase: bool = False
+    full_width: FullWidth = "apart"
+
+    @property
+    def is_raw(self) -> bool:
+        return self.tool == "none"
+
+    def as_written(self) -> "Segmenter":
+        """The same word boundaries, with full-width characters left as they are."""
+        return replace(self, full_width="words") if self.full_width == "ascii" else self
 
     def normalize(self, text: str) -> str:
-        """`text` in the script and case that the model was trained on."""
+        """`text` in the script, case and width that the model was trained on."""
         if self.simplify:
-            text = _simplifier().convert(text)
+            text = simplify(text)
+        if self.full_width == "ascii" and not self.is_raw:
+            text = half_width(text)
         return text.lower() if self.lowercase else text
 
     def split(self, line: str) -> list[str]:
         """The words of `line`. Any kind of space is a boundary, never a word."""
+        if self.is_raw:
+            return [self.normalize(line)] if line.strip() else []
         line = squeeze(line)
         if self.tool == "moses":
             # Moses finds sentence ends and abbreviations by their case.
-            return self.normalize(_moses(self.lang)(line)).split()
+            return self.normalize(self._tokenize(line)).split()
         line = self.normalize(line)
-        return (line if self.tool == "spaces" else " ".join(_chinese(self.tool)(line))).split()
+        return (line if self.tool == "spaces" else self._tokenize(line)).split()
+
+    def _tokenize(self, line: str) -> str:
+        """`line` with spaces between its words."""
+        narrow = line if self.full_width == "apart" else half_width(line)
+        words = _moses(self.lang)(narrow) if self.tool == "moses" else " ".join(_chinese(self.tool)(narrow))
+        if narrow == line:
+            return words
+        written = line.replace(" ", "")
+        ends = [0, *accumulate(map(len, words.split()))]
+        # Moses rewrites its own placeholders, such as DOTMULTI, so the last word takes all that is left.
+        return " ".join(written[start:end] for start, end in pairwise([*ends[:-1], len(written)]))
 
     def join(self, words: Sequence[str]) -> str:
         if self.tool == "moses":
             return _detokenizer(self.lang).detokenize(words, unescape=False)
         text = " ".join(words)
-        return text if self.tool == "spaces" else _NEEDLESS_SPACE.sub("", text)
+        return text if self.tool in ("spaces", "none") else _NEEDLESS_SPACE.sub("", text)
 
 
 @cache
@@ -73,14 +128,7 @@ def _moses(lang: str) -> Callable[[str], str]:
 
 
 @cache
-def _detokenizer(lang: str) -> Any:
+def _detokenizer(lang: str) -> "MosesDetokenizer":
     from sacremoses import MosesDetokenizer
 
     return MosesDetokenizer(lang)
-
-
-@cache
-def _simplifier() -> Any:
-    import opencc
-
-    return opencc.OpenCC("t2s")

@@ -1,4 +1,4 @@
-"""Subword models. Each splits one word at a time, so every piece is known to belong to its word."""
+"""Subword models. Each splits one word at a time, so every subword is known to belong to its word."""
 
 import io
 import re
@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import sentencepiece
 from subword_nmt import apply_bpe
@@ -33,28 +33,28 @@ class SubwordModel(ABC):
         self.path = path.absolute()
         self.split_word = lru_cache(_CACHED_WORDS)(lambda word: tuple(self._split(escape(word))))
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple[object, ...]:
         return load_in_worker(load_subwords, self.path)
 
     def split(self, words: Iterable[str]) -> list[tuple[str, ...]]:
-        """The pieces of each word: one at least, and none that reads as a control symbol."""
+        """The subwords of each word: one at least, and none that reads as a control symbol."""
         return list(map(self.split_word, words))
 
     def encode(self, words: Iterable[str]) -> list[str]:
         return list(chain.from_iterable(map(self.split_word, words)))
 
-    def decode(self, pieces: Sequence[str]) -> list[str]:
-        return [unescape(word) for word in self._join(pieces).split()]
+    def decode(self, subwords: Sequence[str]) -> list[str]:
+        return [unescape(word) for word in self._join(subwords).split()]
 
     @abstractmethod
     def _split(self, word: str) -> list[str]: ...
 
     @abstractmethod
-    def _join(self, pieces: Sequence[str]) -> str: ...
+    def _join(self, subwords: Sequence[str]) -> str: ...
 
 
 class Bpe(SubwordModel):
-    """subword-nmt's codes and its encoder."""
+    """subword-nmt's encoder, with its codes or fastBPE's."""
 
     tool: SubwordTool = "bpe"
 
@@ -65,20 +65,24 @@ class Bpe(SubwordModel):
         # subword-nmt's own reader exits the process at a bad line, and at codes with no merge.
         for number, line in enumerate(read_lines(path), 1):
             pair = tuple(line.strip(" ").split(" "))
+            if len(pair) == 3 and pair[2].isdecimal():
+                # fastBPE adds each merge's count, and ends a word as version 0.2 does without saying so.
+                pair = pair[:2]
+                self.version = (0, 2)
             if number == 1 and pair in (("#version:", "0.1"), ("#version:", "0.2")):
                 self.version = (0, int(pair[1][-1]))
             elif len(pair) == 2:
                 self.ranks.setdefault(pair, number)
             elif line.strip():
-                cause = f"subword-nmt's codes have two symbols a line, not {excerpt(line)}"
+                cause = f"BPE codes have two symbols a line, and fastBPE's a count too, not {excerpt(line)}"
                 raise InputError.at(path, number, cause)
 
     def _split(self, word: str) -> list[str]:
         *inner, last = apply_bpe.encode(word, self.ranks, {}, None, BPE_MARK, self.version, {})
-        return [piece + BPE_MARK for piece in inner] + [last]
+        return [subword + BPE_MARK for subword in inner] + [last]
 
-    def _join(self, pieces: Sequence[str]) -> str:
-        return "".join(piece[:-2] if piece.endswith(BPE_MARK) else f"{piece} " for piece in pieces)
+    def _join(self, subwords: Sequence[str]) -> str:
+        return "".join(subword[:-2] if subword.endswith(BPE_MARK) else f"{subword} " for subword in subwords)
 
 
 class SentencePiece(SubwordModel):
@@ -93,15 +97,37 @@ class SentencePiece(SubwordModel):
             raise InputError(f"{path} is not a SentencePiece model") from None
 
     def _split(self, word: str) -> list[str]:
-        # A model that normalises can return no piece, a word mark inside the word, or a control symbol.
+        # A model that normalises can return no subword, a word mark inside the word, or a control symbol.
         first, *rest = self.processor.encode(word, out_type=str) or [""]
-        inner = (piece.replace(WORD_MARK, "") for piece in rest)
-        safe = (escape(piece) if piece in CONTROL_SYMBOLS else piece for piece in inner if piece)
+        inner = (subword.replace(WORD_MARK, "") for subword in rest)
+        safe = map(_disguise_control_symbol, filter(None, inner))
         return [WORD_MARK + first.replace(WORD_MARK, ""), *safe]
 
-    def _join(self, pieces: Sequence[str]) -> str:
-        # SentencePiece itself turns byte pieces back into characters.
-        return self.processor.decode_pieces(list(pieces)).replace(WORD_MARK, " ")
+    def _join(self, subwords: Sequence[str]) -> str:
+        # SentencePiece itself turns byte subwords back into characters.
+        return self.processor.decode_pieces(list(subwords)).replace(WORD_MARK, " ")
+
+
+class RawSentencePiece(SentencePiece):
+    """For text that is not segmented: whole lines, as `spm_encode` and `spm_decode` treat them."""
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return load_in_worker(RawSentencePiece, self.path)
+
+    def encode(self, words: Iterable[str]) -> list[str]:
+        # fairseq splits at every kind of space, which a model that does not normalise can return.
+        subwords = " ".join(self.processor.encode(" ".join(words), out_type=str)).split()
+        return list(map(_disguise_control_symbol, subwords))
+
+    def decode(self, subwords: Sequence[str]) -> list[str]:
+        line = self.processor.decode_pieces(list(subwords))
+        # Byte subwords can spell a line break, which would shift every later line.
+        return [" ".join(line.splitlines())] if line else []
+
+
+def _disguise_control_symbol(subword: str) -> str:
+    """SentencePiece returns a run of unknown characters as one subword, even `</s>`."""
+    return escape(subword) if subword in CONTROL_SYMBOLS else subword
 
 
 class Words(SubwordModel):
@@ -117,19 +143,26 @@ class Words(SubwordModel):
     def _split(self, word: str) -> list[str]:
         return [word if word in self.known else self.RARE]
 
-    def _join(self, pieces: Sequence[str]) -> str:
-        return " ".join(pieces)
+    def _join(self, subwords: Sequence[str]) -> str:
+        return " ".join(subwords)
 
 
-def load_subwords(path: Path) -> SubwordModel:
-    """A `.model` file is SentencePiece's and `.words` a word list; any other holds subword-nmt's codes."""
+def load_subwords(path: Path, raw: bool = False) -> SubwordModel:
+    """A `.model` file is SentencePiece's and `.words` a word list; any other holds BPE codes.
+
+    With `raw`, the model takes whole lines, and its subwords may cross word boundaries.
+    """
+    if raw:
+        if path.suffix != SUFFIXES["sentencepiece"]:
+            raise InputError(f"{path}: text that is not segmented needs a SentencePiece model, NAME.model")
+        return RawSentencePiece(path)
     if path.suffix == SUFFIXES["words"]:
         return Words(path)
     return SentencePiece(path) if path.suffix == SUFFIXES["sentencepiece"] else Bpe(path)
 
 
 def learn_subwords(words: Counter[str], size: int, path: Path) -> None:
-    """Learn the kind of model that `path` names, with at most `size` merges, pieces or words."""
+    """Learn the kind of model that `path` names, with at most `size` merges, subwords or words."""
     if not words:
         raise InputError("there is no text to learn subwords from")
     counts = {escape(word): count for word, count in words.items()}
@@ -158,7 +191,7 @@ def _learn_sentencepiece(counts: dict[str, int], size: int, path: Path) -> None:
         )
     except (RuntimeError, ValueError) as error:
         needed = re.search(r"required_chars\. \d+ vs (\d+)", str(error))
-        cause = f"the text's characters alone need {needed[1]} pieces" if needed else str(error)
+        cause = f"the text's characters alone need {needed[1]} subwords" if needed else str(error)
         raise InputError(f"SentencePiece cannot learn a subword size of {size}: {cause}") from None
     with staged(path) as draft:
         draft.write_bytes(model.getvalue())

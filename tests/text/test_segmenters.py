@@ -5,11 +5,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sacremoses import MosesTokenizer
 
+from fairseq_syntax.errors import InputError
 from fairseq_syntax.text import parallel, segmenters
 from fairseq_syntax.text.files import segment_lines
 from fairseq_syntax.text.lines import read_lines, squeeze
 from fairseq_syntax.text.moses import Moses
-from fairseq_syntax.text.segmenters import Segmenter
+from fairseq_syntax.text.segmenters import Segmenter, default_segmenter
 
 TOKENIZERS = {lang: (Moses(lang), MosesTokenizer(lang)) for lang in ("en", "fr", "de")}
 
@@ -69,3 +70,46 @@ def test_workers_keep_the_order_and_read_only_a_little_ahead(monkeypatch):
     output = segment_lines(lines, Segmenter("en", "spaces"), workers=2)
     assert [next(output) for _ in range(10_000)] == [f"line {number}" for number in range(10_000)]
     assert len(list(lines)) > 30_000
+
+
+@pytest.mark.parametrize("lang", ["zh", "zh-CN", "zh_TW", "zh-Hans", "cmn", "zho", "zho_Hans", "ZH"])
+def test_each_code_for_chinese_gives_chinese_words(lang):
+    assert Segmenter(lang, default_segmenter(lang)).split("我们学习") == ["我们", "学习"]
+
+
+@pytest.mark.parametrize("lang", ["ja", "ja_XX", "jpn", "th", "km"])
+def test_another_language_without_spaces_is_refused(lang):
+    with pytest.raises(InputError, match="without spaces.*--segmenter, or a recipe's segmenter"):
+        default_segmenter(lang)
+
+
+WIDE = "工厂在２０３１年生产了３．５万台ＬＥＤ电视，涨了８％！"
+
+
+@pytest.mark.parametrize(
+    ("full_width", "words"),
+    [
+        ("apart", "工厂 在 ２ ０ ３ １ 年 生产 了 ３ ． ５ 万台 Ｌ Ｅ Ｄ 电视 ， 涨 了 ８ ％ ！"),
+        ("words", "工厂 在 ２０３１ 年 生产 了 ３．５ 万台 ＬＥＤ 电视 ， 涨 了 ８％ ！"),
+        ("ascii", "工厂 在 2031 年 生产 了 3.5 万台 LED 电视 ， 涨 了 8% ！"),
+    ],
+)
+def test_full_width_letters_and_numbers(full_width, words):
+    assert Segmenter("zh", "jieba", full_width=full_width).split(WIDE) == words.split()
+
+
+def test_settings_that_do_not_name_a_width_split_as_they_always_did():
+    assert Segmenter("zh", "jieba").split("ＬＥＤ") == ["Ｌ", "Ｅ", "Ｄ"]
+
+
+def test_chinese_punctuation_keeps_its_width():
+    line = "１．好．（一）：１，２；３！？"
+    assert Segmenter("zh", "jieba", full_width="ascii").normalize(line) == "1．好．（一）：1，2；3！？"
+
+
+@given(st.text("１3．.Ａb％，年 ", max_size=12), st.sampled_from(["jieba", "moses", "spaces"]))
+def test_words_as_written_spell_the_line_and_normalize_to_the_models_words(line, tool):
+    segmenter = Segmenter("zh", tool, full_width="ascii")
+    written = segmenter.as_written().split(line)
+    assert "".join(written) == line.replace(" ", "")
+    assert list(map(segmenter.normalize, written)) == segmenter.split(line)

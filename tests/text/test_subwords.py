@@ -11,7 +11,8 @@ from subword_nmt import apply_bpe, learn_bpe
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.text.bpe_learning import learn_merges
 from fairseq_syntax.text.escapes import escape, unescape
-from fairseq_syntax.text.files import count_words
+from fairseq_syntax.text.files import count_words, subword_lines
+from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.subwords import learn_subwords, load_subwords
 from fairseq_syntax.trees.alignment import group_pieces
 from tests.support import AWKWARD_WORDS, WORDS
@@ -105,7 +106,55 @@ def test_a_vocabulary_smaller_than_the_character_set(tmp_path):
 
 
 def test_models_of_another_kind(write):
-    with pytest.raises(InputError, match="fastbpe.codes, line 1: subword-nmt's codes have two symbols"):
-        load_subwords(write("fastbpe.codes", "t h 1234\n"))
+    with pytest.raises(InputError, match="text.codes, line 1: BPE codes have two symbols"):
+        load_subwords(write("text.codes", "not a merge\n"))
     with pytest.raises(InputError, match="not a SentencePiece model"):
         load_subwords(write("zh.model", "t h\n"))
+
+
+def test_fastbpes_codes(write):
+    model = load_subwords(write("codes", "l o 9\nlo w</w> 7\ne r</w> 5\n"))
+    assert model.encode(["low", "lower"]) == ["low", "lo@@", "w@@", "er"]
+
+
+RAW_LINES = ["我们学习汉语，也学 New York 的地图。", "We learn  it @@ well…", " 学习 汉语 ", "３．５万", ""]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"add_dummy_prefix": False, "split_by_whitespace": False},
+        {"byte_fallback": True, "normalization_rule_name": "identity", "remove_extra_whitespaces": False},
+    ],
+)
+def test_raw_text_is_encoded_and_decoded_as_sentencepiece_does(tmp_path, options):
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(RAW_LINES[:3] * 5),
+        model_prefix=tmp_path / "raw",
+        model_type="bpe",
+        vocab_size=330 if options.get("byte_fallback") else 70,
+        hard_vocab_limit=False,
+        minloglevel=2,
+        **options,
+    )
+    stock = sentencepiece.SentencePieceProcessor(model_file=str(tmp_path / "raw.model"))
+    model = pickle.loads(pickle.dumps(load_subwords(tmp_path / "raw.model", raw=True)))
+    segmenter = Segmenter("zh", "none", full_width="ascii")
+    expected = stock.encode(RAW_LINES, out_type=str)
+    assert [model.encode(segmenter.split(line)) for line in RAW_LINES] == expected
+    assert list(subword_lines(RAW_LINES, model.path, raw=True)) == list(map(" ".join, expected))
+    for subwords in expected:
+        assert segmenter.join(model.decode(subwords)) == stock.decode_pieces(subwords)
+    assert "</s>" not in model.encode(["学</s>学"])
+
+
+def test_raw_text_needs_sentencepiece(write):
+    with pytest.raises(InputError, match="needs a SentencePiece model"):
+        load_subwords(write("zh.codes", "a b\n"), raw=True)
+
+
+def test_a_joint_model_has_the_merges_of_both_sides(write, cli, tmp_path):
+    sides = write("zh", "我们 我们\n"), write("en", "we we\n")
+    assert not cli("learn-subwords", *sides, "--out", tmp_path / "joint.codes").code
+    assert load_subwords(tmp_path / "joint.codes").encode(["我们", "we"]) == ["我们", "we"]
