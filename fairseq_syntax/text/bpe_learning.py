@@ -14,9 +14,14 @@ Pair = tuple[str, str]
 _MIN_COUNT = 2
 
 
-def _rank(pair: Pair, count: int) -> tuple:
+def _rank(pair: Pair, count: int) -> tuple[int, tuple[int, ...], tuple[int, ...], Pair]:
     """Lowest for the most frequent pair and, among equals, for the last in string order."""
-    return -count, *((*(-ord(char) for char in symbol), 1) for symbol in pair), pair
+    return -count, _descending(pair[0]), _descending(pair[1]), pair
+
+
+def _descending(symbol: str) -> tuple[int, ...]:
+    """A key that reverses string order. The closing 1 puts a prefix after the longer string."""
+    return *(-ord(char) for char in symbol), 1
 
 
 def learn_merges(counts: Mapping[str, int], limit: int) -> Iterator[Pair]:
@@ -25,10 +30,12 @@ def learn_merges(counts: Mapping[str, int], limit: int) -> Iterator[Pair]:
     heap = [_rank(pair, count) for pair, count in totals.items() if count >= _MIN_COUNT]
     heapq.heapify(heap)
     while heap and limit:
-        count, *_, best = heapq.heappop(heap)
-        if totals[best] != -count:
+        rank = heapq.heappop(heap)
+        best = rank[-1]
+        ranked_count = -rank[0]
+        if totals[best] != ranked_count:
             # A pair is not ranked anew when its count falls, only when its old rank comes up.
-            if _MIN_COUNT <= totals[best] < -count:
+            if _MIN_COUNT <= totals[best] < ranked_count:
                 heapq.heappush(heap, _rank(best, totals[best]))
             continue
         yield best

@@ -212,7 +212,6 @@ def _read_bars(path: Path, columns: tuple[int, int] | None, encoding: str) -> It
     width = None if columns else 2
     for number, line in enumerate(read_lines(path, encoding), 1):
         if not line.strip():
-            yield "", ""
             continue
         fields = _BARS.split(line)
         width = width or max(len(fields), source, target)
@@ -246,7 +245,6 @@ def read_jsonl(path: Path, source_key: str, target_key: str, encoding: str = "ut
     """A key with dots, such as `translation.zh`, reaches into nested objects. `null` is an empty side."""
     for number, line in enumerate(read_lines(path, encoding), 1):
         if not line.strip():
-            yield "", ""
             continue
         try:
             record = json.loads(line, strict=False)

@@ -24,7 +24,7 @@ MAX_LINE_CHARS = 100_000
 _CONTROL = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029]")
 _UNDECODED = re.compile("[\ud800-\udfff]")
 # In UTF-16 a NUL stands beside each line feed and each ASCII character.
-_UTF16_NULS = re.compile("^\x00|\x00.\x00|\x00$")
+_UTF16_FIRST_LINE = re.compile("^\x00|\x00.\x00|\x00$")
 _NAME_ENCODING = "name the file's encoding (--encoding, or a recipe's encoding)"
 
 Left = TypeVar("Left")
@@ -80,7 +80,7 @@ def _checked_lines(stream: TextIO, path: Path, limit: int, cut: bool) -> Iterato
     raw = read_raw()
     while raw:
         line = raw.removeprefix("\ufeff").removesuffix("\n").removesuffix("\r")
-        if number <= 2 and _UTF16_NULS.search(line):
+        if (number == 1 and _UTF16_FIRST_LINE.search(line)) or (number == 2 and line.startswith("\x00")):
             cause = f"holds NUL bytes, so it is UTF-16 (such as utf-16-le) or not text; {_NAME_ENCODING}"
             raise InputError.at(path, number, cause)
         following = None

@@ -29,6 +29,15 @@ class _Tokenizer(MosesTokenizer):
         return not self._letters[1].isdisjoint(text)
 
 
+def _stand_in(first_char: str) -> str:
+    """A next word that the rules treat like any that starts with `first_char`."""
+    if not first_char:
+        return ""
+    if first_char.isdigit():
+        return " 0"
+    return " a" if first_char.islower() else " A"
+
+
 class Moses:
     def __init__(self, lang: str) -> None:
         self._tokenizer = _Tokenizer(lang)
@@ -40,9 +49,8 @@ class Moses:
 
     def _replace(self, run: re.Match[str]) -> str:
         following = run.string[run.end() + 1 : run.end() + 2]
-        after = following and (" a" if following.islower() else " 0" if following.isdigit() else " A")
         tokenize = self._cached if len(run[0]) <= _LONGEST_CACHED else self._tokenize_run
-        return tokenize("a " if run.start() else "", run[0], after)
+        return tokenize("a " if run.start() else "", run[0], _stand_in(following))
 
     def _tokenize_run(self, before: str, run: str, after: str) -> str:
         text = self._tokenizer.tokenize(before + run + after, escape=False, return_str=True)

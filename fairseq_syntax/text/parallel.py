@@ -2,12 +2,12 @@
 
 import logging
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from concurrent.futures import Executor, Future
 from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import loky
 
@@ -18,7 +18,7 @@ CHUNK_SIZE = 2000
 # Starting workers, each with its own segmenter, costs about as much as this many chunks.
 _INLINE_CHUNKS = 15
 
-_pools: set[Any] = set()
+_pools: set[Executor] = set()
 
 
 def chunked(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
@@ -27,13 +27,13 @@ def chunked(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
         yield chunk
 
 
-def load_in_worker(load: Callable[..., Any], path: Path, *arguments: Any) -> tuple[Any, ...]:
+def load_in_worker(load: Callable[..., object], path: Path, *arguments: Hashable) -> tuple[object, ...]:
     """For `__reduce__`: each worker calls `load(path, *arguments)` once, and no chunk carries the object."""
     return _load_once, (load, path, path.stat().st_mtime_ns, *arguments)
 
 
 @lru_cache(4)
-def _load_once(load: Callable[..., Any], path: Path, modified: int, *arguments: Any) -> Any:
+def _load_once(load: Callable[..., Result], path: Path, modified: int, *arguments: Hashable) -> Result:
     """Workers outlive a call, so `modified` tells a file from an earlier one of the same name."""
     return load(path, *arguments)
 

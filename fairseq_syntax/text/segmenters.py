@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Literal
@@ -57,7 +57,7 @@ class Segmenter:
     tool: SegmenterName
     simplify: bool = False
     lowercase: bool = False
-    full_width: FullWidth = "apart"
+    full_width: FullWidth = field(default="apart", metadata={"optional": True})  # Older settings lack it.
 
     @property
     def is_raw(self) -> bool:

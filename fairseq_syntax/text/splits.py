@@ -26,7 +26,8 @@ def split_by_share(text: str, shares: Mapping[str, float]) -> str:
     """The split that `text` belongs to, where each held-out split takes its share of all texts."""
     position = draw(text, "split")
     for name in sorted(shares):
-        if (position := position - shares[name]) < 0:
+        position -= shares[name]
+        if position < 0:
             return name
     return TRAIN
 
@@ -41,7 +42,9 @@ def hold_out(pairs: Iterable[Pair], sizes: Mapping[str, int]) -> list[str | None
 
     def group_of(sentence: int) -> int:
         while (parent := parents.get(sentence, sentence)) != sentence:
-            parents[sentence] = sentence = parents.get(parent, parent)
+            grandparent = parents.get(parent, parent)
+            parents[sentence] = grandparent  # The next search is then shorter.
+            sentence = grandparent
         return sentence
 
     keys = [

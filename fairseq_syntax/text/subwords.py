@@ -1,4 +1,4 @@
-"""Subword models. Each splits one word at a time, so every subword is known to belong to its word."""
+"""Subword models. On segmented text each splits one word at a time, so every subword has its word."""
 
 import io
 import re
@@ -31,7 +31,7 @@ class SubwordModel(ABC):
 
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
-        self.split_word = lru_cache(_CACHED_WORDS)(lambda word: tuple(self._split(escape(word))))
+        self.split_word = lru_cache(_CACHED_WORDS)(self._split_escaped)
 
     def __reduce__(self) -> tuple[object, ...]:
         return load_in_worker(load_subwords, self.path)
@@ -45,6 +45,9 @@ class SubwordModel(ABC):
 
     def decode(self, subwords: Sequence[str]) -> list[str]:
         return [unescape(word) for word in self._join(subwords).split()]
+
+    def _split_escaped(self, word: str) -> tuple[str, ...]:
+        return tuple(self._split(escape(word)))
 
     @abstractmethod
     def _split(self, word: str) -> list[str]: ...

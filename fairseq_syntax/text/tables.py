@@ -69,7 +69,7 @@ def read_table(
     delimiter: str | None = None,
     encoding: str = "utf-8",
 ) -> Iterator[tuple[str, str]]:
-    """`columns` count from 1. An option that is None is settled by the file. A blank row is an empty pair."""
+    """`columns` count from 1. An option that is None is settled by the file."""
     with ExitStack() as stack:
         lines: Iterator[str] = read_lines(path, encoding)
         opening = list(islice(lines, _SAMPLE_ROWS))
@@ -216,10 +216,8 @@ def _pairs(
     if headings := [row for row in skipped if any(row.cells)]:
         logger.info("%s: left out the title or header rows up to line %d", path, headings[-1].line)
     header = next((row for row in headings if _named_columns(row.cells, langs)), None)
-    filled = [row for row in sample if any(row.cells)]
-    if not filled:
-        filled = list(islice((row for row in rows if any(row.cells)), 1))
-        sample = filled
+    body = (row for row in chain(sample, rows) if any(row.cells))
+    filled = list(islice(body, _SAMPLE_ROWS))
     if not filled:
         return
     widths = Counter(len(row.cells) for row in filled)
@@ -228,19 +226,17 @@ def _pairs(
     if skip_rows is None and not header:
         _refuse_doubtful_first_row(path, filled, source, target)
     needed = max(source, target) + 1
-    for number, cells in chain(sample, rows):
-        if not any(cells):
-            yield "", ""
-        elif len(cells) < needed:
+    for number, cells in chain(filled, body):
+        if len(cells) < needed:
             name = _DELIMITERS.get(delimiter, repr(delimiter))
             cause = f"expected {needed} {name}-separated columns, found {len(cells)}"
             if number == filled[0].line:
                 cause += f"; name another delimiter ({_DELIMITER_OPTION}), or skip a title ({_SKIP_OPTION})"
             raise InputError.at(path, number, cause)
-        elif any(cells[width:]):
+        if any(cells[width:]):
             # A delimiter inside a sentence would pair half of it with the other half.
             raise InputError.at(path, number, f"{len(cells)} columns, where the table has {width}")
-        elif not header or cells != header.cells:  # Joined files repeat their header.
+        if not header or cells != header.cells:  # Joined files repeat their header.
             yield cells[source], cells[target]
 
 

@@ -40,7 +40,7 @@ def _units(path: Path) -> Iterator[etree._Element]:
                 while unit.getprevious() is not None:
                     del unit.getparent()[0]
         except etree.XMLSyntaxError as error:
-            raise InputError.at(path, error.lineno or 1, f"not valid XML: {error.msg}") from None
+            raise InputError.at(path, error.lineno or 1, f"not valid XML: {squeeze(error.msg)}") from None
         except Exception as error:  # Each compression library has error types of its own.
             raise InputError(f"{path}: broken or unreadable data: {error}") from None
 

@@ -1,7 +1,7 @@
 """Word vectors in word2vec's text format."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from fairseq_syntax.errors import InputError
 from fairseq_syntax.text.lines import read_lines, squeeze, write_lines
 
 _HEADER = re.compile(r"([0-9]{1,12})[ \t]+([0-9]{1,12})")
+_GUARD = "_"  # Put before a row, it keeps a word that is itself a space from being split away.
 
 
 class Vectors(NamedTuple):
@@ -23,12 +24,16 @@ class Vectors(NamedTuple):
 def read_vectors(path: Path, encoding: str = "utf-8", normalize: Callable[[str], str] = str) -> Vectors:
     """The line of counts at the top may be missing, as in GloVe's files. A word's first vector stands."""
     rows: dict[str, NDArray] = {}
-    promised, width, count = None, 0, 0
-    for number, line in _filled_lines(path, encoding):
-        if not width and (header := _HEADER.fullmatch(line.rstrip())):
-            promised, width = int(header[1]), int(header[2])
+    announced = None
+    width = 0
+    count = 0
+    for number, line in enumerate(read_lines(path, encoding), 1):
+        if not line.strip():
             continue
-        width = width or max(1, len(f"_{line}".split()) - 1)
+        if not width and (header := _HEADER.fullmatch(line.rstrip())):
+            announced, width = map(int, header.groups())
+            continue
+        width = width or max(1, len((_GUARD + line).split()) - 1)
         try:
             word, values = _split_row(line, width)
         except ValueError as error:
@@ -36,22 +41,16 @@ def read_vectors(path: Path, encoding: str = "utf-8", normalize: Callable[[str],
         if word:
             rows.setdefault(normalize(word), values)
         count += 1
-    if promised not in (None, count):
-        raise InputError.at(path, 1, f"{promised} vectors are announced, but the file holds {count}")
+    if announced not in (None, count):
+        raise InputError.at(path, 1, f"{announced} vectors are announced, but the file holds {count}")
     if not rows:
         raise InputError(f"{path} holds no word vector")
     return Vectors(list(rows), np.stack(list(rows.values())))
 
 
-def _filled_lines(path: Path, encoding: str) -> Iterator[tuple[int, str]]:
-    for number, line in enumerate(read_lines(path, encoding), 1):
-        if line.strip():
-            yield number, line
-
-
 def _split_row(line: str, width: int) -> tuple[str, NDArray]:
-    # Published files have words that hold a space, or are one: hence from the right, and the stand-in.
-    word, *numbers = f"_{line}".rsplit(maxsplit=width)
+    # From the right, since published files have words that hold a space.
+    word, *numbers = (_GUARD + line).rsplit(maxsplit=width)
     if len(numbers) != width or (len(parts := word.split()) > 1 and _is_decimal(parts[-1])):
         raise ValueError(f"expected a word and {width} numbers, found {len(line.split())} fields")
     try:
@@ -61,7 +60,7 @@ def _split_row(line: str, width: int) -> tuple[str, NDArray]:
         raise ValueError(f"the last {width} fields must be numbers, as in word2vec's text format") from None
     if not np.isfinite(values).all():
         raise ValueError("a number is not finite")
-    return squeeze(word[1:]), values
+    return squeeze(word.removeprefix(_GUARD)), values
 
 
 def _is_decimal(text: str) -> bool:

@@ -128,6 +128,7 @@ def test_extract_writes_both_sides_or_neither(write, cli, tmp_path):
 def test_the_three_corpus_formats_agree(write):
     pairs = [('他说 "好"', '"Fine'), ("", ""), ("再见", "")]
     assert list(read_aligned(write("zh", '他说  "好"\n\n再见\n'), write("en", '"Fine\n\n\n'))) == pairs
+    del pairs[1]  # In one file, a blank line is only layout.
     assert (
         list(
             read_corpus([write("tsv", '"Fine\t他说 "好"\tcredit\n\n\t再见\tcredit\n')], LANGS, columns=(2, 1))

@@ -43,13 +43,13 @@ def test_escaping_is_reversible(word):
 
 @pytest.mark.parametrize("name", ["ours.codes", "ours.model", "default.model"])
 @given(words=st.lists(WORDS, min_size=1, max_size=6))
-def test_every_word_has_pieces_and_none_is_a_control_symbol(models, name, words):
-    pieces = models[name].split(words)
+def test_every_word_has_subwords_and_none_is_a_control_symbol(models, name, words):
+    subwords = models[name].split(words)
     line = " ".join(models[name].encode(words))
-    assert all(pieces)
-    assert line.split() == [piece for word in pieces for piece in word]
+    assert all(subwords)
+    assert line.split() == [subword for word in subwords for subword in word]
     assert not {"<unk>", "<pad>", "<s>", "</s>"} & set(line.split())
-    assert list(map(tuple, group_pieces(words, line))) == pieces
+    assert list(map(tuple, group_pieces(words, line))) == subwords
 
 
 @pytest.mark.parametrize("name", ["ours.codes", "ours.model"])
@@ -65,8 +65,8 @@ def test_each_awkward_word_comes_back(models, name):
 
 def test_words_are_found_in_the_output_of_plain_sentencepiece(models):
     words = ["我们", "，", "……", "学习"]
-    pieces = models["default.model"].processor.encode(" ".join(words), out_type=str)
-    assert ["".join(group) for group in group_pieces(words, " ".join(pieces))] == [
+    subwords = models["default.model"].processor.encode(" ".join(words), out_type=str)
+    assert ["".join(group) for group in group_pieces(words, " ".join(subwords))] == [
         "▁我们",
         "▁,",
         "▁......",
@@ -85,7 +85,7 @@ def test_merges_are_subword_nmts(counts):
     assert list(learn_merges(counts, 30)) == stock_merges(counts, 30)
 
 
-def test_merges_and_pieces_are_subword_nmts_on_real_text(shared, tmp_path):
+def test_merges_and_subwords_are_subword_nmts_on_real_text(shared, tmp_path):
     counts = count_words([shared / "data/wmt/wmt19/zh-en/newstest2019.en"])
     assert list(learn_merges(counts, 1500)) == stock_merges(counts, 1500)
     learn_subwords(counts, 1500, tmp_path / "codes")

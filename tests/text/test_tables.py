@@ -27,7 +27,7 @@ CSV = '我喜欢茶。,I like tea.\n你好，世界。,"Hello, world."\n'
         ("a.tsv", "原文\t译文\n" + TSV, {}),
         ("a.tsv", "source_text\ttarget_text\n" + TSV + "\t\n\t\n", {}),
         ("a.tsv", "My corpus\t\nExported on\tMonday\n\t\nzh\ten\n" + TSV, {}),
-        ("a.tsv", "My corpus\n\n" + TSV, {}),
+        ("a.tsv", "My corpus\n\n" + TSV.replace("\n", "\n\t\n"), {}),
         ("a.tsv", "zh\ten\n" + TSV.replace("\n", "\nzh\ten\n", 1), {}),
         ("a.tsv", "Satz\tPhrase\n" + TSV, {"skip_rows": 1}),
         ("a.tsv", "id\ten\tzh\n1\tI like tea.\t我喜欢茶。\n2\tHello, world.\t你好，世界。\n", {}),
