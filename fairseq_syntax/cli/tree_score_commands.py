@@ -17,7 +17,9 @@ from fairseq_syntax.report.parser_tables import (
 from fairseq_syntax.trees.calibration import outcomes, reliability
 from fairseq_syntax.trees.evalb import USUAL, bracket_scores, paired_phrases, read_parameters
 from fairseq_syntax.trees.files import holds_brackets
-from fairseq_syntax.trees.scores import attachment_scores, paired_trees, relation_scores
+from fairseq_syntax.trees.scores import attachment_scores, paired_trees, relation_scores, word_f1
+
+_DEPENDENCY_FLAGS = ("no_punctuation", "no_subtypes", "relations", "calibration")
 
 
 def register(commands: Commands) -> None:
@@ -41,10 +43,11 @@ def score_trees(args: Namespace) -> None:
         _score_brackets(args)
         return
     pairs = list(paired_trees(args.predicted, args.gold, args.encoding))
-    counted = not args.no_punctuation, not args.no_subtypes
-    result = asdict(attachment_scores(pairs, *counted))
+    counted = {"punctuation": not args.no_punctuation, "subtypes": not args.no_subtypes}
+    result = asdict(attachment_scores(pairs, **counted))
+    result["words_f1"] = word_f1(pairs, counted["punctuation"])
     if args.relations:
-        result["relations"] = [asdict(scores) for scores in relation_scores(pairs, *counted)]
+        result["relations"] = [asdict(scores) for scores in relation_scores(pairs, **counted)]
     if args.calibration:
         confidences, right = outcomes(pairs)
         if not len(right):
@@ -54,6 +57,8 @@ def score_trees(args: Namespace) -> None:
         print_json(result)
         return
     print(f"UAS {result['uas']:.2f}  LAS {result['las']:.2f}  on {result['words']} words")
+    if result["words_f1"] < 100:
+        print(f"Words F1 {result['words_f1']:.2f}: the words differ, so UAS and LAS are F1 on aligned words")
     if args.relations:
         print_table(RELATION_HEADER, map(relation_cells, result["relations"]))
     if args.calibration:
@@ -61,19 +66,22 @@ def score_trees(args: Namespace) -> None:
 
 
 def _score_brackets(args: Namespace) -> None:
-    for flag in filter(vars(args).get, ("no_punctuation", "no_subtypes", "relations", "calibration")):
-        raise InputError(f"--{flag.replace('_', '-')} is for dependency trees; brackets take --evalb-params")
+    if given := [flag for flag in _DEPENDENCY_FLAGS if getattr(args, flag)]:
+        raise InputError(
+            f"--{given[0].replace('_', '-')} is for dependency trees; brackets take --evalb-params"
+        )
     rules = read_parameters(args.evalb_params, args.encoding) if args.evalb_params else USUAL
     result = bracket_scores(paired_phrases(args.predicted, args.gold, args.encoding), rules, args.predicted)
     if args.json:
         print_json(result)
         return
     short = result.pop("short")
-    rows = [
-        [
-            key.replace("_", " "),
-            *(f"{value:.2f}" if isinstance(value, float) else str(value) for value in (found, short[key])),
-        ]
-        for key, found in result.items()
-    ]
+    rows = [[key.replace("_", " "), _cell(value), _cell(short[key])] for key, value in result.items()]
     print_table(["", "All", f"Up to {short['length']} words"], rows)
+    if unscored := result["errors"] + result["skipped"]:
+        fate = "are left out, as EVALB does" if rules.as_evalb else "count as wholly wrong"
+        print(f"{unscored} sentences with other words (errors) or no tree (skipped) {fate}.")
+
+
+def _cell(value: float) -> str:
+    return f"{value:.2f}" if isinstance(value, float) else str(value)

@@ -1,24 +1,41 @@
-"""A file of raw lines, segmented lines or trees to CoNLL-U or brackets."""
+"""A file of raw lines, segmented lines, test-set markup or trees to CoNLL-U or brackets."""
 
 import re
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, tee
+from itertools import tee
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal, NamedTuple
 
 from fairseq_syntax.inference.parser import WINDOW, Parser
 from fairseq_syntax.inference.phrase_parser import PhraseParser
-from fairseq_syntax.text.lines import read_lines, squeeze
-from fairseq_syntax.trees.brackets import format_phrases, parse_brackets
-from fairseq_syntax.trees.conll import format_tree, parse_blocks
-from fairseq_syntax.trees.phrases import plain, wrapped
+from fairseq_syntax.text.lines import MAX_LINE_CHARS, read_lines, squeeze
+from fairseq_syntax.text.segmenters import Segmenter
+from fairseq_syntax.text.test_sets import MAX_FILE_CHARS
+from fairseq_syntax.trees.brackets import parse_brackets
+from fairseq_syntax.trees.conll import COLUMNS_COMMENT, Block, parse_blocks
+from fairseq_syntax.trees.faults import list_lines
+from fairseq_syntax.trees.files import format_either
+from fairseq_syntax.trees.phrases import MAX_PHRASE_WORDS, PhraseTree, plain
+from fairseq_syntax.trees.tree import Tree
+from fairseq_syntax.trees.ud_output import format_parsed_block, format_parsed_text
 
 InputFormat = Literal["raw", "segmented", "conllu", "brackets"]
 
-_CONLL_ROW = re.compile(r"[0-9]+([-.][0-9]+)?(\t[^\t]*){7}")
+# Seven columns or more. With spaces for tabs they are no raw text either, and the reader will say so.
+_CONLL_ROW = re.compile(r"\s*[0-9]+([-.][0-9]+)?((\t[^\t]*){6}|(?=.* _ )( +\S+){6})")
 # Raw text may open with a bracket too, but not with a label and a second one.
 _TREE_START = re.compile(r"\s*\(\s*([A-Z][A-Z0-9=-]*)?\s*(\(|$)")
+
+
+class _Sentence(NamedTuple):
+    line: int
+    words: list[str]
+    text: str = ""
+    tags: list[str | None] | None = None  # Those of a constituency tree that was given.
+    block: Block | None = None
+    is_too_long: bool = False
 
 
 def parse_file(
@@ -29,50 +46,74 @@ def parse_file(
     projective: bool = False,
     window: int = WINDOW,
     workers: int | None = 1,
+    unparsed: list[int] | None = None,
 ) -> Iterator[str]:
-    """The text of each tree. Trees that are given in the same format keep their tags.
+    """The text of each tree. The lines of sentences that are too long for one are added to `unparsed`.
 
     Between brackets a blank line stays. CoNLL-U has no place for it, so `sent_id` is the number of the line.
     """
-    lines: Iterator[str] = read_lines(path, encoding, cut=True)
+    sentences, ahead = tee(_read_sentences(path, input_format, encoding, parser.segmenter))
+    numbered = ((sentence.line, [] if sentence.is_too_long else sentence.words) for sentence in ahead)
+    trees: Iterator[Tree | PhraseTree] = parser.parse(numbered, projective, window, workers)
+    for sentence, tree in zip(sentences, trees, strict=True):
+        if sentence.is_too_long:
+            tree = tree.unparsed(sentence.words, sentence.line)
+        if unparsed is not None and (sentence.is_too_long or _is_unparsed(parser, tree)):
+            unparsed.append(sentence.line)
+        if sentence.tags:
+            tree = replace(tree, tags=sentence.tags)
+        if isinstance(tree, PhraseTree):
+            yield format_either(tree)
+        elif sentence.block:
+            yield format_parsed_block(tree, sentence.block, path)
+        elif tree.words:
+            yield format_parsed_text(tree, sentence.text)
+
+
+def describe_unparsed(lines: Sequence[int]) -> str:
+    return f"too long to parse, and written with no arc or phrase: {list_lines(lines)}. The others are whole."
+
+
+def _is_unparsed(parser: Parser | PhraseParser, tree: Tree | PhraseTree) -> bool:
+    if isinstance(tree, Tree):
+        return None in tree.heads
+    if tree.spans or not tree.words:
+        return False
+    # A parser may also have found no phrase.
+    words = [parser.segmenter.normalize(word) for word in tree.words]
+    return len(words) > MAX_PHRASE_WORDS or not parser.encoder.fits(words)
+
+
+def _read_sentences(
+    path: Path, input_format: InputFormat | None, encoding: str, segmenter: Segmenter
+) -> Iterator[_Sentence]:
+    # XML, or many trees, may stand on one line.
+    lines: Iterator[str] = read_lines(path, encoding, limit=MAX_FILE_CHARS, cut=True)
     if input_format is None:
         lines, input_format = _recognize(lines)
-    sentences, ahead = tee(_sentences(parser, lines, path, input_format))
-    trees: Iterator[Any] = parser.parse(
-        ((line, words) for line, words, _ in ahead), projective, window, workers
-    )
-    for (line, words, given), tree in zip(sentences, trees, strict=True):
-        if input_format == "brackets":
-            tree = replace(tree, tags=given.tags)
-        if isinstance(parser, PhraseParser):
-            yield format_phrases(wrapped(tree))
-        elif input_format == "conllu":
-            yield format_tree(tree, given)
-        elif words:
-            text = parser.segmenter.normalize(given) if input_format == "raw" else " ".join(words)
-            yield f"# sent_id = {line}\n# text = {text}\n{format_tree(tree)}"
-
-
-def _sentences(
-    parser: Parser | PhraseParser, lines: Iterator[str], path: Path, input_format: InputFormat
-) -> Iterator[tuple[int, list[str], Any]]:
-    """Each one's line and words, and its block of CoNLL, its phrase tree or its text."""
     if input_format == "conllu":
-        return ((tree.line, tree.words, block) for tree, block in parse_blocks(lines, path, limit=None))
-    if input_format == "brackets":
-        trees = (plain(tree) for tree, _ in parse_brackets(lines, path))
-        return ((tree.line, tree.words, tree) for tree in trees)
-    split = parser.segmenter.split if input_format == "raw" else str.split
-    return ((number, split(line), line) for number, line in enumerate(map(squeeze, lines), 1))
+        for tree, block in parse_blocks(lines, path, limit=None):
+            yield _Sentence(tree.line, tree.words, block=block)
+    elif input_format == "brackets":
+        for given in (plain(tree) for tree, _ in parse_brackets(lines, path)):
+            yield _Sentence(given.line, given.words, tags=given.tags)
+    else:
+        segmenter = segmenter.as_written()
+        for number, line in enumerate(lines, 1):
+            text = squeeze(line)
+            if input_format == "segmented" or len(line) > MAX_LINE_CHARS:
+                yield _Sentence(number, text.split(), text, is_too_long=len(line) > MAX_LINE_CHARS)
+            else:
+                text = unicodedata.normalize("NFC", text)  # As UD asks.
+                yield _Sentence(number, segmenter.split(text), segmenter.normalize(text))
 
 
 def _recognize(lines: Iterator[str]) -> tuple[Iterator[str], InputFormat]:
-    seen = []
-    for line in lines:
-        seen.append(line)
-        if line.strip() and not line.startswith(("#", "<", "*x*")):
-            break
-    first = seen[-1] if seen else ""
-    return chain(seen, lines), "conllu" if _CONLL_ROW.match(first) else "brackets" if _TREE_START.match(
-        first
-    ) else "raw"
+    """By the first line that is no comment or tag. The lines are returned whole."""
+    lines, ahead = tee(lines)
+    for line in ahead:
+        if COLUMNS_COMMENT.match(line) or _CONLL_ROW.match(line):
+            return lines, "conllu"
+        if line.strip() and not line.startswith(("#", '"#', "<", "*x*")):
+            return lines, "brackets" if _TREE_START.match(line) else "raw"
+    return lines, "raw"

@@ -4,12 +4,13 @@ NLTK's reader is not used: it reports no line numbers, and recurses.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from fairseq_syntax.errors import InputError, excerpt
 from fairseq_syntax.text.lines import read_lines
-from fairseq_syntax.trees.phrases import PhraseTree, Span, wrapped
+from fairseq_syntax.trees.faults import Faults, refuse_sinica
+from fairseq_syntax.trees.phrases import WRAPPERS, PhraseTree, Span, wrapped
 
 MAX_DEPTH = 1000
 MAX_BRACKETS = 20_000  # In one tree.
@@ -17,16 +18,19 @@ NO_TAG = "X"
 
 # A word with its tag, an opening bracket with its label, a closing one, or anything else.
 _TOKEN = re.compile(r"\(\s*([^\s()]+)\s+([^\s()]+)\s*\)|(\()\s*([^\s()]*)|(\))|([^\s()]+)")
+_OPENING = re.compile(r"\s*\(\s*([^\s()]*)")
 # Between trees: the Chinese Treebank's SGML, the Penn Treebank's copyright notice, and comments.
 _BETWEEN = re.compile(r"\s*(<|\*x\*|#)")
 _ESCAPES = {"-LRB-": "(", "-RRB-": ")", "-LCB-": "{", "-RCB-": "}", "-LSB-": "[", "-RSB-": "]"}
 _ESCAPED = re.compile("|".join(_ESCAPES))
 _UNWRITABLE = str.maketrans({"(": "-LRB-", ")": "-RRB-", " ": "_"})
 
+_Line = tuple[int, str]  # With its number.
+
 
 def starts_brackets(lines: Iterable[str]) -> bool:
     """Whether the first line that could hold a tree opens a bracket."""
-    first = next((line for line in lines if line.strip() and not _BETWEEN.match(line)), "")
+    first = next((line for line in lines if not _holds_no_tree(line)), "")
     return first.lstrip().startswith("(")
 
 
@@ -34,65 +38,151 @@ def read_phrases(path: Path, encoding: str = "utf-8") -> Iterator[PhraseTree]:
     return (tree for tree, _ in parse_brackets(read_lines(path, encoding), path))
 
 
-def parse_brackets(lines: Iterable[str], path: Path) -> Iterator[tuple[PhraseTree, int]]:
-    """Each tree as it is written, with the number of its last line. One with no word is passed over."""
-    builder = _Builder()
-    for number, line in enumerate(lines, 1):
-        if not builder.open and _BETWEEN.match(line):
+def parse_brackets(
+    lines: Iterable[str], path: Path, skip_bad: bool = False
+) -> Iterator[tuple[PhraseTree, int]]:
+    """Each tree as it is written, with the number of its last line. One with no word is passed over.
+
+    An error lists all faulty trees; `skip_bad` leaves them out.
+    """
+    faults = Faults(path, skip_bad)
+    source = _Lines(lines)
+    while first := next(source, None):
+        refuse_sinica(path, *first)
+        if _holds_no_tree(first[1]):
             continue
-        for tag, word, opening, label, closing, bare in _TOKEN.findall(line):
+        taken = [first]
+        try:
+            trees = _read_trees(taken, source, path)
+        except _BadTree as fault:
+            faults.add(str(fault))
+            # After a missing ) the lines that were taken hold further trees.
+            source.put_back(taken[1:])
+            if following := next((line for line in source if not _continues(line[1], first[1])), None):
+                source.put_back([following])
+            continue
+        faults.sound_trees += len(trees)
+        if not faults.is_fatal:
+            yield from trees
+    faults.report()
+
+
+class _BadTree(InputError):
+    """A fault that leaves the rest of the file readable."""
+
+
+class _Lines(Iterator[_Line]):
+    def __init__(self, lines: Iterable[str]) -> None:
+        self.unread = enumerate(lines, 1)
+        self.returned: list[_Line] = []
+
+    def __next__(self) -> _Line:
+        return self.returned.pop() if self.returned else next(self.unread)
+
+    def put_back(self, lines: Sequence[_Line]) -> None:
+        self.returned += reversed(lines)
+
+
+def _holds_no_tree(line: str) -> bool:
+    return not line.strip() or bool(_BETWEEN.match(line))
+
+
+def _continues(line: str, first: str) -> bool:
+    """Whether `line` is laid out as a part of the tree that starts on the line `first`."""
+    if _holds_no_tree(line):
+        return False
+    indentation = len(line) - len(line.lstrip())
+    return line[indentation] == ")" or indentation > len(first) - len(first.lstrip())
+
+
+def _belongs(line: str, first: str, is_open: bool) -> bool:
+    """An open tree may go on without indentation, but not with a line that starts as it did itself."""
+    if _continues(line, first):
+        return True
+    if not is_open:
+        return False
+    opening, own = _OPENING.match(line), _OPENING.match(first)
+    if not (opening and own and opening[1] == own[1]):
+        return True
+    return own[1] not in WRAPPERS and not first.rstrip().endswith(")")
+
+
+def _read_trees(taken: list[_Line], source: _Lines, path: Path) -> list[tuple[PhraseTree, int]]:
+    """The trees of the line in `taken` and of those that continue it, which are added to `taken`.
+
+    They stand or fall together: one ) too many closes a tree early, and makes its rest look like trees.
+    """
+    trees = []
+    builder = _Builder()
+    while True:
+        number, line = taken[-1]
+        for token in _TOKEN.findall(line):
             if not builder.open:
                 builder = _Builder(number)
             try:
-                builder.add(tag, word, opening, label, closing, bare)
+                builder.add(*token)
             except ValueError as error:
-                raise InputError.at(path, number, str(error)) from None
+                raise _BadTree.at(path, number, str(error)) from None
             if len(builder.open) > MAX_DEPTH or len(builder.spans) + len(builder.words) > MAX_BRACKETS:
                 cause = f"is nested deeper than {MAX_DEPTH:,} or has more than {MAX_BRACKETS:,} brackets"
-                raise InputError.at(path, builder.line, f"the tree that starts here {cause}: is a ) missing?")
+                raise _BadTree.at(path, builder.line, f"the tree that starts here {cause}: is a ) missing?")
             if not builder.open and builder.words:
-                yield builder.tree(), number
-    if builder.open:
-        raise InputError.at(path, builder.line, f"the tree that starts here lacks {len(builder.open)} )")
+                trees.append((builder.tree(), number))
+        following = next(source, None)
+        if following and _belongs(following[1], taken[0][1], bool(builder.open)):
+            taken.append(following)
+            continue
+        if following:
+            source.put_back([following])
+        if builder.open:
+            raise _BadTree.at(path, builder.line, f"the tree that starts here lacks {len(builder.open)} )")
+        return trees
 
 
 class _Builder:
+    """One tree, from its tokens."""
+
     def __init__(self, line: int = 0) -> None:
         self.line = line
         self.words: list[str] = []
         self.tags: list[str | None] = []
         self.spans: list[Span] = []
         self.open: list[int] = []  # Positions in `spans`.
-        self.loose: list[str] = []  # A label or a word that a line break parted from its bracket.
+        self.waiting_word = ""  # One that a line break parted from its tag or its closing bracket.
 
     def add(self, tag: str, word: str, opening: str, label: str, closing: str, bare: str) -> None:
-        is_fresh = (
-            bool(self.open)
-            and self.open[-1] == len(self.spans) - 1
-            and self.spans[-1].start == len(self.words)
-        )
-        if bare and is_fresh and not self.spans[-1].label:
-            self.spans[-1] = self.spans[-1]._replace(label=bare)
-        elif bare and is_fresh and not self.loose:
-            self.loose.append(bare)
-        elif bare or (self.loose and not closing):
-            cause = "a word stands alone with its tag, as in (NN cat), and ( is written -LRB-"
-            raise ValueError(f"{excerpt(bare or self.loose[0], 40)} is out of place: {cause}")
+        """One match of `_TOKEN`."""
+        if bare or (self.waiting_word and not closing):
+            self._add_bare(bare)
         elif opening:
             self.open.append(len(self.spans))
             self.spans.append(Span(len(self.words), 0, label))
-        elif not closing:
-            self._add_word(tag, word)
-        elif not self.open:
-            raise ValueError("there is one ) too many; a word that is a bracket is written -RRB-")
-        elif self.loose:
-            self.open.pop()
-            self._add_word(self.spans.pop().label, self.loose.pop())
+        elif closing:
+            self._close()
         else:
-            last = self.open.pop()
-            span = self.spans[last] = self.spans[last]._replace(end=len(self.words))
-            if span.start == span.end and (span.label or self.words):
-                raise ValueError(f"the bracket {excerpt(span.label, 40)} holds no word; ( is written -LRB-")
+            self._add_word(tag, word)
+
+    def _add_bare(self, text: str) -> None:
+        just_opened = self.open[-1:] == [len(self.spans) - 1] and self.spans[-1].start == len(self.words)
+        if self.waiting_word or not just_opened:
+            cause = "a word stands alone with its tag, as in (NN cat), and ( is written -LRB-"
+            raise ValueError(f"{excerpt(text or self.waiting_word, 40)} is out of place: {cause}")
+        if self.spans[-1].label:
+            self.waiting_word = text
+        else:
+            self.spans[-1] = self.spans[-1]._replace(label=text)
+
+    def _close(self) -> None:
+        if not self.open:
+            raise ValueError("there is one ) too many; a word that is a bracket is written -RRB-")
+        last = self.open.pop()
+        if self.waiting_word:
+            self._add_word(self.spans.pop().label, self.waiting_word)
+            self.waiting_word = ""
+            return
+        span = self.spans[last] = self.spans[last]._replace(end=len(self.words))
+        if span.start == span.end and (span.label or self.words):
+            raise ValueError(f"the bracket {excerpt(span.label, 40)} holds no word; ( is written -LRB-")
 
     def _add_word(self, tag: str, word: str) -> None:
         self.tags.append(tag)
@@ -108,7 +198,8 @@ def format_phrases(tree: PhraseTree) -> str:
         return "\n"
     if len(tree) > 1 and not (tree.spans and tree.spans[0][:2] == (0, len(tree))):
         tree = wrapped(tree)
-    openings, closings = [""] * len(tree), [0] * len(tree)
+    openings = [""] * len(tree)
+    closings = [0] * len(tree)
     for start, end, label in tree.spans:
         openings[start] += f"({label} "
         closings[end - 1] += 1

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairseq_syntax.trees.projection import DEFAULT_MIN_CONFIDENCE
+from fairseq_syntax.trees.scores import scored_words
 from fairseq_syntax.trees.tree import Tree
 
 Confidence = Literal["local", "marginal"]
@@ -20,13 +21,9 @@ _EDGE = 1e-7  # About what float32 can tell from 1.
 
 def outcomes(pairs: Iterable[tuple[Tree, Tree]]) -> tuple[NDArray, NDArray]:
     """Over (predicted, gold) trees: the confidence of each arc with a gold head, and whether it is right."""
-    arcs = [
-        (confidence, head == wanted)
-        for predicted, gold in pairs
-        for confidence, head, wanted in zip(predicted.confidences, predicted.heads, gold.heads, strict=True)
-        if confidence is not None and wanted is not None
-    ]
-    return np.array([arc[0] for arc in arcs], dtype=float), np.array([arc[1] for arc in arcs], dtype=bool)
+    words = [word for word in scored_words(pairs) if word.confidence is not None]
+    confidences = np.array([word.confidence for word in words], dtype=float)
+    return confidences, np.array([word.has_right_head for word in words], dtype=bool)
 
 
 def _terms(confidences: NDArray) -> NDArray:
@@ -50,7 +47,8 @@ def fit_curve(confidences: NDArray, right: NDArray) -> Curve:
     terms = _terms(confidences)
 
     def cost(curve: NDArray) -> tuple[float, NDArray]:
-        logits, pull = terms @ curve, curve - IDENTITY
+        logits = terms @ curve
+        pull = curve - IDENTITY
         total = np.logaddexp(0, np.where(right, -logits, logits)).sum() + pull @ pull / 2
         return total, terms.T @ (np.exp(-np.logaddexp(0, -logits)) - right) + pull
 

@@ -1,24 +1,33 @@
-"""Dropping unusable pairs from a segmented corpus, on every side at once."""
+"""A corpus with its trees: pairing each line with its tree, and dropping unusable pairs on every side."""
 
 import logging
+import unicodedata
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
-from itertools import tee
+from functools import partial
+from itertools import chain, tee
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-from fairseq_syntax.errors import InputError
+from fairseq_syntax.errors import InputError, excerpt, place
 from fairseq_syntax.storage import text_writer
 from fairseq_syntax.text.corpus import Pair, read_aligned
-from fairseq_syntax.trees.alignment import match_trees
-from fairseq_syntax.trees.conll import format_tree
-from fairseq_syntax.trees.tree import Tree
+from fairseq_syntax.text.lines import different_counts, read_lines
+from fairseq_syntax.trees.alignment import Alignment, align, unaligned, vanishes
+from fairseq_syntax.trees.conll import format_tree, read_trees
+from fairseq_syntax.trees.faults import list_lines
+from fairseq_syntax.trees.files import read_either
+from fairseq_syntax.trees.phrases import PhraseTree
+from fairseq_syntax.trees.tree import Tree, multiword_readings
 
 logger = logging.getLogger(__name__)
 
 DEFAULT_MAX_WORDS = 250
 MAX_WORD_CHARS = 256
+
+SomeTree = TypeVar("SomeTree", bound=Tree | PhraseTree)
+Match = TypeVar("Match")
 
 
 class CorpusFiles(NamedTuple):
@@ -27,23 +36,120 @@ class CorpusFiles(NamedTuple):
     trees: Path | None = None
 
 
+def _match_trees(
+    trees: Iterator[SomeTree],
+    lines: Iterable[str],
+    paths: tuple[Path, Path],
+    match: Callable[[SomeTree, str], Match | None],
+    vanished: list[int],
+) -> Iterator[Match | None]:
+    """For each line, what `match` makes of it and its tree. `paths` are the trees' and the lines'.
+
+    A blank line gives None. It has no tree, since CoNLL cannot write an empty one, unless SentencePiece
+    has dropped all its characters. Such a tree's line is added to `vanished`.
+    """
+    numbered = enumerate(lines, 1)
+    paired = blanks = 0
+
+    def differing_counts(more_trees: int, more_lines: int) -> str:
+        tree_count = paired + more_trees + sum(1 for _ in trees)
+        line_count = paired + more_lines + sum(1 for _, line in numbered if line.strip())
+        if tree_count == line_count:
+            return ""
+        return str(
+            different_counts(f"{tree_count} trees in {paths[0]}", f"{line_count} sentences in {paths[1]}")
+        )
+
+    for number, line in numbered:
+        if not line.strip():
+            blanks += 1
+            yield None
+            continue
+        for tree in trees:
+            if (matched := match(tree, line)) is not None:
+                break
+            if not (blanks and vanishes(tree)):
+                message = (
+                    f"the tree's words do not spell the sentence\n  {place(paths[0], tree.line)}: "
+                    f"{excerpt(' '.join(tree.words))}\n  {place(paths[1], number)}: {excerpt(line)}"
+                )
+                counts = differing_counts(1, 1)
+                raise InputError(f"{message}\n  and {counts}" if counts else message)
+            vanished.append(tree.line)
+            blanks -= 1
+        else:
+            raise InputError(differing_counts(0, 1))
+        paired += 1
+        blanks = 0
+        yield matched
+    for index, tree in enumerate(trees):
+        if index >= blanks or not vanishes(tree):
+            raise InputError(differing_counts(1, 0))
+        vanished.append(tree.line)
+
+
+def aligned_trees(trees: Path, subwords: Path, encoding: str = "utf-8") -> Iterator[Alignment]:
+    """For each line of `subwords`, its dependency or constituency tree. A blank line's has no word."""
+    found = read_either(trees, encoding)
+    if (first := next(found, None)) is None:
+        raise InputError(f"{trees} holds no tree")
+    lost: list[int] = []  # The lines of the trees.
+
+    def match(tree: Tree | PhraseTree, line: str) -> Alignment | None:
+        return align(tree, line.split())
+
+    sentences = by_offsets = 0
+    lines = read_lines(subwords, encoding)
+    for alignment in _match_trees(chain([first], found), lines, (trees, subwords), match, lost):
+        if alignment is None:
+            yield unaligned(first, [])
+            continue
+        sentences += 1
+        if alignment.by == "offsets":
+            by_offsets += 1
+        elif alignment.by == "none":
+            lost.append(alignment.tree.line)
+        yield alignment
+    if by_offsets:
+        logger.info("%s: projected %d of %d sentences by character offsets", subwords, by_offsets, sentences)
+    if lost:
+        cause = "could not be projected, so their sentences keep their place with no arc or phrase"
+        logger.warning("%s: %d of the trees %s: %s", trees, len(lost), cause, list_lines(lost))
+
+
 def with_trees(
-    pairs: Iterator[Pair], text: Path, trees: Path | None, encoding: str = "utf-8"
+    pairs: Iterator[Pair],
+    text: Path,
+    trees: Path | None,
+    encoding: str = "utf-8",
+    split: Callable[[str], list[str]] = str.split,
 ) -> Iterator[tuple[str, str, Tree | None]]:
-    """Each pair from `text` with the tree of its source, if there are `trees` and the source is not empty."""
+    """Each pair from `text` with the tree of its source, if there are `trees` and the source is not empty.
+
+    Multiword tokens are read as `split` finds them in the source.
+    """
     if trees is None:
-        yield from ((source, target, None) for source, target in pairs)
-        return
+        return ((source, target, None) for source, target in pairs)
     pairs, ahead = tee(pairs)
-    sources = enumerate((source for source, _ in ahead), 1)
-    matches = match_trees(trees, sources, text, lambda tree, line: _spells(tree, line) or None, encoding)
-    for source, target in pairs:
-        yield source, target, next(matches)[1] if source else None
-    next(matches, None)  # Trees that are left over are an error.
+    sources = (source for source, _ in ahead)
+    matches = _match_trees(
+        read_trees(trees, encoding), sources, (trees, text), partial(_reading_of, split), []
+    )
+    return ((source, target, tree) for (source, target), tree in zip(pairs, matches, strict=True))
 
 
-def _spells(tree: Tree, line: str) -> bool:
-    return "".join(tree.words).replace(" ", "") == line.replace(" ", "")
+def _reading_of(split: Callable[[str], list[str]], tree: Tree, line: str) -> Tree | None:
+    """The reading of `tree` that spells `line`. Of several, the one with as many words as `split` finds."""
+    spelling = _spelling(line)
+    readings = [found for found in multiword_readings(tree) if _spelling("".join(found.words)) == spelling]
+    if len(readings) > 1:
+        size = len(split(line))
+        return min(readings, key=lambda reading: abs(len(reading) - size))
+    return readings[0] if readings else None
+
+
+def _spelling(text: str) -> str:
+    return unicodedata.normalize("NFC", "".join(text.split()))
 
 
 def clean_corpus(

@@ -10,7 +10,15 @@ from typing import Any
 from fairseq_syntax.errors import InputError, excerpt, place
 from fairseq_syntax.text.lines import read_lines, zip_counted
 from fairseq_syntax.trees.brackets import parse_brackets
-from fairseq_syntax.trees.phrases import TRACE, WRAPPERS, PhraseTree, Span, category, keep_words
+from fairseq_syntax.trees.phrases import (
+    TRACE,
+    WRAPPERS,
+    PhraseTree,
+    Span,
+    category,
+    keep_words,
+    without_traces,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +41,8 @@ class Parameters:
     quote_label: set[str] = field(default_factory=set)
     eq_label: set[frozenset[str]] = field(default_factory=set)
     eq_word: set[frozenset[str]] = field(default_factory=set)
+    # No key. EVALB leaves out a pair that it cannot compare, which flatters the parser that failed on it.
+    as_evalb: bool = True
 
 
 # Collins's, with the other outer brackets and the Chinese Treebank's punctuation.
@@ -40,13 +50,15 @@ USUAL = Parameters(
     delete_label={*WRAPPERS, TRACE, ",", ":", "``", "''", ".", "PU"},
     delete_label_for_length={TRACE},
     eq_label={frozenset(("ADVP", "PRT"))},
+    as_evalb=False,
 )
 
 Pair = tuple[PhraseTree | None, PhraseTree]  # A parser's tree, if it found one, and the gold tree.
 
 
 def read_parameters(path: Path, encoding: str = "utf-8") -> Parameters:
-    found, known = Parameters(), (*_NUMBERS, *_SETS, *_PAIRS)
+    found = Parameters()
+    known = (*_NUMBERS, *_SETS, *_PAIRS)
     for number, line in enumerate(read_lines(path, encoding), 1):
         key, *values = line.split() or ["#"]
         if key in _NUMBERS and values and values[0].isdecimal() and len(values[0]) < 10:
@@ -66,10 +78,8 @@ def read_parameters(path: Path, encoding: str = "utf-8") -> Parameters:
 def paired_phrases(predicted: Path, gold: Path, encoding: str = "utf-8") -> Iterator[Pair]:
     """In order; or line by line, as EVALB does, where a blank line stands for a failed parse."""
     lines = list(read_lines(predicted, encoding))
-    ours, theirs = (
-        list(parse_brackets(lines, predicted)),
-        list(parse_brackets(read_lines(gold, encoding), gold)),
-    )
+    ours = list(parse_brackets(lines, predicted))
+    theirs = list(parse_brackets(read_lines(gold, encoding), gold))
     if not theirs:
         raise InputError(f"{gold} holds no tree")
     by_line: dict[int, list[PhraseTree]] = defaultdict(list)
@@ -100,23 +110,18 @@ def _joined(fragments: Sequence[PhraseTree]) -> PhraseTree | None:
 def sentence_counts(
     predicted: PhraseTree | None, gold: PhraseTree, rules: Parameters = USUAL
 ) -> Counter[str]:
-    """`errors` counts a pair whose words differ, which like a `skipped` one is left out of the scores."""
-    if predicted is None:
-        return Counter(skipped=1)
-    kept = _kept_words(predicted, gold, rules)
-    predicted, gold = keep_words(predicted, kept[0]), keep_words(gold, kept[1])
-    if len(predicted) != len(gold) or not all(
-        _equal(*pair, rules.eq_word) for pair in zip(predicted.words, gold.words, strict=True)
-    ):
-        return Counter(errors=1)
-    ours, theirs = (
-        [
-            span._replace(label=label)
-            for span in tree.spans
-            if (label := category(span.label)) not in rules.delete_label
-        ]
-        for tree in (predicted, gold)
-    )
+    """`errors` counts a pair whose words differ, and `skipped` one with no predicted tree."""
+    compared = _on_the_same_words(predicted, gold, rules) if predicted else None
+    if not compared:
+        counts = Counter(errors=1) if predicted else Counter(skipped=1)
+        if not rules.as_evalb:
+            counts.update(failed=1, gold=len(_brackets(_counted_words(gold, rules), rules)))
+            counts.update(
+                predicted=len(_brackets(_counted_words(predicted, rules), rules)) if predicted else 0
+            )
+        return counts
+    predicted, gold = compared
+    ours, theirs = _brackets(predicted, rules), _brackets(gold, rules)
     unmatched = defaultdict(list)
     for start, end, label in ours:
         unmatched[start, end].append(label)
@@ -146,26 +151,52 @@ def sentence_counts(
     )
 
 
-def _equal(first: Any, second: Any, pairs: set[frozenset[str]]) -> bool:
+def _equal(first: str | None, second: str | None, pairs: set[frozenset[str]]) -> bool:
     return first == second or frozenset((first, second)) in pairs
 
 
-def _kept_words(predicted: PhraseTree, gold: PhraseTree, rules: Parameters) -> list[list[bool]]:
-    """Each tree's own tags decide. A quote that only one of them takes for punctuation may be put back."""
-    trees = predicted, gold
-    kept = [[tag not in rules.delete_label for tag in tree.tags] for tree in trees]
-    if sum(kept[0]) != sum(kept[1]):
-        quotes = [
-            [
-                at
-                for at, word in enumerate(tree.words)
-                if word in _QUOTES and tree.tags[at] in rules.quote_label
-            ]
-            for tree in trees
-        ]
-        for ours, theirs in zip(*quotes, strict=True) if len(quotes[0]) == len(quotes[1]) else ():
-            kept[0][ours] = kept[1][theirs] = kept[0][ours] or kept[1][theirs]
-    return kept
+def _brackets(tree: PhraseTree, rules: Parameters) -> list[Span]:
+    spans = (span._replace(label=category(span.label)) for span in tree.spans)
+    return [span for span in spans if span.label not in rules.delete_label]
+
+
+def _counts_word(tree: PhraseTree, rules: Parameters) -> list[bool]:
+    return [tag not in rules.delete_label for tag in tree.tags]
+
+
+def _counted_words(tree: PhraseTree, rules: Parameters) -> PhraseTree:
+    return keep_words(tree, _counts_word(tree, rules))
+
+
+def _on_the_same_words(
+    predicted: PhraseTree, gold: PhraseTree, rules: Parameters
+) -> tuple[PhraseTree, PhraseTree] | None:
+    """Both without traces and punctuation, which each tree's own tags tell, if the same words are left."""
+    ours, theirs = _counts_word(predicted, rules), _counts_word(gold, rules)
+    our_quotes, their_quotes = _quotes(predicted, rules), _quotes(gold, rules)
+    if sum(ours) != sum(theirs) and len(our_quotes) == len(their_quotes):
+        # A quote that only one tree takes for punctuation is put back.
+        for first, second in zip(our_quotes, their_quotes, strict=True):
+            ours[first] = theirs[second] = ours[first] or theirs[second]
+    pair = keep_words(predicted, ours), keep_words(gold, theirs)
+    words = pair[0].words, pair[1].words
+    if len(words[0]) == len(words[1]) and all(
+        _equal(*both, rules.eq_word) for both in zip(*words, strict=True)
+    ):
+        return pair
+    if rules.as_evalb:
+        return None
+    # The parser has taken other words for punctuation, or has no tagger: the gold tags decide.
+    predicted, gold = without_traces(predicted), without_traces(gold)
+    if predicted.words != gold.words:
+        return None
+    return keep_words(predicted, _counts_word(gold, rules)), _counted_words(gold, rules)
+
+
+def _quotes(tree: PhraseTree, rules: Parameters) -> list[int]:
+    return [
+        at for at, word in enumerate(tree.words) if word in _QUOTES and tree.tags[at] in rules.quote_label
+    ]
 
 
 def summary(counts: Counter[str]) -> dict[str, float]:
@@ -178,7 +209,7 @@ def summary(counts: Counter[str]) -> dict[str, float]:
         "precision": share("matched", counts["predicted"]),
         "recall": share("matched", counts["gold"]),
         "f1": share("matched", (counts["predicted"] + counts["gold"]) / 2),
-        "complete_match": share("complete", counts["valid"]),
+        "complete_match": share("complete", counts["valid"] + counts["failed"]),
         "average_crossing": share("crossing", 100 * counts["valid"]),
         "no_crossing": share("uncrossed", counts["valid"]),
         "tagging_accuracy": share("tagged", counts["words"]),
@@ -202,5 +233,5 @@ def bracket_scores(pairs: Iterable[Pair], rules: Parameters = USUAL, name: Path 
                 raise InputError(
                     f"{cause}, and that is more than MAX_ERROR, {rules.max_error}, such sentences"
                 )
-            logger.warning("%s: left out", cause)
+            logger.warning("%s: %s", cause, "left out" if rules.as_evalb else "counted as wholly wrong")
     return {**summary(every), "short": {"length": rules.cutoff_len, **summary(short)}}

@@ -1,22 +1,23 @@
-"""Files of either kind of tree."""
+"""Files that hold dependency trees or constituency trees."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import tee
 from pathlib import Path
-from typing import Any
 
 from fairseq_syntax.storage import text_writer
 from fairseq_syntax.text.lines import read_lines
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.subwords import SubwordModel
-from fairseq_syntax.trees.brackets import format_phrases, read_phrases, starts_brackets
-from fairseq_syntax.trees.conll import format_tree, read_trees
-from fairseq_syntax.trees.layers import Layers, file_layers
-from fairseq_syntax.trees.phrase_layers import phrase_layers
+from fairseq_syntax.trees.brackets import format_phrases, parse_brackets, starts_brackets
+from fairseq_syntax.trees.conll import format_tree, parse_blocks
+from fairseq_syntax.trees.layers import Layers, file_layers, sentence_layers, split_words
 from fairseq_syntax.trees.phrases import PhraseTree, plain, wrapped
 from fairseq_syntax.trees.projection import Attach
-from fairseq_syntax.trees.tree import Tree
+from fairseq_syntax.trees.tree import Tree, as_tokenized
 
-BRACKETS, CONLLU = ".ptb", ".conllu"  # In a run's folder and a parser's training data.
+# In a run's folder and a parser's training data.
+BRACKETS = ".ptb"
+CONLLU = ".conllu"
 
 
 def holds_brackets(path: Path, encoding: str = "utf-8") -> bool:
@@ -24,34 +25,43 @@ def holds_brackets(path: Path, encoding: str = "utf-8") -> bool:
     return path.is_file() and starts_brackets(read_lines(path, encoding))
 
 
-def read_plain(path: Path, encoding: str = "utf-8") -> Iterator[PhraseTree]:
-    """A tree of traces alone is passed over."""
-    return (tree for tree in map(plain, read_phrases(path, encoding)) if tree.words)
+def read_plain(path: Path, encoding: str = "utf-8", skip_bad: bool = False) -> Iterator[PhraseTree]:
+    """Constituency trees as parsers learn them. A tree of traces alone is passed over."""
+    return _plain_trees(read_lines(path, encoding), path, skip_bad)
 
 
-def read_either(path: Path, encoding: str = "utf-8") -> Iterator[Any]:
-    return (read_plain if holds_brackets(path, encoding) else read_trees)(path, encoding)
+def _plain_trees(lines: Iterable[str], path: Path, skip_bad: bool = False) -> Iterator[PhraseTree]:
+    trees = (plain(tree) for tree, _ in parse_brackets(lines, path, skip_bad))
+    return (tree for tree in trees if tree.words)
+
+
+def read_either(path: Path, encoding: str = "utf-8") -> Iterator[Tree | PhraseTree]:
+    lines, ahead = tee(read_lines(path, encoding))
+    if starts_brackets(ahead):
+        return _plain_trees(lines, path)
+    return (tree for tree, _ in parse_blocks(lines, path))
+
+
+def format_either(tree: Tree | PhraseTree) -> str:
+    return format_tree(tree) if isinstance(tree, Tree) else format_phrases(wrapped(tree))
+
+
+def write_either(path: Path, trees: Iterable[Tree | PhraseTree]) -> None:
+    with text_writer(path) as stream:
+        stream.writelines(map(format_either, trees))
 
 
 def either_layers(
     path: Path,
-    subwords: SubwordModel,
+    model: SubwordModel,
     attach: Attach = "next",
     segmenter: Segmenter | None = None,
     encoding: str = "utf-8",
+    skip_bad: bool = False,
+    reading: Callable[[Tree], Tree] = as_tokenized,
 ) -> Iterator[Layers]:
-    """The file's trees over the pieces that `subwords` makes of their words."""
+    """The file's trees over the subwords that `model` makes of their words."""
     if not holds_brackets(path, encoding):
-        return file_layers(path, subwords, attach, segmenter, encoding)
-    return phrase_layers(
-        (tree, subwords.split(map(segmenter.normalize, tree.words) if segmenter else tree.words))
-        for tree in read_plain(path, encoding)
-    )
-
-
-def write_either(path: Path, trees: Iterable[Tree | PhraseTree]) -> None:
-    """Phrase trees are `plain` ones."""
-    with text_writer(path) as stream:
-        stream.writelines(
-            format_tree(tree) if isinstance(tree, Tree) else format_phrases(wrapped(tree)) for tree in trees
-        )
+        return file_layers(path, model, attach, segmenter, encoding, skip_bad, reading)
+    trees = read_plain(path, encoding, skip_bad)
+    return sentence_layers((tree, split_words(tree.words, model, segmenter)) for tree in trees)

@@ -1,10 +1,12 @@
-"""The phrase tree. It is flat, so that no depth of nesting troubles Python's stack."""
+"""The constituency tree. It is flat, so that no depth of nesting troubles Python's stack."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from typing import NamedTuple
+
+from fairseq_syntax.trees.tree import Multiword, is_symbol, tokens_of
 
 MAX_PHRASE_WORDS = 300  # A chart grows with the square of a sentence, and its search with the cube.
 TOP = "TOP"
@@ -32,6 +34,10 @@ class PhraseTree:
     def __len__(self) -> int:
         return len(self.words)
 
+    @classmethod
+    def unparsed(cls, words: Sequence[str], line: int = 0) -> "PhraseTree":
+        return cls(list(words), [None] * len(words), [], line)
+
     @property
     def chains(self) -> dict[tuple[int, int], str]:
         """One label for each extent: those of a unary chain, outermost first, with spaces between them."""
@@ -51,7 +57,7 @@ def category(label: str) -> str:
 
 
 def keep_words(tree: PhraseTree, kept: Sequence[bool]) -> PhraseTree:
-    """A phrase goes with its last word."""
+    """`tree` with only the `kept` words, and without the phrases that have none left."""
     place = [0, *accumulate(kept)]
     return PhraseTree(
         [word for word, keep in zip(tree.words, kept, strict=True) if keep],
@@ -65,9 +71,13 @@ def keep_words(tree: PhraseTree, kept: Sequence[bool]) -> PhraseTree:
     )
 
 
+def without_traces(tree: PhraseTree) -> PhraseTree:
+    return keep_words(tree, [tag != TRACE for tag in tree.tags])
+
+
 def plain(tree: PhraseTree) -> PhraseTree:
     """What parsers learn: no traces, function tags or outer bracket."""
-    tree = keep_words(tree, [tag != TRACE for tag in tree.tags])
+    tree = without_traces(tree)
     spans = [span._replace(label=category(span.label)) for span in tree.spans]
     return replace(tree, spans=[span for span in spans if span.label not in WRAPPERS])
 
@@ -76,21 +86,32 @@ def wrapped(tree: PhraseTree) -> PhraseTree:
     return replace(tree, spans=[Span(0, len(tree), TOP), *tree.spans])
 
 
-def project_phrases(tree: PhraseTree, pieces: Sequence[Sequence[str]]) -> PhraseTree:
-    """The tree over `pieces`, which holds one or more for each word. Each piece has its word's tag."""
-    bounds = [0, *accumulate(map(len, pieces))]
-    tags = [tag for tag, own in zip(tree.tags, pieces, strict=True) for _ in own]
-    spans = _moved(tree, bounds.__getitem__)
-    return PhraseTree([piece for own in pieces for piece in own], tags, spans, tree.line)
+def merge_phrase_words(tree: PhraseTree, multiwords: Iterable[Multiword]) -> PhraseTree:
+    """`tree` with one word for each of `multiwords`, in the place of its longest word, punctuation last.
+
+    Of phrases that come to cover the same words, the outermost stays, so no new unary chain arises.
+    """
+    tokens = tokens_of(tree.words, multiwords)
+    kept = [False] * len(tree)
+    for start, end, _ in tokens:
+        kept[min(range(start, end), key=lambda at: (is_symbol(tree.words[at]), -len(tree.words[at])))] = True
+    place = [0, *accumulate(kept)]
+    outermost: dict[tuple[int, int], tuple[int, int]] = {}
+    spans = [
+        span
+        for span in tree.spans
+        if outermost.setdefault((place[span.start], place[span.end]), span[:2]) == span[:2]
+    ]
+    merged = keep_words(replace(tree, spans=spans), kept)
+    return replace(merged, words=[token.form for token in tokens])
 
 
-def fold_phrases(tree: PhraseTree, words: Sequence[str], piece_counts: Sequence[int]) -> PhraseTree:
-    """The reverse of `project_phrases`."""
-    bounds = [0, *accumulate(piece_counts)]
-    place = {bound: word for word, bound in enumerate(bounds)}
-    tags = [tree.tags[bound] for bound in bounds[:-1]]
-    return PhraseTree(list(words), tags, _moved(tree, place.__getitem__), tree.line)
-
-
-def _moved(tree: PhraseTree, move: Callable[[int], int]) -> list[Span]:
-    return [Span(move(start), move(end), label) for start, end, label in tree.spans]
+def project_phrases(tree: PhraseTree, subwords: Sequence[Sequence[str]]) -> PhraseTree:
+    """The tree over `subwords`, which holds one or more for each word. Each has its word's tag."""
+    bounds = [0, *accumulate(map(len, subwords))]
+    return PhraseTree(
+        [subword for of_word in subwords for subword in of_word],
+        [tag for tag, of_word in zip(tree.tags, subwords, strict=True) for _ in of_word],
+        [Span(bounds[start], bounds[end], label) for start, end, label in tree.spans],
+        tree.line,
+    )

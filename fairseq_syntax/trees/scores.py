@@ -1,22 +1,28 @@
-"""Attachment scores, always on words."""
+"""Attachment scores, always on words.
+
+Where predicted and gold words differ, the scores are F1 over aligned words, as in the CoNLL 2018 shared task.
+"""
 
 import unicodedata
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 from fairseq_syntax.errors import InputError, excerpt, place
 from fairseq_syntax.text.lines import zip_counted
 from fairseq_syntax.trees.conll import read_trees
-from fairseq_syntax.trees.tree import Tree
+from fairseq_syntax.trees.tree import ROOT, Multiword, Tree, tokens_of
 
 
 @dataclass(frozen=True)
 class AttachmentScores:
     uas: float
     las: float
-    words: int
+    words: int  # In the gold trees.
 
 
 @dataclass(frozen=True)
@@ -28,73 +34,172 @@ class RelationScores:
     f1: float
 
 
+class ScoredWord(NamedTuple):
+    """A predicted word with its gold word, or either one alone."""
+
+    label: str | None  # None: there is no predicted word.
+    gold_label: str | None  # None: there is no gold word.
+    has_right_head: bool = False
+    confidence: float | None = None
+
+
 def is_punctuation(word: str, tag: str | None) -> bool:
     """By the UD or CTB tag, or else by the characters."""
     return tag in ("PUNCT", "PU") or all(unicodedata.category(char).startswith("P") for char in word)
 
 
-def _scored_words(
-    pairs: Iterable[tuple[Tree, Tree]], punctuation: bool, subtypes: bool
-) -> Iterator[tuple[bool, str, str]]:
-    """For each word with a gold head: whether its head is right, and its predicted and gold label."""
+def scored_words(
+    pairs: Iterable[tuple[Tree, Tree]], punctuation: bool = True, subtypes: bool = True
+) -> Iterator[ScoredWord]:
+    """Over (predicted, gold) trees. A word without a gold head is left out, with what was predicted there.
+
+    Without `subtypes`, `acl:relcl` counts as `acl`.
+    """
+
+    def label(tree: Tree, word: int) -> str:
+        found = tree.labels[word] or "_"
+        return found if subtypes else found.partition(":")[0]
+
     for predicted, gold in pairs:
-        for index, head in enumerate(gold.heads):
-            if head is not None and (punctuation or not is_punctuation(gold.words[index], gold.tags[index])):
-                found, wanted = predicted.labels[index] or "_", gold.labels[index] or "_"
-                if not subtypes:
-                    found, wanted = found.partition(":")[0], wanted.partition(":")[0]
-                yield predicted.heads[index] == head, found, wanted
+        counted = [
+            head is not None and (punctuation or not is_punctuation(word, tag))
+            for word, head, tag in zip(gold.words, gold.heads, gold.tags, strict=True)
+        ]
+        aligned, starts_in = _align_words(predicted, gold)
+        gold_head = {ROOT: ROOT} | {ours + 1: theirs + 1 for ours, theirs in aligned.items()}
+        for word, (head, confidence) in enumerate(zip(predicted.heads, predicted.confidences, strict=True)):
+            if word not in aligned:
+                if counted[starts_in[word]]:
+                    yield ScoredWord(label(predicted, word), None, False, confidence)
+            elif counted[theirs := aligned[word]]:
+                is_right = head is not None and gold_head.get(head) == gold.heads[theirs]
+                yield ScoredWord(label(predicted, word), label(gold, theirs), is_right, confidence)
+        missed = set(range(len(gold))) - set(aligned.values())
+        yield from (ScoredWord(None, label(gold, word)) for word in missed if counted[word])
+
+
+def _align_words(predicted: Tree, gold: Tree) -> tuple[dict[int, int], Sequence[int]]:
+    """The gold word of each predicted word that has one, and the gold word in which each starts.
+
+    Words are aligned if they cover the same characters, and around multiword tokens by their forms.
+    """
+    if predicted.words == gold.words:
+        return {word: word for word in range(len(gold))}, range(len(gold))
+    ours, theirs = (tokens_of(tree.words, tree.multiwords) for tree in (predicted, gold))
+    our_starts, their_starts = _offsets(ours), _offsets(theirs)
+    our_token, their_token = (
+        {at: token for token, at in enumerate(ats)} for ats in (our_starts, their_starts)
+    )
+    aligned = {}
+    for start, end in pairwise(sorted(our_token.keys() & their_token.keys())):
+        our_run = ours[our_token[start] : our_token[end]]
+        their_run = theirs[their_token[start] : their_token[end]]
+        our_words = range(our_run[0].start, our_run[-1].end)
+        their_words = range(their_run[0].start, their_run[-1].end)
+        if len(our_words) == len(their_words) == 1:
+            aligned[our_words[0]] = their_words[0]
+        elif len(our_words) > len(our_run) or len(their_words) > len(their_run):
+            common = _common_forms(
+                [predicted.words[i] for i in our_words], [gold.words[i] for i in their_words]
+            )
+            aligned |= {our_words[first]: their_words[second] for first, second in common}
+    starts_in = [
+        theirs[min(bisect_right(their_starts, start), len(theirs)) - 1].start
+        for token, start in zip(ours, our_starts, strict=False)
+        for _ in range(token.start, token.end)
+    ]
+    return aligned, starts_in
+
+
+def _spelling(token: Multiword) -> str:
+    return unicodedata.normalize("NFD", "".join(token.form.split()))
+
+
+def _offsets(tokens: Sequence[Multiword]) -> list[int]:
+    """Where each token starts, and where the last ends."""
+    return [0, *accumulate(len(_spelling(token)) for token in tokens)]
+
+
+def _common_forms(first: Sequence[str], second: Sequence[str]) -> list[tuple[int, int]]:
+    """The positions of a longest common subsequence, whatever the case."""
+    best: list[list[tuple[int, int]]] = [[]] * (len(second) + 1)
+    for i, word in enumerate(first):
+        row = best[:1]
+        for j, other in enumerate(second):
+            extended = [*best[j], (i, j)] if word.lower() == other.lower() else []
+            row.append(max(best[j + 1], row[j], extended, key=len))
+        best = row
+    return best[-1]
+
+
+def _totals(words: Counter[ScoredWord]) -> tuple[int, int]:
+    """The numbers of predicted and of gold words."""
+    gold = sum(count for word, count in words.items() if word.gold_label)
+    if not gold:
+        raise InputError("the gold trees have no annotated word to score")
+    return sum(count for word, count in words.items() if word.label), gold
 
 
 def attachment_scores(
     pairs: Iterable[tuple[Tree, Tree]], punctuation: bool = True, subtypes: bool = True
 ) -> AttachmentScores:
-    """Percentages over (predicted, gold) trees. A word without a gold head is left out.
+    """Percentages over the `scored_words` of (predicted, gold) trees."""
+    words = Counter(scored_words(pairs, punctuation, subtypes))
+    predicted, gold = _totals(words)
+    attached = sum(count for word, count in words.items() if word.has_right_head)
+    labelled = sum(
+        count for word, count in words.items() if word.has_right_head and word.label == word.gold_label
+    )
+    return AttachmentScores(200 * attached / (predicted + gold), 200 * labelled / (predicted + gold), gold)
 
-    Without `subtypes`, `acl:relcl` counts as `acl`.
-    """
-    words = attached = labelled = 0
-    for right, found, wanted in _scored_words(pairs, punctuation, subtypes):
-        words += 1
-        attached += right
-        labelled += right and found == wanted
-    if not words:
-        raise InputError("the gold trees have no annotated word to score")
-    return AttachmentScores(100 * attached / words, 100 * labelled / words, words)
+
+def word_f1(pairs: Iterable[tuple[Tree, Tree]], punctuation: bool = True) -> float:
+    """The F1 of the predicted words themselves, which no attachment score can pass."""
+    words = Counter(scored_words(pairs, punctuation))
+    return (
+        200
+        * sum(count for word, count in words.items() if word.label and word.gold_label)
+        / sum(_totals(words))
+    )
 
 
 def relation_scores(
     pairs: Iterable[tuple[Tree, Tree]], punctuation: bool = True, subtypes: bool = True
 ) -> list[RelationScores]:
     """An arc is right if its head and its label are. The most frequent gold relation comes first."""
-    arcs = Counter(_scored_words(pairs, punctuation, subtypes))
-    predicted: Counter[str] = Counter()
-    gold: Counter[str] = Counter()
-    for (_, found, wanted), count in arcs.items():
-        predicted[found] += count
-        gold[wanted] += count
-    scores = []
-    for name in sorted({*gold, *predicted}, key=lambda name: (-gold[name], name)):
-        right = 100 * arcs[True, name, name]
-        precision, recall = right / (predicted[name] or 1), right / (gold[name] or 1)
-        scores.append(
-            RelationScores(name, gold[name], precision, recall, 2 * right / (predicted[name] + gold[name]))
+    words = list(scored_words(pairs, punctuation, subtypes))
+    predicted = Counter(word.label for word in words if word.label)
+    gold = Counter(word.gold_label for word in words if word.gold_label)
+    right = Counter(word.label for word in words if word.has_right_head and word.label == word.gold_label)
+    return [
+        RelationScores(
+            name,
+            gold[name],
+            precision=100 * right[name] / (predicted[name] or 1),
+            recall=100 * right[name] / (gold[name] or 1),
+            f1=200 * right[name] / (predicted[name] + gold[name]),
         )
-    return scores
+        for name in sorted({*gold, *predicted}, key=lambda name: (-gold[name], name))
+    ]
 
 
 def paired_trees(predicted: Path, gold: Path, encoding: str = "utf-8") -> Iterator[tuple[Tree, Tree]]:
-    """The trees of two files, which must hold the same words."""
+    """The trees of two files, which must spell the same sentences."""
     trees = read_trees(predicted, encoding), read_trees(gold, encoding)
     mismatch = None
     # Reading to the end first lets differing counts, the likelier cause, speak before differing words.
     for ours, theirs in zip_counted(*trees, f"trees in {predicted}", f"in {gold}"):
-        if ours.words == theirs.words:
+        if ours.words == theirs.words or _text(ours) == _text(theirs):
             yield ours, theirs
         elif mismatch is None:
             mismatch = InputError(
-                f"the words differ\n  {place(predicted, ours.line)}: {excerpt(' '.join(ours.words))}"
+                f"the words differ, and not only in their boundaries"
+                f"\n  {place(predicted, ours.line)}: {excerpt(' '.join(ours.words))}"
                 f"\n  {place(gold, theirs.line)}: {excerpt(' '.join(theirs.words))}"
             )
     if mismatch:
         raise mismatch
+
+
+def _text(tree: Tree) -> str:
+    return "".join(map(_spelling, tokens_of(tree.words, tree.multiwords)))

@@ -1,6 +1,7 @@
 """The transition system, its oracle and its features."""
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -102,6 +103,7 @@ def test_any_allowed_moves_give_a_projective_tree_with_one_root():
         assert heads.count(0) == 1 and not find_cycle(heads) and is_projective(heads)
 
 
+@pytest.mark.slow
 def test_the_oracle_rebuilds_every_projective_public_tree(shared):
     every = [tree.heads for path in shared.glob("data/dependency/*/*.conllu*") for tree in read_trees(path)]
     projective = [

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ from fairseq_syntax.errors import InputError
 from fairseq_syntax.trees.binarization import binarize, unbinarize
 from fairseq_syntax.trees.brackets import format_phrases, parse_brackets, read_phrases
 from fairseq_syntax.trees.files import read_plain
-from fairseq_syntax.trees.phrases import PhraseTree, Span, fold_phrases, plain, project_phrases, wrapped
+from fairseq_syntax.trees.phrases import PhraseTree, Span, plain, project_phrases, wrapped
 from tests.support import phrase_trees
 
 CLEAN = PhraseTree(
@@ -65,6 +66,12 @@ def test_bad_brackets(write, text, message):
         list(read_phrases(write("trees", text)))
 
 
+def fold_phrases(tree, words, counts):
+    bounds = [0, *accumulate(counts)]
+    spans = [Span(bounds.index(start), bounds.index(end), label) for start, end, label in tree.spans]
+    return PhraseTree(words, [tree.tags[bound] for bound in bounds[:-1]], spans)
+
+
 def assert_reversible(tree, counts):
     assert [plain(found) for found in parsed(format_phrases(wrapped(tree)))] == [tree]
     pieces = [
@@ -88,6 +95,7 @@ def test_the_deepest_tree_does_too():
     assert_reversible(tree, [1] * len(tree))
 
 
+@pytest.mark.slow
 def test_and_so_does_every_public_tree(shared):
     folder = shared / "data/constituency"
     paths = [
@@ -169,3 +177,17 @@ def test_what_cannot_be_scored(score):
     )
     assert "prm, line 2: unknown key 'DELETE'" in score(two, two, "\nDELETE TOP")
     assert "prm, line 1: EQ_LABEL takes two values" in score(two, two, "EQ_LABEL A")
+
+
+def test_by_default_no_failure_raises_the_score(score):
+    gold = "(S (NP (N a)) (V b) (. .))\n" * 2
+    for failed, precision in [("", 100), ("(S (NP (N x)) (V b) (. .))", 50)]:
+        predicted = f"{failed}\n(S (NP (N a)) (V b) (. .))\n"
+        found = score(predicted, gold)
+        assert (found["precision"], found["recall"], found["complete_match"]) == (precision, 50, 50)
+        assert score(predicted, gold, "DELETE_LABEL .")["recall"] == 100
+
+
+def test_gold_tags_tell_the_punctuation_of_a_parser_with_no_tagger(score):
+    found = score("(S (NP (X a)) (VP (X b) (X .)))", "(S (NP (N a)) (VP (V b) (NP (-NONE- *))) (. .))")
+    assert (found["f1"], found["errors"]) == (100, 0)

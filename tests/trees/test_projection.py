@@ -1,5 +1,6 @@
 from collections import Counter
 from dataclasses import replace
+from itertools import accumulate
 
 import pytest
 from hypothesis import given
@@ -8,9 +9,18 @@ from hypothesis import strategies as st
 from fairseq_syntax.text.subwords import learn_subwords, load_subwords
 from fairseq_syntax.trees.alignment import group_pieces
 from fairseq_syntax.trees.conll import read_trees
-from fairseq_syntax.trees.projection import drop_unsure_arcs, fold, project
-from fairseq_syntax.trees.tree import find_cycle
+from fairseq_syntax.trees.projection import drop_unsure_arcs, project
+from fairseq_syntax.trees.tree import Tree, find_cycle
 from tests.support import conllu, trees
+
+
+def fold(tree, words, counts):
+    """The word tree that a subword tree stands for."""
+    word_of = [0] + [word for word, count in enumerate(counts, 1) for _ in range(count)]
+    last = [end - 1 for end in accumulate(counts)]
+    heads = [None if tree.heads[at] is None else word_of[tree.heads[at]] for at in last]
+    others = ([column[at] for at in last] for column in (tree.labels, tree.confidences, tree.tags))
+    return Tree(list(words), heads, *others)
 
 
 def columns(text):
@@ -23,27 +33,27 @@ def columns(text):
 
 @given(trees(), st.data(), st.sampled_from(["next", "last"]))
 def test_a_projection_is_a_tree_that_folds_back(tree, data, attach):
-    pieces = [["piece"] * data.draw(st.integers(1, 4)) for _ in tree.words]
-    counts = list(map(len, pieces))
-    projected = project(tree, pieces, attach)
+    subwords = [["subword"] * data.draw(st.integers(1, 4)) for _ in tree.words]
+    counts = list(map(len, subwords))
+    projected = project(tree, subwords, attach)
     assert projected.heads.count(0) == 1
     assert not find_cycle(projected.heads)
     assert projected.labels.count("subword") == sum(counts) - len(tree)
     assert fold(projected, tree.words, counts) == tree
-    assert drop_unsure_arcs(projected, 0.8) == project(drop_unsure_arcs(tree, 0.8), pieces, attach)
+    assert drop_unsure_arcs(projected, 0.8) == project(drop_unsure_arcs(tree, 0.8), subwords, attach)
 
 
 @pytest.mark.parametrize(("attach", "inner"), [("next", ["2", "3"]), ("last", ["3", "3"])])
-def test_the_rightmost_piece_stands_for_the_word(cli, write, attach, inner):
+def test_the_rightmost_subword_stands_for_the_word(cli, write, attach, inner):
     words = write("t", conllu("图书馆/2/nsubj 关门/0/root").replace("nsubj\t_\t_", "nsubj\t_\tHeadProb=0.79"))
-    pieces = write("s", "图@@ 书@@ 馆 关@@ 门\n")
+    subwords = write("s", "图@@ 书@@ 馆 关@@ 门\n")
     for threshold, head in [(0.79, "5"), (0.8, "_")]:
         done = cli(
             "project",
             "--trees",
             words,
             "--subwords",
-            pieces,
+            subwords,
             "--attach",
             attach,
             "--min-confidence",
@@ -82,6 +92,7 @@ def test_the_worked_case(cli, shared):
 
 
 @pytest.mark.parametrize(("name", "size"), [("m.codes", 2000), ("m.model", 7000)])
+@pytest.mark.slow
 def test_every_public_tree_folds_back(shared, tmp_path, name, size):
     bank = [
         tree for path in sorted((shared / "data/dependency").glob("*/*.conllu*")) for tree in read_trees(path)
@@ -90,8 +101,8 @@ def test_every_public_tree_folds_back(shared, tmp_path, name, size):
     learn_subwords(Counter(word for tree in bank for word in tree.words), size, tmp_path / name)
     model = load_subwords(tmp_path / name)
     for tree in bank:
-        pieces = group_pieces(tree.words, " ".join(model.encode(tree.words)))
-        projected = project(tree, pieces)
-        assert (
-            fold(replace(projected, words=[]), model.decode(projected.words), list(map(len, pieces))) == tree
-        )
+        subwords = group_pieces(tree.words, " ".join(model.encode(tree.words)))
+        projected = project(tree, subwords)
+        assert fold(
+            replace(projected, words=[]), model.decode(projected.words), list(map(len, subwords))
+        ) == replace(tree, multiwords=())
