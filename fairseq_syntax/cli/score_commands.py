@@ -3,34 +3,44 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from dataclasses import asdict
+from itertools import chain, islice
 from pathlib import Path
 from statistics import fmean
+from typing import Any, get_args
 
 from fairseq_syntax.cli import arguments
 from fairseq_syntax.cli.arguments import Commands, add_command
 from fairseq_syntax.cli.output import print_json, print_table
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.evaluation.bleu import TOKENIZERS, Scorer
+from fairseq_syntax.evaluation.bleu import Scorer
+from fairseq_syntax.evaluation.checks import Text, check_output
+from fairseq_syntax.evaluation.significance import Test, compare_outputs
+from fairseq_syntax.evaluation.tokenization import Metric, Tokenizer
+from fairseq_syntax.report.tables import outputs_table
 from fairseq_syntax.text.test_sets import read_outputs
 
 
 def register(commands: Commands) -> None:
     parser = add_command(commands, "score", score)
-    parser.add_argument("hypotheses", type=Path, nargs="+", metavar="HYP", help="one for each test set")
-    _add_references(parser)
+    parser.add_argument(
+        "hypotheses",
+        type=Path,
+        nargs="+",
+        metavar="HYP",
+        help="plain, SGML, XML or fairseq-generate's log; one for each test set",
+    )
+    _add_scoring(parser)
 
     parser = add_command(commands, "compare", compare)
     parser.add_argument("base", type=_seed_files, metavar="BASE", help="the baseline's output")
     parser.add_argument(
         "others", type=_seed_files, nargs="+", metavar="HYP", help="each other system's output"
     )
-    parser.add_argument(
-        "--test", choices=["randomization", "bootstrap"], default="randomization", help="for single files"
-    )
-    _add_references(parser)
+    parser.add_argument("--test", choices=get_args(Test), default="randomization", help="for single files")
+    _add_scoring(parser)
 
 
-def _add_references(parser: ArgumentParser) -> None:
+def _add_scoring(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--ref", type=Path, nargs="+", action="append", required=True, metavar="F", help="plain, SGML or XML"
     )
@@ -44,19 +54,54 @@ def _add_references(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--source", type=Path, action="append", help="SGML or XML source that gives the order of HYP's lines"
     )
-    parser.add_argument("--lowercase", action="store_true", help="ignore case")
-    parser.add_argument("--tokenize", choices=TOKENIZERS, help="default: zh for Chinese references, else 13a")
+    parser.add_argument(
+        "--system",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="which system of a file that holds several; once for each output in SGML or XML",
+    )
+    parser.add_argument(
+        "--metric", choices=get_args(Metric), default="sacrebleu", help="which BLEU (default: sacrebleu)"
+    )
+    parser.add_argument(
+        "--lowercase", action="store_true", help="ignore case, as the mteval scripts do unless given -c"
+    )
+    parser.add_argument(
+        "--tokenize",
+        choices=get_args(Tokenizer),
+        help="default: 13a; for sacrebleu, zh on Chinese and char on Japanese or Korean; none for multi-bleu",
+    )
+    parser.add_argument(
+        "--force", action="store_true", help="score text that has subword marks or is tokenised differently"
+    )
     arguments.add_encoding(parser)
     parser.add_argument("--hyp-encoding", help="of HYP, if it is not --encoding")
     arguments.add_json(parser)
 
 
+def _seed_files(text: str) -> list[Path]:
+    return [Path(text)] if Path(text).exists() else [Path(part) for part in text.split(",")]
+
+
 def _read(
-    args: Namespace, outputs: Sequence[Path], references: Sequence[Path], source: Path | None
-) -> tuple[list[list[str]], Scorer]:
+    args: Namespace,
+    paths: Sequence[Path],
+    references: Sequence[Path],
+    source: Path | None,
+    systems: Sequence[str],
+) -> tuple[list[Text], Scorer]:
     encodings = args.hyp_encoding or args.encoding, args.encoding
-    texts, matched = read_outputs(outputs, references, source, encodings, args.refs_per_segment)
-    return texts, Scorer(matched, args.lowercase, args.tokenize)
+    sides, matched = read_outputs(paths, references, source, encodings, args.refs_per_segment, systems)
+    outputs = [
+        Text(f"{side.path}:{side.name}" if systems and side.name else str(side.path), side.texts)
+        for side in sides
+    ]
+    scorer = Scorer(matched, args.lowercase, args.tokenize, args.metric)
+    if not args.force:
+        for output in outputs:
+            check_output(output, " or ".join(map(str, references)), scorer)
+    return outputs, scorer
 
 
 def score(args: Namespace) -> None:
@@ -65,33 +110,35 @@ def score(args: Namespace) -> None:
     For several test sets and their mean, name each HYP, then give one --ref for each, in the same order.
     """
     count = len(args.hypotheses)
-    groups = args.ref if count > 1 else [[path for group in args.ref for path in group]]
+    references = args.ref if count > 1 else [list(chain.from_iterable(args.ref))]
     sources = args.source or [None] * count
-    if len(groups) != count or len(sources) != count:
+    systems = [[name] for name in args.system] or [[]] * count
+    if not len(references) == len(sources) == len(systems) == count:
         raise InputError(
-            f"each of the {count} test sets needs its own --ref, and its own --source if any has"
+            f"each of the {count} test sets needs its own --ref, and its own --source or --system if any has"
         )
     sets = []
-    for path, references, source in zip(args.hypotheses, groups, sources, strict=True):
-        (texts,), scorer = _read(args, [path], references, source)
-        sets.append({"file": str(path), **asdict(scorer.score(texts))})
-    result = sets[0]
-    if count > 1:
-        result = {key: fmean(scores[key] for scores in sets) for key in ("bleu", "chrf")}
-        signatures = " ".join(dict.fromkeys(scores["signature"] for scores in sets))
-        result |= {"file": "mean", "signature": signatures, "test_sets": sets}
+    for path, paths, source, system in zip(args.hypotheses, references, sources, systems, strict=True):
+        (output,), scorer = _read(args, [path], paths, source, system)
+        sets.append(
+            {"file": output.name, **asdict(scorer.score(output.lines)), "segments": len(scorer.scored)}
+        )
+    rows = [*sets, _mean_of(sets)] if count > 1 else sets
     if args.json:
-        print_json(result)
+        print_json(rows[-1])
         return
-    rows = [
-        [row["file"], f"{row['bleu']:.2f}", f"{row['chrf']:.2f}"] for row in sets + [result] * (count > 1)
-    ]
-    print_table(["", "BLEU", "chrF"], rows)
-    print(f"signature: {result['signature']}")
+    print_table(["", "BLEU", "chrF"], [[r["file"], f"{r['bleu']:.2f}", f"{r['chrf']:.2f}"] for r in rows])
+    print(f"signature: {rows[-1]['signature']}")
 
 
-def _seed_files(text: str) -> list[Path]:
-    return [Path(text)] if Path(text).exists() else [Path(part) for part in text.split(",")]
+def _mean_of(sets: list[dict[str, Any]]) -> dict[str, Any]:
+    return {
+        "bleu": fmean(scores["bleu"] for scores in sets),
+        "chrf": fmean(scores["chrf"] for scores in sets),
+        "file": "mean",
+        "signature": " ".join(dict.fromkeys(scores["signature"] for scores in sets)),
+        "test_sets": sets,
+    }
 
 
 def compare(args: Namespace) -> None:
@@ -99,19 +146,18 @@ def compare(args: Namespace) -> None:
 
     Join the outputs of a system's seeds with commas (a1.txt,a2.txt,a3.txt) to cover their noise too.
     """
-    from fairseq_syntax.evaluation.comparison import compare_outputs
-    from fairseq_syntax.report.tables import outputs_table
-
-    if len(args.source or ()) > 1:
+    source, *more_sources = args.source or [None]
+    if more_sources:
         raise InputError("compare takes one test set, and so one --source")
-    systems = [args.base, *args.others]
-    files, references = (
-        [path for paths in systems for path in paths],
-        [path for group in args.ref for path in group],
-    )
-    texts, scorer = _read(args, files, references, args.source and args.source[0])
-    outputs = [(",".join(map(str, paths)), [texts.pop(0) for _ in paths]) for paths in systems]
-    result = compare_outputs(outputs, scorer, args.test)
+    seed_files = [args.base, *args.others]
+    paths = list(chain.from_iterable(seed_files))
+    outputs, scorer = _read(args, paths, list(chain.from_iterable(args.ref)), source, args.system)
+    remaining = iter(outputs)
+    systems = []
+    for files in seed_files:
+        seeds = list(islice(remaining, len(files)))
+        systems.append((",".join(seed.name for seed in seeds), [seed.lines for seed in seeds]))
+    result = compare_outputs(systems, scorer, args.test)
     if args.json:
         print_json(result)
         return

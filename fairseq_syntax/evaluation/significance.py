@@ -6,27 +6,33 @@ and so gives p = 0.001 for a file against its copy.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import asdict, dataclass
+from statistics import fmean
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fairseq_syntax.evaluation.bleu import Scorer, bleu_of
+from fairseq_syntax.evaluation.tokenization import Metric
+
 LEVEL = 0.05
-TRIALS = 10_000
+_RANDOMIZATIONS = 10_000
+_RESAMPLINGS = 2000
 _SEED = 12345
 _TRIALS_AT_ONCE = 500
+_DRAWS_AT_ONCE = 1_000_000
 _TIE = 1e-9
 
 Test = Literal["randomization", "bootstrap"]
-Verdict = Literal["better", "worse", "not distinguishable"]
-# For each test set, (seeds, segments, 10): output length, reference length, 4 matches, 4 totals.
-Counts = Sequence[NDArray]
+Verdict = Literal["better", "worse", "not distinguishable", "needs more seeds"]
+Counts = Sequence[NDArray]  # For each test set, (seeds, segments, 10), from `Scorer.counts`.
+Outputs = tuple[str, Sequence[Sequence[str]]]  # A system's name, and the translations of each of its seeds.
 
 
 @dataclass(frozen=True)
 class Difference:
-    """A system's mean BLEU less another's, with a 95% interval."""
+    """A system's mean BLEU minus another's, with a 95% interval."""
 
     difference: float
     low: float
@@ -35,109 +41,113 @@ class Difference:
     covers_seeds: bool  # With one seed a side, only the test set's noise is known.
 
 
-def bleu_of(counts: NDArray) -> NDArray:
-    """sacrebleu's corpus BLEU, with its default smoothing, over the last axis of summed `counts`."""
-    length, reference, matches, totals = counts[..., 0], counts[..., 1], counts[..., 2:6], counts[..., 6:]
-    smoothed = np.where(matches > 0, matches, 0.5 ** np.cumsum(matches == 0, axis=-1))
-    log_precision = np.log(smoothed / np.maximum(totals, 1)).mean(axis=-1)
-    log_brevity = np.minimum(0, 1 - reference / np.maximum(length, 1))
-    return 100 * np.exp(log_precision + log_brevity) * ((totals[..., 3] > 0) & matches.any(axis=-1))
-
-
-def seed_scores(counts: Counts) -> NDArray:
+def _seed_scores(counts: Counts, metric: Metric) -> NDArray:
     """Each seed's BLEU, as the mean over the test sets."""
-    return np.mean([bleu_of(part.sum(axis=1)) for part in counts], axis=0)
+    return np.mean([bleu_of(part.sum(axis=1), metric) for part in counts], axis=0)
 
 
-def _batches(trials: int) -> Iterator[int]:
-    return (min(_TRIALS_AT_ONCE, trials - done) for done in range(0, trials, _TRIALS_AT_ONCE))
+def _draws(rng: np.random.Generator, choices: int, trials: int, segments: int) -> Iterator[NDArray]:
+    """Random integers below `choices`, (trials, segments), a few trials at a time to bound the memory."""
+    step = max(1, _DRAWS_AT_ONCE // segments)
+    for done in range(0, trials, step):
+        yield rng.integers(choices, size=(min(step, trials - done), segments))
 
 
-def resampled_scores(counts: Counts, trials: int = 2000) -> NDArray:
-    """Mean BLEU on each of `trials` resamplings of the segments, which are the same for every system."""
+def _resampled_scores(counts: Counts, metric: Metric) -> NDArray:
+    """Mean BLEU on each bootstrap resampling of the segments. Every system gets the same resamplings."""
     rng = np.random.default_rng(_SEED)
     scores = []
     for part in counts:
-        size, batches = part.shape[1], []
-        for batch in _batches(trials):
-            drawn = rng.integers(size, size=(batch, size)) + size * np.arange(batch)[:, None]
-            weights = np.bincount(drawn.ravel(), minlength=batch * size).reshape(batch, size)
-            batches.append(bleu_of(weights.astype(float) @ part).mean(axis=0))
+        size = part.shape[1]
+        batches = []
+        for drawn in _draws(rng, size, _RESAMPLINGS, size):
+            # The offsets let one call count each trial's draws apart.
+            offsets = size * np.arange(len(drawn))[:, None]
+            times_drawn = np.bincount((drawn + offsets).ravel(), minlength=drawn.size).reshape(drawn.shape)
+            batches.append(bleu_of(times_drawn.astype(float) @ part, metric).mean(axis=0))
         scores.append(np.concatenate(batches))
     return np.mean(scores, axis=0)
 
 
-def _randomization_p(base: Counts, other: Counts, observed: float) -> float:
+def _randomization_p(base: Counts, other: Counts, observed: float, metric: Metric) -> float:
     """How often swapping the two outputs of random segments gives as large a difference."""
     rng = np.random.default_rng(_SEED)
     extreme = 0
-    for batch in _batches(TRIALS):
+    for _ in range(_RANDOMIZATIONS // _TRIALS_AT_ONCE):
         differences = []
-        for (ours,), (theirs,) in zip(base, other, strict=True):
-            moved = rng.integers(2, size=(batch, len(ours))).astype(float) @ (theirs - ours)
-            differences.append(bleu_of(theirs.sum(axis=0) - moved) - bleu_of(ours.sum(axis=0) + moved))
+        for (first,), (second,) in zip(base, other, strict=True):
+            gaps = second - first
+            swaps = _draws(rng, 2, _TRIALS_AT_ONCE, len(gaps))
+            moved = np.concatenate([swapped.astype(float) @ gaps for swapped in swaps])
+            differences.append(
+                bleu_of(second.sum(axis=0) - moved, metric) - bleu_of(first.sum(axis=0) + moved, metric)
+            )
         extreme += int((np.abs(np.mean(differences, axis=0)) >= abs(observed) - _TIE).sum())
-    return (extreme + 1) / (TRIALS + 1)
+    return (extreme + 1) / (_RANDOMIZATIONS + 1)
 
 
-def _bootstrap_p(resampled: NDArray, observed: float, changed: int) -> float:
+def _bootstrap_p(base: Counts, other: Counts, observed: float, resampled: NDArray) -> float:
     extreme = int((np.abs(resampled) - np.abs(resampled).mean() >= abs(observed) - _TIE).sum())
+    changed = sum(int((first != second).any(axis=2).sum()) for first, second in zip(base, other, strict=True))
     # A few changed segments cannot be stronger evidence than all of them falling the same way by chance.
     return min(1.0, max((extreme + 1) / (len(resampled) + 1), 2.0 ** (1 - changed)))
 
 
-def _interval(centre: float, test_variance: float, samples: Sequence[NDArray]) -> tuple[float, float]:
+def _t_test(centre: float, test_variance: float, samples: Sequence[NDArray]) -> tuple[float, float]:
     """Half the width of a 95% interval, and the p-value, from the test set's and the seeds' variance.
 
-    This is Welch's t-test with one more source of variance. A side with one seed takes the other's spread.
+    This is Welch's t-test with one more source of variance. A side with one seed takes the other's variance.
     """
     from scipy.stats import t
 
-    known = [(sample.var(ddof=1), len(sample)) for sample in samples if len(sample) > 1]
-    share = sum(len(sample) == 1 for sample in samples)
-    parts = [(variance * (1 / count + share), count - 1) for variance, count in known]
-    variance = test_variance + sum(part for part, _ in parts)
+    singles = sum(len(sample) == 1 for sample in samples)
+    several = [sample for sample in samples if len(sample) > 1]
+    seed_variances = np.array([sample.var(ddof=1) * (1 / len(sample) + singles) for sample in several])
+    degrees = np.array([len(sample) - 1 for sample in several])
+    variance = test_variance + seed_variances.sum()
     if variance < _TIE**2:
-        return 0.0, float(abs(centre) < _TIE)
-    freedom = variance**2 / max(sum(part**2 / degrees for part, degrees in parts), variance**2 * 1e-6)
-    # Seeds that happen to fall close together would otherwise pass for a spread that is known to be small.
-    freedom = min(freedom, sum(degrees for _, degrees in parts) or freedom)
+        return 0.0, 1.0 if abs(centre) < _TIE else 0.0
+    freedom = variance**2 / max((seed_variances**2 / degrees).sum(), variance**2 * 1e-6)
+    if several:
+        # Seeds that happen to fall close together would otherwise pass for a variance known to be small.
+        freedom = min(freedom, degrees.sum())
     error = variance**0.5
     return float(t.ppf(1 - LEVEL / 2, freedom) * error), float(2 * t.sf(abs(centre) / error, freedom))
 
 
-def score_interval(counts: Counts) -> tuple[float, float, float]:
+def score_interval(counts: Counts, metric: Metric = "sacrebleu") -> tuple[float, float, float]:
     """A system's mean BLEU, and the ends of its 95% interval."""
-    scores = seed_scores(counts)
-    mean, samples = float(scores.mean()), [scores] if len(scores) > 1 else []
-    half, _ = _interval(mean, float(resampled_scores(counts).var()), samples)
+    scores = _seed_scores(counts, metric)
+    mean = float(scores.mean())
+    half, _ = _t_test(mean, float(_resampled_scores(counts, metric).var()), [scores])
     return mean, max(0.0, mean - half), min(100.0, mean + half)
 
 
-def compare(base: Counts, other: Counts, test: Test = "randomization") -> Difference:
+def compare(
+    base: Counts, other: Counts, test: Test = "randomization", metric: Metric = "sacrebleu"
+) -> Difference:
     """`test` applies where each side has one seed."""
-    samples = seed_scores(base), seed_scores(other)
+    samples = _seed_scores(base, metric), _seed_scores(other, metric)
     observed = float(samples[1].mean() - samples[0].mean())
-    resampled = resampled_scores(other) - resampled_scores(base)
+    resampled = _resampled_scores(other, metric) - _resampled_scores(base, metric)
     if max(map(len, samples)) > 1:
-        half, p_value = _interval(observed, float(resampled.var()), samples)
+        half, p_value = _t_test(observed, float(resampled.var()), samples)
         return Difference(observed, observed - half, observed + half, p_value, covers_seeds=True)
     if test == "randomization":
-        p_value = _randomization_p(base, other, observed)
+        p_value = _randomization_p(base, other, observed, metric)
     else:
-        changed = sum(
-            int((ours != theirs).any(axis=2).sum()) for ours, theirs in zip(base, other, strict=True)
-        )
-        p_value = _bootstrap_p(resampled, observed, changed)
+        p_value = _bootstrap_p(base, other, observed, resampled)
     low, high = np.quantile(resampled, [LEVEL / 2, 1 - LEVEL / 2]).tolist()
     return Difference(observed, low, high, p_value, covers_seeds=False)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
     """Adjusted so that, at any level, the chance of even one false finding is at most that level."""
-    adjusted, highest = [1.0] * len(p_values), 0.0
+    adjusted = [1.0] * len(p_values)
+    highest = 0.0
     for rank, index in enumerate(np.argsort(p_values, kind="stable")):
-        adjusted[index] = highest = max(highest, min(1.0, (len(p_values) - rank) * p_values[index]))
+        highest = max(highest, min(1.0, (len(p_values) - rank) * p_values[index]))
+        adjusted[index] = highest
     return adjusted
 
 
@@ -145,3 +155,43 @@ def verdict(difference: float, p_value: float) -> Verdict:
     if p_value >= LEVEL:
         return "not distinguishable"
     return "better" if difference > 0 else "worse"
+
+
+def judge(differences: Sequence[Difference], needs_seeds: bool) -> list[dict[str, Any]]:
+    """Each difference with its corrected p-value and its verdict.
+
+    A verdict on a method `needs_seeds`, since two trainings often differ by more than the test set's noise.
+    One on two given outputs does not.
+    """
+    judged = []
+    for found, p_value in zip(differences, holm([found.p_value for found in differences]), strict=True):
+        is_open = needs_seeds and not found.covers_seeds
+        outcome: Verdict = "needs more seeds" if is_open else verdict(found.difference, p_value)
+        judged.append({**asdict(found), "p_adjusted": p_value, "verdict": outcome})
+    return judged
+
+
+def compare_outputs(
+    systems: Sequence[Outputs], scorer: Scorer, test: Test = "randomization"
+) -> dict[str, Any]:
+    """The first system is the baseline, and has no p-value."""
+    outputs = [lines for _, seeds in systems for lines in seeds]
+    all_counts = scorer.counts(outputs)
+    all_scores = scorer.score_each(outputs, all_counts)
+    entries: list[dict[str, Any]] = []
+    counts = []
+    start = 0
+    for name, seeds in systems:
+        own = slice(start, start + len(seeds))
+        start = own.stop
+        counts.append([all_counts[own]])
+        means = {
+            key: fmean(getattr(scores, key) for scores in all_scores[own])
+            for key in ("bleu", "chrf", "length_ratio")
+        }
+        seed_bleu = [scores.bleu for scores in all_scores[own]]
+        entries.append({"system": name, **means, "seed_bleu": seed_bleu, "p_value": None})
+    differences = [compare(counts[0], other, test, scorer.metric) for other in counts[1:]]
+    for entry, judged in zip(entries[1:], judge(differences, needs_seeds=False), strict=True):
+        entry |= judged
+    return {"systems": entries, "signature": all_scores[0].signature}

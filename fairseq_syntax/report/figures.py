@@ -11,9 +11,15 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 
+from fairseq_syntax.evaluation.analysis import TestOutputs, bleu_by_length
+from fairseq_syntax.report.parser_tables import treebank_scores
+from fairseq_syntax.report.tables import Results, entries_of, stand_alone_parsers
+
 Series = Mapping[str, Mapping[Any, float]]  # For each name, y by x.
 
 _COLOURS = ["#555555", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7b3294"]
+_LINE_STYLES = ["-", "--", ":"]
+_FEWEST_ARCS = 10  # A smaller bin of confidences is mostly noise.
 _STYLE: Any = {
     "svg.fonttype": "none",  # The browser's fonts have Chinese.
     "svg.hashsalt": "report",
@@ -32,17 +38,24 @@ def _svg(figure: Figure) -> str:
     return text.getvalue()
 
 
-def line_chart(
+def _line_chart(
     series: Series, names: Sequence[str], x_label: str, y_label: str, diagonal: bool = False
 ) -> str:
     """A name has the same look in every chart that is given the same `names`."""
     with matplotlib.rc_context(_STYLE):
         figure = Figure(figsize=(4.8, 3.3), layout="constrained")
-        axes, lines = figure.subplots(), []
+        axes = figure.subplots()
+        lines = []
         for name, points in series.items():
             dashes, colour = divmod(names.index(name), len(_COLOURS))
-            look: Any = {"color": _COLOURS[colour], "linestyle": ["-", "--", ":"][dashes % 3]}
-            lines += axes.plot(list(points), list(points.values()), marker="o", markersize=2.5, **look)
+            lines += axes.plot(
+                list(points),
+                list(points.values()),
+                color=_COLOURS[colour],
+                linestyle=_LINE_STYLES[dashes % len(_LINE_STYLES)],
+                marker="o",
+                markersize=2.5,
+            )
         if diagonal:
             axes.plot([0, 1], [0, 1], color="#cccccc", linewidth=0.8, zorder=0)
         axes.set(xlabel=x_label, ylabel=y_label)
@@ -51,7 +64,7 @@ def line_chart(
         return _svg(figure)
 
 
-def scatter_chart(groups: Mapping[str, Sequence[Sequence[float]]]) -> str:
+def _scatter_chart(groups: Mapping[str, Sequence[Sequence[float]]]) -> str:
     with matplotlib.rc_context(_STYLE):
         figure = Figure(figsize=(4.8, 3.3), layout="constrained")
         axes = figure.subplots()
@@ -80,9 +93,66 @@ def difference_chart(comparisons: Sequence[Mapping[str, Any]]) -> str:
         return _svg(figure)
 
 
-def mean_curve(curves: Sequence[Sequence[Mapping[str, float]]], key: str) -> dict[float, float]:
+def _mean_curve(curves: Sequence[Sequence[Mapping[str, float]]], key: str) -> dict[float, float]:
     """`key` by update count, as the mean over the seeds that reached it."""
     values = defaultdict(list)
     for point in (point for curve in curves for point in curve if key in point):
         values[point["updates"]].append(point[key])
     return {updates: fmean(values[updates]) for updates in sorted(values)}
+
+
+def system_charts(results: Results, tests: Sequence[TestOutputs]) -> dict[str, str]:
+    """BLEU by source length and the learning curves, by title."""
+    roles = {system["system"]: system["role"] for system in results["systems"]}
+    curves = {name: [model["curve"] for model in entries_of(name, results["models"])] for name in roles}
+    stand_alone = stand_alone_parsers(results)
+    parsers = {name: curves[name] for name, role in roles.items() if role == "syntax"}
+    parsers |= {name: [found["curve"]] for name, found in stand_alone.items() if "curve" in found}
+    loss = {name: _mean_curve(seeds, "nll_loss") for name, seeds in curves.items()}
+    uas = {name: _mean_curve(seeds, "uas") for name, seeds in parsers.items()}
+    f1 = {name: _mean_curve(seeds, "f1") for name, seeds in parsers.items()}
+    plots: dict[str, tuple[Series, str, str]] = {
+        "BLEU by source length": (bleu_by_length(tests) if tests else {}, "Source words", "BLEU"),
+        "Learning to translate": (loss, "Updates", "Validation loss (bits a subword)"),
+        "Learning to parse": (uas, "Updates", "UAS on each model's validation trees"),
+        "Learning constituency trees": (f1, "Updates", "F1 on the validation trees"),
+    }
+    charts = {}
+    for title, (series, x_label, y_label) in plots.items():
+        if drawn := {name: points for name, points in series.items() if points}:
+            charts[title] = _line_chart(drawn, [*roles, *stand_alone], x_label, y_label)
+    return charts
+
+
+def parser_charts(results: Results) -> dict[str, str]:
+    """Adaptation, calibration and domains of the stand-alone parsers, by title."""
+    parsers = results.get("parsers", ())
+    names = [parser["parser"] for parser in parsers]
+    charts = {}
+    for title, key, y_label in (
+        ("Accuracy over rounds", "valid_las", "Validation LAS"),
+        ("Sentences added over rounds", "added", "Sentences"),
+    ):
+        series = {
+            parser["parser"]: {str(found["round"]): found[key] for found in parser["rounds"]}
+            for parser in parsers
+            if "rounds" in parser
+        }
+        if series:
+            charts[title] = _line_chart(series, names, "Round", y_label)
+    by_treebank: dict[str, dict[str, dict[float, float]]] = defaultdict(dict)
+    for name, scores in treebank_scores(results):
+        for found in scores["calibration"]:
+            if found["used"]:
+                by_treebank[scores["treebank"]][name] = {
+                    confidence: accuracy
+                    for confidence, accuracy, arcs in found["bins"]
+                    if arcs >= _FEWEST_ARCS
+                }
+    for treebank, curves in by_treebank.items():
+        chart = _line_chart(curves, names, "Confidence", "Share of arcs that are right", diagonal=True)
+        charts[f"Confidence against accuracy on {treebank}"] = chart
+    for parser in parsers:
+        if parser.get("domains"):
+            charts[f"Word states of {parser['parser']}, by domain (PCA)"] = _scatter_chart(parser["domains"])
+    return charts

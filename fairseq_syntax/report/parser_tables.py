@@ -23,7 +23,7 @@ def reliability_cells(found: Mapping[str, Any]) -> list[str]:
     return [f"{found['error']:.3f}", f"{found['kept']:.1f}", right]
 
 
-def tested(results: Results) -> Iterator[tuple[str, dict[str, Any]]]:
+def treebank_scores(results: Results) -> Iterator[tuple[str, dict[str, Any]]]:
     """Each parser's name with its scores on each test treebank. A stored run may have only UAS and LAS."""
     return (
         (parser["parser"], scores)
@@ -36,31 +36,26 @@ def tested(results: Results) -> Iterator[tuple[str, dict[str, Any]]]:
 def parsers_table(results: Results) -> Table:
     rows = [
         [name, scores["treebank"], *(f"{scores[key]:.2f}" for key in ("uas", "las", "las_without_subtypes"))]
-        for name, scores in tested(results)
+        for name, scores in treebank_scores(results)
     ]
     header = ["Parser", "Treebank", "UAS", "LAS", "LAS without subtypes"]
     return Table("parsers", "Stand-alone parsers (gold words, with punctuation)", header, rows)
 
 
+def _confidence_name(found: Mapping[str, Any]) -> str:
+    name = f"{found['confidence']}, calibrated" if found["calibrated"] else found["confidence"]
+    return f"{name} (in use)" if found["used"] else name
+
+
 def calibration_table(results: Results) -> Table:
     rows = [
-        [
-            name,
-            scores["treebank"],
-            found["confidence"] + ", calibrated" * found["calibrated"] + " (in use)" * found["used"],
-            *reliability_cells(found),
-        ]
-        for name, scores in tested(results)
+        [name, scores["treebank"], _confidence_name(found), *reliability_cells(found)]
+        for name, scores in treebank_scores(results)
         for found in scores["calibration"]
     ]
     note = "The error is the mean gap between confidence and accuracy, over ten bins. The rest are in %."
-    return Table(
-        "calibration",
-        "Arc confidences",
-        ["Parser", "Treebank", "Confidence", *RELIABILITY_HEADER],
-        rows,
-        note,
-    )
+    header = ["Parser", "Treebank", "Confidence", *RELIABILITY_HEADER]
+    return Table("calibration", "Arc confidences", header, rows, note)
 
 
 def rounds_table(results: Results) -> Table:
@@ -71,7 +66,7 @@ def rounds_table(results: Results) -> Table:
             str(found["added"]),
             f"{found['valid_uas']:.2f}",
             f"{found['valid_las']:.2f}",
-            "kept" * (found["round"] == parser["best_round"]),
+            "kept" if found["round"] == parser["best_round"] else "",
         ]
         for parser in results.get("parsers", ())
         for found in parser.get("rounds", ())
@@ -84,7 +79,7 @@ def relations_table(results: Results) -> Table:
     """F1 alone, so that the parsers stand side by side."""
     names = [parser["parser"] for parser in results.get("parsers", ())]
     cells: dict[tuple[str, str, str], dict[str, str]] = {}
-    for name, scores in tested(results):
+    for name, scores in treebank_scores(results):
         for found in scores["relations"]:
             if found["words"]:
                 key = found["relation"], scores["treebank"], str(found["words"])

@@ -6,7 +6,12 @@ from unicodedata import east_asian_width
 
 from fairseq_syntax.trees.tree import Tree
 
-_LEVEL, _LETTER, _GAP, _MIN_WIDTH = 22, 8, 22, 58
+_LEVEL_HEIGHT = 22
+_LETTER_WIDTH = 8
+_WORD_GAP = 22
+_MIN_WIDTH = 58
+_ROOT_TOP = 12
+_HEAD_OFFSET = 5  # Keeps the arcs that leave a word apart from the one that enters it.
 
 
 @dataclass(frozen=True)
@@ -15,7 +20,7 @@ class Arc:
     end: float
     top: float
     label: str
-    is_root: bool
+    is_root: bool = False
 
 
 @dataclass(frozen=True)
@@ -29,24 +34,25 @@ class Drawing:
 def lay_out(tree: Tree) -> Drawing:
     """Each arc passes above every shorter one that it overlaps."""
     letters = [sum(2 if east_asian_width(char) in "WF" else 1 for char in word) for word in tree.words]
-    widths = [max(_MIN_WIDTH, _LETTER * count + _GAP) for count in letters]
+    widths = [max(_MIN_WIDTH, _LETTER_WIDTH * count + _WORD_GAP) for count in letters]
     centres = [end - width / 2 for end, width in zip(accumulate(widths), widths, strict=True)]
     links = [(head - 1, word) for word, head in enumerate(tree.heads) if head]
-    heights, levels = [0] * len(tree), {}
+    heights = [0] * len(tree)  # Of the highest arc over the gap after each word.
+    levels = {}
     for head, word in sorted(links, key=lambda link: abs(link[0] - link[1])):
         left, right = sorted((head, word))
         levels[word] = max(heights[left:right]) + 1
         heights[left:right] = [levels[word]] * (right - left)
-    floor = _LEVEL * (max(heights) + 1) + 12
+    floor = _LEVEL_HEIGHT * (max(heights) + 1) + _ROOT_TOP
     arcs = [
         Arc(
-            centres[head] + (5 if head < word else -5),
-            centres[word],
-            floor - _LEVEL * levels[word],
-            tree.labels[word] or "",
-            False,
+            start=centres[head] + (_HEAD_OFFSET if head < word else -_HEAD_OFFSET),
+            end=centres[word],
+            top=floor - _LEVEL_HEIGHT * levels[word],
+            label=tree.labels[word] or "",
         )
         for head, word in links
     ]
-    arcs += [Arc(x, x, 12, "root", True) for x, head in zip(centres, tree.heads, strict=True) if head == 0]
+    roots = [x for x, head in zip(centres, tree.heads, strict=True) if head == 0]
+    arcs += [Arc(x, x, _ROOT_TOP, "root", is_root=True) for x in roots]
     return Drawing(sum(widths), floor, list(zip(centres, tree.words, strict=True)), arcs)

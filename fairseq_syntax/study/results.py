@@ -1,17 +1,17 @@
 """`results.json`: every finding of a run, gathered from the steps' records."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from fairseq_syntax.evaluation.bleu import Scorer
-from fairseq_syntax.evaluation.outputs import TestOutputs
-from fairseq_syntax.evaluation.significance import Counts, compare, holm, score_interval, verdict
+from fairseq_syntax.evaluation.analysis import TestOutputs
+from fairseq_syntax.evaluation.bleu import Scorer, bleu_of
+from fairseq_syntax.evaluation.significance import compare, judge, score_interval
 from fairseq_syntax.recipes.schema import DEFAULT_PARSER, Recipe
 from fairseq_syntax.report.page import write_report
+from fairseq_syntax.report.tables import Entry, Results
 from fairseq_syntax.storage import write_versioned
 from fairseq_syntax.study import parser_plan
 from fairseq_syntax.study.data_plan import DataPlan
@@ -24,74 +24,93 @@ from fairseq_syntax.text.test_sets import load_test_set
 FORMAT_VERSION = 1
 
 
-def write_results(data: DataPlan, chosen: dict[str, Settings], out: Path) -> dict[str, Any]:
-    """Write `results.json` and the report, and return the former's content."""
+def write_results(
+    data: DataPlan,
+    chosen: dict[str, Settings],
+    out: Path,
+    leaks: Sequence[Entry] | None = None,
+    arcs_kept: Mapping[str, float] | None = None,
+    into: Path | None = None,
+) -> Results:
+    """Read the run in `out`, write `results.json`, `report.html` and `tables/` into `into` or else `out`.
+
+    `leaks` counts the sentences of each test set that the training data held. `arcs_kept` is each system's
+    share of automatic arcs that pass its threshold.
+    """
     recipe = data.recipe
-    tests = (
-        [_outputs(recipe, name, out / made.path, out) for name, made in data.test_sets.items()]
-        if chosen
-        else []
-    )
-    counts = {system: [test.counts[system] for test in tests] for system in chosen}
-    runs, models = [], []
-    for system in chosen:
-        for seed in recipe.seeds:
-            folder, run = run_folder(system, seed), {"system": system, "seed": seed}
-            scores = read_record(out / folder / SCORES)
-            for name, found in scores.pop("test_sets").items():
-                translations = (folder / SCORES.with_name(f"{name}.txt")).as_posix()
-                runs.append({**run, "test_set": name, **found, "translations": translations})
-            models.append(
-                {
-                    **run,
-                    "model": (folder / "model").as_posix(),
-                    **scores,
-                    **read_record(out / folder / CHOICE),
-                }
-            )
+    test_sets = data.test_sets if chosen else {}
+    tests = [_outputs(recipe, name, out / test_set.path, out) for name, test_set in test_sets.items()]
+    systems = [_system(recipe, system, settings, tests, out) for system, settings in chosen.items()]
+    for entry in systems:
+        if arcs_kept and entry["system"] in arcs_kept:
+            entry["arcs_kept"] = arcs_kept[entry["system"]]
+    trainings = [(system, seed) for system in chosen for seed in recipe.seeds]
     results = {
         "description": recipe.description,
         "seeds": recipe.seeds,
-        "runs": runs,
-        "systems": [_system(recipe, system, chosen[system], tests, out) for system in chosen],
-        "comparisons": compare_systems(recipe, counts),
-        "models": models,
+        "runs": [_run(recipe, system, seed, test, out) for system, seed in trainings for test in tests],
+        "systems": systems,
+        "comparisons": _comparisons(recipe, tests),
+        "leaks": list(leaks or ()),
+        "models": [_model(system, seed, out) for system, seed in trainings],
         "parser": _parser(recipe, DEFAULT_PARSER, out) if recipe.parser else None,
         "parsers": [{"parser": name, **_parser(recipe, name, out)} for name in recipe.all_parsers],
     }
-    write_versioned(out / "results.json", FORMAT_VERSION, results)
-    write_report(results, tests, out)
+    write_versioned((into or out) / "results.json", FORMAT_VERSION, results)
+    write_report(results, tests, into or out)
     return results
+
+
+def _test_file(system: str, seed: int, name: str) -> Path:
+    return run_folder(system, seed) / SCORES.with_name(name)
 
 
 def _outputs(recipe: Recipe, name: str, folder: Path, out: Path) -> TestOutputs:
     sources, references = load_test_set(folder)
-    scorer = Scorer(references, recipe.scoring.lowercase, recipe.scoring.tokenize)
-    test = TestOutputs(
-        name, sources, references, scorer, [len(recipe.source.text().split(line)) for line in sources]
-    )
+    scoring = recipe.scoring
+    scorer = Scorer(references, scoring.lowercase, scoring.tokenize, getattr(scoring, "metric", "sacrebleu"))
+    segmenter = recipe.source.text()
+    test = TestOutputs(name, sources, references, scorer, [len(segmenter.split(line)) for line in sources])
     for system in recipe.systems:
-        folders = [out / run_folder(system, seed) / SCORES.parent for seed in recipe.seeds]
-        test.translations[system] = [list(read_lines(folder / f"{name}.txt")) for folder in folders]
-        test.counts[system] = np.stack([scorer.counts(lines) for lines in test.translations[system]])
-        if (trees := folders[0] / f"{name}.conllu").exists():
+        files = [out / _test_file(system, seed, f"{name}.txt") for seed in recipe.seeds]
+        test.translations[system] = [list(read_lines(path)) for path in files]
+        test.counts[system] = scorer.counts(test.translations[system])
+        if (trees := files[0].with_suffix(".conllu")).exists():
             test.tree_files[system] = trees
     return test
 
 
-def _system(
-    recipe: Recipe, system: str, settings: Settings, tests: list[TestOutputs], out: Path
-) -> dict[str, Any]:
-    def interval(counts: Counts) -> dict[str, float]:
-        return dict(zip(("bleu", "low", "high"), score_interval(counts), strict=True))
+def _run(recipe: Recipe, system: str, seed: int, test: TestOutputs, out: Path) -> Entry:
+    scores = read_record(out / run_folder(system, seed) / SCORES)["test_sets"][test.name]
+    index = recipe.seeds.index(seed)
+    bleu = float(bleu_of(test.counts[system][index].sum(axis=0), test.scorer.metric))
+    # A run that an earlier release finished may hold a score by another tokeniser, as for Japanese.
+    if not math.isclose(scores["bleu"], bleu, abs_tol=1e-6):
+        scores = asdict(test.scorer.score(test.translations[system][index]))
+    translations = _test_file(system, seed, f"{test.name}.txt").as_posix()
+    return {"system": system, "seed": seed, "test_set": test.name, **scores, "translations": translations}
 
+
+def _model(system: str, seed: int, out: Path) -> Entry:
+    folder = run_folder(system, seed)
+    scores = {key: value for key, value in read_record(out / folder / SCORES).items() if key != "test_sets"}
+    choice = read_record(out / folder / CHOICE)
+    return {"system": system, "seed": seed, "model": (folder / "model").as_posix(), **scores, **choice}
+
+
+def _interval(system: str, tests: Sequence[TestOutputs]) -> dict[str, float]:
+    bleu, low, high = score_interval([test.counts[system] for test in tests], tests[0].scorer.metric)
+    return {"bleu": bleu, "low": low, "high": high}
+
+
+def _system(recipe: Recipe, system: str, settings: Settings, tests: list[TestOutputs], out: Path) -> Entry:
     trials = recipe.trials_of(system) if recipe.trial_count(system) > 1 else []
     return {
         "system": system,
         "role": "baseline" if recipe.baseline_of(system) == system else recipe.role_of(system),
         "variant": recipe.systems[system].variant,
-        **interval([test.counts[system] for test in tests]),
-        "test_sets": {test.name: interval([test.counts[system]]) for test in tests},
+        **_interval(system, tests),
+        "test_sets": {test.name: _interval(system, [test]) for test in tests},
         "settings": settings,
         "trials": [
             {
@@ -103,30 +122,39 @@ def _system(
     }
 
 
-def compare_systems(recipe: Recipe, counts: Mapping[str, Counts]) -> list[dict[str, Any]]:
-    """Each system against its baseline, and each that uses syntax against every control of that baseline."""
-    pairs = []
-    for system, own in recipe.systems.items():
+def _controls_of(recipe: Recipe, system: str) -> list[str]:
+    """The controls on the same data and baseline, but for those that match another system's size."""
+    return [
+        name
+        for name, other in recipe.systems.items()
+        if recipe.role_of(name) == "control"
+        and other.variant == recipe.systems[system].variant
+        and recipe.baseline_of(name) == recipe.baseline_of(system)
+        and other.match_parameters in (None, system)
+    ]
+
+
+def _comparisons(recipe: Recipe, tests: Sequence[TestOutputs]) -> list[Entry]:
+    """Each system against its baseline, and each that uses syntax against its controls."""
+    pairs: list[dict[str, Any]] = []
+    for system in recipe.systems:
         if (baseline := recipe.baseline_of(system)) not in (None, system):
-            pairs.append((system, str(baseline), "baseline"))
-        for other, theirs in recipe.systems.items() if recipe.role_of(system) == "syntax" else ():
-            matched = theirs.match_parameters in (None, system)
-            alike = theirs.variant == own.variant and recipe.baseline_of(other) == baseline
-            if recipe.role_of(other) == "control" and alike and matched:
-                pairs.append((system, other, "control"))
-    found = [compare(counts[other], counts[system]) for system, other, _ in pairs]
-    comparisons = []
-    for (system, other, role), result, p_value in zip(
-        pairs, found, holm([r.p_value for r in found]), strict=True
-    ):
-        # Two trainings of one system often differ by more than the test set's noise.
-        judged = verdict(result.difference, p_value if result.covers_seeds else 1)
-        names = {"system": system, "against": other, "against_role": role}
-        comparisons.append({**names, **asdict(result), "p_adjusted": p_value, "verdict": judged})
-    return comparisons
+            pairs.append({"system": system, "against": baseline, "against_role": "baseline"})
+        if recipe.role_of(system) == "syntax":
+            for control in _controls_of(recipe, system):
+                pairs.append({"system": system, "against": control, "against_role": "control"})
+    differences = [
+        compare(
+            [test.counts[pair["against"]] for test in tests],
+            [test.counts[pair["system"]] for test in tests],
+            metric=tests[0].scorer.metric,
+        )
+        for pair in pairs
+    ]
+    return [pair | judged for pair, judged in zip(pairs, judge(differences, needs_seeds=True), strict=True)]
 
 
-def _parser(recipe: Recipe, name: str, out: Path) -> dict[str, Any]:
+def _parser(recipe: Recipe, name: str, out: Path) -> Entry:
     folder = out / parser_folder(name)
     training = {} if recipe.all_parsers[name].model else read_record(folder / parser_plan.TRAINING)
     return read_record(folder / parser_plan.SCORES) | training

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sacrebleu.metrics import BLEU
 from sacrebleu.significance import PairedTest
 
-from fairseq_syntax.evaluation.bleu import Scorer
-from fairseq_syntax.evaluation.significance import bleu_of, compare, holm, verdict
+from fairseq_syntax.evaluation.bleu import Scorer, bleu_of
+from fairseq_syntax.evaluation.significance import compare, holm, judge, verdict
 
 SENTENCE = st.lists(st.sampled_from("abc"), max_size=7).map(" ".join)
 REFERENCES = [" ".join(f"w{random.Random(f'{i}.{j}').randrange(200)}" for j in range(12)) for i in range(200)]
@@ -34,8 +35,8 @@ def simulate(rng, seeds, seed_noise, gain=0.0, segments=100):
 @given(st.lists(st.tuples(SENTENCE, SENTENCE.filter(bool)), min_size=1, max_size=4))
 def test_bleu_from_counts_is_sacrebleus(pairs):
     outputs, references = map(list, zip(*pairs, strict=True))
-    scorer = Scorer([references])
-    assert bleu_of(scorer.counts(outputs).sum(axis=0)) == pytest.approx(scorer.score(outputs).bleu)
+    (counts,) = Scorer([references]).counts([outputs])
+    assert bleu_of(counts.sum(axis=0)) == pytest.approx(BLEU().corpus_score(outputs, [references]).score)
 
 
 @pytest.mark.parametrize(
@@ -44,16 +45,16 @@ def test_bleu_from_counts_is_sacrebleus(pairs):
 def test_without_ties_the_p_values_are_sacrebleus(test, theirs, trials):
     scorer, outputs = Scorer([REFERENCES]), [damaged(0.3, 1), damaged(0.29, 2)]
     _, scores = PairedTest(
-        list(zip("ab", outputs, strict=True)), {"BLEU": scorer.bleu}, None, theirs, trials
+        list(zip("ab", outputs, strict=True)), {"BLEU": BLEU(references=[REFERENCES])}, None, theirs, trials
     )()
-    found = compare(*([scorer.counts(lines)[None]] for lines in outputs), test)
+    found = compare(*([scorer.counts([lines])] for lines in outputs), test)
     assert 0.02 < found.p_value < 0.9
     assert found.p_value == pytest.approx(scores["BLEU"][1].p_value, abs=0.035)
 
 
 def test_randomization_against_every_swap():
     scorer = Scorer([REFERENCES[:8]])
-    pair = np.stack([scorer.counts(damaged(rate, 3 + int(10 * rate))[:8]) for rate in (0.4, 0.2)])
+    pair = scorer.counts([damaged(rate, 3 + int(10 * rate))[:8] for rate in (0.4, 0.2)])
     gaps = [
         abs(bleu_of(pair[swap, range(8)].sum(axis=0)) - bleu_of(pair[1 - swap, range(8)].sum(axis=0)))
         for swap in map(np.array, product((0, 1), repeat=8))
@@ -62,6 +63,7 @@ def test_randomization_against_every_swap():
     assert compare([pair[:1]], [pair[1:]]).p_value == pytest.approx(exact, abs=0.012)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("seeds", "seed_noise"), [(1, 0), (2, 0.02), (3, 0), (3, 0.005), (3, 0.04), (5, 0.02)]
 )
@@ -78,6 +80,13 @@ def test_a_real_difference_is_found(gain, expected):
     rng = np.random.default_rng(0)
     found = [compare(*simulate(rng, 3, 0.01, gain, segments=300)) for _ in range(20)]
     assert [verdict(result.difference, result.p_value) for result in found].count(expected) >= 18
+
+
+def test_a_method_needs_more_than_one_seed_however_large_its_lead():
+    rng = np.random.default_rng(0)
+    found = [compare(*simulate(rng, seeds, 0, gain=0.2)) for seeds in (1, 3)]
+    assert found[0].p_value < 0.001
+    assert [entry["verdict"] for entry in judge(found, needs_seeds=True)] == ["needs more seeds", "better"]
 
 
 def test_holm():
