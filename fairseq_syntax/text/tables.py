@@ -152,7 +152,7 @@ def _join_open_quotes(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
     """The rows that a spreadsheet would see: a cell that opens with a quotation mark may hold line breaks."""
     numbered = enumerate(lines, 1)
     for number, row in numbered:
-        is_open = row.count('"') % 2 and _QUOTED_ROW.fullmatch(f'{row}"')
+        is_open = row.count('"') % 2 == 1 and bool(_QUOTED_ROW.fullmatch(f'{row}"'))
         while is_open and len(row) < MAX_LINE_CHARS and (following := next(numbered, None)):
             row += f"\n{following[1]}"
             is_open = following[1].count('"') % 2 == 0

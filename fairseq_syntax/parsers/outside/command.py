@@ -1,0 +1,190 @@
+"""Any command as a parser: it reads lines on standard input, and writes CoNLL-U on standard output.
+
+The command runs once for each batch of lines, from a file to a file. So it may answer line by line or
+at the end, no pipe can fill, and neither it nor we hold more than a batch.
+"""
+
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain, islice
+from pathlib import Path
+
+import loky
+
+from fairseq_syntax.errors import InputError, excerpt
+from fairseq_syntax.parsers.outside.parser import Answers, Line, OutsideParser, spelling
+from fairseq_syntax.text.lines import decode_lines
+from fairseq_syntax.text.parallel import chunked
+from fairseq_syntax.trees.conll import parse_block, split_blocks
+from fairseq_syntax.trees.tree import Tree, multiword_readings
+
+BATCH_LINES = 5_000
+DEFAULT_TIMEOUT = 300.0
+# Each copy of the command loads its model, often onto the one GPU.
+_MAX_DEFAULT_WORKERS = 4
+_POLL_SECONDS = 0.2
+_MAX_OUTPUT_PER_BYTE = 1_000
+_SHOWN_ERROR_BYTES = 1_000
+
+_OUTPUT = Path("its output")
+# CoNLL-U has no way to write a whitespace token, but tokenisers of Chinese return them.
+_BLANK_FORM = re.compile(r"^([0-9]+\t)[^\S\t]*(?=\t)")
+_BLANK = "\uffff"
+
+
+class CommandParser(OutsideParser):
+    """`command` is split as a shell would, but no shell runs. It may be silent for `timeout` seconds."""
+
+    name = "the parser command"
+
+    def __init__(self, command: str | Sequence[str], timeout: float = DEFAULT_TIMEOUT) -> None:
+        try:
+            self.arguments = shlex.split(command) if isinstance(command, str) else list(command)
+        except ValueError as error:
+            raise InputError(f"--parser-command: {error}") from None
+        if not self.arguments:
+            raise InputError("--parser-command is empty")
+        if not shutil.which(self.arguments[0]):
+            raise InputError(f"--parser-command: there is no program {excerpt(self.arguments[0])} to run")
+        self.timeout = timeout
+
+    def _sentences(self, lines: Iterable[Line], segmented: bool, workers: int | None) -> Answers:
+        batches = chunked(lines, BATCH_LINES)
+        opening = list(islice(batches, workers or min(loky.cpu_count(), _MAX_DEFAULT_WORKERS)))
+        environment = {
+            **os.environ,
+            "PYTHONIOENCODING": "utf-8",
+            "PYTHONUNBUFFERED": "1",  # So that a failure is reported at its own line.
+            "FAIRSEQ_SYNTAX_INPUT": "segmented" if segmented else "raw",
+        }
+        if len(opening) > 1:
+            environment.setdefault("OMP_NUM_THREADS", str(max(1, loky.cpu_count() // len(opening))))
+        runs: deque[_Run] = deque()
+        try:
+            runs.extend(_Run(self.arguments, batch, environment) for batch in opening)
+            while runs:
+                failure = runs[0].wait(self.timeout)
+                if not failure:
+                    runs.extend(_Run(self.arguments, batch, environment) for batch in islice(batches, 1))
+                # All of a batch is checked first, since a caller may stop reading at its last line.
+                yield from list(self._match(runs[0], failure))
+                runs.popleft().close()
+        finally:
+            for run in runs:
+                run.close()
+
+    def _match(self, run: "_Run", failure: str | None) -> Iterator[list[Tree]]:
+        """The sentences that spell each line."""
+        trees = run.trees()
+        for line in run.lines:
+            sentences: list[Tree] = []
+            rest = spelling(line[1])
+            while rest:
+                try:
+                    tree = next(trees, None)
+                except InputError as error:
+                    raise run.error(line, failure or f"did not write CoNLL-U ({error})") from None
+                if tree is None:
+                    raise run.error(line, failure or "ended without an error")
+                readings = multiword_readings(tree)
+                fitting = next((each for each in readings if rest.startswith("".join(each.words))), None)
+                if fitting is None:
+                    raise self.other_words(line, [*chain(*(each.words for each in sentences)), *tree.words])
+                sentences.append(fitting)
+                rest = rest.removeprefix("".join(fitting.words))
+            yield sentences
+        number = run.lines[-1][0]
+        if failure:
+            raise InputError(f"after line {number}, {self.name} {failure}{run.last_messages()}")
+        try:
+            has_more = next(trees, None) is not None
+        except InputError:
+            has_more = True
+        if has_more:
+            raise InputError(f"after line {number}, {self.name} wrote more than the trees of its input")
+
+
+class _Run:
+    """The command at work on one batch."""
+
+    def __init__(self, arguments: list[str], lines: list[Line], environment: dict[str, str]) -> None:
+        self.lines = lines
+        self.output = tempfile.TemporaryFile()  # noqa: SIM115
+        self.errors = tempfile.TemporaryFile()  # noqa: SIM115
+        with tempfile.TemporaryFile() as text:
+            text.writelines(f"{line}\n".encode() for _, line in lines)
+            self.max_bytes = 2**24 + _MAX_OUTPUT_PER_BYTE * text.tell()
+            text.seek(0)
+            try:
+                # In a process group of its own, it can be stopped with all that it started.
+                self.process = subprocess.Popen(
+                    arguments,
+                    stdin=text,
+                    stdout=self.output,
+                    stderr=self.errors,
+                    env=environment,
+                    process_group=0,
+                )
+            except OSError as error:
+                raise InputError(f"--parser-command: cannot run {arguments[0]}: {error.strerror}") from None
+
+    def wait(self, timeout: float) -> str | None:
+        """What went wrong, if anything did."""
+        written = 0
+        deadline = time.monotonic() + timeout
+        while self.process.poll() is None:
+            size, error_size = (os.fstat(file.fileno()).st_size for file in (self.output, self.errors))
+            if size + error_size > self.max_bytes:
+                self.stop()
+                return "wrote far more than trees could take, and was stopped"
+            if size > written:
+                written = size
+                deadline = time.monotonic() + timeout
+            elif time.monotonic() > deadline:
+                self.stop()
+                return f"wrote nothing for {timeout:g} seconds and was stopped (see --parser-timeout)"
+            with suppress(subprocess.TimeoutExpired):
+                self.process.wait(_POLL_SECONDS)
+        if (status := self.process.returncode) < 0:
+            return f"was killed by a signal ({signal.strsignal(-status)})"
+        return f"failed with exit status {status}" if status else None
+
+    def trees(self) -> Iterator[Tree]:
+        """A whitespace token is an empty word in them."""
+        self.output.seek(0)
+        lines = (_BLANK_FORM.sub(rf"\1{_BLANK}", line) for line in decode_lines(self.output, _OUTPUT))
+        for block in split_blocks(lines, _OUTPUT, limit=None):
+            tree = parse_block(block, _OUTPUT)
+            tree.words[:] = ["" if word == _BLANK else spelling(word) for word in tree.words]
+            yield tree
+
+    def error(self, line: Line, cause: str) -> InputError:
+        number, text = line
+        return InputError(
+            f"line {number} ({excerpt(text, 60)}) has no tree: the parser command {cause}{self.last_messages()}"
+        )
+
+    def last_messages(self) -> str:
+        self.errors.seek(max(0, self.errors.seek(0, os.SEEK_END) - _SHOWN_ERROR_BYTES))
+        text = self.errors.read().decode(errors="replace").strip()
+        return f". Its last messages:\n{text}" if text else ""
+
+    def stop(self) -> None:
+        if self.process.returncode is None:
+            with suppress(ProcessLookupError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.wait()
+
+    def close(self) -> None:
+        self.stop()
+        self.output.close()
+        self.errors.close()

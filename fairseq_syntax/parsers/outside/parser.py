@@ -1,0 +1,94 @@
+"""What every outside parser promises: one tree a line, with one root, whose words spell the line."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from itertools import tee
+
+from fairseq_syntax.errors import InputError, excerpt
+from fairseq_syntax.text.lines import squeeze
+from fairseq_syntax.trees.tree import ROOT, Tree
+
+Line = tuple[int, str]  # With its number, for messages.
+Answers = Generator[list[Tree], None, None]  # For each line, the trees of its sentences.
+
+# UD's relation between clauses that stand side by side.
+JOINING_LABEL = "parataxis"
+
+
+class OutsideParser(ABC):
+    """Both methods stream. A blank line gives a tree of no words. `workers` defaults to the cores."""
+
+    name: str
+
+    def parse_lines(self, lines: Iterable[Line], workers: int | None = None) -> Iterator[Tree]:
+        """Segment and parse raw text."""
+        return self._parse(((number, squeeze(text)) for number, text in lines), False, workers)
+
+    def parse_words(
+        self, sentences: Iterable[tuple[int, Sequence[str]]], workers: int | None = None
+    ) -> Iterator[Tree]:
+        """Parse text that is segmented already. Each tree has exactly the words that were given."""
+        sentences, ahead = tee(sentences)
+        lines = ((number, " ".join(map(spelling, words))) for number, words in ahead)
+        with closing(self._parse(lines, True, workers)) as trees:
+            for (number, words), tree in zip(sentences, trees, strict=True):
+                if tree.words != list(map(spelling, words)):
+                    error = self.other_words((number, " ".join(words)), tree.words)
+                    raise InputError(f"{error}. This text is segmented, so the parser must keep its words")
+                yield replace(tree, words=list(words))
+
+    def _parse(
+        self, lines: Iterable[Line], segmented: bool, workers: int | None
+    ) -> Generator[Tree, None, None]:
+        lines, ahead = tee(lines)
+        answers = self._sentences((line for line in ahead if line[1].strip()), segmented, workers)
+        with closing(answers):
+            for number, text in lines:
+                tree = join_sentences(next(answers) if text.strip() else [], number)
+                if "".join(tree.words) != spelling(text):
+                    raise self.other_words((number, text), tree.words)
+                if tree.words and ROOT not in tree.heads:
+                    raise InputError(f"line {number}: {self.name} returned words without a dependency tree")
+                yield tree
+
+    @abstractmethod
+    def _sentences(self, lines: Iterable[Line], segmented: bool, workers: int | None) -> Answers:
+        """None of `lines` is blank. With `segmented`, their spaces are the word boundaries."""
+
+    def other_words(self, line: Line, words: Sequence[str]) -> InputError:
+        found = excerpt(" ".join(words))
+        return InputError(f"line {line[0]}: {self.name} returned the words {found} for {excerpt(line[1])}")
+
+
+def spelling(text: str) -> str:
+    return squeeze(text).replace(" ", "")
+
+
+def join_sentences(sentences: Sequence[Tree], line: int = 0) -> Tree:
+    """One tree without whitespace tokens, in which every later root depends on the first."""
+    joined = Tree([], [], [], [], [], line)
+    root = None
+    for tree in sentences:
+        words = list(map(spelling, tree.words))
+        kept = [index for index, word in enumerate(words) if word]
+        numbers = {index + 1: number for number, index in enumerate(kept, len(joined) + 1)}
+        for index in kept:
+            head, label = tree.heads[index], tree.labels[index]
+            while head and head not in numbers:  # A whitespace token hands its arc to its dependents.
+                label = tree.labels[head - 1]
+                head = tree.heads[head - 1]
+            if head:
+                head = numbers[head]
+            elif head == ROOT and root:
+                head = root
+                label = JOINING_LABEL
+            elif head == ROOT:
+                root = numbers[index + 1]
+            joined.words.append(words[index])
+            joined.heads.append(head)
+            joined.labels.append(label)
+            joined.confidences.append(tree.confidences[index])
+            joined.tags.append(tree.tags[index])
+    return joined

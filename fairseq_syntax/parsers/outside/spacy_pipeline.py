@@ -1,0 +1,85 @@
+"""An installed spaCy pipeline as a parser."""
+
+from collections.abc import Iterable
+from functools import cache, partial
+from importlib.metadata import EntryPoint, entry_points
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from fairseq_syntax.errors import InputError, excerpt
+from fairseq_syntax.parsers.outside.parser import Answers, Line, OutsideParser
+from fairseq_syntax.text.languages import base_language
+from fairseq_syntax.text.parallel import map_chunks
+from fairseq_syntax.trees.tree import ROOT, Tree
+
+if TYPE_CHECKING:
+    from spacy.language import Language
+    from spacy.tokens import Doc
+
+_CHUNK_LINES = 256
+_UNUSED_COMPONENTS = ["ner", "lemmatizer"]
+# A pipeline remembers every word that it has seen, until it is loaded anew.
+_MAX_REMEMBERED_STRINGS = 3_000_000
+
+
+class SpacyParser(OutsideParser):
+    """Making one imports nothing. It checks the name and, given `lang`, the pipeline's language."""
+
+    def __init__(self, pipeline: str, lang: str | None = None) -> None:
+        package = _installed(pipeline).dist
+        self.pipeline = pipeline
+        self.version = package.version if package else ""
+        self.name = f"spaCy's {pipeline}"
+        # spaCy names each package LANG_NAME, with `xx` for one that serves many languages.
+        if lang and base_language(pipeline) not in (base_language(lang), "xx"):
+            raise InputError(f"{self.name} parses {base_language(pipeline)}, but the text is {lang}")
+
+    def _sentences(self, lines: Iterable[Line], segmented: bool, workers: int | None) -> Answers:
+        texts = (text for _, text in lines)
+        for trees in map_chunks(partial(_parse, self.pipeline, segmented), texts, workers, _CHUNK_LINES):
+            yield from ([tree] for tree in trees)
+
+
+def _installed(pipeline: str) -> EntryPoint:
+    """The name may come from a stranger's recipe, and `spacy.load` would run any package or folder."""
+    if not find_spec("spacy"):
+        raise InputError("spaCy is not installed: install fairseq-syntax with its extra `spacy`")
+    pipelines = entry_points(group="spacy_models")
+    if pipeline not in pipelines.names:
+        raise InputError(
+            f"{excerpt(pipeline, 60)} is not an installed spaCy pipeline (installed: "
+            f"{', '.join(sorted(pipelines.names)) or 'none'}). `python -m spacy download NAME` installs one"
+        )
+    return pipelines[pipeline]
+
+
+@cache
+def _load(pipeline: str) -> "Language":
+    try:
+        return _installed(pipeline).load().load(exclude=_UNUSED_COMPONENTS)
+    except (ImportError, OSError, ValueError) as error:
+        raise InputError(f"spaCy cannot load {pipeline}: {error}") from None
+
+
+def _parse(pipeline: str, segmented: bool, texts: list[str]) -> list[Tree]:
+    from spacy.tokens import Doc
+
+    nlp = _load(pipeline)
+    if len(nlp.vocab.strings) > _MAX_REMEMBERED_STRINGS:
+        _load.cache_clear()
+    inputs = [Doc(nlp.vocab, words=text.split()) if segmented else text for text in texts]
+    return list(map(_as_tree, nlp.pipe(inputs)))
+
+
+def _as_tree(doc: "Doc") -> Tree:
+    """It has a root for each sentence, and no confidences: spaCy's parser gives none."""
+    words = [token.text for token in doc]
+    if not doc.has_annotation("DEP"):
+        return Tree.unparsed(words)
+    return Tree(
+        words,
+        [ROOT if token.head.i == token.i else token.head.i + 1 for token in doc],
+        ["root" if token.head.i == token.i else token.dep_ for token in doc],
+        [None] * len(words),
+        [token.pos_ or token.tag_ or None for token in doc],
+    )
