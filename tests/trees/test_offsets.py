@@ -137,7 +137,7 @@ def test_another_sentence_still_stops_with_both_versions(projected, line):
 @pytest.mark.slow
 def test_news_commentary_under_a_joined_sentencepiece_model(shared, projected, tmp_path):
     with gzip.open(shared / "data/parallel/news-commentary-10k/train_10k.jsonl.gz", "rt") as stream:
-        pairs = [json.loads(line)["translation"] for line in stream][:2000]
+        pairs = [json.loads(line) for line in stream][:2000]
     model = io.BytesIO()
     sides = (pair[lang] for pair in pairs for lang in ("zh", "en"))
     sentencepiece.SentencePieceTrainer.train(
