@@ -12,7 +12,7 @@ from fairseq_syntax.inference.parser import WINDOW, Parser
 from fairseq_syntax.inference.phrase_parser import PhraseParser
 from fairseq_syntax.text.lines import MAX_LINE_CHARS, read_lines, squeeze
 from fairseq_syntax.text.segmenters import Segmenter
-from fairseq_syntax.text.test_sets import MAX_FILE_CHARS
+from fairseq_syntax.text.test_sets import MAX_FILE_CHARS, source_lines
 from fairseq_syntax.trees.brackets import parse_brackets
 from fairseq_syntax.trees.conll import COLUMNS_COMMENT, Block, parse_blocks
 from fairseq_syntax.trees.faults import list_lines
@@ -99,7 +99,7 @@ def _read_sentences(
             yield _Sentence(given.line, given.words, tags=given.tags)
     else:
         segmenter = segmenter.as_written()
-        for number, line in enumerate(lines, 1):
+        for number, line in enumerate(source_lines(lines, path), 1):
             text = squeeze(line)
             if input_format == "segmented" or len(line) > MAX_LINE_CHARS:
                 yield _Sentence(number, text.split(), text, is_too_long=len(line) > MAX_LINE_CHARS)

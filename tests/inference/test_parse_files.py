@@ -1,6 +1,10 @@
 """What `parse` reads and writes, around a parser that hangs each word from the one before it."""
 
 
+import io
+import sys
+from pathlib import Path
+
 import pytest
 
 from fairseq_syntax.errors import InputError
@@ -72,6 +76,22 @@ def test_other_formats_become_conllu(write, text, line):
 def test_columns_split_by_spaces_are_not_parsed_as_text(write):
     with pytest.raises(InputError, match="spaces do not separate columns"):
         parsed(write("in", "1 Go _ VB _ _ 0 root _ _\n"))
+
+
+@pytest.mark.parametrize(
+    "markup",
+    [
+        "<srcset setid=a>\n<DOC docid=d>\n<seg id=1> R &amp; D </seg>\n"
+        "<seg id=2>\nGo\n</seg>\n</DOC>\n</srcset>\n",
+        '<?xml version="1.0"?><mteval><srcset><doc docid="d"><seg id="1">R &amp; D</seg><seg id="2">Go</seg>'
+        "</doc></srcset></mteval>",
+    ],
+    ids=["SGML", "XML"],
+)
+def test_markup_gives_its_segments_from_a_file_or_standard_input(write, monkeypatch, markup):
+    expected = parsed(write("plain", "R & D\nGo\n"))
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(markup.encode())))
+    assert parsed(write("markup", markup)) == parsed(Path("-")) == expected
 
 
 def test_brackets_inside_the_chinese_treebanks_sgml_are_brackets(write):
