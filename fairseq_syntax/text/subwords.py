@@ -79,6 +79,8 @@ class Bpe(SubwordModel):
             elif line.strip():
                 cause = f"BPE codes have two symbols a line, and fastBPE's a count too, not {excerpt(line)}"
                 raise InputError.at(path, number, cause)
+        if not self.ranks and self.version == (0, 1):
+            raise InputError(f"{path} holds no BPE codes")
 
     def _split(self, word: str) -> list[str]:
         *inner, last = apply_bpe.encode(word, self.ranks, {}, None, BPE_MARK, self.version, {})

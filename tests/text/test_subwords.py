@@ -108,6 +108,8 @@ def test_a_vocabulary_smaller_than_the_character_set(tmp_path):
 def test_models_of_another_kind(write):
     with pytest.raises(InputError, match="text.codes, line 1: BPE codes have two symbols"):
         load_subwords(write("text.codes", "not a merge\n"))
+    with pytest.raises(InputError, match="holds no BPE codes"):
+        load_subwords(write("empty.codes", ""))
     with pytest.raises(InputError, match="not a SentencePiece model"):
         load_subwords(write("zh.model", "t h\n"))
 

@@ -151,7 +151,7 @@ class _Run:
                 deadline = time.monotonic() + timeout
             elif time.monotonic() > deadline:
                 self.stop()
-                return f"wrote nothing for {timeout:g} seconds and was stopped (see --parser-timeout)"
+                return f"wrote nothing for {timeout:g} seconds and was stopped (--parser-timeout)"
             with suppress(subprocess.TimeoutExpired):
                 self.process.wait(_POLL_SECONDS)
         if (status := self.process.returncode) < 0:
@@ -169,9 +169,8 @@ class _Run:
 
     def error(self, line: Line, cause: str) -> InputError:
         number, text = line
-        return InputError(
-            f"line {number} ({excerpt(text, 60)}) has no tree: the parser command {cause}{self.last_messages()}"
-        )
+        place = f"line {number} ({excerpt(text, 60)})"
+        return InputError(f"{place} has no tree: the parser command {cause}{self.last_messages()}")
 
     def last_messages(self) -> str:
         self.errors.seek(max(0, self.errors.seek(0, os.SEEK_END) - _SHOWN_ERROR_BYTES))
