@@ -29,7 +29,7 @@ _COMMAND_REMEDIES: dict[Fault, str] = {
     "subwords": "Join them first, as fairseq-generate does with --post-process (or --remove-bpe)",
     "escapes": "For tokenised text use --metric multi-bleu, with --tokenize moses if one side is raw",
     "one tokenised": "Give both as raw text, or both tokenised by one tool with --metric multi-bleu. If that "
-    "tool is Moses, add --tokenize moses, which tokenises the raw side",
+    "tool is Moses, add --tokenize moses, which tokenises the raw side. --tokenize char ignores spaces",
     "two tokenisers": "Give both as raw text, or both tokenised by one tool with --metric multi-bleu",
     "raw": "Add --tokenize moses to tokenise as Moses does, or --tokenize none to split at spaces",
     "unsegmented": "Add --tokenize zh or --tokenize char to score characters",
@@ -50,6 +50,8 @@ _RECIPE_REMEDIES: dict[Fault, str] = {
 _SUBWORD_MARK = "\\S@@(?!\\S)|(?<!\\S)\u2581\\S"
 _ESCAPE = r"&apos;|&#(?:91|93|124);| @-@ |-(?:LRB|lrb)-"
 _TOKEN_BOUNDARY = re.compile(r"\w (?:n['’]t|[^\w\s]\w*)|\w['’] \w")
+_SPLIT_CLITIC = r"\w (?:n ?' ?t|' ?(?:s|t|re|ve|ll|d|m))\b"
+_JOINED_CLITIC = r"\w(?<! n)'(?:s|t|re|ve|ll|d|m)\b"
 # Two ways in which tokenisers write the same thing.
 _CONVENTIONS = [
     (r"&apos;|&quot;", r"['\"]"),
@@ -126,20 +128,19 @@ def _mismatch(output: Text, reference: Text, tokenizer: Tokenizer) -> Problem | 
         spaced, unspaced = f"[{UNSPACED}] (?=[{UNSPACED}])", f"[{UNSPACED}](?=[{UNSPACED}])"
         if pair := _differ(spaced, unspaced, output, reference, gap=0.3):
             return Problem("unsegmented", f"{pair[0].name} is split more finely than {pair[1].name}")
-    if pair := _differ(SPLIT_PUNCTUATION, JOINED_PUNCTUATION, output, reference, gap=0.5):
-        tokenised, raw = pair
-        if example := _lasting_boundary(tokenised, tokenizer):
-            return Problem(
-                "one tokenised", f"{tokenised.name} is tokenised ({example}) but {raw.name} is not"
-            )
-    elif is_tokenized(output.lines) or is_tokenized(reference.lines):
+    if is_tokenized(output.lines) and is_tokenized(reference.lines):
         for one_way, other_way in _CONVENTIONS:
             if pair := _differ(one_way, other_way, output, reference, gap=0.8):
-                first, second = (
-                    f"{text.name} has {_example(way, text)}"
-                    for way, text in zip((one_way, other_way), pair, strict=True)
-                )
+                first = f"{pair[0].name} has {_example(one_way, pair[0])}"
+                second = f"{pair[1].name} has {_example(other_way, pair[1])}"
                 return Problem("two tokenisers", f"the tokenisation differs: {first} but {second}")
+        return None
+    # Detokenising text that another tool tokenised joins its punctuation, but not `do n't`.
+    for split, joined in ((SPLIT_PUNCTUATION, JOINED_PUNCTUATION), (_SPLIT_CLITIC, _JOINED_CLITIC)):
+        pair = _differ(split, joined, output, reference, gap=0.5)
+        if pair and (example := _lasting_boundary(pair[0], tokenizer)):
+            cause = f"{pair[0].name} is tokenised ({example}) but {pair[1].name} is not"
+            return Problem("one tokenised", cause)
     return None
 
 

@@ -89,6 +89,7 @@ def test_a_stray_mark_is_text(cli, write):
         (RAW, "moses", ESCAPED, {"metric": "multi-bleu", "tokenize": "moses"}, None),
         (MOSES, "spaces", RAW, {}, "the output, .* is tokenised .* scoring.tokenize: moses"),
         (PENN, "moses", PENN, {}, "the reference of news is tokenised .* target.segmenter: spaces"),
+        (PENN, "moses", RAW, {}, "the output, .* is tokenised"),
         (RAW, "moses", ESCAPED, {}, "escapes .* scoring.metric: multi-bleu"),
         (RAW, "moses", RAW, {"metric": "multi-bleu"}, "is raw .* scoring.tokenize: moses"),
         ("the mu@@ le .", "spaces", "the mule .", {}, "subwords"),
