@@ -10,7 +10,15 @@ from pathlib import Path
 
 from fairseq_syntax.errors import InputError, place
 from fairseq_syntax.storage import staged
-from fairseq_syntax.text.lines import MAX_LINE_CHARS, STDIN, read_lines, read_opening, squeeze, write_lines
+from fairseq_syntax.text.lines import (
+    MAX_LINE_CHARS,
+    STDIN,
+    read_lines,
+    read_opening,
+    squeeze,
+    trim_blank_end,
+    write_lines,
+)
 from fairseq_syntax.text.markup import Role, SegmentId, check_length, describe, is_markup, read_versions
 
 logger = logging.getLogger(__name__)
@@ -38,9 +46,7 @@ class Side:
     @property
     def length(self) -> int:
         """Without a plain file's blank lines at the end."""
-        if self.ids is not None:
-            return len(self.ids)
-        return max((number for number, text in enumerate(self.texts, 1) if text), default=0)
+        return len(trim_blank_end(self.texts) if self.ids is None else self.texts)
 
     def take(self, positions: Sequence[int]) -> "Side":
         ids = self.ids and [self.ids[position] for position in positions]
@@ -114,8 +120,7 @@ def _sides(path: Path, stream: Iterable[str], role: Role, per_segment: int = 1) 
         check_length(path, number, line)
     if any(map(_LOG_LINE.match, lines)):
         lines = _logged_outputs(path, lines, role)
-    while len(lines) % per_segment and not lines[-1].strip():
-        lines.pop()
+    lines = trim_blank_end(lines, len(lines) - len(lines) % per_segment)
     if len(lines) % per_segment:
         raise InputError(f"{path} has {len(lines)} lines, which is not {per_segment} for each segment")
     return [Side(path, [squeeze(line) for line in lines[start::per_segment]]) for start in range(per_segment)]
