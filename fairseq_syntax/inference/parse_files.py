@@ -8,6 +8,7 @@ from itertools import tee
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from fairseq_syntax.errors import InputError
 from fairseq_syntax.inference.parser import WINDOW, Parser
 from fairseq_syntax.inference.phrase_parser import PhraseParser
 from fairseq_syntax.text.lines import MAX_LINE_CHARS, read_lines, squeeze
@@ -97,6 +98,8 @@ def _read_sentences(
     elif input_format == "brackets":
         for given in (plain(tree) for tree, _ in parse_brackets(lines, path)):
             yield _Sentence(given.line, given.words, tags=given.tags)
+    elif input_format == "raw" and segmenter.is_raw:
+        raise InputError("this model has no word segmenter: give it words, with --input-format segmented")
     else:
         segmenter = segmenter.as_written()
         for number, line in enumerate(source_lines(lines, path), 1):

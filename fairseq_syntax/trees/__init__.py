@@ -1,1 +1,1 @@
-"""Dependency trees: formats, projection, search and scores. Nothing here imports torch or fairseq."""
+"""Dependency and constituency trees: formats, projection, search and scores, with no torch or fairseq."""

@@ -9,7 +9,8 @@ from fairseq_syntax.trees.search import is_projective
 from fairseq_syntax.trees.tree import ROOT
 
 SHIFT, LEFT, RIGHT = MOVES = range(3)
-WORD_SLOTS, LABEL_SLOTS = 18, 12  # Each word slot gives a word and a tag: 48 features in all.
+WORD_SLOTS = 18  # Each gives a word and a tag: with the labels, 48 features in all.
+LABEL_SLOTS = 12
 NO_LABEL = -1
 
 _DEPTHS = np.arange(3)
@@ -40,7 +41,8 @@ def projectivize(heads: Sequence[int]) -> list[int]:
 def oracle(heads: Sequence[int]) -> list[tuple[int, int]]:
     """The moves that build a projective tree, each with the word that it shifts or attaches."""
     missing = np.bincount(heads, minlength=len(heads) + 1).tolist()
-    stack, moves = [ROOT], []
+    stack = [ROOT]
+    moves = []
     for word in range(1, len(heads) + 1):
         stack.append(word)
         moves.append((SHIFT, word))
@@ -65,13 +67,15 @@ class Configurations:
 
     def __init__(self, lengths: NDArray, width: int) -> None:
         self.none = len(lengths) * width
-        self.lengths, self.step = lengths, 0
+        self.lengths = lengths
+        self.step = 0
         self.rows = np.flatnonzero(lengths)
         self.roots = np.arange(len(lengths)) * width
         self.stacks = np.full((len(lengths), width + 2), self.none)
         self.stacks[:, 2] = self.roots  # Two places below ROOT spare the features a special case.
         self.tops = np.full(len(lengths), 2)
-        self.fronts, self.lasts = self.roots + 1, self.roots + lengths
+        self.fronts = self.roots + 1  # The buffer's first token.
+        self.lasts = self.roots + lengths
         # Leftmost, rightmost, second leftmost and second rightmost child.
         self.children = np.full((self.none + 1, 4), self.none)
         self.heads = np.repeat(self.roots, width)
@@ -79,7 +83,8 @@ class Configurations:
 
     def features(self) -> tuple[NDArray, NDArray]:
         """Tokens (rows, 18), of which the first two are the stack's top and second, and labels (rows, 12)."""
-        rows, children = self.rows, self.children
+        rows = self.rows
+        children = self.children
         stack = self.stacks[rows[:, None], self.tops[rows, None] - _DEPTHS]
         buffer = self.fronts[rows, None] + _DEPTHS
         buffer[buffer > self.lasts[rows, None]] = self.none
@@ -90,8 +95,9 @@ class Configurations:
 
     def allowed(self) -> NDArray:
         """(rows, moves). ROOT takes a dependent only in the last move, so a tree has one root."""
-        waiting, two_words = (self.fronts <= self.lasts)[self.rows], self.tops[self.rows] > 3
-        return np.stack([waiting, two_words, two_words | ~waiting], axis=1)
+        can_shift = (self.fronts <= self.lasts)[self.rows]
+        two_words = self.tops[self.rows] > 3
+        return np.stack([can_shift, two_words, two_words | ~can_shift], axis=1)
 
     def apply(self, moves: NDArray, labels: NDArray) -> None:
         """One move and one label for each row. A shift's label is ignored."""
@@ -101,10 +107,13 @@ class Configurations:
         self.stacks[rows, self.tops[rows]] = self.fronts[rows]
         self.fronts[rows] += 1
 
-        rows, side = self.rows[~shifts], moves[~shifts] - LEFT
+        rows = self.rows[~shifts]
+        side = moves[~shifts] - LEFT  # 0 for a left arc, 1 for a right one.
         places = self.tops[rows]
-        head, dependent = self.stacks[rows, places - side], self.stacks[rows, places - 1 + side]
-        self.heads[dependent], self.labels[dependent] = head, labels[~shifts]
+        head = self.stacks[rows, places - side]
+        dependent = self.stacks[rows, places - 1 + side]
+        self.heads[dependent] = head
+        self.labels[dependent] = labels[~shifts]
         # Children are attached from the inside out, so the newest is the outermost.
         self.children[head, side + 2] = self.children[head, side]
         self.children[head, side] = dependent

@@ -1,4 +1,4 @@
-"""Phrase trees as binary trees with one label a node, and back."""
+"""Constituency trees as binary trees with one label a node, and back."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -16,12 +16,13 @@ class Node(NamedTuple):
 
 
 def binarize(tree: PhraseTree) -> list[Node]:
-    """The 2n - 1 nodes of a `plain` tree, parents first. Later children go under EMPTY nodes."""
+    """The 2n - 1 nodes of a tree, parents first. Later children go under EMPTY nodes."""
     chains = tree.chains
     ends: list[list[int]] = [[start + 1] for start in range(len(tree))]
     for start, end in reversed(chains):
         ends[start].append(end)
-    nodes, waiting = [], [(0, len(tree))] if tree.words else []
+    nodes = []
+    waiting = [(0, len(tree))] if tree.words else []
     while waiting:
         start, end = waiting.pop()
         split = max((other for other in ends[start] if other < end), default=start)

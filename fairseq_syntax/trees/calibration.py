@@ -27,6 +27,7 @@ def outcomes(pairs: Iterable[tuple[Tree, Tree]]) -> tuple[NDArray, NDArray]:
 
 
 def _terms(confidences: NDArray) -> NDArray:
+    """(arcs, 3): what the a, b and c of a `Curve` multiply."""
     inside = confidences.clip(_EDGE, 1 - _EDGE)
     return np.stack([np.log(inside), -np.log1p(-inside), np.ones_like(inside)], axis=-1)
 
@@ -73,7 +74,7 @@ def reliability(
         (float(confidences[inside].mean()), float(right[inside].mean()), int(inside.sum()))
         for inside in (places == place for place in np.unique(places))
     ]
-    error = sum(count * abs(sure - share) for sure, share, count in bins) / len(right)
+    error = sum(count * abs(confidence - accuracy) for confidence, accuracy, count in bins) / len(right)
     kept = confidences >= threshold
     kept_right = 100 * float(right[kept].mean()) if kept.any() else None
     return Reliability(error, 100 * float(kept.mean()), kept_right, bins)

@@ -32,8 +32,9 @@ _CONLL_2009_PREDICTED = ("ID", "FORM", "", "LEMMA", "", "XPOS", "", "FEATS", "",
 _NO_HEAD = ("_", "-1")
 _NUMBER = re.compile("[0-9]{1,9}")
 _RANGE_OR_EMPTY_NODE = re.compile("([0-9]{1,9})([-.])([0-9]{1,9})")
-# DDParser's ninth column. A whole number there is CoNLL-X's PHEAD.
-_PROBABILITY = re.compile(r"[0-9]*[.,][0-9]+([eE]-[0-9]+)?%?|[0-9]+([eE]-[0-9]+|%)")
+# DDParser's ninth column. A whole number there is CoNLL-X's PHEAD, unless DDParser's `-` follows.
+_PROBABILITY = re.compile(r"[0-9]*[.,][0-9]+([eE][-+]?[0-9]+)?%?|[0-9]+([eE]-[0-9]+|%)")
+_QUOTED_EMPTY_CELL = re.compile(r'\t"_"\t|\t"-"\t"-"')
 _QUOTED_CELL = re.compile(r'(?<![^\t])"((?:[^"\t]|"")+)"(?![^\t])')
 
 
@@ -77,8 +78,9 @@ def split_blocks(lines: Iterable[str], path: Path, limit: int | None = MAX_BLOCK
     layout = None
     from_spreadsheet = False
     for number, written in enumerate(chain(lines, [""]), 1):
-        # A spreadsheet pads short lines with tabs, and quotes cells that hold a comma or a quotation mark.
-        from_spreadsheet = from_spreadsheet or written.endswith("\t\t")
+        # A spreadsheet quotes some cells or all text. It shows by padded short lines, or quoted empty cells.
+        if written.endswith("\t\t") or ('"' in written and _QUOTED_EMPTY_CELL.search(written)):
+            from_spreadsheet = True
         if not (line := written.strip()):
             if from_spreadsheet:
                 block = [(place, _QUOTED_CELL.sub(_unquoted, text)) for place, text in block]
@@ -122,7 +124,7 @@ def block_rows(block: Block, path: Path) -> list[tuple[int, Row]]:
     if layout is None:
         raise InputError.at(path, table[0][0], "this sentence has no word")
     if layout == _CONLLU:
-        return [(number, cells if len(cells) == 10 else [*cells, "_", "_"]) for number, cells in rows]
+        return [(number, _completed(cells)) for number, cells in rows]
     # CoNLL-2009's parsers fill PHEAD, and leave HEAD empty.
     if layout == _CONLL_2009 and all(cells[layout.index("HEAD")] in _NO_HEAD for _, cells in rows):
         layout = _CONLL_2009_PREDICTED
@@ -152,6 +154,15 @@ def _layout_of(cells: list[str], declared: Layout | None) -> Layout:
     if count == 1:
         raise ValueError(f"{excerpt(cells[0], 40)} has no tab, and {NO_KNOWN_FORMAT}")
     raise ValueError(f"{cause}; a first line such as `# global.columns = ID FORM HEAD DEPREL` names others")
+
+
+def _completed(cells: list[str]) -> Row:
+    """From CoNLL-X's eight columns, or from DDParser's ten, where `-` is an empty cell."""
+    if len(cells) == 8:
+        return [*cells, "_", "_"]
+    if cells[FEATS] == cells[MISC] == "-":
+        cells[UPOS:HEAD] = ["_" if cell == "-" else cell for cell in cells[UPOS:HEAD]]
+    return cells
 
 
 def _rearranged(cells: list[str], layout: Layout) -> Row:
@@ -216,8 +227,6 @@ def value_of(cell: str) -> str | None:
 
 
 def _tag(row: Row) -> str | None:
-    if row[UPOS] == row[FEATS] == "-":  # DDParser's mark for an empty cell.
-        return None
     # `parse` writes a tag that UD lacks as XPOS.
     if row[UPOS] == "X" and CONFIDENCE in row[MISC]:
         return value_of(row[XPOS]) or "X"
@@ -228,7 +237,7 @@ def _confidence(row: Row) -> float | None:
     for entry in row[MISC].split("|"):
         if entry.startswith(CONFIDENCE):
             return _probability(entry.removeprefix(CONFIDENCE), "HeadProb")
-    if row[DEPS] != "_" and _PROBABILITY.fullmatch(row[DEPS]):
+    if row[DEPS] not in ("_", "-") and (row[MISC] == "-" or _PROBABILITY.fullmatch(row[DEPS])):
         return _probability(row[DEPS], "an arc's probability in column 9")
     return None
 

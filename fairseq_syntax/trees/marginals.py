@@ -19,13 +19,14 @@ def arc_marginals(scores: NDArray, lengths: NDArray) -> NDArray:
     possible = real[:, :, None] & (np.arange(size + 1) <= lengths[:, None, None])
     possible[:, words, words + 1] = False
     logits = np.where(possible, scores[:, 1:], -1e30).astype(np.float64)
-    weights = np.maximum(np.exp(logits - logits.max(axis=2, keepdims=True)), _FLOOR) * possible
-    from_root, from_word = weights[:, :, 0], weights[:, :, 1:]
+    weights = np.where(possible, np.maximum(np.exp(logits - logits.max(axis=2, keepdims=True)), _FLOOR), 0)
+    from_root = weights[:, :, 0]
+    from_word = weights[:, :, 1:]
     from_root /= from_root.max(axis=1, keepdims=True)
 
     # The Laplacian as (dependent, head), with the root weights in its first column.
     laplacian = -from_word
-    laplacian[:, words, words] = from_word.sum(axis=2) + ~real
+    laplacian[:, words, words] = np.where(real, from_word.sum(axis=2), 1)
     laplacian[:, :, 0] = from_root
     gradient = np.linalg.inv(laplacian).transpose(0, 2, 1)
     as_root = gradient[:, :, :1].copy()

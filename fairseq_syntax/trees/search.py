@@ -58,8 +58,7 @@ def best_labels(scores: Scores, from_root: NDArray, labels: Sequence[str]) -> ND
 
 def is_projective(heads: list[int]) -> bool:
     """Whether no two arcs cross, the arc from ROOT included."""
-    ends = np.sort([np.arange(1, len(heads) + 1), heads], axis=0)
-    left, right = ends[0], ends[1]
+    left, right = np.sort([np.arange(1, len(heads) + 1), heads], axis=0)
     return not ((left[:, None] < left) & (left < right[:, None]) & (right[:, None] < right)).any()
 
 
@@ -71,8 +70,10 @@ def _spanning_tree(scores: Scores) -> list[int]:
     """
     size = len(scores)
     # For each pair of live nodes, the original arc that `scores` stands for, as dependent * size + head.
-    arcs, everyone = np.arange(size * size).reshape(size, size), np.arange(size)
-    node_of, contractions = everyone, []
+    arcs = np.arange(size * size).reshape(size, size)
+    everyone = np.arange(size)
+    node_of = everyone  # The live node that holds each word.
+    contractions = []
     best = dict(enumerate(scores[1:].argmax(axis=1).tolist(), 1))  # Each live node's head.
     while True:
         if not (cycle := find_cycle([best.get(node) for node in range(1, size)])):
@@ -83,13 +84,17 @@ def _spanning_tree(scores: Scores) -> list[int]:
             leaving = roots[margins.argmin()]
             best[leaving] = int(scores[leaving, 1:].argmax()) + 1
             continue
-        nodes, heads, merged = np.array(cycle), np.array([best.pop(node) for node in cycle]), cycle[0]
+        nodes = np.array(cycle)
+        heads = np.array([best.pop(node) for node in cycle])
+        merged = cycle[0]
         contractions.append((cycle, arcs[nodes, heads], node_of))
         gains = scores[nodes] - scores[nodes, heads][:, None]
         entered_at = gains.argmax(axis=0)
-        scores[merged], arcs[merged] = gains[entered_at, everyone], arcs[nodes[entered_at], everyone]
+        scores[merged] = gains[entered_at, everyone]
+        arcs[merged] = arcs[nodes[entered_at], everyone]
         left_from = nodes[scores[:, nodes].argmax(axis=1)]
-        scores[:, merged], arcs[:, merged] = scores[everyone, left_from], arcs[everyone, left_from]
+        scores[:, merged] = scores[everyone, left_from]
+        arcs[:, merged] = arcs[everyone, left_from]
         scores[:, nodes[1:]] = scores[merged, merged] = -np.inf
         renamed = everyone.copy()
         renamed[nodes] = merged

@@ -21,10 +21,12 @@ def cky(scores: SplitScores, lengths: NDArray) -> NDArray:
     A word's node has its start as its split. All spans of one width, in every sentence, are one step.
     """
     size = lengths.max() + 1
-    best, splits = np.zeros((len(lengths), size, size), np.float32), np.zeros((len(lengths), size, size), int)
+    best = np.zeros((len(lengths), size, size), np.float32)
+    splits = np.zeros(best.shape, int)
     for width in range(2, size):
         row, start = (part[:, None] for part in np.nonzero(np.arange(size) + width <= lengths[:, None]))
-        split, end = start + np.arange(1, width), start + width
+        split = start + np.arange(1, width)
+        end = start + width
         totals = scores(row, start, split, end) + best[row, start, split] + best[row, split, end]
         chosen = totals.argmax(axis=1)[:, None]
         best[row, start, end] = np.take_along_axis(totals, chosen, axis=1)
@@ -50,13 +52,19 @@ def candidate_splits(start: NDArray, end: NDArray) -> NDArray:
 
 def _descend(choose: _Chooser, lengths: NDArray) -> NDArray:
     levels = []
-    row, start, end = np.arange(len(lengths)), np.zeros_like(lengths), lengths
+    row = np.arange(len(lengths))
+    start = np.zeros_like(lengths)
+    end = lengths
     while len(row):
-        split, wide = start.copy(), end - start > 1
+        wide = end - start > 1
+        split = start.copy()
         split[wide] = choose(row[wide], start[wide], end[wide])
         levels.append(np.stack([row, start, split, end], axis=1))
         row, start, split, end = levels[-1][wide].T
-        row, start, end = np.tile(row, 2), np.concatenate([start, split]), np.concatenate([split, end])
+        # The next level: all left children, then all right ones.
+        row = np.tile(row, 2)
+        start = np.concatenate([start, split])
+        end = np.concatenate([split, end])
     return np.concatenate(levels)
 
 
@@ -68,7 +76,7 @@ def children_and_heights(nodes: NDArray) -> tuple[NDArray, NDArray]:
     wide = split > start
     children = np.stack([index[row, start, np.where(wide, split, end)], index[row, split, end]], axis=1)
     heights = np.zeros(len(nodes), int)
-    while ((higher := heights[children].max(axis=1) + wide) != heights).any():
+    while ((higher := np.where(wide, heights[children].max(axis=1) + 1, 0)) != heights).any():
         heights = higher
     return children, heights
 

@@ -7,7 +7,6 @@ from pathlib import Path
 from fairseq_syntax.trees.conll import (
     COLUMNS_COMMENT,
     CONFIDENCE,
-    FEATS,
     FORM,
     HEAD,
     ID,
@@ -45,8 +44,6 @@ def format_parsed_block(tree: Tree, block: Block, path: Path) -> str:
     """
     rows = [[cell or "_" for cell in row] for _, row in block_rows(block, path)]
     for row, parsed in zip((row for row in rows if "-" not in row[ID]), tree_rows(tree), strict=True):
-        if row[UPOS] == row[FEATS] == "-":  # DDParser's mark for an empty cell.
-            row[UPOS] = row[XPOS] = row[FEATS] = row[MISC] = "_"
         row[UPOS] = value_of(row[UPOS]) or parsed[UPOS]
         row[HEAD:MISC] = parsed[HEAD:MISC]
         # What has no `=` is CoNLL-X's PDEPREL, or another format's column.
@@ -72,7 +69,7 @@ def _format(comments: list[str], rows: list[Row], text: str) -> str:
         elif _NO_SPACE not in entries:
             row[MISC] = _misc([_NO_SPACE, *entries])
     for row in rows:
-        if "-" not in row[ID] and (row[UPOS] not in UNIVERSAL_TAGS):
+        if "-" not in row[ID] and row[UPOS] not in UNIVERSAL_TAGS:
             row[XPOS] = value_of(row[XPOS]) or row[UPOS]
             row[UPOS] = "X"
     place = next((index for index, line in enumerate(comments) if _TEXT.match(line)), len(comments))

@@ -1,4 +1,4 @@
-"""Which automatic trees are good enough to train on."""
+"""Which automatic trees self-training and tri-training learn from."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean
@@ -9,9 +9,8 @@ from fairseq_syntax.trees.tree import Tree
 def agreed(parses: Sequence[Iterable[Tree]]) -> Iterator[Tree]:
     """The trees in which all parsers give every word the same head and label."""
     for first, *others in zip(*parses, strict=True):
-        if None not in first.heads and all(
-            (t.heads, t.labels) == (first.heads, first.labels) for t in others
-        ):
+        all_agree = all(tree.heads == first.heads and tree.labels == first.labels for tree in others)
+        if all_agree and None not in first.heads:
             yield first
 
 

@@ -40,6 +40,9 @@ FORMATS = {
         "1 小猫 NN nsubj 2 _ 0 x _ _",
         "2 喝 VV root 0 _ 1 x _ _",
     ),
+    "all text quoted by a spreadsheet": table(
+        '1 "小猫" "_" "NN" "_" "_" 2 "nsubj" "_" "_"', '2 "喝" "_" "VV" "_" "_" 0 "root" "_" "_"'
+    ),
     "CoNLL-X with PHEAD": table("1 小猫 _ NN NN _ 2 nsubj 0 x", "2 喝 _ VV VV _ 0 root 1 x"),
 }
 BREAD = table(
@@ -71,8 +74,9 @@ def test_each_format_gives_the_same_trees(write, name):
         (table("# global.columns = ID FORM", "1-2 du"), "line 2: this sentence has no word"),
         (BREAD.replace("1-2", "3-4"), "line 1: the range 3-4"),
         (table("1 a a - - - 0 root 31.0 -"), "line 1: an arc's probability in column 9"),
+        (table("1 a a - - - 0 root #N/A -"), "line 1: an arc's probability in column 9"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_what_no_format_explains_is_refused(write, text, message):
     with pytest.raises(InputError, match=message):
@@ -91,7 +95,7 @@ def test_a_spreadsheets_quotes_are_undone_and_no_others(write):
     assert next(read_trees(write("literal", rows))).words == ['""""', '"1,000"']
 
 
-@pytest.mark.parametrize("unsure", ["0.31", "0,31", "3e-05"])
+@pytest.mark.parametrize("unsure", ["0.31", "0,31", "3e-05", "3.1E-01", "0"])
 def test_ddparsers_probability_is_the_confidence(cli, write, unsure):
     rows = [
         "1 小猫 小猫 - - - 2 nsubj 0.99 -",
