@@ -15,7 +15,7 @@ from fairseq_syntax.report.parser_tables import (
     reliability_cells,
 )
 from fairseq_syntax.trees.calibration import outcomes, reliability
-from fairseq_syntax.trees.evalb import USUAL, bracket_scores, paired_phrases, read_parameters
+from fairseq_syntax.trees.evalb import DEFAULT_RULES, bracket_scores, paired_brackets, read_parameters
 from fairseq_syntax.trees.files import holds_brackets
 from fairseq_syntax.trees.scores import attachment_scores, paired_trees, relation_scores, word_f1
 
@@ -70,8 +70,8 @@ def _score_brackets(args: Namespace) -> None:
         raise InputError(
             f"--{given[0].replace('_', '-')} is for dependency trees; brackets take --evalb-params"
         )
-    rules = read_parameters(args.evalb_params, args.encoding) if args.evalb_params else USUAL
-    result = bracket_scores(paired_phrases(args.predicted, args.gold, args.encoding), rules, args.predicted)
+    rules = read_parameters(args.evalb_params, args.encoding) if args.evalb_params else DEFAULT_RULES
+    result = bracket_scores(paired_brackets(args.predicted, args.gold, args.encoding), rules, args.predicted)
     if args.json:
         print_json(result)
         return

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from fairseq_syntax.errors import InputError, excerpt
-from fairseq_syntax.text.lines import read_lines
 from fairseq_syntax.trees.faults import Faults, refuse_sinica
 from fairseq_syntax.trees.phrases import WRAPPERS, PhraseTree, Span, wrapped
 
@@ -32,10 +31,6 @@ def starts_brackets(lines: Iterable[str]) -> bool:
     """Whether the first line that could hold a tree opens a bracket."""
     first = next((line for line in lines if not _holds_no_tree(line)), "")
     return first.lstrip().startswith("(")
-
-
-def read_phrases(path: Path, encoding: str = "utf-8") -> Iterator[PhraseTree]:
-    return (tree for tree, _ in parse_brackets(read_lines(path, encoding), path))
 
 
 def parse_brackets(

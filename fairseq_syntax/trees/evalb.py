@@ -46,7 +46,7 @@ class Parameters:
 
 
 # Collins's, with the other outer brackets and the Chinese Treebank's punctuation.
-USUAL = Parameters(
+DEFAULT_RULES = Parameters(
     delete_label={*WRAPPERS, TRACE, ",", ":", "``", "''", ".", "PU"},
     delete_label_for_length={TRACE},
     eq_label={frozenset(("ADVP", "PRT"))},
@@ -75,7 +75,7 @@ def read_parameters(path: Path, encoding: str = "utf-8") -> Parameters:
     return found
 
 
-def paired_phrases(predicted: Path, gold: Path, encoding: str = "utf-8") -> Iterator[Pair]:
+def paired_brackets(predicted: Path, gold: Path, encoding: str = "utf-8") -> Iterator[Pair]:
     """In order; or line by line, as EVALB does, where a blank line stands for a failed parse."""
     lines = list(read_lines(predicted, encoding))
     ours = list(parse_brackets(lines, predicted))
@@ -108,17 +108,16 @@ def _joined(fragments: Sequence[PhraseTree]) -> PhraseTree | None:
 
 
 def sentence_counts(
-    predicted: PhraseTree | None, gold: PhraseTree, rules: Parameters = USUAL
+    predicted: PhraseTree | None, gold: PhraseTree, rules: Parameters = DEFAULT_RULES
 ) -> Counter[str]:
     """`errors` counts a pair whose words differ, and `skipped` one with no predicted tree."""
     compared = _on_the_same_words(predicted, gold, rules) if predicted else None
     if not compared:
         counts = Counter(errors=1) if predicted else Counter(skipped=1)
         if not rules.as_evalb:
-            counts.update(failed=1, gold=len(_brackets(_counted_words(gold, rules), rules)))
-            counts.update(
-                predicted=len(_brackets(_counted_words(predicted, rules), rules)) if predicted else 0
-            )
+            counts.update(failed=1, gold=len(_brackets(_without_deleted(gold, rules), rules)))
+            if predicted:
+                counts.update(predicted=len(_brackets(_without_deleted(predicted, rules), rules)))
         return counts
     predicted, gold = compared
     ours, theirs = _brackets(predicted, rules), _brackets(gold, rules)
@@ -160,29 +159,26 @@ def _brackets(tree: PhraseTree, rules: Parameters) -> list[Span]:
     return [span for span in spans if span.label not in rules.delete_label]
 
 
-def _counts_word(tree: PhraseTree, rules: Parameters) -> list[bool]:
+def _is_kept(tree: PhraseTree, rules: Parameters) -> list[bool]:
     return [tag not in rules.delete_label for tag in tree.tags]
 
 
-def _counted_words(tree: PhraseTree, rules: Parameters) -> PhraseTree:
-    return keep_words(tree, _counts_word(tree, rules))
+def _without_deleted(tree: PhraseTree, rules: Parameters) -> PhraseTree:
+    return keep_words(tree, _is_kept(tree, rules))
 
 
 def _on_the_same_words(
     predicted: PhraseTree, gold: PhraseTree, rules: Parameters
 ) -> tuple[PhraseTree, PhraseTree] | None:
     """Both without traces and punctuation, which each tree's own tags tell, if the same words are left."""
-    ours, theirs = _counts_word(predicted, rules), _counts_word(gold, rules)
+    ours, theirs = _is_kept(predicted, rules), _is_kept(gold, rules)
     our_quotes, their_quotes = _quotes(predicted, rules), _quotes(gold, rules)
     if sum(ours) != sum(theirs) and len(our_quotes) == len(their_quotes):
         # A quote that only one tree takes for punctuation is put back.
         for first, second in zip(our_quotes, their_quotes, strict=True):
             ours[first] = theirs[second] = ours[first] or theirs[second]
     pair = keep_words(predicted, ours), keep_words(gold, theirs)
-    words = pair[0].words, pair[1].words
-    if len(words[0]) == len(words[1]) and all(
-        _equal(*both, rules.eq_word) for both in zip(*words, strict=True)
-    ):
+    if _same_words(*pair, rules):
         return pair
     if rules.as_evalb:
         return None
@@ -190,7 +186,12 @@ def _on_the_same_words(
     predicted, gold = without_traces(predicted), without_traces(gold)
     if predicted.words != gold.words:
         return None
-    return keep_words(predicted, _counts_word(gold, rules)), _counted_words(gold, rules)
+    return keep_words(predicted, _is_kept(gold, rules)), _without_deleted(gold, rules)
+
+
+def _same_words(predicted: PhraseTree, gold: PhraseTree, rules: Parameters) -> bool:
+    pairs = zip(predicted.words, gold.words, strict=False)
+    return len(predicted) == len(gold) and all(_equal(*words, rules.eq_word) for words in pairs)
 
 
 def _quotes(tree: PhraseTree, rules: Parameters) -> list[int]:
@@ -219,7 +220,9 @@ def summary(counts: Counter[str]) -> dict[str, float]:
     }
 
 
-def bracket_scores(pairs: Iterable[Pair], rules: Parameters = USUAL, name: Path | str = "") -> dict[str, Any]:
+def bracket_scores(
+    pairs: Iterable[Pair], rules: Parameters = DEFAULT_RULES, name: Path | str = ""
+) -> dict[str, Any]:
     """The `summary`, and under `short` that of the sentences up to the cut-off. `name` is for messages."""
     every: Counter[str] = Counter()
     short: Counter[str] = Counter()

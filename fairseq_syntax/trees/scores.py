@@ -87,10 +87,10 @@ def _align_words(predicted: Tree, gold: Tree) -> tuple[dict[int, int], Sequence[
         return {word: word for word in range(len(gold))}, range(len(gold))
     ours, theirs = (tokens_of(tree.words, tree.multiwords) for tree in (predicted, gold))
     our_starts, their_starts = _offsets(ours), _offsets(theirs)
-    our_token, their_token = (
-        {at: token for token, at in enumerate(ats)} for ats in (our_starts, their_starts)
-    )
+    our_token = {start: token for token, start in enumerate(our_starts)}
+    their_token = {start: token for token, start in enumerate(their_starts)}
     aligned = {}
+    # Between two boundaries that both trees have: one word each, multiword tokens, or nothing to align.
     for start, end in pairwise(sorted(our_token.keys() & their_token.keys())):
         our_run = ours[our_token[start] : our_token[end]]
         their_run = theirs[their_token[start] : their_token[end]]
@@ -132,35 +132,35 @@ def _common_forms(first: Sequence[str], second: Sequence[str]) -> list[tuple[int
     return best[-1]
 
 
-def _totals(words: Counter[ScoredWord]) -> tuple[int, int]:
-    """The numbers of predicted and of gold words."""
-    gold = sum(count for word, count in words.items() if word.gold_label)
-    if not gold:
+def _count(words: Iterable[ScoredWord]) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for word in words:
+        counts["predicted"] += word.label is not None
+        counts["gold"] += word.gold_label is not None
+        counts["aligned"] += word.label is not None and word.gold_label is not None
+        counts["attached"] += word.has_right_head
+        counts["labelled"] += word.has_right_head and word.label == word.gold_label
+    if not counts["gold"]:
         raise InputError("the gold trees have no annotated word to score")
-    return sum(count for word, count in words.items() if word.label), gold
+    return counts
+
+
+def _f1(counts: Counter[str], right: str) -> float:
+    """With the same words on both sides, this is the accuracy."""
+    return 200 * counts[right] / (counts["predicted"] + counts["gold"])
 
 
 def attachment_scores(
     pairs: Iterable[tuple[Tree, Tree]], punctuation: bool = True, subtypes: bool = True
 ) -> AttachmentScores:
     """Percentages over the `scored_words` of (predicted, gold) trees."""
-    words = Counter(scored_words(pairs, punctuation, subtypes))
-    predicted, gold = _totals(words)
-    attached = sum(count for word, count in words.items() if word.has_right_head)
-    labelled = sum(
-        count for word, count in words.items() if word.has_right_head and word.label == word.gold_label
-    )
-    return AttachmentScores(200 * attached / (predicted + gold), 200 * labelled / (predicted + gold), gold)
+    counts = _count(scored_words(pairs, punctuation, subtypes))
+    return AttachmentScores(_f1(counts, "attached"), _f1(counts, "labelled"), counts["gold"])
 
 
 def word_f1(pairs: Iterable[tuple[Tree, Tree]], punctuation: bool = True) -> float:
     """The F1 of the predicted words themselves, which no attachment score can pass."""
-    words = Counter(scored_words(pairs, punctuation))
-    return (
-        200
-        * sum(count for word, count in words.items() if word.label and word.gold_label)
-        / sum(_totals(words))
-    )
+    return _f1(_count(scored_words(pairs, punctuation)), "aligned")
 
 
 def relation_scores(

@@ -10,8 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairseq_syntax.errors import InputError
+from fairseq_syntax.text.lines import read_lines
 from fairseq_syntax.trees.binarization import binarize, unbinarize
-from fairseq_syntax.trees.brackets import format_phrases, parse_brackets, read_phrases
+from fairseq_syntax.trees.brackets import format_phrases, parse_brackets
 from fairseq_syntax.trees.files import read_plain
 from fairseq_syntax.trees.phrases import PhraseTree, Span, plain, project_phrases, wrapped
 from tests.support import phrase_trees
@@ -20,6 +21,10 @@ CLEAN = PhraseTree(
     ["Go", "(", "now"], ["VB", "-LRB-", "RB"], [Span(0, 3, "S"), Span(0, 3, "VP"), Span(2, 3, "ADVP")]
 )
 LINE = "(S (VP (VB Go) (-LRB- -LRB-) (ADVP (RB now))))"
+
+
+def read_phrases(path):
+    return (tree for tree, _ in parse_brackets(read_lines(path), path))
 
 
 def parsed(text):
@@ -74,10 +79,10 @@ def fold_phrases(tree, words, counts):
 
 def assert_reversible(tree, counts):
     assert [plain(found) for found in parsed(format_phrases(wrapped(tree)))] == [tree]
-    pieces = [
+    subwords = [
         [f"{word}{index}" for index in range(count)] for word, count in zip(tree.words, counts, strict=True)
     ]
-    projected = project_phrases(tree, pieces)
+    projected = project_phrases(tree, subwords)
     nodes = binarize(projected)
     extents = {(node.start, node.end) for node in nodes}
     assert len(extents) == 2 * len(projected) - 1
@@ -111,7 +116,7 @@ def test_and_so_does_every_public_tree(shared):
 
 
 def test_project_takes_brackets(cli, write):
-    done = cli("project", "--trees", write("trees", LINE), "--subwords", write("pieces", "Go ( n@@ ow\n"))
+    done = cli("project", "--trees", write("trees", LINE), "--subwords", write("subwords", "Go ( n@@ ow\n"))
     assert done.out == "(TOP (S (VP (VB Go) (-LRB- -LRB-) (ADVP (RB n@@) (RB ow)))))\n"
 
 
