@@ -125,7 +125,6 @@ def test_compare_tests_the_chosen_metric_and_shows_the_length_ratio(
 
 @pytest.mark.slow
 def test_memory_does_not_grow_with_the_references_ngrams():
-    """sacrebleu's own cache of these references takes 50 MB, and so would a batch of 500 resamplings."""
     rng = random.Random(1)
     lines = [" ".join(f"w{rng.randrange(5000)}" for _ in range(6)) for _ in range(5000)]
     tracemalloc.start()

@@ -1,0 +1,36 @@
+"""`write_results` on the finished run that the first release stored."""
+
+import json
+import shutil
+
+import pytest
+import sacrebleu
+
+from fairseq_syntax.recipes.loading import load_recipe
+from fairseq_syntax.study.data_plan import DataPlan
+from fairseq_syntax.study.results import write_results
+from tests.support import ROOT
+
+pytestmark = pytest.mark.slow
+
+
+def test_results_go_into_another_folder_with_the_counts_and_scores_by_the_present_tokeniser(tmp_path):
+    shutil.unpack_archive(ROOT / "tests/stored/version-1.tar.xz", tmp_path, filter="data")
+    run, into = tmp_path / "run", tmp_path / "into"
+    before = {path: path.read_bytes() for path in run.rglob("*") if path.is_file()}
+    recipe, _ = load_recipe(str(tmp_path / "recipe.yaml"), ["scoring.tokenize=char"])
+    leaks = [{"test_set": "test", "sentences": 40, "found_in": "corpus", "leaked": 3, "removed": 4}]
+    chosen = {system: {} for system in recipe.systems}
+    write_results(DataPlan(recipe), chosen, run, leaks, {"share-equal": 0.5}, into)
+
+    assert {path: path.read_bytes() for path in run.rglob("*") if path.is_file()} == before
+    assert (into / "report.html").is_file()
+    assert (into / "tables/leaks.csv").read_text().splitlines()[1] == "test,40,corpus,3,4"
+    results = json.loads((into / "results.json").read_text())
+    assert results["leaks"] == leaks
+    assert [system.get("arcs_kept") for system in results["systems"]] == [0.5, None]
+    references = (run / "text/words/held-out/test/ref0").read_text().splitlines()
+    for found, system in zip(results["runs"], results["systems"], strict=True):
+        translations = (run / found["translations"]).read_text().splitlines()
+        expected = sacrebleu.corpus_bleu(translations, [references], tokenize="char").score
+        assert (found["bleu"], system["bleu"]) == pytest.approx((expected, expected))
