@@ -151,6 +151,8 @@ def _layout_of(cells: list[str], declared: Layout | None) -> Layout:
     cause = f"expected 8 or 10 tab-separated columns, or CoreNLP's 7, or CoNLL-2009's, found {count}"
     if any(" " in cell for cell in cells) and cells[ID].partition(" ")[0].isdecimal():
         raise ValueError(f"{cause} (spaces do not separate columns)")
+    if cells[0].startswith("("):
+        raise ValueError("brackets, where dependency trees are expected (a pipe is read as CoNLL)")
     if count == 1:
         raise ValueError(f"{excerpt(cells[0], 40)} has no tab, and {NO_KNOWN_FORMAT}")
     raise ValueError(f"{cause}; a first line such as `# global.columns = ID FORM HEAD DEPREL` names others")

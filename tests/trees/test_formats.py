@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.trees.cleaning import with_trees
+from fairseq_syntax.trees.cleaning import CorpusFiles, clean_corpus, with_trees
 from fairseq_syntax.trees.conll import format_tree, read_treebank, read_trees
 from fairseq_syntax.trees.files import read_plain
 from fairseq_syntax.trees.tree import Multiword, Tree, find_cycle, merge_words
@@ -65,6 +65,7 @@ def test_each_format_gives_the_same_trees(write, name):
     ("text", "message"),
     [
         ("#1:1.[1] S(agent:NP(Head:Nab:小貓)|Head:VC2:喝)#。(PERIODCATEGORY)\n", "line 1: .*no known format"),
+        ("(S (N a))\n", "line 1: brackets, where dependency trees are expected"),
         ("小猫喝牛奶\n", "line 1: .*no known format"),
         (table("1 a _ X _ _ 0"), "line 1: expected 8 or 10"),
         (table("1 a _ X _ _ 0 root _ _ _ _ _ _"), "line 1: expected 8 or 10"),
@@ -76,7 +77,7 @@ def test_each_format_gives_the_same_trees(write, name):
         (table("1 a a - - - 0 root 31.0 -"), "line 1: an arc's probability in column 9"),
         (table("1 a a - - - 0 root #N/A -"), "line 1: an arc's probability in column 9"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_what_no_format_explains_is_refused(write, text, message):
     with pytest.raises(InputError, match=message):
@@ -125,6 +126,15 @@ def test_a_multiword_token_carries_the_arcs_of_its_head_word(cli, write, line, e
 def test_a_corpus_gets_the_reading_that_its_text_has(write, tree, line):
     ((_, _, found),) = with_trees(iter([(line, "x")]), "text", write("t", tree))
     assert (found.words, found.multiwords, found.heads[-1]) == (line.split(), (), 0)
+
+
+def test_clean_keeps_the_surface_token_and_refuses_a_tree_too_many(write, tmp_path):
+    corpus = CorpusFiles(write("fr", "du pain\n"), write("en", "some bread\n"), write("t", BREAD))
+    out = CorpusFiles(*(tmp_path / f"out.{name}" for name in ("fr", "en", "conllu")))
+    clean_corpus(corpus, out)
+    assert arcs(out.trees.read_text()) == ["du 2 case", "pain 0 root"]
+    with pytest.raises(InputError, match="2 trees in .* but 1 sentences"):
+        clean_corpus(corpus._replace(trees=write("two", BREAD * 2)), out)
 
 
 def test_a_treebank_is_read_as_tokenisers_split_text(write):
