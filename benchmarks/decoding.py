@@ -42,7 +42,7 @@ def fresh_model(data_bin: Path, system: str) -> Work:
 
 def trained_model(folder: Path, source: Path) -> Work:
     translator = Translator(folder)
-    sources = [translator.encode(line) for line in read_lines(source)]
+    sources = translator.prepare(list(enumerate(read_lines(source), 1))).sources
 
     def work() -> None:
         translator.search(sources, beam=5, lenpen=1)

@@ -11,7 +11,7 @@ from fairseq_syntax.errors import InputError
 from fairseq_syntax.models.abilities import model_class, register_models
 from fairseq_syntax.modules.flags import FlagError, check_ranges
 from fairseq_syntax.parsers.abilities import register_parsers
-from fairseq_syntax.parsers.word_inputs import WordParser
+from fairseq_syntax.parsers.encoders import WordParser
 from fairseq_syntax.translation.checks import check_translation_args
 from fairseq_syntax.translation.task import TASK
 

@@ -52,6 +52,10 @@ def register(commands: Commands) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="MODEL_DIR")
     parser.add_argument("--data-bin", type=Path, help="translation: holds the dictionaries")
     parser.add_argument("--subwords", type=Path, nargs=2, help="translation: source's and target's model")
+    for short, side in (("-s", "source"), ("-t", "target")):
+        parser.add_argument(
+            short, f"--{side}-lang", help="translation (default: the training's or the data-bin's)"
+        )
     parser.add_argument("--beam", type=positive, default=5, help="translation (default: 5)")
     parser.add_argument("--lenpen", type=finite, default=1.0, help="translation (default: 1)")
     parser.add_argument("--parser", type=Path, metavar="MODEL_DIR", help="for a model that reads trees")
@@ -81,35 +85,46 @@ def translate(args: Namespace) -> None:
     """Translate raw text: one line out for each line, or SGML or XML segment, in."""
     from fairseq_syntax.inference.translator import WINDOW, Translator
     from fairseq_syntax.text.test_sets import read_source
+    from fairseq_syntax.trees.faults import list_lines
 
     lines = read_source(args.input, args.encoding)
     live = is_typed(args.input)
     translator = Translator(args.model, args.device)
-    emit_lines(translator.translate(lines, args.beam, args.lenpen, 1 if live else WINDOW), args.output, live)
+    too_long: list[int] = []
+    window = 1 if live else WINDOW
+    emit_lines(translator.translate(lines, args.beam, args.lenpen, window, too_long), args.output, live)
+    if too_long:
+        raise InputError(
+            f"too long to translate whole: {list_lines(too_long)}. The others are whole and in place. "
+            "Split long lines into sentences"
+        )
 
 
 def parse(args: Namespace) -> None:
-    """Parse raw text, segmented text or the words of trees into CoNLL-U, or into brackets for phrases."""
-    from fairseq_syntax.inference.parse_files import parse_file
+    """Parse raw text, segmented text or the words of trees into CoNLL-U, or into bracketed trees."""
+    from fairseq_syntax.inference.parse_files import describe_unparsed, parse_file
     from fairseq_syntax.inference.parser import WINDOW
     from fairseq_syntax.inference.phrase_parser import open_parser
 
     live = is_typed(args.input)
     parser = open_parser(args.model, args.scheme, args.device, args.confidence)
     window, workers = (1, 1) if live else (WINDOW, args.workers)
+    unparsed: list[int] = []
     blocks = parse_file(
-        parser, args.input, args.input_format, args.encoding, args.projective, window, workers
+        parser, args.input, args.input_format, args.encoding, args.projective, window, workers, unparsed
     )
     emit(blocks, args.output, live)
+    if unparsed:
+        raise InputError(describe_unparsed(unparsed))
 
 
 def calibrate(args: Namespace) -> None:
     """Fit a model folder's arc confidences to gold trees, so that they say how often an arc is right."""
     from fairseq_syntax.inference.calibrate import calibrate as fit
     from fairseq_syntax.inference.parser import Parser
-    from fairseq_syntax.trees.conll import read_trees
+    from fairseq_syntax.trees.conll import read_treebank
 
-    gold = list(read_trees(args.gold, args.encoding))
+    gold = list(read_treebank(args.gold, args.encoding))
     parser = Parser(args.model, args.scheme, args.device)
     fit(parser, gold, args.projective)
     print(f"Calibrated on {len(gold)} trees. The default confidence is {parser.confidence}.")
@@ -126,18 +141,22 @@ def pack(args: Namespace) -> None:
     """Make a model folder from checkpoints. Give the text settings that the data was made with."""
     from fairseq_syntax.data.checkpoint_files import model_flags, read_state
     from fairseq_syntax.inference.pack import language_pair, pack_bert, pack_parser, pack_translator
+    from fairseq_syntax.models.abilities import model_class
+    from fairseq_syntax.parsers.abilities import parser_abilities
+    from fairseq_syntax.parsers.bert.tuning import MaskedBert
 
-    if model_flags(read_state(args.checkpoints[-1]))["_name"] == "masked_bert":
+    arch = model_flags(read_state(args.checkpoints[-1]))["_name"]
+    if model_class(arch) is MaskedBert:
         pack_bert(args.checkpoints, args.out, args.bert)
         return
-    langs = language_pair(args.checkpoints[-1])
-    if langs is None:
+    if parser_abilities(arch):
         pack_parser(
             args.checkpoints, arguments.segmenter_from(args, args.lang, "source_"), args.out, args.bert
         )
         return
     if not (args.data_bin and args.subwords):
         raise InputError("a translation model needs --data-bin and --subwords")
+    langs = language_pair(args.checkpoints[-1], args.data_bin, (args.source_lang, args.target_lang))
     source = arguments.segmenter_from(args, langs[0], "source_")
     target = arguments.segmenter_from(args, langs[1], "target_")
     pack_translator(

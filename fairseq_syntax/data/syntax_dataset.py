@@ -1,26 +1,20 @@
 """Translation batches with trees: on their own source sentences, and from treebanks beside them."""
 
 from collections.abc import Sequence
-from typing import Any, NotRequired, Protocol, TypedDict
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 from fairseq.data import BaseWrapperDataset, FairseqDataset
 from numpy.typing import NDArray
-from torch import Tensor
 
-from fairseq_syntax.data.arcs import Arcs
-from fairseq_syntax.data.batching import batch_by_size
-from fairseq_syntax.data.input_trees import InputTree, Names, input_tree
+from fairseq_syntax.data.batches import InputTree, Names, batch_by_size, input_tree, pad_arcs, renumbering
 from fairseq_syntax.data.tree_store import TreeStore
-from fairseq_syntax.modules.biaffine import IGNORED
+from fairseq_syntax.modules.loss import IGNORED, Arcs, TreeBatch
+from fairseq_syntax.modules.spans import all_spans
+from fairseq_syntax.trees.controls import control_heads
 
-
-class TreeBatch(TypedDict):
-    scheme: str
-    arcs: NotRequired[Arcs]
-    phrases: NotRequired[Tensor]  # In place of `arcs`: (count, 4), as `TreeStore.phrases` has them.
-    src_tokens: NotRequired[Tensor]  # (batch, length), for sentences other than the translation batch's.
+CONTROL_LABEL = "dep"
 
 
 class SourceTrees(Protocol):
@@ -38,45 +32,83 @@ class SchemeTrees:
         self.scheme = scheme
         self.store = store
         self.min_confidence = min_confidence
-        self.label_ids = np.array(
-            [labels.index(name) if name in labels else IGNORED for name in store.labels], dtype=int
-        )
+        self.label_ids = renumbering(store.labels, labels)
 
     def on_source(self, ids: NDArray, mask: NDArray) -> TreeBatch:
-        if self.store.has_phrases:
-            phrases = torch.from_numpy(self.store.phrases(ids, mask, self.label_ids))
-            return TreeBatch(scheme=self.scheme, phrases=phrases.long())
-        return TreeBatch(
-            scheme=self.scheme, arcs=self.store.arcs(ids, mask, self.label_ids, self.min_confidence)
-        )
+        if not self.store.has_phrases:
+            return TreeBatch(scheme=self.scheme, arcs=self._arcs(ids, mask))
+        phrases = torch.from_numpy(self._phrases(ids, mask)).long()
+        return TreeBatch(scheme=self.scheme, phrases=phrases, spans=all_spans(torch.from_numpy(mask)))
 
     def as_input(self, ids: NDArray, mask: NDArray, names: Names) -> InputTree:
         return input_tree(lambda layer: self.store.rows(layer, ids, mask), mask, self.store.header, names)
 
+    def _arcs(self, ids: NDArray, mask: NDArray) -> Arcs:
+        heads, labels, confidences, word_ends = (
+            self.store.rows(layer, ids, mask) for layer in ("heads", "labels", "confidences", "word_ends")
+        )
+        heads = np.where(confidences >= np.float32(self.min_confidence), heads, IGNORED)
+        return pad_arcs(mask, heads, self.label_ids[labels], word_ends)
 
-class Treebank(SchemeTrees):
+    def _phrases(self, ids: NDArray, mask: NDArray) -> NDArray:
+        """(count, 4): each phrase's row of `mask`, its start and end in that row, and the model's label."""
+        starts, ends, labels, leaf_labels = (
+            self.store.rows(layer, ids, mask)
+            for layer in ("span_starts", "span_ends", "labels", "leaf_labels")
+        )
+        row, position = np.indices(mask.shape)
+        first = mask.argmax(axis=1)[:, None]
+        wide = np.stack([row, first + starts, first + ends, labels], axis=2)
+        leaves = np.stack([row, position, position + 1, leaf_labels], axis=2)
+        found = np.concatenate([wide[mask], leaves[mask]])
+        # A phrase that ends past the end of sentence was cut by --truncate-source.
+        end_of_sentence = mask.cumsum(axis=1).argmax(axis=1)
+        found = found[(found[:, 3] != IGNORED) & (found[:, 2] <= end_of_sentence[found[:, 0]])]
+        found[:, 3] = self.label_ids[found[:, 3]]
+        return found
+
+
+class ControlTrees:
+    """Trees over the source's subwords that hold no syntax. They need no parser and no treebank."""
+
+    def __init__(self, control: str) -> None:
+        self.control = control
+
+    def on_source(self, ids: NDArray, mask: NDArray) -> TreeBatch:
+        # Chains of one length are alike, and are made once.
+        numbers = [0] * len(ids) if self.control == "chain" else ids.tolist()
+        sizes = (mask.sum(axis=1) - 1).tolist()
+        heads = np.full(mask.shape, IGNORED)
+        heads[mask] = [
+            head
+            for size, number in zip(sizes, numbers, strict=True)
+            for head in (*control_heads(self.control, size, number), IGNORED)
+        ]
+        arcs = pad_arcs(mask, heads, np.zeros_like(heads), word_ends=mask)
+        return TreeBatch(scheme=self.control, arcs=arcs)
+
+    def as_input(self, ids: NDArray, mask: NDArray, names: Names) -> InputTree:
+        # A sentence to translate has no number, so its random tree depends on its length alone.
+        arcs = self.on_source(np.zeros_like(ids), mask)["arcs"]
+        return {**arcs, "tags": torch.full_like(arcs["heads"], IGNORED)}
+
+
+class Treebank:
     """Trees of other sentences. Those past the encoder's `max_length` are left out."""
 
-    def __init__(
-        self,
-        scheme: str,
-        store: TreeStore,
-        labels: Sequence[str],
-        min_confidence: float,
-        max_length: int,
-        pad: int,
-    ) -> None:
-        super().__init__(scheme, store, labels, min_confidence)
+    def __init__(self, trees: SchemeTrees, max_length: int, pad: int) -> None:
+        self.trees = trees
         self.pad = pad
-        by_length = np.argsort(store.sizes, kind="stable")
-        self.by_length = by_length[store.sizes[by_length] <= max_length]
-        self.ends = np.cumsum(store.sizes[self.by_length], dtype=np.int64)
+        sizes = trees.store.sizes
+        by_length = np.argsort(sizes, kind="stable")
+        self.by_length = by_length[sizes[by_length] <= max_length]
+        self.ends = np.cumsum(sizes[self.by_length], dtype=np.int64)
 
     def batch(self, ids: NDArray) -> TreeBatch:
-        sizes = self.store.sizes[ids]
+        sizes = self.trees.store.sizes[ids]
         mask = np.arange(sizes.max()) < sizes[:, None]
-        tokens = np.where(mask, self.store.rows("tokens", ids, mask), self.pad)
-        return {**self.on_source(ids, mask), "src_tokens": torch.from_numpy(tokens).long()}
+        tokens = torch.from_numpy(np.where(mask, self.trees.store.rows("tokens", ids, mask), self.pad))
+        return {**self.trees.on_source(ids, mask), "src_tokens": tokens.long(), "host_lengths": sizes}
 
     def draw(self, tokens: int, rng: np.random.Generator) -> TreeBatch:
         """About `tokens` tokens, from sentences of like length. Every sentence is as likely as any other."""
@@ -93,8 +125,9 @@ class SyntaxDataset(BaseWrapperDataset):
     """Adds `trees`, a list of TreeBatch, to each batch of `pairs`.
 
     It stands outside `net_input`, all of which generation would pass to the encoder. Each sentence of the
-    `held_out` treebanks rides with one pair, so that a validation pass scores it exactly once.
+    `held_out` treebanks joins one pair's batch, so that a validation pass scores it exactly once.
     For a model that reads trees, `input_names` puts those of `auto` in `net_input` too, as `src_tree`.
+    `host_ids` and `host_lengths` are arrays, which fairseq does not move: reading them waits for no GPU.
     """
 
     def __init__(
@@ -120,12 +153,14 @@ class SyntaxDataset(BaseWrapperDataset):
         batch = self.dataset.collater(samples)
         if not batch:
             return batch
-        ids, mask = batch["id"].numpy(), batch["net_input"]["src_tokens"].numpy() != self.pad
+        ids = batch["host_ids"] = batch["id"].numpy()
+        mask = batch["net_input"]["src_tokens"].numpy() != self.pad
+        batch["host_lengths"] = mask.sum(axis=1)
         batch["trees"] = [trees.on_source(ids, mask) for trees in self.auto]
         if self.input_names:
             batch["net_input"]["src_tree"] = self.auto[0].as_input(ids, mask, self.input_names)
         for treebank in self.held_out:
-            riders = np.concatenate([treebank.by_length[index :: len(self)] for index in ids])
-            if len(riders):
-                batch["trees"].append(treebank.batch(riders))
+            held_out_ids = np.concatenate([treebank.by_length[index :: len(self)] for index in ids])
+            if len(held_out_ids):
+                batch["trees"].append(treebank.batch(held_out_ids))
         return batch

@@ -14,7 +14,7 @@ import numpy as np
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.storage import staged
 from fairseq_syntax.text.files import count_words, numbered_words
-from fairseq_syntax.text.lines import read_lines, write_lines, zip_counted
+from fairseq_syntax.text.lines import read_lines, write_lines
 
 _END, _UNKNOWN = "</s>", "<unk>"
 _RESERVED = "<s>", "<pad>", _END, _UNKNOWN  # In the order of their numbers.
@@ -24,14 +24,18 @@ _UINT16_BELOW = 65500
 
 def binarize_text(data_bin: Path, langs: tuple[str, str], splits: Mapping[str, tuple[Path, Path]]) -> None:
     """A new data-bin. `splits` gives the source and target file of each; `train` makes the dictionaries."""
-    if data_bin.exists() and any(data_bin.iterdir()):
+    if data_bin.exists() and (not data_bin.is_dir() or any(data_bin.iterdir())):
         raise InputError(f"{data_bin} is not empty: remove it, or choose another folder")
     with staged(data_bin) as draft:
         for lang, path in zip(langs, splits["train"], strict=True):
             _write_dictionary(path, draft / f"dict.{lang}.txt")
         for split, files in splits.items():
-            sources, targets = map(range, binarize_split(draft, langs, split, files))
-            if not sum(1 for _ in zip_counted(sources, targets, f"lines in {files[0]}", f"in {files[1]}")):
+            sources, targets = binarize_split(draft, langs, split, files)
+            if sources != targets:
+                raise InputError(
+                    f"the counts differ: {sources} lines in {files[0]}, but {targets} in {files[1]}"
+                )
+            if not sources:
                 raise InputError(f"{files[0]} is empty")
 
 
@@ -48,22 +52,23 @@ def binarize_split(data_bin: Path, langs: tuple[str, str], split: str, files: tu
 
 def _write_dictionary(text: Path, out: Path) -> None:
     counts = count_words([text])
-    for symbol in filter(counts.__contains__, _RESERVED):
+    if symbol := next((symbol for symbol in _RESERVED if symbol in counts), None):
         number = next(n for n, line in enumerate(read_lines(text), 1) if symbol in line.split())
         cause = f"fairseq would read {symbol} as a control symbol; apply-subwords escapes it"
         raise InputError.at(text, number, cause)
-    pieces = sorted(counts, key=lambda piece: (-counts[piece], piece))
+    subwords = sorted(counts, key=lambda subword: (-counts[subword], subword))
     fillers = (name for number in count() if (name := f"madeupword{number:04d}") not in counts)
-    pieces += (next(fillers) for _ in range(-(len(_RESERVED) + len(pieces)) % _SIZE_STEP))
-    write_lines(out, (f"{piece} {counts[piece]}" for piece in pieces))
+    subwords += (next(fillers) for _ in range(-(len(_RESERVED) + len(subwords)) % _SIZE_STEP))
+    write_lines(out, (f"{subword} {counts[subword]}" for subword in subwords))
 
 
 def _write_dataset(text: Path, dictionary: Path, index: Path) -> int:
     """fairseq's memory-mapped format: the tokens in `.bin`, and each line's size and offset in `index`."""
-    pieces = (line.rpartition(" ")[0] for line in dictionary.read_text(encoding="utf-8").splitlines())
-    numbers = {piece: number for number, piece in enumerate(chain(_RESERVED, pieces))}
+    subwords = (line.rpartition(" ")[0] for line in dictionary.read_text(encoding="utf-8").splitlines())
+    numbers = {subword: number for number, subword in enumerate(chain(_RESERVED, subwords))}
     dtype, type_code = (np.dtype("<u2"), 8) if len(numbers) < _UINT16_BELOW else (np.dtype("<u4"), 9)
-    sizes, unknown = array("i"), numbers[_UNKNOWN]
+    sizes = array("i")
+    unknown = numbers[_UNKNOWN]
     with index.with_suffix(".bin").open("wb") as stream:
         for lengths, names, positions in numbered_words(read_lines(text), _END):
             sizes.extend(lengths)

@@ -1,16 +1,19 @@
 """fairseq checkpoints: averaging, and the model that one holds."""
 
-import contextlib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import torch
 from fairseq import checkpoint_utils, tasks
+from fairseq.data import Dictionary
+from fairseq.dataclass.utils import merge_with_parent
+from fairseq.models import BaseFairseqModel
+from fairseq.tasks import FairseqTask
 
 import fairseq_syntax.plugin  # noqa: F401  (registers the models that a checkpoint may name)
 from fairseq_syntax.data.checkpoint_files import State, model_flags, read_state
 from fairseq_syntax.errors import InputError
+from fairseq_syntax.inference.folder import CHECKPOINT, SIDES, ModelSettings, reading_parts
 
 
 def average(paths: Sequence[Path]) -> State:
@@ -33,21 +36,44 @@ def average(paths: Sequence[Path]) -> State:
     return state
 
 
-def restore(path: Path, data: Path, device: str | None = None) -> tuple[Any, Any]:
-    """The task and the float32 model, ready for inference. `data` is a folder with the dictionaries."""
-    read_state(path)  # For its messages: fairseq's loader has none.
+def restore(
+    folder: Path, settings: ModelSettings, device: str | None = None
+) -> tuple[FairseqTask, BaseFairseqModel]:
+    """A model folder's task and its float32 model, ready for inference."""
+    dictionaries = [folder / settings.dictionary_file(side) for side in SIDES] if settings.translation else []
+    with reading_parts(folder):
+        if (arch := model_flags(read_state(folder / CHECKPOINT))["_name"]) != settings.arch:
+            raise InputError(f"{CHECKPOINT} holds a {arch}, but model.json describes a {settings.arch}")
+        task, model = load_checkpoint(folder / CHECKPOINT, dictionaries)
+    return task, model.to(device or ("cuda" if torch.cuda.is_available() else "cpu")).eval()
+
+
+def load_checkpoint(path: Path, dictionaries: Sequence[Path]) -> tuple[FairseqTask, BaseFairseqModel]:
+    """A translator takes the source's and the target's dictionary, and a parser none."""
     state = checkpoint_utils.load_checkpoint_to_cpu(str(path))
     cfg = state["cfg"]
+    # fairseq's `setup_task` would look for the dictionaries on a path that it splits at ":" and in which
+    # it expands "${...}". So the task is built here, and is given no path.
+    cfg.task.data = "."
     if "eval_bleu" in cfg.task:
         cfg.task.eval_bleu = False
-    # fairseq splits a data path at ":" and expands "${...}" in it, so it gets no path to read.
-    with contextlib.chdir(data):
-        cfg.task.data = "."
-        task = tasks.setup_task(cfg.task)
+    task_cfg = merge_with_parent(tasks.TASK_DATACLASS_REGISTRY[cfg.task._name](), cfg.task)
+    task = tasks.TASK_REGISTRY[cfg.task._name](task_cfg, *map(_load_dictionary, dictionaries))
     task.load_state_dict(state.get("task_state", {}))
-    model = task.build_model(cfg.model, from_checkpoint=True)
     try:
+        model = task.build_model(cfg.model, from_checkpoint=True)
         model.load_state_dict(state["model"], model_cfg=cfg.model)
-    except RuntimeError as error:
-        raise InputError(f"{path} does not fit the dictionaries in {data}: {error}") from None
-    return task, model.to(device or ("cuda" if torch.cuda.is_available() else "cpu")).eval()
+    except InputError:
+        raise
+    except (RuntimeError, ValueError) as error:
+        cause = str(error).splitlines()[-1].strip()
+        raise InputError(f"the weights do not fit the dictionaries ({cause})") from None
+    return task, model
+
+
+def _load_dictionary(path: Path) -> Dictionary:
+    try:
+        with path.open(encoding="utf-8") as stream:
+            return Dictionary.load(stream)
+    except (ValueError, RuntimeError):
+        raise InputError(f"{path.name} is cut off, or is not a dictionary of fairseq's") from None

@@ -1,19 +1,22 @@
 """CTranslate2's beam search. Nothing here imports torch."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from types import ModuleType
 
 import loky
 
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.inference.folder import CTRANSLATE2_FOLDER, part_of
+from fairseq_syntax.inference.folder import CTRANSLATE2_FOLDER, reading_parts
 from fairseq_syntax.trees.layers import Sentence
+
+logger = logging.getLogger(__name__)
 
 _BATCH_TOKENS = 2500  # Over all beams.
 
 
-def import_ctranslate2() -> Any:
+def import_ctranslate2() -> ModuleType:
     try:
         import ctranslate2
     except ModuleNotFoundError:
@@ -23,21 +26,35 @@ def import_ctranslate2() -> Any:
 
 class CTranslate2Engine:
     def __init__(self, folder: Path, device: str | None = None) -> None:
-        library, path = import_ctranslate2(), part_of(folder, CTRANSLATE2_FOLDER)
-        kind, _, index = (device or ("cuda" if library.get_cuda_device_count() else "cpu")).partition(":")
-        # Whole batches side by side use a CPU better than threads within one.
-        workers = loky.cpu_count() if kind == "cpu" else 1
-        try:
-            self.translator = library.Translator(
-                str(path),
-                kind,
-                device_index=int(index or 0),
-                inter_threads=workers,
-                intra_threads=1,
-                max_queued_batches=-1,
-            )
-        except (RuntimeError, ValueError) as error:
-            raise InputError(f"{path} cannot be loaded: {error}") from None
+        self.library = import_ctranslate2()
+        self.path = folder / CTRANSLATE2_FOLDER
+        kind, _, index = (device or ("cuda" if self.library.get_cuda_device_count() else "cpu")).partition(
+            ":"
+        )
+        if kind != "cpu":
+            try:
+                self._load(kind, int(index or 0), workers=1)
+                # CTranslate2 looks for its CUDA libraries only at the first translation.
+                self.translator.translate_batch([["<unk>"]], max_decoding_length=1)
+                return
+            except (RuntimeError, ValueError) as error:
+                logger.warning("translating on the CPU, as CTranslate2 cannot use the GPU: %s", error)
+        with reading_parts(folder):
+            try:
+                # Whole batches side by side use a CPU better than threads within one.
+                self._load("cpu", 0, workers=loky.cpu_count())
+            except (RuntimeError, ValueError) as error:
+                raise InputError(f"{CTRANSLATE2_FOLDER} cannot be loaded: {error}") from None
+
+    def _load(self, kind: str, index: int, workers: int) -> None:
+        self.translator = self.library.Translator(
+            str(self.path),
+            kind,
+            device_index=index,
+            inter_threads=workers,
+            intra_threads=1,
+            max_queued_batches=-1,
+        )
 
     def search(
         self,

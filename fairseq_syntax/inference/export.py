@@ -2,7 +2,7 @@
 
 import copy
 import shutil
-from contextlib import chdir
+import tempfile
 from dataclasses import fields
 from pathlib import Path
 from typing import Literal
@@ -12,21 +12,26 @@ from fairseq.tasks.translation import TranslationConfig
 
 from fairseq_syntax.data.checkpoint_files import State, model_flags, read_state
 from fairseq_syntax.errors import InputError
+from fairseq_syntax.inference.checkpoints import restore
 from fairseq_syntax.inference.ctranslate2_engine import import_ctranslate2
 from fairseq_syntax.inference.folder import (
     CHECKPOINT,
     CTRANSLATE2_FOLDER,
+    SIDES,
     ModelSettings,
-    part_of,
     refuse_overwriting,
 )
-from fairseq_syntax.models.method import all_methods, methods_in
+from fairseq_syntax.inference.integrity import seal, verify
+from fairseq_syntax.models.abilities import abilities_of
+from fairseq_syntax.models.method import all_methods
+from fairseq_syntax.modules.flags import option
 from fairseq_syntax.storage import staged
 
 Format = Literal["fairseq", "ctranslate2"]
 Quantization = Literal["float32", "int8"]
 
 _OUR_FLAGS = "parser_", "phrase_", "shared_layers", "syntax_", "methods", "rotary_positions"
+_COMMON_FLAGS = {"seed", "fp16", "amp"}  # fairseq's own, which our task reads too.
 _STOCK_CRITERION = "label_smoothed_cross_entropy"
 # CTranslate2's converter would pass over these in silence, and give another model.
 _UNCONVERTED = ("no_cross_attention", "cross_self_attention", "adaptive_softmax_cutoff", "base_layers")
@@ -43,61 +48,47 @@ def export(folder: Path, to: Format, out: Path, quantization: Quantization = "fl
     if to == "fairseq" and quantization != "float32":
         raise InputError("only --to ctranslate2 takes a --quantization")
     refuse_overwriting(out)
-    state = stock_state(read_state(part_of(folder, CHECKPOINT)))
-    dictionaries = [f"dict.{side.lang}.txt" for side in (settings.source, translation.target)]
+    verify(folder, settings)
+    state = stock_state(read_state(folder / CHECKPOINT))
+    if not settings.digests:
+        restore(folder, settings, "cpu")  # Or the new digests would vouch for damage that only loading shows.
+    dictionaries = [settings.dictionary_file(side) for side in SIDES]
     with staged(out) as draft:
         draft.mkdir()
-        for name in (*dictionaries, translation.subword_file("source"), translation.subword_file("target")):
-            shutil.copyfile(part_of(folder, name), draft / name)
+        for name in (*dictionaries, *map(translation.subword_file, SIDES)):
+            shutil.copyfile(folder / name, draft / name)
         torch.save(state, draft / CHECKPOINT)
-        if to == "ctranslate2":
-            _convert(draft, state, quantization)
-            for name in (CHECKPOINT, *dictionaries):
-                (draft / name).unlink()
         translation.engine = to
-        ModelSettings(arch=model_flags(state)["arch"], source=settings.source, translation=translation).save(
-            draft
+        exported = ModelSettings(
+            arch=model_flags(state)["arch"], source=settings.source, translation=translation
         )
+        if to == "ctranslate2":
+            _convert(draft, state, dictionaries, quantization)
+            for name in {CHECKPOINT, *dictionaries}:
+                (draft / name).unlink()
+        seal(draft, exported)
 
 
 def stock_state(state: State) -> State:
     """A checkpoint that names nothing of this plugin."""
     state = {**state, "cfg": copy.deepcopy(state["cfg"])}
     cfg, flags = state["cfg"], model_flags(state)
-    arch = flags.get("arch") or flags["_name"]
-    if "stack_hidden" in arch:
-        raise InputError(
-            "stack-hidden cannot be exported: its translation runs through the parser's BiLSTM, for which "
-            "neither fairseq's Transformer nor CTranslate2 has a place. Ship its model folder with this "
-            "package, or train share-equal, whose parser can be left out"
-        )
-    in_the_way = [
-        name for name, kind in methods_in(flags.get("methods", "")).items() if not kind.training_only
-    ]
-    in_the_way += ["--rotary-positions"] * flags.get("rotary_positions", False)
-    for part in in_the_way + [arch] * (arch == "lstm_share_equal"):
-        raise InputError(
-            f"a model with {part} cannot be exported: it does not translate as a stock model does. "
-            "Ship its model folder with this package"
-        )
-    arch = "transformer" if arch in ("transformer_share_equal", "transformer_syntax") else arch
+    abilities = abilities_of(flags)
+    if abilities.export_obstacle:
+        raise InputError(abilities.export_obstacle)
     state["model"] = {
         name: weight
         for name, weight in state["model"].items()
         if not name.startswith(("parser_heads.", "encoder.methods."))
     }
-    ours = (cfg["task"].keys() - {field.name for field in fields(TranslationConfig)}) - {
-        "seed",
-        "fp16",
-        "amp",
-    }
+    stock_task = {field.name: cfg["task"][field.name] for field in fields(TranslationConfig)}
+    our_task_flags = cfg["task"].keys() - stock_task.keys() - _COMMON_FLAGS
     prefixes = *_OUR_FLAGS, *(name.replace("-", "_") + "_" for name in all_methods())
-    for flag in [flag for flag in flags if flag in ours or flag.startswith(prefixes)]:
+    for flag in [flag for flag in flags if flag in our_task_flags or flag.startswith(prefixes)]:
         del flags[flag]
+    arch = abilities.exports_as
     flags.update(arch=arch, _name=arch, task="translation", criterion=_STOCK_CRITERION, user_dir=None)
-    cfg["task"] = {field.name: cfg["task"][field.name] for field in fields(TranslationConfig)} | {
-        "_name": "translation"
-    }
+    cfg["task"] = stock_task | {"_name": "translation"}
     cfg["criterion"] = {"_name": _STOCK_CRITERION, "label_smoothing": flags.get("label_smoothing", 0.0)}
     cfg["common"]["user_dir"] = None
     state["optimizer_history"] = [
@@ -106,24 +97,25 @@ def stock_state(state: State) -> State:
     return state
 
 
-def _convert(folder: Path, state: State, quantization: Quantization) -> None:
+def _convert(folder: Path, state: State, dictionaries: list[str], quantization: Quantization) -> None:
     import_ctranslate2()
     from ctranslate2.converters import FairseqConverter
 
     from fairseq_syntax.inference.ctranslate2_converter import Int8Converter
 
-    flags, task = model_flags(state), state["cfg"]["task"]
-    for flag in filter(flags.get, _UNCONVERTED):
-        raise InputError(f"CTranslate2 cannot run a model with --{flag.replace('_', '-')}")
-    try:
-        # fairseq would split an absolute path at any ":" in it.
-        with chdir(folder):
-            languages = task["source_lang"], task["target_lang"]
+    if flags := [flag for flag in _UNCONVERTED if model_flags(state).get(flag)]:
+        raise InputError(f"CTranslate2 cannot run a model with {option(flags[0])}")
+    task = state["cfg"]["task"]
+    out = str(folder / CTRANSLATE2_FOLDER)
+    # fairseq would split the path of the user's folder at any ":" in it.
+    with tempfile.TemporaryDirectory() as data:
+        for name in dictionaries:
+            shutil.copy(folder / name, data)
+        arguments = str(folder / CHECKPOINT), data, task["source_lang"], task["target_lang"]
+        try:
             if quantization == "int8":
-                Int8Converter(CHECKPOINT, ".", *languages).convert(CTRANSLATE2_FOLDER)
+                Int8Converter(*arguments).convert(out)
             else:
-                FairseqConverter(CHECKPOINT, ".", *languages).convert(
-                    CTRANSLATE2_FOLDER, quantization="float32"
-                )
-    except ValueError as error:
-        raise InputError(f"CTranslate2 cannot run this model. {error}") from None
+                FairseqConverter(*arguments).convert(out, quantization="float32")
+        except ValueError as error:
+            raise InputError(f"CTranslate2 cannot run this model. {error}") from None

@@ -2,19 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
-from fairseq import utils
-from fairseq.data import data_utils
+from fairseq.data import Dictionary, data_utils
 from fairseq.sequence_generator import SequenceGenerator
 from torch import Tensor
 
-from fairseq_syntax.data.control_trees import ControlTrees
-from fairseq_syntax.data.input_trees import parsed_input
+from fairseq_syntax.data.batches import InputTree, parsed_input, to_device
+from fairseq_syntax.data.syntax_dataset import ControlTrees
 from fairseq_syntax.inference.checkpoints import restore
-from fairseq_syntax.inference.folder import CHECKPOINT, ModelSettings, part_of
+from fairseq_syntax.inference.folder import ModelSettings
+from fairseq_syntax.models.joint import schemes_of
 from fairseq_syntax.text.batches import batch_slices
 from fairseq_syntax.trees.controls import CONTROLS
 from fairseq_syntax.trees.layers import Sentence
@@ -22,22 +21,15 @@ from fairseq_syntax.trees.layers import Sentence
 _BATCH_TOKENS = 8000  # Over all beams.
 
 
-def restore_translator(folder: Path, settings: ModelSettings, device: str | None) -> tuple[Any, Any]:
-    assert settings.translation
-    for segmenter in (settings.source, settings.translation.target):
-        part_of(folder, f"dict.{segmenter.lang}.txt")
-    return restore(part_of(folder, CHECKPOINT), folder, device)
-
-
-def source_tokens(sources: Sequence[Sequence[str]], dictionary: Any, left_pad: bool) -> Tensor:
-    """The pieces' numbers with an end of sentence, (batch, length)."""
-    rows = [torch.tensor([*map(dictionary.index, pieces), dictionary.eos()]) for pieces in sources]
+def source_tokens(sources: Sequence[Sequence[str]], dictionary: Dictionary, left_pad: bool) -> Tensor:
+    """The subwords' numbers with an end of sentence, (batch, length)."""
+    rows = [torch.tensor([*map(dictionary.index, subwords), dictionary.eos()]) for subwords in sources]
     return data_utils.collate_tokens(rows, dictionary.pad(), left_pad=left_pad)
 
 
 class FairseqEngine:
     def __init__(self, folder: Path, settings: ModelSettings, device: str | None = None) -> None:
-        self.task, self.model = restore_translator(folder, settings, device)
+        self.task, self.model = restore(folder, settings, device)
         self.model.make_generation_fast_(need_attn=False)
         self.device = next(self.model.parameters()).device
 
@@ -51,22 +43,25 @@ class FairseqEngine:
     ) -> Iterator[list[str]]:
         target = self.task.target_dictionary
         generator = SequenceGenerator([self.model], target, beam, max_len_b=max_length, len_penalty=lenpen)
-        for batch in batch_slices([len(pieces) + 1 for pieces in sources], _BATCH_TOKENS // beam):
+        for batch in batch_slices([len(subwords) + 1 for subwords in sources], _BATCH_TOKENS // beam):
             # fairseq's LSTM wants the longest sentence first.
             net_input = self._net_input(sources[batch][::-1], trees[batch][::-1])
             for hypotheses in reversed(generator.generate([self.model], {"net_input": net_input})):
                 yield [target[index] for index in hypotheses[0]["tokens"][:-1].tolist()]
 
-    def _net_input(self, sources: Sequence[list[str]], trees: Sequence[Sentence]) -> dict[str, Any]:
+    def _net_input(
+        self, sources: Sequence[list[str]], trees: Sequence[Sentence]
+    ) -> dict[str, Tensor | InputTree]:
         dictionary = self.task.source_dictionary
         tokens = source_tokens(sources, dictionary, self.task.cfg.left_pad_source)
         mask = tokens != dictionary.pad()
-        net_input: dict[str, Any] = {"src_tokens": tokens, "src_lengths": mask.sum(dim=1)}
-        if names := getattr(self.model, "input_names", None):
-            (scheme,) = self.model.labels
+        net_input: dict[str, Tensor | InputTree] = {"src_tokens": tokens, "src_lengths": mask.sum(dim=1)}
+        schemes = schemes_of(self.model)
+        if names := schemes.input_names:
+            (scheme,) = schemes.dependency
             net_input["src_tree"] = (
                 ControlTrees(scheme).as_input(np.arange(len(sources)), mask.numpy(), names)
                 if scheme in CONTROLS
                 else parsed_input(trees, mask.numpy(), names)
             )
-        return utils.apply_to_sample(lambda tensor: tensor.to(self.device), net_input)
+        return to_device(net_input, self.device)

@@ -1,14 +1,18 @@
 """A model folder's `model.json`: what the folder holds, and how it reads and writes text."""
 
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
 from fairseq_syntax.errors import InputError
+from fairseq_syntax.parsers.abilities import parser_abilities
 from fairseq_syntax.storage import read_versioned, write_versioned
 from fairseq_syntax.text.segmenters import Segmenter
-from fairseq_syntax.text.subwords import SUFFIXES, SubwordTool
+from fairseq_syntax.text.subwords import SUFFIXES, SubwordModel, SubwordTool, load_subwords
 from fairseq_syntax.trees.calibration import Confidence, Curve
 
 FORMAT_VERSION = 1
@@ -16,6 +20,10 @@ CHECKPOINT = "model.pt"
 CTRANSLATE2_FOLDER = "ctranslate2"
 BERT_FOLDER = "bert"
 PARSER_FOLDER = "parser"
+_REMEDY = "Copy the folder again from where it came, or make it anew with `run`, `pack` or `export`"
+
+Side = Literal["source", "target"]
+SIDES: tuple[Side, Side] = "source", "target"
 
 
 class TranslationSettings(BaseModel):
@@ -30,7 +38,7 @@ class TranslationSettings(BaseModel):
     carries_parser: bool = False  # The model reads trees, which the folder's own parser makes.
     projective: bool = False
 
-    def subword_file(self, side: Literal["source", "target"]) -> str:
+    def subword_file(self, side: Side) -> str:
         return side + SUFFIXES[self.source_subwords if side == "source" else self.target_subwords]
 
 
@@ -47,12 +55,28 @@ class ModelSettings(BaseModel):
     phrase_schemes: list[str] = []  # Those of them that are span heads.
     parameters: int | None = None
     calibrations: dict[str, Calibration] = {}  # By `head_name`.
+    digests: dict[str, str] = {}  # SHA-256 of each file. The first release wrote none.
 
     def head_name(self, scheme: str | None) -> str:
         return scheme or next(iter(self.schemes), "parser")
 
     def parses_phrases(self, scheme: str | None) -> bool:
-        return self.arch == "phrase_parser" or self.head_name(scheme) in self.phrase_schemes
+        if self.translation:
+            return self.head_name(scheme) in self.phrase_schemes
+        abilities = parser_abilities(self.arch)
+        return abilities is not None and abilities.constituency
+
+    def segmenter(self, side: Side) -> Segmenter:
+        return self.translation.target if self.translation and side == "target" else self.source
+
+    def dictionary_file(self, side: Side) -> str:
+        return f"dict.{self.segmenter(side).lang}.txt"
+
+    def subwords(self, folder: Path, side: Side) -> SubwordModel:
+        assert self.translation
+        return load_subwords(
+            part_of(folder, self.translation.subword_file(side)), self.segmenter(side).is_raw
+        )
 
     def calibration_of(self, scheme: str | None) -> Calibration:
         return self.calibrations.get(self.head_name(scheme), Calibration())
@@ -68,16 +92,34 @@ class ModelSettings(BaseModel):
             hint = f"did you mean {inner}?" if inner.is_dir() else "`fairseq-syntax pack` makes one"
             raise InputError(f"{folder} is not a model folder, as it has no model.json; {hint}")
         try:
+            json.loads(path.read_bytes())
+        except ValueError:
+            raise _damaged(folder, "model.json is cut off, or is not JSON") from None
+        try:
             return cls.model_validate(read_versioned(path, FORMAT_VERSION))
         except ValidationError as error:
             first = error.errors()[0]
-            raise InputError(f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+            cause = f"model.json: {'.'.join(map(str, first['loc']))}: {first['msg']}"
+            raise _damaged(folder, cause) from None
 
 
 def part_of(folder: Path, name: str) -> Path:
     if not (folder / name).exists():
-        raise InputError(f"the model folder {folder} is not whole: {name} is missing")
+        raise _damaged(folder, f"{name} is missing")
     return folder / name
+
+
+@contextmanager
+def reading_parts(folder: Path) -> Iterator[None]:
+    """An InputError in the block means that the folder is damaged, and gains the remedy."""
+    try:
+        yield
+    except InputError as error:
+        raise _damaged(folder, str(error)) from None
+
+
+def _damaged(folder: Path, cause: str) -> InputError:
+    return InputError(f"the model folder {folder} is damaged: {cause}. {_REMEDY}")
 
 
 def refuse_overwriting(folder: Path) -> None:

@@ -6,11 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from fairseq_syntax.inference.folder import ModelSettings
 from fairseq_syntax.inference.translator import Translator
 from fairseq_syntax.trees.calibration import Confidence
+from fairseq_syntax.trees.phrases import PhraseTree
+from fairseq_syntax.trees.tree import Tree
 
 if TYPE_CHECKING:
     from fairseq_syntax.inference.export import Format, Quantization
@@ -55,8 +57,8 @@ class Model:
         scheme: str | None = None,
         projective: bool = False,
         confidence: Confidence | None = None,
-    ) -> list[Any]:
-        """One tree for each sentence: a raw string, or a list of words. It is a Tree, or a PhraseTree."""
+    ) -> list[Tree | PhraseTree]:
+        """One tree for each sentence: a raw string, or a list of words."""
         with _logging_untouched():
             from fairseq_syntax.inference.phrase_parser import open_parser
 

@@ -9,16 +9,20 @@ import torch
 
 from fairseq_syntax.data.checkpoint_files import model_flags, read_state
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.inference.checkpoints import average, restore
+from fairseq_syntax.inference.checkpoints import average, load_checkpoint
 from fairseq_syntax.inference.folder import (
     BERT_FOLDER,
     CHECKPOINT,
     PARSER_FOLDER,
+    SIDES,
     ModelSettings,
     TranslationSettings,
     refuse_overwriting,
 )
+from fairseq_syntax.inference.integrity import mismatched_side, seal
 from fairseq_syntax.inference.parser import Parser
+from fairseq_syntax.models.abilities import abilities_of
+from fairseq_syntax.models.joint import schemes_of
 from fairseq_syntax.parsers.bert.pretrained import bert_digest, copy_bert, find_bert, load_pretrained
 from fairseq_syntax.storage import copy_folder, staged
 from fairseq_syntax.text.segmenters import Segmenter
@@ -27,10 +31,24 @@ from fairseq_syntax.trees.controls import CONTROLS
 from fairseq_syntax.trees.projection import SUBWORD_LABEL
 
 
-def language_pair(checkpoint: Path) -> tuple[str, str] | None:
-    """A translation checkpoint's languages; None for a parser's."""
+def language_pair(checkpoint: Path, data_bin: Path, given: tuple[str | None, str | None]) -> tuple[str, str]:
+    """A translation checkpoint's languages: those of its -s and -t, the `given` ones, or the data-bin's.
+
+    With no -s and -t, fairseq takes them from the data-bin's files and does not save them.
+    """
     task = read_state(checkpoint)["cfg"]["task"]
-    return (task["source_lang"], task["target_lang"]) if "source_lang" in task else None
+    if task["source_lang"] and task["target_lang"]:
+        return task["source_lang"], task["target_lang"]
+    if given[0] and given[1]:
+        return given[0], given[1]
+    names = (path.name.split(".")[1] for path in data_bin.glob("*.*-*.*.idx"))
+    pairs = {(langs[0], langs[1]) for name in names if len(langs := name.split("-")) == 2}
+    if len(pairs) != 1:
+        raise InputError(
+            f"{checkpoint} was trained without -s and -t, and {data_bin} does not show one language pair: "
+            "give -s and -t"
+        )
+    return pairs.pop()
 
 
 def pack_parser(
@@ -50,7 +68,7 @@ def pack_parser(
             else:
                 copy_bert(folder, draft / BERT_FOLDER)
         torch.save(state, draft / CHECKPOINT)
-        ModelSettings(arch=model_flags(state)["_name"], source=segmenter).save(draft)
+        seal(draft, ModelSettings(arch=model_flags(state)["_name"], source=segmenter))
 
 
 def pack_bert(checkpoints: Sequence[Path], out: Path, bert: str | None = None) -> None:
@@ -87,15 +105,16 @@ def pack_translator(
     state = average(checkpoints)
     # With no -s and -t, fairseq infers the languages from the data-bin's files, which the folder lacks.
     state["cfg"]["task"].update(source_lang=segmenters[0].lang, target_lang=segmenters[1].lang)
+    dictionaries = [data_bin / f"dict.{segmenter.lang}.txt" for segmenter in segmenters]
+    if missing := [path for path in dictionaries if not path.is_file()]:
+        raise InputError(f"{missing[0]} is missing: name the data-bin that the model was trained on")
     with staged(out) as draft:
         draft.mkdir()
         torch.save(state, draft / CHECKPOINT)
-        for segmenter in segmenters:
-            dictionary = data_bin / f"dict.{segmenter.lang}.txt"
-            if not dictionary.is_file():
-                raise InputError(f"{dictionary} is missing: name the data-bin that the model was trained on")
-            shutil.copyfile(dictionary, draft / dictionary.name)
-        model = restore(draft / CHECKPOINT, draft, "cpu")[1]
+        try:
+            _, model = load_checkpoint(draft / CHECKPOINT, dictionaries)
+        except InputError as error:
+            raise InputError(f"{checkpoints[-1]} cannot be loaded with {data_bin}: {error}") from None
         translation = TranslationSettings(
             target=segmenters[1],
             source_subwords=load_subwords(subwords[0]).tool,
@@ -105,25 +124,34 @@ def pack_translator(
             beam=beam,
             lenpen=lenpen,
         )
-        shutil.copyfile(subwords[0], draft / translation.subword_file("source"))
-        shutil.copyfile(subwords[1], draft / translation.subword_file("target"))
-        arch, schemes = model_flags(state)["_name"], list(getattr(model, "labels", ()))
-        reads_trees = getattr(model, "input_names", None)
-        if reads_trees and schemes[0] not in CONTROLS:
-            _carry_parser(parser, model.labels[schemes[0]], draft / PARSER_FOLDER)
-            translation.carries_parser, translation.projective = True, projective
-        # A head that is shown the tree is no parser.
-        if reads_trees or not getattr(model, "has_heads", False):
-            schemes = []
-        parameters = sum(weight.numel() for weight in model.parameters())
-        ModelSettings(
-            arch=arch,
+        for side, dictionary, subword_model in zip(SIDES, dictionaries, subwords, strict=True):
+            shutil.copyfile(dictionary, draft / dictionary.name)
+            shutil.copyfile(subword_model, draft / translation.subword_file(side))
+        schemes = schemes_of(model)
+        abilities = abilities_of(model_flags(state))
+        if abilities.reads_trees:
+            ((scheme, labels),) = schemes.dependency.items()
+            if scheme not in CONTROLS:
+                _carry_parser(parser, labels, draft / PARSER_FOLDER)
+                translation.carries_parser = True
+                translation.projective = projective
+        # A head that sees the tree which it should predict is no parser.
+        parses = abilities.has_head and not abilities.reads_trees
+        settings = ModelSettings(
+            arch=model_flags(state)["_name"],
             source=segmenters[0],
             translation=translation,
-            schemes=schemes,
-            phrase_schemes=getattr(model, "phrase_schemes", []),
-            parameters=parameters,
-        ).save(draft)
+            schemes=list(schemes.labels) if parses else [],
+            phrase_schemes=list(schemes.constituency),
+            parameters=sum(weight.numel() for weight in model.parameters()),
+        )
+        if wrong := mismatched_side(draft, settings):
+            index = SIDES.index(wrong)
+            raise InputError(
+                f"{subwords[index]} did not make the subwords in {dictionaries[index]}: "
+                "--subwords takes the source's model and then the target's"
+            )
+        seal(draft, settings)
 
 
 def _carry_parser(folder: Path | None, labels: Sequence[str], out: Path) -> None:

@@ -4,17 +4,22 @@ import logging
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, get_args
+from typing import NamedTuple, get_args
 
 import numpy as np
+import torch
+from numpy.typing import NDArray
 
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.inference.decoders import Parses, by_search, by_transitions
 from fairseq_syntax.inference.folder import PARSER_FOLDER, ModelSettings, part_of
-from fairseq_syntax.inference.word_encoders import JointEncoder, ParserEncoder, Sentences, WordEncoder
+from fairseq_syntax.inference.word_encoders import ParserEncoder, Sentences, Tags, open_encoder
+from fairseq_syntax.modules.positions import root_first
 from fairseq_syntax.text.batches import batch_slices
 from fairseq_syntax.text.parallel import load_in_worker, map_chunks
 from fairseq_syntax.trees.calibration import Confidence, calibrated
+from fairseq_syntax.trees.marginals import arc_marginals
+from fairseq_syntax.trees.projection import SUBWORD_LABEL
+from fairseq_syntax.trees.search import best_labels, best_trees
 from fairseq_syntax.trees.tree import Tree
 
 logger = logging.getLogger(__name__)
@@ -25,6 +30,15 @@ _BATCH_WORDS = 3000
 _TRANSITION_BATCH_WORDS = 12_000  # A move costs little more for many sentences than for few.
 
 Numbered = tuple[int, Sequence[str]]  # A sentence with its line number.
+
+
+class _Parses(NamedTuple):
+    """Each is (batch, words) or wider. What stands past a sentence's end is meaningless."""
+
+    heads: NDArray
+    labels: NDArray
+    confidences: NDArray
+    tags: Tags
 
 
 class Parser:
@@ -42,28 +56,27 @@ class Parser:
         if settings.translation and settings.translation.carries_parser:
             settings = ModelSettings.load(folder := part_of(folder, PARSER_FOLDER))
         if settings.parses_phrases(scheme) and (scheme or len(settings.schemes) < 2):
-            raise InputError(f"{folder} gives phrase trees, and this needs dependency trees")
+            raise InputError(f"{folder} gives constituency trees, and this needs dependency trees")
         self.settings = settings
-        self.folder, self.scheme, self.segmenter = folder.absolute(), scheme, settings.source
+        self.folder = folder.absolute()
+        self.scheme = scheme
+        self.segmenter = settings.source
         self.bert_cache = bert_cache and bert_cache.absolute()
         self.normalize = lru_cache(500_000)(self.segmenter.normalize)
-        if scheme and not settings.translation:
-            raise InputError(f"{folder} holds a stand-alone parser, which has no choice of --scheme")
-        self.has_scores = settings.arch != "transition_parser"
+        self.encoder = open_encoder(folder, settings, scheme, device, self.bert_cache)
+        # A joint model's head is a biaffine one.
+        self.has_scores = (
+            not isinstance(self.encoder, ParserEncoder) or self.encoder.model.abilities.marginals
+        )
         self.confidences: tuple[Confidence, ...] = get_args(Confidence) if self.has_scores else ("local",)
         if confidence and confidence not in self.confidences:
             raise InputError(
                 f"{folder} has no {confidence} confidence, only {' and '.join(self.confidences)}"
             )
-        self.encoder: WordEncoder = (
-            JointEncoder(folder, settings, scheme, device)
-            if settings.translation
-            else ParserEncoder(self.folder, device, self.bert_cache)
-        )
         self.calibration = settings.calibration_of(scheme)
         self.confidence = confidence or self.calibration.default
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple[object, ...]:
         return load_in_worker(Parser, self.folder, self.scheme, "cpu", self.confidence, self.bert_cache)
 
     def parse(
@@ -77,7 +90,7 @@ class Parser:
 
         On a CPU, a long input goes to `workers` processes; None is one for each core.
         """
-        workers = workers if next(self.encoder.model.parameters()).is_cpu else 1
+        workers = workers if self.encoder.device.type == "cpu" else 1
         for trees in map_chunks(partial(self._parse_chunk, projective, None), sentences, workers, window):
             for tree in trees:
                 if tree.words and tree.heads[0] is None:
@@ -90,32 +103,63 @@ class Parser:
         """New trees over the same words, with the model's own confidences, unrounded."""
         return self._parse_chunk(projective, confidence, [(tree.line, tree.words) for tree in trees])
 
-    def _parse_chunk(self, projective: bool, raw: Confidence | None, chunk: list[Numbered]) -> list[Tree]:
+    def _parse_chunk(
+        self, projective: bool, uncalibrated: Confidence | None, chunk: list[Numbered]
+    ) -> list[Tree]:
         inputs = {}
         for index, (_, given) in enumerate(chunk):
             if 0 < len(given) <= MAX_WORDS and self.encoder.fits(words := list(map(self.normalize, given))):
                 inputs[index] = words
-        order, trees = sorted(inputs, key=lambda index: len(inputs[index])), {}
+        order = sorted(inputs, key=lambda index: len(inputs[index]))
         names = np.array(self.encoder.labels, dtype=object)
         limit = _BATCH_WORDS if self.has_scores else _TRANSITION_BATCH_WORDS
+        trees = {}
         for batch in batch_slices([len(inputs[index]) + 1 for index in order], limit):
-            found = self._decode(
-                [inputs[index] for index in order[batch]], projective, raw or self.confidence
-            )
-            sure = found.confidences
-            if not raw:
-                curve = self.calibration.curves.get(self.confidence)
-                sure = (calibrated(sure, curve) if curve else sure).round(4)
-            columns = found.heads.tolist(), names[found.labels].tolist(), sure.tolist(), found.tags
+            sentences = [inputs[index] for index in order[batch]]
+            if self.has_scores:
+                found = self._by_search(sentences, projective, uncalibrated or self.confidence)
+            else:
+                found = self._by_transitions(sentences)
+            values = found.confidences if uncalibrated else self._calibrated(found.confidences)
+            columns = found.heads.tolist(), names[found.labels].tolist(), values.tolist(), found.tags
             for index, heads, labels, confidences, tags in zip(order[batch], *columns, strict=True):
-                (line, given), end = chunk[index], len(inputs[index])
+                line, given = chunk[index]
+                end = len(given)
                 trees[index] = Tree(
                     list(given), heads[:end], labels[:end], confidences[:end], tags[:end], line
                 )
         return [trees.get(index) or Tree.unparsed(given, line) for index, (line, given) in enumerate(chunk)]
 
-    def _decode(self, sentences: Sentences, projective: bool, confidence: Confidence) -> Parses:
-        if self.has_scores:
-            return by_search(self.encoder, sentences, projective, confidence)
-        assert isinstance(self.encoder, ParserEncoder)
-        return by_transitions(self.encoder, sentences)
+    def _calibrated(self, confidences: NDArray) -> NDArray:
+        curve = self.calibration.curves.get(self.confidence)
+        return (calibrated(confidences, curve) if curve else confidences).round(4)
+
+    @torch.inference_mode()
+    def _by_search(self, sentences: Sentences, projective: bool, confidence: Confidence) -> _Parses:
+        """The best tree under the biaffine head's scores."""
+        head, device = self.encoder.head, self.encoder.device
+        states, tags = self.encoder.encode(sentences)
+        lengths = np.array([len(words) for words in sentences])
+        sizes = torch.from_numpy(lengths).to(device)
+        features = head.features(root_first(states, sizes))
+        mask = torch.arange(states.size(1), device=device) <= sizes[:, None]
+        log_probs = head.score_arcs(features, mask).log_softmax(dim=2).cpu().numpy()
+        heads = best_trees(log_probs, lengths, projective)
+        table = arc_marginals(log_probs, lengths) if confidence == "marginal" else log_probs[:, 1:]
+        chosen = np.take_along_axis(table, heads[:, :, None], axis=2)[:, :, 0].astype(float)
+
+        is_word = np.arange(heads.shape[1]) < lengths[:, None]
+        with_root = torch.from_numpy(np.pad(np.where(is_word, heads, 0), ((0, 0), (1, 0)))).to(device)
+        label_scores = head.score_labels(features, with_root).cpu().numpy()[:, 1:][is_word]
+        if SUBWORD_LABEL in self.encoder.labels:
+            label_scores[:, self.encoder.labels.index(SUBWORD_LABEL)] = -np.inf
+        labels = np.zeros_like(heads)
+        labels[is_word] = best_labels(label_scores, heads[is_word] == 0, self.encoder.labels)
+        return _Parses(heads, labels, chosen if confidence == "marginal" else np.exp(chosen), tags)
+
+    @torch.inference_mode()
+    def _by_transitions(self, sentences: Sentences) -> _Parses:
+        tables, tags = self.encoder.encode(sentences)
+        lengths = np.array([len(words) for words in sentences])
+        heads, labels, confidences = self.encoder.model.decode(tables, lengths)
+        return _Parses(heads, labels, confidences, tags)

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -11,7 +10,7 @@ import torch
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.inference.folder import ModelSettings
 from fairseq_syntax.inference.parser import WINDOW, Numbered, Parser
-from fairseq_syntax.inference.word_encoders import JointEncoder, ParserEncoder, Sentences
+from fairseq_syntax.inference.word_encoders import ParserEncoder, Sentences, Tags, open_encoder
 from fairseq_syntax.parsers.phrase.model import by_sentence
 from fairseq_syntax.text.batches import batch_slices
 from fairseq_syntax.text.parallel import load_in_worker, map_chunks
@@ -35,17 +34,13 @@ class PhraseParser:
         bert_cache: Path | None = None,
     ) -> None:
         settings = ModelSettings.load(folder)
-        self.folder, self.scheme, self.segmenter = folder.absolute(), scheme, settings.source
+        self.folder = folder.absolute()
+        self.scheme = scheme
+        self.segmenter = settings.source
         self.bert_cache = bert_cache and bert_cache.absolute()
-        if scheme and not settings.translation:
-            raise InputError(f"{folder} holds a stand-alone parser, which has no choice of --scheme")
-        self.encoder = (
-            JointEncoder(folder, settings, scheme, device)
-            if settings.translation
-            else ParserEncoder(self.folder, device, self.bert_cache)
-        )
+        self.encoder = open_encoder(folder, settings, scheme, device, self.bert_cache)
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple[object, ...]:
         return load_in_worker(PhraseParser, self.folder, self.scheme, "cpu", self.bert_cache)
 
     def parse(
@@ -56,14 +51,15 @@ class PhraseParser:
         workers: int | None = 1,
     ) -> Iterator[PhraseTree]:
         """A tree for each sentence, `projective` either way. One that is too long gets no phrase."""
-        workers = workers if next(self.encoder.model.parameters()).is_cpu else 1
+        workers = workers if self.encoder.device.type == "cpu" else 1
         for trees, too_long in map_chunks(self._parse_chunk, sentences, workers, window):
             for line in too_long:
                 logger.warning("line %d is too long to parse: skipped, so it has no phrase", line)
             yield from trees
 
     def _parse_chunk(self, chunk: list[Numbered]) -> tuple[list[PhraseTree], list[int]]:
-        inputs, too_long = {}, []
+        inputs = {}
+        too_long = []
         for index, (line, given) in enumerate(chunk):
             words = list(map(self.segmenter.normalize, given[: MAX_PHRASE_WORDS + 1]))
             if 0 < len(words) <= MAX_PHRASE_WORDS and self.encoder.fits(words):
@@ -80,13 +76,14 @@ class PhraseParser:
         return trees, too_long
 
     @torch.inference_mode()
-    def _decode(self, sentences: Sentences) -> tuple[list[list[Node]], list[list[str | None]]]:
-        encoder, lengths = self.encoder, list(map(len, sentences))
+    def _decode(self, sentences: Sentences) -> tuple[list[list[Node]], Tags]:
+        encoder = self.encoder
+        lengths = list(map(len, sentences))
         if isinstance(encoder, ParserEncoder):
             states, tags = encoder.encode(sentences)
             return encoder.model.decode(states, lengths), tags
-        states, mask, last_pieces = encoder.encode_pieces(sentences)
-        bounds = torch.nn.functional.pad(last_pieces[:, :-1] + 1, (1, 0)).clamp(max=mask.size(1) - 1)
+        states, mask, word_ends = encoder.encode_subwords(sentences)
+        bounds = torch.nn.functional.pad(word_ends[:, :-1] + 1, (1, 0)).clamp(max=mask.size(1) - 1)
         nodes, classes = encoder.head.decode(states, mask, bounds, np.array(lengths))
         chains = np.array([EMPTY, *encoder.labels], dtype=object)[classes]
         return by_sentence(nodes, chains), [[None] * length for length in lengths]
@@ -103,5 +100,5 @@ def open_parser(
     if not ModelSettings.load(folder).parses_phrases(scheme):
         return Parser(folder, scheme, device, confidence, bert_cache)
     if confidence:
-        raise InputError(f"{folder} gives phrase trees, which have no confidence")
+        raise InputError(f"{folder} gives constituency trees, which have no confidence")
     return PhraseParser(folder, scheme, device, bert_cache)

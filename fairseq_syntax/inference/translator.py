@@ -1,6 +1,7 @@
 """Raw lines to raw translations, around an engine that sees only subwords."""
 
 import logging
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
@@ -10,8 +11,8 @@ from typing import NamedTuple, Protocol
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.inference.ctranslate2_engine import CTranslate2Engine
 from fairseq_syntax.inference.folder import PARSER_FOLDER, ModelSettings, part_of
+from fairseq_syntax.inference.integrity import verify
 from fairseq_syntax.text.parallel import chunked
-from fairseq_syntax.text.subwords import load_subwords
 from fairseq_syntax.trees.layers import Sentence
 
 logger = logging.getLogger(__name__)
@@ -30,7 +31,7 @@ class Engine(Protocol):
         lenpen: float,
         trees: Sequence[Sentence] = (),
     ) -> Iterable[list[str]]:
-        """The best pieces, at most `max_length`, for each of `sources`, which are sorted by length."""
+        """The best subwords, at most `max_length`, for each of `sources`, which are sorted by length."""
 
 
 class Prepared(NamedTuple):
@@ -38,6 +39,7 @@ class Prepared(NamedTuple):
 
     sources: list[list[str]]
     trees: list[Sentence]  # Empty, unless the model reads a parser's trees.
+    too_long: list[int]  # The numbers of the lines that were cut, or that the model gets without their arcs.
 
 
 def _load_engine(folder: Path, settings: ModelSettings, device: str | None) -> Engine:
@@ -53,9 +55,11 @@ class Translator:
         settings = ModelSettings.load(folder)
         if settings.translation is None:
             raise InputError(f"{folder} holds a parser, which cannot translate")
-        self.settings, self.source = settings.translation, settings.source
-        self.source_subwords = load_subwords(part_of(folder, self.settings.subword_file("source")))
-        self.target_subwords = load_subwords(part_of(folder, self.settings.subword_file("target")))
+        verify(folder, settings)
+        self.settings = settings.translation
+        self.source = settings.source
+        self.source_subwords = settings.subwords(folder, "source")
+        self.target_subwords = settings.subwords(folder, "target")
         self.engine = _load_engine(folder, settings, device)
         if self.settings.carries_parser:
             from fairseq_syntax.inference.parser import Parser
@@ -63,33 +67,49 @@ class Translator:
             self.parser = Parser(part_of(folder, PARSER_FOLDER), device=device)
 
     def translate(
-        self, lines: Iterable[str], beam: int | None = None, lenpen: float | None = None, window: int = WINDOW
+        self,
+        lines: Iterable[str],
+        beam: int | None = None,
+        lenpen: float | None = None,
+        window: int = WINDOW,
+        too_long: list[int] | None = None,
     ) -> Iterator[str]:
-        """One line for each of `lines`. `beam` and `lenpen` default to the folder's."""
+        """One line for each of `lines`. `beam` and `lenpen` default to the folder's.
+
+        The numbers of the lines that could not be translated whole are added to `too_long`.
+        """
         for chunk in chunked(enumerate(lines, 1), window):
-            yield from self.translate_prepared(self.prepare(chunk), beam, lenpen)
+            prepared = self.prepare(chunk)
+            if too_long is not None:
+                too_long += prepared.too_long
+            yield from self.translate_prepared(prepared, beam, lenpen)
 
     def prepare(self, lines: Sequence[tuple[int, str]]) -> Prepared:
         """`lines` come with their numbers."""
-        sources = [self.encode(line, number) for number, line in lines]
-        if not self.settings.carries_parser:
-            return Prepared(sources, [])
-        words = ((number, self.source.split(line[:MAX_SOURCE_CHARS])) for number, line in lines)
-        trees = self.parser.parse(words, self.settings.projective)
-        return Prepared(sources, [(tree, self.source_subwords.split(tree.words)) for tree in trees])
+        sentences = [(number, self.source.split(line[:MAX_SOURCE_CHARS])) for number, line in lines]
+        sources = []
+        too_long = set()
+        for (number, line), (_, words) in zip(lines, sentences, strict=True):
+            subwords = self.source_subwords.encode(words)
+            sources.append(kept := subwords[: self.settings.max_source_positions - 1])
+            if len(kept) < len(subwords) or line[MAX_SOURCE_CHARS:].strip():
+                logger.warning("line %d is too long: cut to its first %d subwords", number, len(kept))
+                too_long.add(number)
+        trees = (
+            list(self.parser.parse(sentences, self.settings.projective))
+            if self.settings.carries_parser
+            else []
+        )
+        too_long.update(tree.line for tree in trees if None in tree.heads)
+        return Prepared(
+            sources, [(tree, self.source_subwords.split(tree.words)) for tree in trees], sorted(too_long)
+        )
 
     def translate_prepared(
         self, lines: Prepared, beam: int | None = None, lenpen: float | None = None
     ) -> list[str]:
         found = self.search(lines.sources, beam, lenpen, lines.trees)
-        return [self.settings.target.join(self.target_subwords.decode(pieces)) for pieces in found]
-
-    def encode(self, line: str, number: int = 1) -> list[str]:
-        pieces = self.source_subwords.encode(self.source.split(line[:MAX_SOURCE_CHARS]))
-        kept = pieces[: self.settings.max_source_positions - 1]
-        if len(kept) < len(pieces) or line[MAX_SOURCE_CHARS:].strip():
-            logger.warning("line %d is too long: cut to its first %d subwords", number, len(kept))
-        return kept
+        return [self.settings.target.join(self.target_subwords.decode(subwords)) for subwords in found]
 
     def search(
         self,
@@ -99,7 +119,8 @@ class Translator:
         trees: Sequence[Sentence] = (),
     ) -> list[list[str]]:
         """Subwords to subwords, in order. An empty source stays empty."""
-        beam, lenpen = beam or self.settings.beam, self.settings.lenpen if lenpen is None else lenpen
+        beam = beam or self.settings.beam
+        lenpen = self.settings.lenpen if lenpen is None else lenpen
         # Engines take one length limit a batch. Only sentences with the same limit share a batch,
         # so even a translation that never ends does not depend on its neighbours.
         groups: dict[int, list[int]] = defaultdict(list)
@@ -118,5 +139,5 @@ class Translator:
         return [found.get(index, []) for index in range(len(sources))]
 
     def _max_length(self, source_length: int) -> int:
-        rounded = -(-source_length // _LENGTH_STEP) * _LENGTH_STEP
+        rounded = math.ceil(source_length / _LENGTH_STEP) * _LENGTH_STEP
         return min(3 * rounded + 10, self.settings.max_target_positions - 1)

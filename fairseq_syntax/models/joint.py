@@ -1,26 +1,34 @@
 """What the models with syntax share: a stock translator, and one parser head for each annotation scheme."""
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import ClassVar
 
-from fairseq.models import FairseqEncoderDecoderModel, register_model, register_model_architecture
+import torch
+from fairseq.data import Dictionary
+from fairseq.models import (
+    BaseFairseqModel,
+    FairseqEncoderDecoderModel,
+    register_model,
+    register_model_architecture,
+)
 from fairseq.models.transformer import TransformerModel, base_architecture
+from fairseq.tasks import FairseqTask
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from fairseq_syntax.data.input_trees import InputTree, Names
-from fairseq_syntax.data.syntax_dataset import TreeBatch
+from fairseq_syntax.data.batches import InputTree
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.models.abilities import Abilities
-from fairseq_syntax.models.method import Method, all_methods, methods_in
+from fairseq_syntax.models.method import Method, Source, all_methods, methods_in
+from fairseq_syntax.models.schemes import Schemes
 from fairseq_syntax.models.syntax_encoder import SyntaxEncoder
 from fairseq_syntax.modules.biaffine import BiaffineHead
 from fairseq_syntax.modules.flags import FlagError, option
-from fairseq_syntax.modules.span_head import SpanHead
-from fairseq_syntax.storage import check_version
+from fairseq_syntax.modules.loss import Loss, TreeBatch
+from fairseq_syntax.modules.spans import SpanHead
 
-CHECKPOINT_VERSION = 1
-SPAN_LOSS = "span"
 _BASE_WIDTH = 512
 
 
@@ -28,12 +36,8 @@ class JointModel(FairseqEncoderDecoderModel):
     """It goes before one of fairseq's models among the bases. Its encoder has a SyntaxEncoder's interface."""
 
     abilities: ClassVar[Abilities]
-    has_heads = True
-    labels: dict[str, list[str]]  # Each scheme's, in the order of `parser_heads`.
-    phrase_schemes: list[str]
-    loss_names: list[str]  # Those that `method_losses` may hold.
-    learners: Mapping[str, Method]  # The methods that have a loss.
-    input_names: Names | None  # The labels and tags of the trees in its input, if it reads any.
+    schemes: Schemes
+    num_updates = 0
 
     @classmethod
     def add_args(cls, parser: ArgumentParser) -> None:
@@ -49,84 +53,110 @@ class JointModel(FairseqEncoderDecoderModel):
         """Refuse flags that do not go together, before anything is built."""
 
     @classmethod
-    def build_model(cls, args: Namespace, task: Any) -> "JointModel":
-        methods = methods_in(getattr(args, "methods", "")).values()
-        reads_trees = any(method.reads_trees for method in methods)
-        # fairseq saves `args`, so a checkpoint knows its labels and generates from a data-bin with no trees.
-        if not hasattr(args, "parser_labels"):
-            if not hasattr(task, "trees"):
-                raise InputError(f"--arch {args.arch} needs --task syntax_translation")
-            uses_trees = cls.has_heads or reads_trees or any(method.learns_trees for method in methods)
-            if reads_trees:
-                args.parser_tags = task.trees.input_tags()
-            args.parser_labels = task.trees.training_labels() if uses_trees else {}
-            args.phrase_labels = task.trees.training_labels(phrases=True) if cls.has_heads else {}
-            if not args.parser_labels and any(method.learns_trees for method in methods):
-                raise InputError(f"--methods {args.methods} needs dependency trees, not phrase trees alone")
-            args.syntax_format_version = CHECKPOINT_VERSION
-        check_version("the checkpoint", args.syntax_format_version, CHECKPOINT_VERSION)
+    def build_model(cls, args: Namespace, task: FairseqTask) -> "JointModel":
+        schemes = Schemes.stored_in(args)
+        if schemes is None:
+            raise InputError(f"--arch {args.arch} needs --task syntax_translation")
         model = cls.build_translator(args, task)
-        phrase_labels = getattr(args, "phrase_labels", {})
-        model.labels, model.phrase_schemes = args.parser_labels | phrase_labels, list(phrase_labels)
-        model.learners = {name: part for name, part in model.encoder.methods.items() if part.learns_trees}
-        model.input_names = None
-        if reads_trees:
-            model.input_names = {"labels": next(iter(model.labels.values())), "tags": args.parser_tags}
-        widths = model.encoder.parser_dim, args.parser_arc_dim, args.parser_label_dim
-        model.parser_heads = nn.ModuleList(
-            BiaffineHead(*widths, len(labels), args.parser_dropout)
-            for labels in (args.parser_labels.values() if cls.has_heads else ())
-        )
-        model.parser_heads.extend(
-            SpanHead(widths[0], args.parser_span_dim, len(labels), args.parser_dropout)
-            for labels in phrase_labels.values()
-        )
-        model.loss_names = [*model.learners, *[SPAN_LOSS] * bool(phrase_labels)]
+        if model.methods_with_loss and not schemes.dependency:
+            raise InputError(f"--methods {args.methods} needs dependency trees, not constituency trees alone")
+        model.schemes = schemes
+        model.parser_heads = nn.ModuleList()
+        if cls.abilities.has_head:
+            width = model.encoder.parser_dim
+            arc_widths = args.parser_arc_dim, args.parser_label_dim
+            for labels in schemes.dependency.values():
+                model.parser_heads.append(BiaffineHead(width, *arc_widths, len(labels), args.parser_dropout))
+            for labels in schemes.constituency.values():
+                model.parser_heads.append(
+                    SpanHead(width, args.parser_span_dim, len(labels), args.parser_dropout)
+                )
         return model
 
     @classmethod
-    def build_translator(cls, args: Namespace, task: Any) -> "JointModel":
+    def build_translator(cls, args: Namespace, task: FairseqTask) -> "JointModel":
         return super().build_model(args, task)
 
-    def head(self, scheme: str) -> Any:
-        return self.parser_heads[list(self.labels).index(scheme)]
+    @property
+    def heads(self) -> dict[str, BiaffineHead | SpanHead]:
+        """Each scheme's, or none at all."""
+        return dict(zip(self.schemes.labels, self.parser_heads, strict=False))
+
+    @property
+    def methods_with_loss(self) -> list[Method]:
+        return [method for method in self.encoder.methods.values() if method.learns_trees]
+
+    def set_num_updates(self, num_updates: int) -> None:
+        super().set_num_updates(num_updates)
+        self.num_updates = num_updates
 
     def forward(
         self,
         src_tokens: Tensor,
         src_lengths: Tensor,
         prev_output_tokens: Tensor,
-        trees: Sequence[TreeBatch] = (),
+        trees: Sequence[TreeBatch] | None = None,
         src_tree: InputTree | None = None,
-        **decoder_options: Any,
-    ) -> tuple[Tensor, Any]:
-        """The decoder's output. With `trees`, its extras have `parses`, the ArcScores of those with arcs,
-        and `method_losses`, the name, sum and count of each other loss on each.
+        host_lengths: NDArray | None = None,
+        **decoder_options: bool | int | None,
+    ) -> tuple[Tensor, dict[str, list[Loss]]]:
+        """The decoder's output. With `trees`, its extras are `losses`: one for each kind of head or method.
 
-        All this runs here, not in the criterion, since distributed wrappers watch only this call.
+        The losses are computed here, not in the criterion, since distributed wrappers watch only this call.
         """
-        source = self.encoder.encode(src_tokens, src_tree)
+        source = self._encode(Source.of(src_tokens, self.encoder.padding_idx, src_tree, host_lengths))
         output = self.decoder(
             prev_output_tokens, source.encoder_out, src_lengths=src_lengths, **decoder_options
         )
-        if not trees:
+        if trees is None:
             return output
-        parses, losses = [], []
+        losses = self._empty_losses(src_tokens.device)
         for batch in trees:
-            own = source
-            if "src_tokens" in batch and self.learners:
-                own = self.encoder.encode(batch["src_tokens"])
-            elif "src_tokens" in batch:
-                own = self.encoder.source(batch["src_tokens"])
-                own.parser_states = self.encoder.parser_states(own.tokens)
-            if "phrases" in batch:
-                head = self.head(batch["scheme"])
-                losses.append((SPAN_LOSS, *head.loss(own.parser_states, own.mask, batch["phrases"])))
-                continue
-            if self.has_heads:
-                parses.append(self.head(batch["scheme"])(own.parser_states, own.mask, batch["arcs"]["heads"]))
-            losses += [(name, *method.loss(self, own, batch)) for name, method in self.learners.items()]
-        return output[0], {"parses": parses, "method_losses": losses}
+            sentences = self._encode_treebank(batch) if "src_tokens" in batch else source
+            for loss in self._losses(sentences, batch):
+                losses[loss.name] += loss
+        return output[0], {"losses": list(losses.values())}
+
+    def _encode(self, source: Source) -> Source:
+        encoder_out, parser_states = self.encoder.encode(source)
+        return replace(source, encoder_out=encoder_out, parser_states=parser_states)
+
+    def _encode_treebank(self, trees: TreeBatch) -> Source:
+        source = Source.of(trees["src_tokens"], self.encoder.padding_idx, host_lengths=trees["host_lengths"])
+        if self.methods_with_loss:
+            return self._encode(source)
+        return replace(source, parser_states=self.encoder.parser_states(source))
+
+    def _losses(self, source: Source, trees: TreeBatch) -> Iterator[Loss]:
+        if source.parser_states is not None:
+            loss = self.heads[trees["scheme"]].loss(source.parser_states, source.mask, trees)
+            yield self._by_scheme(loss, trees["scheme"])
+        if "arcs" in trees:
+            for method in self.methods_with_loss:
+                found = method.loss(self, source, trees)
+                yield found if isinstance(found, Loss) else Loss(method.name, *found)
+
+    def _empty_losses(self, device: torch.device) -> dict[str, Loss]:
+        """Workers sum their logs key by key, so each must report everything, whatever trees it has."""
+        losses: dict[str, Loss] = {}
+        for scheme, head in self.heads.items():
+            empty = self._by_scheme(Loss.empty(head.loss_name, head.metric_names, device), scheme)
+            losses[empty.name] = losses[empty.name] + empty if empty.name in losses else empty
+        for method in self.methods_with_loss:
+            losses[method.name] = Loss.empty(method.name, method.metric_names, device)
+        return losses
+
+    def _by_scheme(self, loss: Loss, scheme: str) -> Loss:
+        """With several schemes, the log has `uas_SCHEME` beside the `uas` over all."""
+        if len(self.schemes.labels) == 1:
+            return loss
+        own = {f"{name}_{scheme}": score for name, score in loss.metrics.items()}
+        return replace(loss, metrics={**loss.metrics, **own})
+
+
+def schemes_of(model: BaseFairseqModel) -> Schemes:
+    """A stock model has none."""
+    return model.schemes if isinstance(model, JointModel) else Schemes()
 
 
 class JointTransformer(JointModel, TransformerModel):
@@ -158,7 +188,7 @@ class JointTransformer(JointModel, TransformerModel):
             raise FlagError("rotary_positions", "--rotary-positions needs attention heads of even width")
 
     @classmethod
-    def build_translator(cls, args: Namespace, task: Any) -> JointModel:
+    def build_translator(cls, args: Namespace, task: FairseqTask) -> JointModel:
         model = super().build_translator(args, task)
         model.encoder.add_methods(args)
         return model
@@ -169,10 +199,11 @@ class MethodTransformer(JointTransformer):
     """No parser head: `--methods` say how it uses syntax, if at all."""
 
     abilities = Abilities(can_widen=True, exports_as="transformer")
-    has_heads = False
 
     @classmethod
-    def build_encoder(cls, args: Namespace, src_dict: Any, embed_tokens: nn.Embedding) -> SyntaxEncoder:
+    def build_encoder(
+        cls, args: Namespace, src_dict: Dictionary, embed_tokens: nn.Embedding
+    ) -> SyntaxEncoder:
         return SyntaxEncoder(args, src_dict, embed_tokens)
 
 
@@ -181,7 +212,7 @@ def scaled_width(args: Namespace, base: int) -> int:
     return max(8, base * args.encoder_embed_dim // _BASE_WIDTH)
 
 
-def set_default(args: Namespace, name: str, value: Any) -> None:
+def set_default(args: Namespace, name: str, value: object) -> None:
     setattr(args, name, getattr(args, name, value))
 
 

@@ -6,29 +6,45 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Container
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
+from fairseq.data import Dictionary
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from fairseq_syntax.data.input_trees import InputTree
-from fairseq_syntax.data.syntax_dataset import TreeBatch
+from fairseq_syntax.data.batches import InputTree
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.models import methods
-from fairseq_syntax.modules.flags import within as within
+from fairseq_syntax.modules.flags import within
+from fairseq_syntax.modules.loss import Loss, TreeBatch
+
+if TYPE_CHECKING:
+    from fairseq_syntax.models.joint import JointModel
+
+__all__ = ["Method", "Source", "within"]  # What a method's file takes from here.
+
+EncoderOut = dict[str, list[Tensor]] | tuple[Tensor, ...]  # A Transformer's, or an LSTM's.
 
 _METHODS: dict[str, type["Method"]] = {}
 
 
-@dataclass
+@dataclass(frozen=True)
 class Source:
     """One pass of the encoder over a batch."""
 
     tokens: Tensor  # (batch, length), padded on either side.
     mask: Tensor  # (batch, length), True at tokens. The last in each row is the end of sentence, or ROOT.
     given_tree: InputTree | None = None
-    encoder_out: Any = None  # What the decoder reads, once the pass is over.
-    parser_states: Tensor | None = None  # (batch, length, width), for the parser head.
+    host_lengths: NDArray | None = None  # (batch), in training: reading them waits for no GPU.
+    encoder_out: EncoderOut | None = None  # What the decoder reads. It is there when `loss` is called.
+    parser_states: Tensor | None = None  # (batch, length, width), for the parser head. Likewise.
     kept: dict[str, Tensor] = field(default_factory=dict)  # What a method sets aside for its loss.
+
+    @classmethod
+    def of(
+        cls, tokens: Tensor, pad: int, tree: InputTree | None = None, host_lengths: NDArray | None = None
+    ) -> "Source":
+        return cls(tokens, tokens != pad, tree, host_lengths)
 
     @property
     def tree(self) -> InputTree:
@@ -46,17 +62,26 @@ class Method(nn.Module):
     `args` has the flags, each scheme's relations in `parser_labels`, and with `reads_trees`, `parser_tags`.
     """
 
+    name: ClassVar[str]
     reads_trees: ClassVar[bool] = False  # It uses `source.tree`, so translating needs a parser.
     learns_trees: ClassVar[bool] = False  # It has a `loss`.
     needs_parser: ClassVar[bool] = False  # Training starts from --pretrained-parser.
     training_only: ClassVar[bool] = False  # Translating is a stock Transformer's, so `export` takes it.
+    metric_names: ClassVar[tuple[str, ...]] = ()  # The keys of its loss's `metrics`.
     attends_in: Container[int] = ()  # The encoder layers, counted from 1, that call `attend`.
 
     def __init_subclass__(cls, name: str | None = None) -> None:
-        if name:
-            _METHODS[name] = cls
+        if not name:
+            return
+        if taken := _METHODS.get(name):
+            raise InputError(
+                f"two methods are named {name}: {taken.__module__}.{taken.__name__} and "
+                f"{cls.__module__}.{cls.__name__}. Give yours another name"
+            )
+        cls.name = name
+        _METHODS[name] = cls
 
-    def __init__(self, args: Namespace, dictionary: Any) -> None:
+    def __init__(self, args: Namespace, dictionary: Dictionary) -> None:
         super().__init__()
 
     @staticmethod
@@ -79,8 +104,8 @@ class Method(nn.Module):
         """The encoder's output (batch, length, width)."""
         return states
 
-    def loss(self, model: Any, source: Source, trees: TreeBatch) -> tuple[Tensor, int]:
-        """A sum over what `trees` supervise, and how many terms it has."""
+    def loss(self, model: "JointModel", source: Source, trees: TreeBatch) -> Loss | tuple[Tensor, int]:
+        """A Loss named `self.name`, over what `trees` supervise. With no metrics, its sum and count do."""
         raise NotImplementedError
 
 

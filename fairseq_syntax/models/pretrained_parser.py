@@ -5,33 +5,40 @@ from pathlib import Path
 from typing import Any, Self
 
 import torch
+from fairseq.data import Dictionary
 from torch import Tensor, nn
 
+from fairseq_syntax.data.batches import to_device
 from fairseq_syntax.data.checkpoint_files import model_flags, read_state
 from fairseq_syntax.errors import InputError
+from fairseq_syntax.modules.loss import Arcs
+from fairseq_syntax.parsers.abilities import parser_abilities
 from fairseq_syntax.parsers.dependency.biaffine import BiaffineParser, BiaffineParserConfig
-from fairseq_syntax.parsers.dependency.dataset import ParserVocabulary
+from fairseq_syntax.parsers.vocabulary import ParserVocabulary
 from fairseq_syntax.text.escapes import BPE_MARK, WORD_MARK, unescape
 
 
 class PretrainedParser(nn.Module):
     """`description` is all but the weights, as plain data that a checkpoint can hold."""
 
-    def __init__(self, description: dict[str, Any], dictionary: Any) -> None:
+    def __init__(self, description: dict[str, Any], dictionary: Dictionary) -> None:
         super().__init__()
-        self.description, self.pad, self.symbols = description, dictionary.pad(), dictionary.symbols
+        self.description = description
+        self.dictionary = dictionary
         self.vocabulary = ParserVocabulary(description["symbols"], description["pretrained"])
         self.parser = BiaffineParser(BiaffineParserConfig(**description["config"]), self.vocabulary)
-        self.marks_starts = any(symbol.startswith(WORD_MARK) for symbol in self.symbols)
+        self.marks_starts = any(symbol.startswith(WORD_MARK) for symbol in dictionary.symbols)
 
     @classmethod
-    def load(cls, folder: str, dictionary: Any) -> Self:
+    def load(cls, folder: str, dictionary: Dictionary) -> Self:
         if not folder:
             raise InputError("name a stand-alone parser's model folder with --pretrained-parser")
         state = read_state(Path(folder) / "model.pt")
-        flags, stored = model_flags(state), state["task_state"]
+        flags = model_flags(state)
+        stored = state["task_state"]
         pretrained = stored.get("pretrained", {})
-        if flags["_name"] != "biaffine_parser" or "bert_digest" in pretrained:
+        abilities = parser_abilities(flags["_name"])
+        if not (abilities and abilities.serves_translator) or "bert_digest" in pretrained:
             raise InputError(
                 f"--pretrained-parser takes a biaffine_parser without BERT, which {folder} is not"
             )
@@ -46,20 +53,38 @@ class PretrainedParser(nn.Module):
         The end of sentence has the row after the last word.
         """
         sentences, word_of = zip(*map(self._words, tokens.tolist()), strict=True)
-        inputs = {name: part.to(tokens.device) for name, part in self.vocabulary.encode(sentences).items()}
-        return self.parser.encode(**inputs)[0], torch.tensor(word_of, device=tokens.device)
+        states, _ = self.parser.encode(to_device(self.vocabulary.encode(sentences), tokens.device))
+        return states, torch.tensor(word_of).to(tokens.device, non_blocking=True)
+
+    @torch.no_grad()
+    def with_soft_heads(self, tokens: Tensor, arcs: Arcs) -> Arcs:
+        """`arcs` over `tokens` (batch, length), with this parser's distribution over each word's heads.
+
+        Arcs inside words stay certain.
+        """
+        states, word_of = self.to(tokens.device).eval()(tokens)
+        head = self.parser.head
+        words = arcs["words"]
+        is_word = torch.arange(states.size(1), device=tokens.device) <= word_of.amax(dim=1, keepdim=True)
+        scores = head.score_arcs(head.features(states), is_word)
+        scores = scores.take_along_dim(word_of[:, :, None], dim=1).take_along_dim(word_of[:, None, :], dim=2)
+        soft = scores.masked_fill(~words[:, None, :], -torch.inf).softmax(dim=2)
+        certain = arcs["heads"][:, :, None] == torch.arange(tokens.size(1), device=tokens.device)
+        return {**arcs, "soft_heads": torch.where(words[:, :, None], soft, certain.float())}
 
     def _words(self, row: list[int]) -> tuple[list[str], list[int]]:
         words: list[str] = []
-        word_of, goes_on = [0] * len(row), False
-        *places, end = (place for place, token in enumerate(row) if token != self.pad)
+        word_of = [0] * len(row)
+        goes_on = False
+        *places, end = (place for place, token in enumerate(row) if token != self.dictionary.pad())
         for place in places:
-            piece = self.symbols[row[place]]
+            subword = self.dictionary[row[place]]
             if self.marks_starts:
-                goes_on = bool(words) and not piece.startswith(WORD_MARK)
-            text = piece.removeprefix(WORD_MARK).removesuffix(BPE_MARK)
+                goes_on = bool(words) and not subword.startswith(WORD_MARK)
+            text = subword.removeprefix(WORD_MARK).removesuffix(BPE_MARK)
             words.append(words.pop() + text if goes_on else text)
-            word_of[place], goes_on = len(words) - 1, piece.endswith(BPE_MARK)
+            word_of[place] = len(words) - 1
+            goes_on = subword.endswith(BPE_MARK)
         word_of[end] = len(words)
         # A lone word mark spells nothing, and the character BiLSTM needs a character.
         return [unescape(word) or WORD_MARK for word in words], word_of

@@ -1,19 +1,18 @@
 """stack-hidden: the parser's BiLSTM reads the shared embedding, and its layers feed the translator."""
 
 from argparse import ArgumentParser, Namespace
-from typing import Any
 
 import torch
+from fairseq.data import Dictionary
 from fairseq.models import register_model, register_model_architecture
 from torch import Tensor, nn
 
 from fairseq_syntax.models.abilities import Abilities
 from fairseq_syntax.models.joint import JointTransformer, joint_architecture, scaled_width, set_default
 from fairseq_syntax.models.method import Source
-from fairseq_syntax.models.syntax_encoder import SyntaxEncoder
-from fairseq_syntax.modules.bilstm import BiLSTMStack
+from fairseq_syntax.models.syntax_encoder import SyntaxEncoder, TransformerOut
+from fairseq_syntax.modules.bilstm import BiLSTMStack, LayerMix
 from fairseq_syntax.modules.dropout import Dropout
-from fairseq_syntax.modules.layer_mix import LayerMix
 
 EXPORT_OBSTACLE = (
     "stack-hidden cannot be exported: its translation runs through the parser's BiLSTM, for which "
@@ -52,7 +51,7 @@ class ParserStack:
         self.parser_dim = self.bilstm.output_dim
         self.mix = LayerMix(args.parser_lstm_layers)
         self.concatenate = args.stack_fusion == "concat"
-        self.fuse = nn.Linear(self.parser_dim + self.concatenate * width, width)
+        self.fuse = nn.Linear(self.parser_dim + width if self.concatenate else self.parser_dim, width)
 
     def parser_layers(self, embedded: Tensor, mask: Tensor) -> list[Tensor]:
         return self.bilstm(self.parser_input_dropout(embedded), mask)
@@ -67,17 +66,19 @@ class ParserStack:
 
 
 class StackHiddenEncoder(SyntaxEncoder, ParserStack):
-    def __init__(self, args: Namespace, dictionary: Any, embed_tokens: nn.Embedding) -> None:
+    def __init__(self, args: Namespace, dictionary: Dictionary, embed_tokens: nn.Embedding) -> None:
         super().__init__(args, dictionary, embed_tokens)
         self.build_stack(args)
 
-    def parser_states(self, src_tokens: Tensor) -> Tensor:
-        source = self.source(src_tokens)
-        return self.parser_layers(self.embed(source), source.mask)[-1]
+    def encode(self, source: Source) -> tuple[TransformerOut, Tensor]:
+        fused, parser_states = self.stack(self.embed(source), source.mask)
+        return self.run_layers(source, fused / self.embed_scale), parser_states
 
     def token_embeddings(self, source: Source) -> Tensor:
-        fused, source.parser_states = self.stack(self.embed(source), source.mask)
-        return fused / self.embed_scale
+        return self.stack(self.embed(source), source.mask)[0] / self.embed_scale
+
+    def parser_states(self, source: Source) -> Tensor:
+        return self.parser_layers(self.embed(source), source.mask)[-1]
 
 
 @register_model("transformer_stack_hidden")
@@ -90,7 +91,9 @@ class StackHiddenTransformer(JointTransformer):
         ParserStack.add_stack_args(parser)
 
     @classmethod
-    def build_encoder(cls, args: Namespace, src_dict: Any, embed_tokens: nn.Embedding) -> StackHiddenEncoder:
+    def build_encoder(
+        cls, args: Namespace, src_dict: Dictionary, embed_tokens: nn.Embedding
+    ) -> StackHiddenEncoder:
         return StackHiddenEncoder(args, src_dict, embed_tokens)
 
 

@@ -1,37 +1,57 @@
 """fairseq's Transformer encoder, with the hooks of `--methods` and a place for the parser head to read."""
 
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
 
 from fairseq.models.transformer import TransformerEncoder
 from torch import Tensor, nn
 
-from fairseq_syntax.data.input_trees import InputTree
+from fairseq_syntax.data.batches import InputTree
 from fairseq_syntax.models.method import Method, Source, methods_in
-from fairseq_syntax.speedups.attention import LeanAttention
+from fairseq_syntax.modules.positions import rotate
+from fairseq_syntax.speedups.attention import FusedAttention
+
+TransformerOut = dict[str, list[Tensor]]
+
+
+class HookedAttention(FusedAttention):
+    """Self-attention with rotary positions, or with scores that methods change."""
+
+    rotary = False
+    score_hooks: Sequence[Callable[[Tensor], Tensor]] = ()  # Each maps scores (batch, heads, query, key).
+
+    def replaces_stock(self) -> bool:
+        return self.training or self.rotary or bool(self.score_hooks)
+
+    def attend(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
+        if self.rotary:
+            queries, keys = rotate(queries), rotate(keys)
+        if not self.score_hooks:
+            return super().attend(queries, keys, values, bias)
+        scores = self.scores(queries, keys) * self.scaling
+        for hook in self.score_hooks:
+            scores = hook(scores)
+        return self.mix(bias + scores, values)
 
 
 class SyntaxEncoder(TransformerEncoder):
-    """With no method it is the stock encoder. A subclass may yield states for the head, `parser_dim` wide."""
+    """With no method it is the stock encoder. A subclass may give states for the head, `parser_dim` wide."""
 
     parser_dim = 0
 
     def add_methods(self, args: Namespace) -> None:
         """After the translator is built, so that a seed gives it the same weights with any method."""
-        chosen = methods_in(args.methods).items()
-        built = {name: method(args, self.dictionary) for name, method in chosen}
-        self.methods: Any = nn.ModuleDict(built)
-        self.steered: list[tuple[Any, list[Method]]] = [
-            (layer.self_attn, methods)
-            for number, layer in enumerate(self.layers.children(), 1)
-            if (methods := [method for method in built.values() if number in method.attends_in])
-        ]
-        for layer in self.layers.children() if self.steered or args.rotary_positions else ():
-            layer.self_attn.__class__ = LeanAttention
-            layer.self_attn.rotary = args.rotary_positions
+        built = {name: method(args, self.dictionary) for name, method in methods_in(args.methods).items()}
+        self.methods = nn.ModuleDict(built)
+        self.hooked: list[tuple[HookedAttention, list[Method]]] = []
+        for number, layer in enumerate(self.layers.children(), 1):
+            methods = [method for method in built.values() if number in method.attends_in]
+            if methods or args.rotary_positions:
+                layer.self_attn.__class__ = HookedAttention
+                layer.self_attn.rotary = args.rotary_positions
+                self.hooked.append((layer.self_attn, methods))
 
     def forward(
         self,
@@ -39,19 +59,18 @@ class SyntaxEncoder(TransformerEncoder):
         src_lengths: Tensor | None = None,
         return_all_hiddens: bool = False,
         src_tree: InputTree | None = None,
-    ) -> dict[str, list[Tensor]]:
-        return self._encode(self.source(src_tokens, src_tree), return_all_hiddens).encoder_out
+    ) -> TransformerOut:
+        """The pass for translating, which does no work for the head."""
+        source = Source.of(src_tokens, self.padding_idx, src_tree)
+        return self.run_layers(source, self.token_embeddings(source), return_all_hiddens)
 
-    def encode(self, src_tokens: Tensor, src_tree: InputTree | None = None) -> Source:
-        """A training pass: the decoder's input, with the head's states and what the methods' losses need."""
-        return self._encode(self.source(src_tokens, src_tree), return_all_hiddens=False)
+    def encode(self, source: Source) -> tuple[TransformerOut, Tensor | None]:
+        """The pass for training: the decoder's input, and the head's states (batch, length, parser_dim)."""
+        return self.run_layers(source, self.token_embeddings(source)), None
 
-    def parser_states(self, src_tokens: Tensor) -> Tensor:
-        """Map tokens (batch, length) to states (batch, length, parser_dim), with no other work."""
+    def parser_states(self, source: Source) -> Tensor:
+        """The head's states, with no other work."""
         raise NotImplementedError
-
-    def source(self, src_tokens: Tensor, src_tree: InputTree | None = None) -> Source:
-        return Source(src_tokens, src_tokens != self.padding_idx, src_tree)
 
     def embed(self, source: Source) -> Tensor:
         """The scaled embedding (batch, length, width) as the methods leave it."""
@@ -64,23 +83,23 @@ class SyntaxEncoder(TransformerEncoder):
         """What the stock encoder takes in place of its own embedding, and scales again."""
         return self.embed(source) / self.embed_scale if self.methods else None
 
+    def run_layers(
+        self, source: Source, token_embeddings: Tensor | None, return_all_hiddens: bool = False
+    ) -> TransformerOut:
+        with self.score_hooks(source):
+            out = super().forward(source.tokens, None, return_all_hiddens, token_embeddings)
+        for method in self.methods.values():
+            finished = method.finish(out["encoder_out"][0].transpose(0, 1), source)
+            out["encoder_out"] = [finished.transpose(0, 1)]
+        return out
+
     @contextmanager
-    def steering(self, source: Source) -> Iterator[None]:
+    def score_hooks(self, source: Source) -> Iterator[None]:
         """fairseq's layers pass nothing of ours to their attention, so it holds `source` for one pass."""
-        for attention, methods in self.steered:
-            attention.steers = [partial(method.attend, source=source) for method in methods]
+        for attention, methods in self.hooked:
+            attention.score_hooks = [partial(method.attend, source=source) for method in methods]
         try:
             yield
         finally:
-            for attention, _ in self.steered:
-                attention.steers = ()
-
-    def _encode(self, source: Source, return_all_hiddens: bool) -> Source:
-        with self.steering(source):
-            out = super().forward(source.tokens, None, return_all_hiddens, self.token_embeddings(source))
-        for method in self.methods.values():
-            out["encoder_out"] = [
-                method.finish(out["encoder_out"][0].transpose(0, 1), source).transpose(0, 1)
-            ]
-        source.encoder_out = out
-        return source
+            for attention, _ in self.hooked:
+                attention.score_hooks = ()

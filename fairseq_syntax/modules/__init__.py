@@ -1,1 +1,1 @@
-"""Network parts that need torch alone."""
+"""The parts that translators and parsers share. None needs fairseq."""

@@ -1,21 +1,17 @@
-"""The biaffine parser head (Dozat and Manning, 2017) that every model here shares."""
-
-from typing import NamedTuple
+"""The biaffine parser head (Dozat and Manning, 2017) and its loss, for joint and stand-alone models."""
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
 
 from fairseq_syntax.modules.dropout import Dropout
-
-IGNORED = -1  # A head or label that takes no part in the loss.
-
-
-class ArcScores(NamedTuple):
-    arcs: Tensor  # (batch, dependent, head)
-    labels: Tensor  # (arcs in use, labels), in the row-major order of the dependents
+from fairseq_syntax.modules.loss import IGNORED, Arcs, Loss, Score, TreeBatch, classification_loss
 
 
 class BiaffineHead(nn.Module):
+    loss_name = "parser"
+    metric_names: tuple[str, ...] = ("uas", "las")
+
     def __init__(self, input_dim: int, arc_dim: int, label_dim: int, labels: int, dropout: float) -> None:
         super().__init__()
         self.norm = nn.LayerNorm(input_dim)
@@ -31,10 +27,20 @@ class BiaffineHead(nn.Module):
             nn.init.normal_(form.weight, std=0.1 / form.in_features)
             nn.init.zeros_(form.bias)
 
-    def forward(self, states: Tensor, mask: Tensor, heads: Tensor) -> ArcScores:
-        """Score every arc, and the labels of the arcs in `heads` (batch, length) that are not IGNORED."""
-        features = self.features(states)
-        return ArcScores(self.score_arcs(features, mask), self.score_labels(features, heads))
+    def loss(self, states: Tensor, mask: Tensor, trees: TreeBatch) -> Loss:
+        """Head and label cross-entropy over the supervised arcs, from `states` (batch, length, input_dim).
+
+        With no such arc it is a zero that still depends on every weight, as distributed training needs.
+        """
+        gold, features = trees["arcs"], self.features(states)
+        arc_scores = self.score_arcs(features, mask)
+        label_scores = self.score_labels(features, gold["heads"])
+        unsupervised = gold["heads"] == IGNORED
+        targets = gold.get("soft_heads", gold["heads"].clamp(min=0))
+        arcs = cross_entropy(arc_scores.flatten(0, 1), targets.flatten(0, 1), reduction="none")
+        labels = classification_loss("label", label_scores, gold["labels"].masked_fill(unsupervised, IGNORED))
+        total = arcs.masked_fill(unsupervised.flatten(), 0).sum() + labels.total
+        return Loss(self.loss_name, total, (~unsupervised).sum(), _attachment(arc_scores, label_scores, gold))
 
     def features(self, states: Tensor) -> Tensor:
         """Normalise encoder `states` (batch, length, input_dim) for the two scorers."""
@@ -48,12 +54,25 @@ class BiaffineHead(nn.Module):
         return scores.masked_fill(itself | ~mask[:, None, :], -1e9)
 
     def score_labels(self, features: Tensor, heads: Tensor) -> Tensor:
-        """Float32 scores (arcs, labels) for the positions in `heads` (batch, length) that are not IGNORED."""
+        """Float32 scores (batch, length, labels) of each token's arc from its one of `heads` (batch, length).
+
+        They mean nothing where that is IGNORED. Leaving those out would make the host wait for a GPU.
+        """
         dependents, candidates = self._project(self.label_mlps, features)
-        sentence, position = (heads != IGNORED).nonzero(as_tuple=True)
-        dependent, head = dependents[sentence, position], candidates[sentence, heads[sentence, position]]
-        forms = self.label_form(dependent).unflatten(1, (self.label_prior.out_features, head.size(1)))
-        return ((forms * head[:, None, :]).sum(dim=2) + self.label_prior(dependent)).float()
+        chosen = candidates.gather(1, heads.clamp(min=0)[:, :, None].expand_as(candidates))
+        forms = self.label_form(dependents).unflatten(2, (self.label_prior.out_features, -1))
+        return ((forms * chosen[:, :, None, :]).sum(dim=3) + self.label_prior(dependents)).float()
 
     def _project(self, mlps: nn.Linear, features: Tensor) -> tuple[Tensor, ...]:
         return self.dropout(nn.functional.leaky_relu(mlps(features), 0.1)).chunk(2, dim=-1)
+
+
+@torch.no_grad()
+def _attachment(arc_scores: Tensor, label_scores: Tensor, gold: Arcs) -> dict[str, Score]:
+    """UAS and LAS of each word's best head, with no tree search. Arcs inside words are left out."""
+    scored = gold["words"] & (gold["heads"] != IGNORED)
+    best_heads = arc_scores.masked_fill(~gold["words"][:, None, :], -torch.inf).argmax(dim=2)
+    attached = scored & (best_heads == gold["heads"])
+    labelled = attached & (label_scores.argmax(dim=2) == gold["labels"])
+    words = scored.sum()
+    return {"uas": Score(attached.sum(), words), "las": Score(labelled.sum(), words)}

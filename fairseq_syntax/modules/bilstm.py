@@ -1,9 +1,31 @@
-"""A stack of bidirectional LSTM layers that returns every layer."""
+"""A stack of bidirectional LSTM layers that returns every layer, and a learned mix of such layers."""
+
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from fairseq_syntax.modules.devices import has_native_bf16
 from fairseq_syntax.modules.dropout import Dropout
+
+
+class AutocastSafeLSTM(nn.LSTM):
+    """Under bfloat16 autocast it runs in float32 wherever it could not run in bfloat16.
+
+    cuDNN would take float16, with no loss scaling to keep small gradients. oneDNN needs the CPU's support.
+    """
+
+    def forward(self, inputs: Any, start: tuple[Tensor, Tensor] | None = None) -> Any:
+        """As torch's, which takes and returns either a tensor or a PackedSequence."""
+        device = self.weight_ih_l0.device
+        in_bf16 = (
+            torch.is_autocast_enabled(device.type) and torch.get_autocast_dtype(device.type) == torch.bfloat16
+        )
+        if not in_bf16 or (device.type == "cpu" and has_native_bf16(device)):
+            return super().forward(inputs, start)
+        with torch.autocast(device.type, enabled=False):
+            return super().forward(inputs.float(), start and (start[0].float(), start[1].float()))
 
 
 class BiLSTMStack(nn.Module):
@@ -26,10 +48,6 @@ class BiLSTMStack(nn.Module):
 
         `mask` (batch, length) is True at real tokens. Outputs at padding are meaningless.
         """
-        if torch.is_autocast_enabled("cpu") and not torch.cpu._is_avx512_bf16_supported():
-            # oneDNN has no bfloat16 LSTM for such a CPU.
-            with torch.autocast("cpu", enabled=False):
-                return self.forward(inputs.float(), mask)
         batch, length = mask.shape
         time = torch.arange(length, device=mask.device)[:, None]
         column = torch.arange(batch, device=mask.device)
@@ -56,7 +74,7 @@ class BiLSTMStack(nn.Module):
 
 
 def _lstm(input_dim: int, hidden_dim: int) -> nn.LSTM:
-    lstm = nn.LSTM(input_dim, hidden_dim)
+    lstm = AutocastSafeLSTM(input_dim, hidden_dim)
     for name, parameter in lstm.named_parameters():
         # torch's default shrinks the signal at each layer, and a deep stack then starts slowly.
         if name.startswith("weight"):
@@ -64,3 +82,19 @@ def _lstm(input_dim: int, hidden_dim: int) -> nn.LSTM:
         else:
             nn.init.zeros_(parameter)
     return lstm
+
+
+class LayerMix(nn.Module):
+    """A learned weighted mean of layers."""
+
+    def __init__(self, layers: int) -> None:
+        super().__init__()
+        self.logits = nn.Parameter(torch.zeros(layers))
+
+    def forward(self, layers: Sequence[Tensor]) -> Tensor:
+        """Map tensors of one shape to their mix, of that shape."""
+        weights = self.logits.softmax(dim=0)
+        mixed = weights[0] * layers[0]
+        for weight, layer in zip(weights[1:], layers[1:], strict=True):
+            mixed = mixed + weight * layer
+        return mixed

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from fairseq_syntax.modules.devices import takes_cpu_shortcuts
+
 _LEVELS = 2**16
 
 
@@ -21,7 +23,7 @@ def dropout(inputs: Tensor, rate: float, shared_dim: int | None = None) -> Tenso
     """Training-time dropout, with one mask for the whole of `shared_dim` if that is given."""
     if rate == 0:
         return inputs
-    if rate == 1 or (shared_dim is None and inputs.device.type != "cpu"):
+    if rate == 1 or (shared_dim is None and not takes_cpu_shortcuts(inputs)):
         return nn.functional.dropout(inputs, rate)
     shape = list(inputs.shape)
     if shared_dim is not None:

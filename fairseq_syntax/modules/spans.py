@@ -1,9 +1,16 @@
-"""Vectors and scores for spans, from the fences between a sentence's tokens."""
+"""Scores for spans, from the fences between a sentence's tokens, and the span head."""
+
+import math
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
 
 from fairseq_syntax.modules.dropout import Dropout
+from fairseq_syntax.modules.loss import IGNORED, Loss, TreeBatch
+from fairseq_syntax.modules.positions import last_states
+from fairseq_syntax.trees.span_search import by_spans, cky
 
 
 def fences(states: Tensor, mask: Tensor) -> Tensor:
@@ -11,7 +18,7 @@ def fences(states: Tensor, mask: Tensor) -> Tensor:
 
     The last True in each row of `mask` is the end of sentence, whose fence closes the last span.
     """
-    before = (states * mask[:, :, None]).roll(1, dims=1)
+    before = states.masked_fill(~mask[:, :, None], 0).roll(1, dims=1)
     return torch.cat([torch.cat([torch.zeros_like(before[:, :1]), before[:, 1:]], dim=1), states], dim=2)
 
 
@@ -49,8 +56,8 @@ class SpanScorer(nn.Module):
         projected = self.project(fences)
         starts, ends = (-projected, projected) if self.difference else projected.chunk(2, dim=2)
         if self.context is not None:
-            last = fences[torch.arange(len(fences), device=fences.device), mask.sum(dim=1) - 1]
-            starts = starts + self.context(torch.cat([fences[:, 0], last], dim=1))[:, None]
+            outer = torch.cat([fences[:, 0], last_states(fences, mask)], dim=1)
+            starts = starts + self.context(outer)[:, None]
         row, length = spans[:, 0], fences.size(1)
         hidden = starts.flatten(0, 1).index_select(0, row * length + spans[:, 1])
         hidden = hidden + ends.flatten(0, 1).index_select(0, row * length + spans[:, 2])
@@ -61,3 +68,44 @@ def as_chart(values: Tensor, spans: Tensor, mask: Tensor) -> Tensor:
     """Lay `values` (count, ...) out as (batch, start, end, ...), with zeros where there is no span."""
     chart = values.new_zeros(*mask.shape, mask.size(1), *values.shape[1:])
     return chart.index_put(tuple(spans.T), values)
+
+
+class SpanHead(nn.Module):
+    """The joint models' head for constituency trees. Class 0 is no phrase, and class n is label n - 1."""
+
+    loss_name = "span"
+    metric_names: tuple[str, ...] = ()
+
+    def __init__(self, input_dim: int, hidden_dim: int, labels: int, dropout: float) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(input_dim)
+        self.scorer = SpanScorer(2 * input_dim, hidden_dim, labels + 1, dropout)
+        # Most spans are no phrase. Without this head start, their loss would swamp the first updates.
+        with torch.no_grad():
+            self.scorer.output.bias[0] += math.log(1 + 5 * labels)
+
+    def loss(self, states: Tensor, mask: Tensor, trees: TreeBatch) -> Loss:
+        """Cross-entropy summed over all spans, from `states` (batch, length, input_dim). It counts tokens."""
+        spans, phrases = trees["spans"], trees["phrases"]
+        scores = self.scorer(fences(self.norm(states), mask), mask, spans)
+        labels = phrases[:, 3]
+        classes = as_chart(torch.where(labels == IGNORED, IGNORED, labels + 1), phrases[:, :3], mask)
+        total = cross_entropy(scores, classes[tuple(spans.T)], ignore_index=IGNORED, reduction="sum")
+        return Loss(self.loss_name, total, mask.sum() - len(mask))
+
+    def decode(
+        self, states: Tensor, mask: Tensor, bounds: Tensor, lengths: NDArray
+    ) -> tuple[NDArray, NDArray]:
+        """The nodes (count, 4) of the best trees over words, and their classes.
+
+        `bounds` (batch, words + 1) has the fence before each word, and `lengths` counts the words.
+        """
+        between = fences(self.norm(states), mask).take_along_dim(bounds[:, :, None], dim=1)
+        inside = torch.arange(bounds.size(1), device=mask.device) <= bounds.new_tensor(lengths)[:, None]
+        spans = all_spans(inside)
+        scores = self.scorer(between, inside, spans)
+        gains, classes = (
+            as_chart(part, spans, inside).cpu().numpy() for part in (scores - scores[:, :1]).max(dim=1)
+        )
+        nodes = cky(by_spans(gains), lengths)
+        return nodes, classes[nodes[:, 0], nodes[:, 1], nodes[:, 3]]

@@ -22,7 +22,7 @@ def parser_abilities(arch: str) -> ParserAbilities | None:
     """None if `arch` is no stand-alone parser. Calling this imports torch."""
     from fairseq.models import ARCH_MODEL_REGISTRY
 
-    from fairseq_syntax.parsers.word_inputs import WordParser
+    from fairseq_syntax.parsers.encoders import WordParser
 
     register_parsers()
     model = ARCH_MODEL_REGISTRY.get(arch, object)

@@ -1,32 +1,27 @@
-"""Attention without the work that only alignments need, and open to the changes that methods make."""
-
-from collections.abc import Callable, Sequence
-from typing import Any
+"""Attention without the work that only alignments need."""
 
 import torch
 from fairseq.modules import MultiheadAttention
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
+from fairseq_syntax.modules.devices import takes_cpu_shortcuts
 from fairseq_syntax.modules.dropout import dropout
-from fairseq_syntax.modules.rotary import rotate
 
 # Below this many keys, two small matrix products beat the CPU's fused kernel.
 _FUSED_FROM = 96
 
 
-class LeanAttention(MultiheadAttention):
+class FusedAttention(MultiheadAttention):
     """In training it returns no attention weights, so that the last decoder layer can be fused too."""
 
-    rotary = False
-    steers: Sequence[
-        Callable[[Tensor], Tensor]
-    ] = ()  # Each maps scores (batch, heads, query, key) to new ones.
-
     @staticmethod
-    def suits(module: Any) -> bool:
+    def can_replace(module: nn.Module) -> bool:
         plain = type(module) is MultiheadAttention and module.bias_k is None
         return plain and not (module.add_zero_attn or module.use_xformers)
+
+    def replaces_stock(self) -> bool:
+        return self.training
 
     def forward(
         self,
@@ -34,37 +29,42 @@ class LeanAttention(MultiheadAttention):
         key: Tensor,
         value: Tensor,
         key_padding_mask: Tensor | None = None,
-        incremental_state: Any = None,
+        incremental_state: dict[str, dict[str, Tensor | None]] | None = None,
         attn_mask: Tensor | None = None,
         **options: bool,
     ) -> tuple[Tensor, Tensor | None]:
         """`query` is (targets, batch, width), `key` and `value` (sources, batch, width)."""
-        ours = self.training or self.rotary or self.steers
-        if not ours or incremental_state is not None or options.get("before_softmax"):
+        if not self.replaces_stock() or incremental_state is not None or options.get("before_softmax"):
             return super().forward(
                 query, key, value, key_padding_mask, incremental_state, attn_mask=attn_mask, **options
             )
-        batch, rate = query.size(1), self.dropout_module.p * self.training
+        batch = query.size(1)
         queries, keys, values = (
             project(states).view(len(states), batch * self.num_heads, self.head_dim).transpose(0, 1)
             for project, states in ((self.q_proj, query), (self.k_proj, key), (self.v_proj, value))
         )
-        if self.rotary:
-            queries, keys = rotate(queries), rotate(keys)
         bias = (
             queries.new_zeros(1, 1, 1, len(key)) if attn_mask is None else attn_mask.to(queries)[None, None]
         )
         if key_padding_mask is not None:
             bias = bias.masked_fill(key_padding_mask.bool()[:, None, None, :], -torch.inf)
-        if self.steers or (query.device.type == "cpu" and (len(key) < _FUSED_FROM or rate)):
-            scores, scale = torch.bmm(queries, keys.transpose(1, 2)).unflatten(0, (batch, -1)), self.scaling
-            for steer in self.steers:
-                scores, scale = steer(scores * scale), 1
-            weights = torch.add(bias, scores, alpha=scale).softmax(dim=-1).flatten(0, 1)
-            mixed = torch.bmm(dropout(weights, rate), values)
-        else:
-            by_head = (part.unflatten(0, (batch, -1)) for part in (queries, keys, values))
-            mixed = scaled_dot_product_attention(
-                next(by_head), next(by_head), next(by_head), bias, rate
-            ).flatten(0, 1)
+        mixed = self.attend(queries, keys, values, bias)
         return self.out_proj(mixed.transpose(0, 1).reshape(len(query), batch, -1)), None
+
+    def attend(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
+        """Each is (batch * heads, length, head width), and `bias` broadcasts over the scores."""
+        if takes_cpu_shortcuts(queries) and (keys.size(1) < _FUSED_FROM or self.dropout_rate):
+            return self.mix(torch.add(bias, self.scores(queries, keys), alpha=self.scaling), values)
+        queries, keys, values = (part.unflatten(0, (-1, self.num_heads)) for part in (queries, keys, values))
+        return scaled_dot_product_attention(queries, keys, values, bias, self.dropout_rate).flatten(0, 1)
+
+    def scores(self, queries: Tensor, keys: Tensor) -> Tensor:
+        """Unscaled, (batch, heads, query, key)."""
+        return torch.bmm(queries, keys.transpose(1, 2)).unflatten(0, (-1, self.num_heads))
+
+    def mix(self, scores: Tensor, values: Tensor) -> Tensor:
+        return torch.bmm(dropout(scores.softmax(dim=-1).flatten(0, 1), self.dropout_rate), values)
+
+    @property
+    def dropout_rate(self) -> float:
+        return self.dropout_module.p if self.training else 0.0

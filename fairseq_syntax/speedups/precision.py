@@ -1,15 +1,24 @@
 """Mixed precision by autocast. fairseq's own `--bf16` turns on TPU mode."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 import torch
+from fairseq.criterions import FairseqCriterion
 from fairseq.dataclass import ChoiceEnum, FairseqDataclass
 from omegaconf import II
-from torch import nn
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from fairseq_syntax.modules.bilstm import AutocastSafeLSTM
+from fairseq_syntax.modules.devices import has_native_bf16
+from fairseq_syntax.modules.loss import Log
 
 Precision: Any = ChoiceEnum(["auto", "bf16", "fp32"])
+Output = TypeVar("Output")
 
 
 @dataclass
@@ -22,16 +31,32 @@ class PrecisionConfig(FairseqDataclass):
     amp: bool = II("common.amp")
 
 
-def has_native_bf16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported()
-
-
-def in_precision(cfg: PrecisionConfig, model: nn.Module, criterion: nn.Module) -> Callable[..., Any]:
+def in_precision(
+    cfg: PrecisionConfig, model: nn.Module, criterion: FairseqCriterion
+) -> Callable[..., tuple[Tensor, int, Log]]:
     """`criterion`, run in the chosen precision. fairseq's `--fp16` and `--amp` go first."""
     device = next(model.parameters()).device
     precision = str(cfg.precision)
     if cfg.fp16 or cfg.amp or precision == "fp32" or (precision == "auto" and not has_native_bf16(device)):
         return criterion
     return torch.autocast(device.type, torch.bfloat16)(criterion.__call__)
+
+
+def prepare_for_autocast(model: nn.Module) -> None:
+    """Replace the parts of a fairseq model that would get wrong gradients under autocast."""
+    for module in model.modules():
+        if type(module) is nn.LSTM:
+            module.__class__ = AutocastSafeLSTM
+        # fairseq's --checkpoint-activations leaves these two attributes.
+        if original := vars(module).get("precheckpoint_forward"):
+            offload = vars(module)["forward"].args[1]
+            module.forward = partial(_checkpointed, original, offload)
+
+
+def _checkpointed(forward: Callable[..., Output], offload: bool, *args: object, **kwargs: object) -> Output:
+    """fairseq's own recomputes without autocast, and so with other dropout masks on a GPU.
+
+    It also runs a backward pass of its own, which DistributedDataParallel refuses for a layer used twice.
+    """
+    with torch.autograd.graph.save_on_cpu(pin_memory=True) if offload else nullcontext():
+        return checkpoint(partial(forward, **kwargs), *args, use_reentrant=False)

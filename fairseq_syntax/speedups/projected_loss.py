@@ -7,9 +7,24 @@ Here a few rows at a time go from states to gradients, and padding is never scor
 from typing import Any
 
 import torch
-from torch import Tensor
+from fairseq.models import FairseqEncoderDecoderModel
+from fairseq.models.transformer import TransformerDecoderBase
+from torch import Tensor, nn
+
+from fairseq_syntax.modules.devices import takes_cpu_shortcuts
 
 _ROWS = 512
+
+
+def can_project(model: FairseqEncoderDecoderModel) -> bool:
+    """A GPU has the bandwidth, and --find-unused-parameters must see the output layer run in the model."""
+    # fairseq's distributed wrapper passes this attribute on.
+    if getattr(model, "find_unused_parameters", False) or not isinstance(
+        model.decoder, TransformerDecoderBase
+    ):
+        return False
+    layer = model.decoder.output_projection
+    return type(layer) is nn.Linear and layer.bias is None and takes_cpu_shortcuts(layer.weight)
 
 
 def projected_loss(states: Tensor, weight: Tensor, target: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
@@ -32,7 +47,8 @@ class _ProjectedLoss(torch.autograd.Function):
         each = smoothing / (len(weight) - 1)
         extra = 1 - smoothing - each
         nll, spread = states.new_zeros(2, dtype=torch.float32)
-        for_states, for_weight = torch.empty_like(states), None
+        for_states = torch.empty_like(states)
+        for_weight = None
         for start in range(0, len(states), _ROWS):
             rows = slice(start, start + _ROWS)
             log_probs = (states[rows] @ weight.T).log_softmax(dim=1, dtype=torch.float32)

@@ -9,6 +9,11 @@ from fairseq_syntax.models.joint import JointModel
 from fairseq_syntax.modules.flags import FlagError, check_ranges, option
 
 CRITERION = "syntax_translation_loss"
+ONE_INPUT_TREE = (
+    "a method that reads trees takes one dependency tree on each source sentence: "
+    "use --tree-source auto or a control, and one of --schemes"
+)
+ONE_SOFT_SCHEME = "--soft-heads takes --tree-source auto and one dependency scheme"
 
 
 def check_translation_args(args: Namespace) -> None:
@@ -50,10 +55,6 @@ def _check_trees(args: Namespace, abilities: Abilities) -> None:
     if abilities.needs_trees and args.criterion != CRITERION:
         raise FlagError("criterion", f"this model's parser learns only with --criterion {CRITERION}")
     if abilities.reads_trees and (source in ("gold", "both") or len(schemes) > 1):
-        raise FlagError(
-            "schemes" if len(schemes) > 1 else "tree_source",
-            "a method that reads trees takes one dependency tree on each source sentence: "
-            "use --tree-source auto or a control, and one of --schemes",
-        )
+        raise FlagError("schemes" if len(schemes) > 1 else "tree_source", ONE_INPUT_TREE)
     if args.soft_heads and abilities.has_head and (source != "auto" or len(schemes) > 1):
-        raise FlagError("soft_heads", "--soft-heads takes --tree-source auto and one dependency scheme")
+        raise FlagError("soft_heads", ONE_SOFT_SCHEME)

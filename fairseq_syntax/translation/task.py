@@ -8,23 +8,30 @@ from typing import Any
 import numpy as np
 import torch
 from fairseq import utils
+from fairseq.criterions import FairseqCriterion
+from fairseq.data import Dictionary, FairseqDataset
 from fairseq.dataclass import ChoiceEnum
+from fairseq.models import BaseFairseqModel
+from fairseq.optim import FairseqOptimizer
 from fairseq.tasks import register_task
 from fairseq.tasks.translation import TranslationConfig, TranslationTask
 from numpy.typing import NDArray
-from omegaconf import II
+from omegaconf import II, DictConfig
+from torch import Tensor
 
-from fairseq_syntax.data.input_trees import Names
+from fairseq_syntax.data.batches import to_device
 from fairseq_syntax.data.syntax_dataset import SyntaxDataset, Treebank
 from fairseq_syntax.errors import InputError
+from fairseq_syntax.models.abilities import abilities_of, model_class
+from fairseq_syntax.models.joint import JointModel, schemes_of
 from fairseq_syntax.models.pretrained_parser import PretrainedParser
+from fairseq_syntax.models.schemes import Schemes
 from fairseq_syntax.modules.flags import check_ranges
-from fairseq_syntax.speedups.fused_adam import optimizer_step
-from fairseq_syntax.speedups.memory import keep_freed_memory
-from fairseq_syntax.speedups.precision import PrecisionConfig, in_precision
-from fairseq_syntax.speedups.transformer import make_lean
-from fairseq_syntax.translation.checks import check_translation_args
-from fairseq_syntax.translation.soft_heads import soften
+from fairseq_syntax.modules.loss import Log, TreeBatch
+from fairseq_syntax.speedups.precision import PrecisionConfig, prepare_for_autocast
+from fairseq_syntax.speedups.task import SpeedupTask, keep_freed_memory
+from fairseq_syntax.speedups.transformer import speed_up
+from fairseq_syntax.translation.checks import ONE_SOFT_SCHEME, check_translation_args
 from fairseq_syntax.translation.tree_choice import TreeChoice
 from fairseq_syntax.trees.controls import CONTROLS
 from fairseq_syntax.trees.projection import DEFAULT_MIN_CONFIDENCE
@@ -67,61 +74,68 @@ class SyntaxTranslationConfig(TranslationConfig, PrecisionConfig):
 
 
 @register_task(TASK, dataclass=SyntaxTranslationConfig)
-class SyntaxTranslationTask(TranslationTask):
+class SyntaxTranslationTask(SpeedupTask, TranslationTask):
     """With a model that has no use for trees, such as `--arch transformer`, none is read."""
 
     cfg: SyntaxTranslationConfig
 
-    def __init__(self, cfg: SyntaxTranslationConfig, src_dict: Any, tgt_dict: Any) -> None:
+    def __init__(self, cfg: SyntaxTranslationConfig, src_dict: Dictionary, tgt_dict: Dictionary) -> None:
         super().__init__(cfg, src_dict, tgt_dict)
         check_ranges(cfg)
         self.trees = TreeChoice(cfg, src_dict)
-        self.labels: dict[str, list[str]] = {}
-        self.loss_names: list[str] = []
-        self.input_names: Names | None = None
+        self.schemes = Schemes()
         self.teacher: PretrainedParser | None = None
         self.treebanks: list[Treebank] = []
+        self.updates_made: int | None = None
         # Generation builds no criterion. It learns from no trees, and must skip no sentence silently.
         self.has_criterion = False
 
-    def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
-        if isinstance(cfg, Namespace) and not from_checkpoint:
+    def build_model(self, cfg: Namespace | DictConfig, from_checkpoint: bool = False) -> BaseFairseqModel:
+        # Only a new model has flags to check, and labels to learn from the data.
+        if isinstance(cfg, Namespace) and not from_checkpoint and not Schemes.stored_in(cfg):
             check_translation_args(cfg)
+            if issubclass(model_class(cfg.arch), JointModel):
+                self.trees.training_schemes(abilities_of(vars(cfg))).store_in(cfg)
         model = super().build_model(cfg, from_checkpoint)
-        make_lean(model, cheap_dropout=not self.cfg.stock_dropout)
-        self.labels = getattr(model, "labels", {})
-        self.loss_names = getattr(model, "loss_names", [])
-        self.input_names = getattr(model, "input_names", None)
-        if self.cfg.soft_heads and getattr(model, "has_heads", False) and not from_checkpoint:
-            if str(self.cfg.tree_source) != "auto" or len(self.labels) > 1 or model.phrase_schemes:
-                raise InputError("--soft-heads takes --tree-source auto and one dependency scheme")
+        speed_up(model, cheap_dropout=not self.cfg.stock_dropout)
+        prepare_for_autocast(model)
+        self.schemes = schemes_of(model)
+        if self.cfg.soft_heads and isinstance(model, JointModel) and model.heads and not from_checkpoint:
+            if len(self.schemes.dependency) != 1 or self.schemes.constituency:
+                raise InputError(ONE_SOFT_SCHEME)
             self.teacher = PretrainedParser.load(self.cfg.pretrained_parser, self.src_dict)
         return model
 
-    def build_criterion(self, cfg: Any) -> Any:
-        criterion = super().build_criterion(cfg)
-        if self.labels and not getattr(criterion, "trains_parser", False):
-            raise InputError("this model's parser learns only with --criterion syntax_translation_loss")
+    def build_criterion(self, cfg: DictConfig) -> FairseqCriterion:
         self.has_criterion = True
         keep_freed_memory()
-        return criterion
+        return super().build_criterion(cfg)
 
-    def load_dataset(self, split: str, epoch: int = 1, combine: bool = False, **kwargs: Any) -> None:
+    def load_dataset(self, split: str, epoch: int = 1, combine: bool = False, **kwargs: object) -> None:
         super().load_dataset(split, epoch, combine, **kwargs)
-        if not (self.has_criterion or self.input_names):
+        input_names = self.schemes.input_names
+        if not (self.has_criterion or input_names):
             return
-        pairs, training = self.datasets[split], split == self.cfg.train_subset
+        pairs = self.datasets[split]
+        training = split == self.cfg.train_subset
         folders = utils.split_paths(self.cfg.data)
-        place = Path(folders[(epoch - 1) % len(folders) if training else 0]), split, len(pairs), self.labels
-        auto, gold = (
-            ([self.trees.for_input(*place)], []) if self.input_names else self.trees.for_losses(*place)
-        )
+        folder = Path(folders[(epoch - 1) % len(folders) if training else 0])
+        gold: list[Treebank] = []
+        if input_names:
+            auto = [self.trees.for_input(folder, split, len(pairs), self.schemes.labels)]
+        else:
+            auto, gold = self.trees.for_losses(folder, split, len(pairs), self.schemes.labels)
         if training:
-            self.treebanks, gold = gold, []
-        self.datasets[split] = SyntaxDataset(pairs, self.src_dict.pad(), auto, gold, self.input_names)
+            self.treebanks = gold
+        held_out = [] if training else gold
+        self.datasets[split] = SyntaxDataset(pairs, self.src_dict.pad(), auto, held_out, input_names)
 
     def filter_indices_by_size(
-        self, indices: NDArray, dataset: Any, max_positions: Any = None, ignore_invalid_inputs: bool = False
+        self,
+        indices: NDArray,
+        dataset: FairseqDataset,
+        max_positions: tuple[int, int] | None = None,
+        ignore_invalid_inputs: bool = False,
     ) -> NDArray:
         """A validation sentence past the model's limit is skipped with a warning, and training goes on."""
         skip = ignore_invalid_inputs or self.has_criterion
@@ -130,27 +144,36 @@ class SyntaxTranslationTask(TranslationTask):
     def train_step(
         self,
         sample: dict[str, Any],
-        model: Any,
-        criterion: Any,
-        optimizer: Any,
+        model: BaseFairseqModel,
+        criterion: FairseqCriterion,
+        optimizer: FairseqOptimizer,
         update_num: int,
         ignore_grad: bool = False,
-    ) -> Any:
-        sample = {**sample, "update": update_num}
+    ) -> tuple[Tensor, int, Log]:
+        sample = dict(sample)
         if self.treebanks:
             sample["trees"] = sample["trees"] + self._draw_gold(sample, update_num)
         if self.teacher:
-            (trees,), tokens = sample["trees"], sample["net_input"]["src_tokens"]
-            sample["trees"] = [{**trees, "arcs": soften(self.teacher, tokens, trees["arcs"])}]
+            (trees,) = sample["trees"]
+            arcs = self.teacher.with_soft_heads(sample["net_input"]["src_tokens"], trees["arcs"])
+            sample["trees"] = [{**trees, "arcs": arcs}]
         if self.cfg.word_dropout:
             sample["net_input"] = self._drop_words(sample["net_input"])
-        criterion = in_precision(self.cfg, model, criterion)
         return super().train_step(sample, model, criterion, optimizer, update_num, ignore_grad)
 
-    def optimizer_step(self, optimizer: Any, model: Any, update_num: int) -> None:
-        optimizer_step(optimizer)
+    def optimizer_step(self, optimizer: FairseqOptimizer, model: BaseFairseqModel, update_num: int) -> None:
+        super().optimizer_step(optimizer, model, update_num)
+        self.updates_made = update_num + 1
 
-    def _drop_words(self, inputs: dict[str, Any]) -> dict[str, Any]:
+    def valid_step(
+        self, sample: dict[str, Any], model: BaseFairseqModel, criterion: FairseqCriterion
+    ) -> tuple[Tensor, int, Log]:
+        # --parser-loss-decay then weighs the losses as it does for this checkpoint in fairseq-validate.
+        if self.updates_made is not None:
+            model.set_num_updates(self.updates_made)
+        return super().valid_step(sample, model, criterion)
+
+    def _drop_words(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
         """Tokens become unknown ones. Their trees stay, and so do padding and the end of sentence."""
         inputs = dict(inputs)
         for name, dictionary in (("src_tokens", self.src_dict), ("prev_output_tokens", self.tgt_dict)):
@@ -160,14 +183,13 @@ class SyntaxTranslationTask(TranslationTask):
             )
         return inputs
 
-    def _draw_gold(self, sample: dict[str, Any], update_num: int) -> list[Any]:
+    def _draw_gold(self, sample: dict[str, Any], update_num: int) -> list[TreeBatch]:
         """Treebank sentences join a translation batch, and never form one of their own.
 
         So a joint model makes the baseline's updates, and every head has a gradient on every worker.
         The draw depends on nothing that resuming or the number of workers could change.
         """
-        rng = np.random.default_rng([self.cfg.seed, update_num, int(sample["id"].min())])
-        lengths = sample["net_input"]["src_lengths"]
-        tokens = round(self.cfg.gold_ratio * int(lengths.sum()) / len(self.treebanks))
+        rng = np.random.default_rng([self.cfg.seed, update_num, int(sample["host_ids"].min())])
+        tokens = round(self.cfg.gold_ratio * int(sample["host_lengths"].sum()) / len(self.treebanks))
         batches = [treebank.draw(tokens, rng) for treebank in self.treebanks]
-        return utils.apply_to_sample(lambda tensor: tensor.to(lengths.device), batches)
+        return to_device(batches, sample["target"].device)

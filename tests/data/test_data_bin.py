@@ -1,6 +1,7 @@
 import json
 import pickle
 import shutil
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,14 +9,15 @@ import numpy as np
 import pytest
 from fairseq.data import Dictionary
 
-from fairseq_syntax.data.tree_store import TreeStore
+from fairseq_syntax.data.tree_store import TreeStore, passing_share
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.text import parallel
 from fairseq_syntax.text.subwords import load_subwords
 from fairseq_syntax.trees.conll import read_trees, write_trees
+from fairseq_syntax.trees.files import write_either
 from fairseq_syntax.trees.layers import file_layers
 from fairseq_syntax.trees.projection import drop_unsure_arcs, project
-from tests.support import command, conllu, make_batch, make_trainer
+from tests.support import command, conllu, make_batch, make_trainer, phrases_of
 
 ARCH = "transformer_share_equal"
 
@@ -30,6 +32,7 @@ def add_trees(cli, corpus, data_bin, trees, *options):
     return cli("binarize-trees", data_bin, "--trees", path, "--subword-model", corpus / "zh.codes", *options)
 
 
+@pytest.mark.slow
 def test_the_text_has_the_bytes_that_fairseq_preprocess_writes(corpus, tmp_path):
     prefixes = [part for split in ("train", "valid", "test") for part in (f"--{split}pref", corpus / split)]
     command("fairseq-preprocess", "-s", "zh", "-t", "en", *prefixes, "--destdir", tmp_path)
@@ -38,6 +41,7 @@ def test_the_text_has_the_bytes_that_fairseq_preprocess_writes(corpus, tmp_path)
     assert [path.name for path in ours if path.read_bytes() != (tmp_path / path.name).read_bytes()] == []
 
 
+@pytest.mark.slow
 def test_so_has_text_with_a_large_vocabulary_and_unknown_words(cli, write, tmp_path):
     for lang, size in [("zh", 65_493), ("en", 65_494)]:  # The last size with 16-bit tokens, and the next.
         write(f"train.{lang}", "".join(f"w{n} w{n % 7}\n" for n in range(size - 1)) + "\n" * (65_500 - size))
@@ -66,7 +70,11 @@ def test_a_batch_holds_the_projected_trees_with_the_threshold_applied_at_load(
     assert add_trees(cli, corpus, own_bin, trees).code == 0
     trainer = make_trainer(own_bin, ARCH, min_confidence=threshold)
     trainer.task.cfg.left_pad_source = left_pad
-    batch, model, names = make_batch(trainer), load_subwords(corpus / "zh.codes"), trainer.model.labels["ud"]
+    batch, model, names = (
+        make_batch(trainer),
+        load_subwords(corpus / "zh.codes"),
+        trainer.model.schemes.labels["ud"],
+    )
     assert set(batch["net_input"]) == {"src_tokens", "src_lengths", "prev_output_tokens"}
     arcs = batch["trees"][0]["arcs"]
     for row, index in enumerate(batch["id"].tolist()):
@@ -111,6 +119,54 @@ def test_mismatched_trees_are_refused_and_the_old_ones_stay(cli, corpus, own_bin
     assert len(make_batch(make_trainer(own_bin, ARCH))["trees"]) == 1
 
 
+@pytest.mark.parametrize("name", ["notes.txt", "mine/heads.bin", "span_ends.bin"])
+def test_a_users_file_among_the_trees_is_never_lost(cli, corpus, own_bin, name):
+    mine = own_bin / "trees/ud/auto.train" / name
+    mine.parent.mkdir(exist_ok=True)
+    mine.write_text("mine")
+    done = add_trees(cli, corpus, own_bin, read_trees(corpus / "train.conllu"))
+    assert (done.code, f"{mine} would be lost" in done.err, mine.read_text()) == (1, True, "mine")
+
+
+def test_a_folder_that_is_no_store_is_not_replaced_though_its_names_fit(cli, corpus, own_bin, write):
+    mine = write("bin/trees/new/auto.train/heads.bin", "mine")
+    done = add_trees(cli, corpus, own_bin, read_trees(corpus / "train.conllu"), "--scheme", "new")
+    assert (done.code, mine.read_text()) == (1, "mine")
+
+
+def test_constituency_trees_can_replace_our_own_dependency_trees(cli, corpus, own_bin, tmp_path):
+    write_either(path := tmp_path / "train.ptb", map(phrases_of, read_trees(corpus / "train.conllu")))
+    options = ["--trees", path, "--subword-model", corpus / "zh.codes", "--scheme", "ud"]
+    assert cli("binarize-trees", own_bin, *options).code == 0
+    assert not (own_bin / "trees/ud/auto.train/heads.bin").exists()
+    assert passing_share(own_bin / "trees/ud/auto.train", 0.8) is None
+
+
+def test_binarize_leaves_a_folder_with_files_alone(cli, corpus, write):
+    mine = write("bin/dict.zh.txt", "mine")
+    done = cli("binarize", "--train", corpus / "train", "--valid", corpus / "valid", "--out", mine.parent)
+    assert (done.code, list(mine.parent.iterdir()), mine.read_text()) == (1, [mine], "mine")
+
+
+def test_training_stops_when_nearly_no_automatic_arc_passes(cli, corpus, own_bin):
+    trees = list(read_trees(corpus / "train.conllu"))
+    # Only the first 16 sentences are sure: about 4% of the words.
+    unsure = [replace(t, confidences=[0.9 if n < 16 else 0.5] * len(t)) for n, t in enumerate(trees)]
+    assert add_trees(cli, corpus, own_bin, unsure).code == 0
+    share = sum(map(len, trees[:16])) / sum(map(len, trees))
+    script = (
+        "import sys, pathlib; sys.modules['torch'] = None; from fairseq_syntax.data.tree_store import *\n"
+    )
+    script += "print(passing_share(store_path(pathlib.Path(sys.argv[1]), 'ud', 'auto', 'train'), 0.8))"
+    assert float(command(sys.executable, "-c", script, own_bin).stdout) == share
+    for flags in ({"arch": ARCH}, {"arch": "transformer_syntax", "methods": "lisa", "tree_source": "both"}):
+        with pytest.raises(InputError, match=f"only {share:.1%} of the words .* lower --min-confidence"):
+            make_trainer(own_bin, **flags)
+    for flags in ({"min_confidence": 0.5}, {"tree_source": "gold"}, {"tree_source": "random"}):
+        make_trainer(own_bin, ARCH, **flags)
+    make_trainer(own_bin, "transformer_syntax", methods="gcn")  # It reads every arc.
+
+
 def test_text_that_changed_after_its_trees_is_refused_before_training(own_bin):
     tokens = np.memmap(own_bin / "train.zh-en.zh.bin", np.uint16, "r+")
     tokens[0] += 1
@@ -140,8 +196,8 @@ def test_a_relation_seen_only_in_validation_counts_as_mislabelled(cli, corpus, o
     trainer = make_trainer(own_bin, ARCH)
     loss, _, log = trainer.criterion(trainer.model, make_batch(trainer, range(20), "valid"))
     assert loss.isfinite()
-    assert (log["words_ud"], log["labelled_ud"]) == (sum(map(len, trees)), 0)
-    assert log["attached_ud"] > 0
+    assert (log["las_count"], log["las"]) == (sum(map(len, trees)), 0)
+    assert log["uas"] > 0
 
 
 def test_a_validation_sentence_longer_than_a_batch_gets_a_batch_to_itself(data_bin):
@@ -152,18 +208,18 @@ def test_a_validation_sentence_longer_than_a_batch_gets_a_batch_to_itself(data_b
 
 def test_each_scheme_has_its_own_head_and_validation_sees_each_gold_tree_once(data_bin):
     trainer = make_trainer(data_bin, ARCH, tree_source="gold", gold_ratio=0.5)
-    assert "ROOT" in trainer.model.labels["other"]
-    assert "ROOT" not in trainer.model.labels["ud"]
+    assert "ROOT" in trainer.model.schemes.labels["other"]
+    assert "ROOT" not in trainer.model.schemes.labels["ud"]
     batch = make_batch(trainer, range(60))
     drawn = trainer.task._draw_gold(batch, 0)
     tokens = sum(int((part["src_tokens"] != trainer.task.src_dict.pad()).sum()) for part in drawn)
     assert [part["scheme"] for part in drawn] == ["other", "ud"]
     assert tokens == pytest.approx(0.5 * int(batch["net_input"]["src_lengths"].sum()), rel=0.15)
     trainer.task.load_dataset("valid")
-    riders = [
+    held_out = [
         part for batch in trainer.get_valid_iterator("valid").next_epoch_itr() for part in batch["trees"]
     ]
-    assert sum(len(part["src_tokens"]) for part in riders) == 2 * 30
+    assert sum(len(part["src_tokens"]) for part in held_out) == 2 * 30
 
 
 def test_control_trees_need_no_stored_tree_and_real_ones_say_what_is_missing(own_bin):

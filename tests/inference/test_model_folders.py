@@ -1,6 +1,5 @@
 """Translating, parsing and exporting with trained models."""
 
-import json
 import shutil
 import sys
 
@@ -15,6 +14,8 @@ from fairseq_syntax.inference.ctranslate2_converter import quantize_rows
 from fairseq_syntax.trees.conll import read_trees
 from fairseq_syntax.trees.scores import attachment_scores
 from tests.support import JOINT, command
+
+pytestmark = pytest.mark.slow
 
 SHARE_EQUAL, STACK_HIDDEN = JOINT
 
@@ -73,14 +74,15 @@ def test_an_over_long_line_is_cut_or_skipped_and_the_others_stay(cli, trained, l
     path = write("in", f"{lines[0]}\n{'我们' * 60_000}\n{lines[1]}\n")
     done = cli("translate", trained(SHARE_EQUAL), "--input", path, "--beam", 1)
     assert (done.code, done.out.splitlines()[::2]) == (
-        0,
+        1,
         fairseq_syntax.load(trained(SHARE_EQUAL)).translate(lines[:2], beam=1),
     )
     assert "line 2 is too long: cut" in done.err
+    assert "error: too long to translate whole: line 2." in done.err
     done = cli(
         "parse", trained(SHARE_EQUAL), "--input", write("in", f"{lines[0]}\n{'我们' * 600}\n{lines[1]}\n")
     )
-    assert (done.code, "line 2 is too long to parse" in done.err) == (0, True)
+    assert (done.code, "line 2 is too long to parse" in done.err) == (1, True)
     assert [tree.heads.count(0) for tree in read_trees(write("out", done.out))] == [1, 0, 1]
 
 
@@ -148,8 +150,10 @@ def test_plain_fairseq_runs_an_exported_model_without_the_plugin(cli, trained, c
         0,
         cwd=tmp_path,
     )
-    pieces = [line.split() for line in (corpus / "test.zh").read_text().splitlines()]
-    assert generated(done.stdout) == [" ".join(found) for found in source._translator.search(pieces, beam=1)]
+    subwords = [line.split() for line in (corpus / "test.zh").read_text().splitlines()]
+    assert generated(done.stdout) == [
+        " ".join(found) for found in source._translator.search(subwords, beam=1)
+    ]
     assert fairseq_syntax.load(tmp_path / "out").translate(lines) == source.translate(lines)
 
 
@@ -185,35 +189,6 @@ def test_export_says_why_it_refuses(cli, trained, tmp_path, write, to):
     mine = write("out/mine", "text")
     assert "exists already" in cli("export", trained(SHARE_EQUAL), "--to", to, "--out", mine.parent).err
     assert mine.read_text() == "text"
-
-
-class Payload:
-    def __reduce__(self):
-        return print, ("the checkpoint ran code",)
-
-
-@pytest.mark.parametrize(
-    ("damage", "message"),
-    [
-        (
-            lambda folder: (folder / "model.pt").write_bytes((folder / "model.pt").read_bytes()[:9000]),
-            "cut off",
-        ),
-        (
-            lambda folder: torch.save({"cfg": Payload()}, folder / "model.pt"),
-            "more than weights and settings",
-        ),
-        (lambda folder: (folder / "source.codes").unlink(), "source.codes is missing"),
-        (lambda folder: (folder / "model.json").write_text(json.dumps({"format_version": 2})), "upgrade"),
-        (lambda folder: (folder / "model.json").unlink(), "not a model folder"),
-    ],
-    ids=range(5),
-)
-def test_a_damaged_folder_gives_a_message(cli, trained, corpus, tmp_path, damage, message):
-    damage(folder := shutil.copytree(trained(SHARE_EQUAL), tmp_path / "model"))
-    done = cli("translate", folder, "--input", corpus / "test.raw.zh")
-    assert (done.code, done.out) == (1, "")
-    assert message in done.err
 
 
 def test_averaging(trained, tmp_path):

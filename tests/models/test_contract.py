@@ -10,18 +10,22 @@ import fairseq_syntax
 from fairseq_syntax.data.checkpoint_files import read_state
 from fairseq_syntax.inference.pack import pack_translator
 from fairseq_syntax.models import method
-from fairseq_syntax.recipes.loading import load_recipe
-from fairseq_syntax.recipes.needs import needs_of
 from fairseq_syntax.study.stages.training import train
 from fairseq_syntax.text.segmenters import Segmenter
 from tests.support import ROOT, make_batch, make_trainer, tiny_flags
 
-OWN_FLAGS = ("arch", "methods", "sawr_tuned")
 SYSTEMS = {
-    name: {flag: value for flag, value in system.flags.items() if flag in OWN_FLAGS}
-    for recipe in ("demo", "demo-methods")
-    for name, system in load_recipe(recipe)[0].systems.items()
+    "baseline": {"arch": "transformer"},
+    "share-equal": {"arch": "transformer_share_equal"},
+    "stack-hidden": {"arch": "transformer_stack_hidden"},
+    "lstm": {"arch": "lstm"},
+    "lstm-share-equal": {"arch": "lstm_share_equal"},
+    "lstm-stack-hidden": {"arch": "lstm_stack_hidden"},
+    "sawr-frozen": {"arch": "transformer_syntax", "methods": "sawr"},
+    "sawr-tuned": {"arch": "transformer_syntax", "methods": "sawr", "sawr_tuned": True},
 }
+METHODS = ["gcn", "label-features", "linearized", "lisa", "pascal"]
+SYSTEMS |= {name: {"arch": "transformer_syntax", "methods": name} for name in METHODS}
 SYSTEMS |= {
     "rotary": {"arch": "transformer_syntax", "rotary_positions": True},
     "soft-heads": {"arch": "transformer_share_equal", "soft_heads": True, "parser_loss_decay": 20},
@@ -30,6 +34,13 @@ SYSTEMS |= {
     "gold": {"arch": "transformer_share_equal", "methods": "sawr,lisa,linearized", "tree_source": "both"},
     "the manual's example": {"arch": "transformer_syntax", "methods": "depth"},
 }
+WITH_PARSER = ["sawr-frozen", "sawr-tuned", "soft-heads", "gold"]
+WITHOUT_TREES = ["baseline", "lstm", "sawr-frozen", "sawr-tuned", "rotary"]
+
+
+def test_every_method_is_held_to_the_contract():
+    tested = {name for flags in SYSTEMS.values() for name in flags.get("methods", "").split(",")}
+    assert set(method.all_methods()) <= tested
 
 
 @pytest.fixture
@@ -39,13 +50,14 @@ def flags_of(plain_parser, monkeypatch, tmp_path):
     exec(example, {})
 
     def flags(name):
-        if not needs_of(SYSTEMS[name]).parser:
+        if name not in WITH_PARSER:
             return SYSTEMS[name]
         return SYSTEMS[name] | {"pretrained_parser": shutil.copytree(plain_parser, tmp_path / "teacher")}
 
     return flags
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SYSTEMS)
 def test_it_trains_resumes_moves_and_translates_alike_alone_and_in_a_batch(
     name, flags_of, corpus, plain_parser, tmp_path
@@ -82,7 +94,7 @@ def test_it_trains_resumes_moves_and_translates_alike_alone_and_in_a_batch(
 
     # So little training gives few distinct translations, while the encoder's states show any difference.
     translator = moved._translator
-    sources, trees = translator.prepare([(1, line) for line in lines if line])
+    sources, trees, _ = translator.prepare([(1, line) for line in lines if line])
 
     def encoded(rows):
         inputs = translator.engine._net_input(
@@ -103,9 +115,7 @@ def encoder_gradient(trainer, batch):
     return trainer.model.encoder.embed_tokens.weight.grad.clone()
 
 
-@pytest.mark.parametrize(
-    "name", [name for name, flags in SYSTEMS.items() if "depth" in flags.values() or needs_of(flags).trees]
-)
+@pytest.mark.parametrize("name", [name for name in SYSTEMS if name not in WITHOUT_TREES])
 def test_other_trees_change_what_the_translator_learns(name, flags_of, data_bin):
     trainer = make_trainer(data_bin, **flags_of(name))
     batch = make_batch(trainer)

@@ -2,8 +2,8 @@
 
 import pytest
 import torch
+from torch.nn.functional import leaky_relu
 
-from fairseq_syntax.parsers.arc_loss import arc_loss
 from tests.support import JOINT, STOCK, make_batch, make_trainer
 
 
@@ -17,10 +17,8 @@ def reached(model, loss):
 
 def parsing_loss(trainer, batch):
     _, extra = trainer.model(**batch["net_input"], trees=batch["trees"])
-    return sum(
-        arc_loss(scores, trees["arcs"])[0]
-        for scores, trees in zip(extra["parses"], batch["trees"], strict=True)
-    )
+    (loss,) = extra["losses"]
+    return loss.total
 
 
 def translation_loss(trainer, batch):
@@ -89,11 +87,36 @@ def test_loss_and_gradients_equal_the_stock_models(data_bin, arch, flags, pre_no
         torch.testing.assert_close(weight.grad, expected, atol=2e-3, rtol=1e-3, msg=name)
 
 
+def test_the_parsing_loss_and_scores_are_those_of_each_supervised_arc(data_bin):
+    trainer = make_trainer(data_bin, "transformer_share_equal")
+    batch = make_batch(trainer, range(4))
+    arcs, tokens = batch["trees"][0]["arcs"], batch["net_input"]["src_tokens"]
+    arcs["heads"][:, -3] = -1
+    head, mask = trainer.model.parser_heads[0], tokens != 1
+    states = trainer.model.encoder(tokens, return_all_hiddens=True)["encoder_states"][2].transpose(0, 1)
+    expected, words, attached = 0, 0, 0
+    for row, dependent in (arcs["heads"] >= 0).nonzero().tolist():
+        gold = arcs["heads"][row, dependent]
+        as_dependent, as_head = leaky_relu(head.arc_mlps(head.norm(states[row])), 0.1).chunk(2, dim=1)
+        scores = as_head @ head.arc_form(as_dependent[dependent])
+        scores[dependent] = scores[~mask[row]] = -torch.inf
+        as_dependent, as_head = leaky_relu(head.label_mlps(head.norm(states[row])), 0.1).chunk(2, dim=1)
+        labels = head.label_form(as_dependent[dependent]).view(-1, as_head.size(1)) @ as_head[gold]
+        labels = labels + head.label_prior(as_dependent[dependent])
+        expected -= scores.log_softmax(0)[gold] + labels.log_softmax(0)[arcs["labels"][row, dependent]]
+        if arcs["words"][row, dependent]:
+            words += 1
+            attached += int(scores.masked_fill(~arcs["words"][row], -torch.inf).argmax() == gold)
+    log = trainer.criterion(trainer.model, batch)[2]
+    torch.testing.assert_close(log["parser_loss"], expected.detach(), rtol=1e-5, atol=0)
+    assert (log["uas"], log["uas_count"]) == (attached, words)
+
+
 @pytest.mark.parametrize("source", ["auto", "gold", "both"])
 def test_the_weight_sets_an_arc_against_a_target_token_whatever_the_trees(data_bin, source):
     trainer = make_trainer(data_bin, "transformer_share_equal", tree_source=source, parser_loss_weight=0.3)
     loss, size, log = trainer.criterion(trainer.model, batch_of(trainer))
-    expected = log["translation_loss"] / log["ntokens"] + 0.3 * log["parser_loss"] / log["arcs"]
+    expected = log["translation_loss"] / log["ntokens"] + 0.3 * log["parser_loss"] / log["parser_loss_count"]
     torch.testing.assert_close(loss / size, expected)
 
 
@@ -118,7 +141,7 @@ def test_a_batch_with_no_supervised_arc_gives_every_weight_a_finite_gradient(dat
     batch["trees"][0]["arcs"]["heads"].fill_(-1)
     loss, _, log = trainer.criterion(trainer.model.to(dtype), batch)
     loss.backward()
-    assert log["arcs"] == 0
+    assert log["parser_loss_count"] == 0
     assert all(weight.grad.isfinite().all() for weight in trainer.model.parameters())
 
 

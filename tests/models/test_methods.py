@@ -10,17 +10,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fairseq_syntax
-from fairseq_syntax.data.input_trees import parsed_input
+from fairseq_syntax.data.batches import parsed_input
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.inference.export import stock_state
 from fairseq_syntax.inference.pack import pack_translator
-from fairseq_syntax.models.method import Source
+from fairseq_syntax.models import method
+from fairseq_syntax.models.method import Method, Source
 from fairseq_syntax.models.methods.gcn import GraphLayer
 from fairseq_syntax.models.pretrained_parser import PretrainedParser
-from fairseq_syntax.modules.rotary import rotate
+from fairseq_syntax.modules.loss import Loss, Score
+from fairseq_syntax.modules.positions import rotate
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.subwords import load_subwords
-from fairseq_syntax.translation.soft_heads import soften
 from fairseq_syntax.trees.conll import read_trees
 from fairseq_syntax.trees.tree import Tree
 from tests.support import STOCK, make_batch, make_trainer, trees
@@ -30,7 +31,7 @@ NAMES = {"labels": ["subword", "nsubj", "obj", "acl:relcl"], "tags": ["NOUN"]}
 
 @st.composite
 def sources(draw):
-    """A padded sentence, its word tree, and the positions of each word's pieces."""
+    """A padded sentence, its word tree, and the positions of each word's subwords."""
     tree = draw(trees())
     counts = [draw(st.integers(1, 3)) for _ in tree.words]
     left, right = draw(st.sampled_from([(0, 0), (2, 0), (0, 3)]))
@@ -58,8 +59,8 @@ def test_pascal_centres_a_normal_density_on_the_middle_of_the_parent_word(method
         expected = [
             math.exp(-((key - middle) ** 2) / 4) / math.sqrt(4 * math.pi) for key in range(len(scales))
         ]
-        for piece in spans[word]:
-            assert scales[piece].tolist() == pytest.approx(expected, abs=1e-6)
+        for subword in spans[word]:
+            assert scales[subword].tolist() == pytest.approx(expected, abs=1e-6)
 
 
 def test_pascal_ignores_parents_in_training_and_leaves_half_the_heads_alone(methods):
@@ -74,17 +75,17 @@ def test_pascal_ignores_parents_in_training_and_leaves_half_the_heads_alone(meth
 
 
 @given(case=sources())
-def test_each_piece_has_its_words_relation_and_tag_and_its_own_place(methods, case):
+def test_each_subword_has_its_words_relation_and_tag_and_its_own_place(methods, case):
     source, tree, spans = case
     labels, tags, places = (table.weight for table in methods["label-features"].tables)
     embedded = torch.randn(1, source.mask.size(1), 32)
     found = methods["label-features"].embed(embedded, source)
     assert torch.equal(found[:, :, :26], embedded[:, :, :26])
     for span, label, tag in zip(spans, tree.labels, tree.tags, strict=True):
-        for piece in span:
-            place = 2 * (piece == span[0]) + (piece == span[-1])
+        for subword in span:
+            place = 2 * (subword == span[0]) + (subword == span[-1])
             expected = labels[NAMES["labels"].index(label) + 1], tags[int(bool(tag))], places[place]
-            assert torch.equal(found[0, piece, 26:], torch.cat(expected))
+            assert torch.equal(found[0, subword, 26:], torch.cat(expected))
 
 
 @given(case=sources())
@@ -121,10 +122,10 @@ def test_the_linearized_distances_give_the_tree_back(methods, case):
 def test_lisa_trains_one_head_of_one_layer(data_bin, layer):
     trainer = make_trainer(data_bin, "transformer_syntax", methods="lisa", lisa_layer=layer)
     batch = make_batch(trainer)
-    ((_, loss, count),) = trainer.model(**batch["net_input"], trees=batch["trees"])[1]["method_losses"]
-    loss.backward()
+    (loss,) = trainer.model(**batch["net_input"], trees=batch["trees"])[1]["losses"]
+    loss.total.backward()
     gradients = [part.self_attn.q_proj.weight.grad for part in trainer.model.encoder.layers]
-    assert count == (batch["net_input"]["src_lengths"] - 1).sum()
+    assert loss.count == (batch["net_input"]["src_lengths"] - 1).sum()
     assert [head.any() for head in gradients[layer - 1].chunk(2)] == [True, False]
     assert gradients[layer] is None
 
@@ -166,7 +167,7 @@ def test_lstm_share_equal_is_the_stock_lstm_with_a_head_on_its_first_layer(data_
     batch = make_batch(ours)
     logits, extra = ours.model(**batch["net_input"], trees=batch["trees"])
     torch.testing.assert_close(logits, stock.model(**make_batch(stock)["net_input"])[0])
-    extra["parses"][0].labels.sum().backward()
+    extra["losses"][0].total.backward()
     assert [layer.weight_ih_l0.grad is not None for layer in ours.model.encoder.lstm] == [True, False]
     together, *alone = (
         ours.criterion(ours.model, make_batch(ours, ids))[2] for ids in ([0, 1, 2], [0], [1], [2])
@@ -193,7 +194,7 @@ def test_half_precision_gives_every_weight_a_finite_gradient(data_bin, plain_par
     assert all(weight.grad.isfinite().all() for weight in trainer.model.parameters() if weight.requires_grad)
 
 
-def test_the_weight_falls_in_a_line(data_bin):
+def test_the_weight_decays_linearly(data_bin):
     trainer = make_trainer(
         data_bin, "transformer_syntax", methods="lisa", parser_loss_weight=2, parser_loss_decay=100
     )
@@ -202,15 +203,57 @@ def test_the_weight_falls_in_a_line(data_bin):
         loss, size, log = trainer.task.train_step(
             batch, trainer.model, trainer.criterion, trainer.optimizer, update
         )
-        expected = log["translation_loss"] / size + weight * log["lisa_loss"] / log["terms_lisa"]
+        expected = log["translation_loss"] / size + weight * log["lisa_loss"] / log["lisa_loss_count"]
         torch.testing.assert_close(loss / size, expected)
 
 
-def test_soft_heads_are_the_parsers_probabilities_on_the_last_pieces(corpus, plain_parser):
+def test_validation_weighs_the_parser_as_training_does_by_then(data_bin):
+    trainer = make_trainer(data_bin, "transformer_share_equal", parser_loss_weight=2, parser_loss_decay=4)
+    batch = make_batch(trainer)
+    for weight in (1.5, 1, 0.5, 0, 0):
+        trainer.train_step([batch])
+        log = trainer.valid_step(make_batch(trainer, split="valid"))
+        assert log["loss"] == pytest.approx(log["translation_loss"] + weight * log["parser_loss"], abs=0.003)
+
+
+@pytest.fixture
+def own_registry(monkeypatch):
+    monkeypatch.setattr(method, "_METHODS", dict(method.all_methods()))
+
+
+def test_a_second_method_of_one_name_is_refused(own_registry):
+    with pytest.raises(InputError, match=r"two methods are named lisa: .*\.Lisa and .*\.Mine"):
+
+        class Mine(Method, name="lisa"):
+            pass
+
+    assert method.all_methods()["lisa"].__name__ == "Lisa"
+
+
+def test_a_users_losses_and_metrics_reach_the_log(own_registry, data_bin):
+    class Bare(Method, name="bare"):
+        learns_trees = True
+
+        def loss(self, model, source, trees):
+            return 0 * source.encoder_out["encoder_out"][0].sum() + 8 * math.log(2), 4
+
+    class Scored(Method, name="scored"):
+        learns_trees = True
+        metric_names = ("hits",)
+
+        def loss(self, model, source, trees):
+            return Loss(self.name, torch.tensor(3 * math.log(2)), 1, {"hits": Score(1, 8)})
+
+    trainer = make_trainer(data_bin, "transformer_syntax", methods="bare,scored")
+    log = trainer.train_step([make_batch(trainer)])
+    assert (log["bare_loss"], log["scored_loss"], log["hits"]) == (2, 3, 12.5)
+
+
+def test_soft_heads_are_the_parsers_probabilities_on_the_last_subwords(corpus, plain_parser):
     trainer = make_trainer(corpus / "bin", "transformer_share_equal")
     batch, gold = make_batch(trainer), list(read_trees(corpus / "train.conllu"))
     teacher = PretrainedParser.load(plain_parser, trainer.task.src_dict)
-    arcs = soften(teacher, batch["net_input"]["src_tokens"], batch["trees"][0]["arcs"])
+    arcs = teacher.with_soft_heads(batch["net_input"]["src_tokens"], batch["trees"][0]["arcs"])
     parsed = fairseq_syntax.load(plain_parser).parse(gold[index].words for index in batch["id"])
     for tree, soft, words, heads in zip(
         parsed, arcs["soft_heads"], arcs["words"], arcs["heads"], strict=True
@@ -224,16 +267,16 @@ def test_soft_heads_are_the_parsers_probabilities_on_the_last_pieces(corpus, pla
 
 
 @pytest.mark.parametrize(
-    "pieces", [["我们@@", "的", "a&#64;@", "<unk>"], ["▁我们", "的", "▁a&#64;@", "▁", "<unk>"]]
+    "subwords", [["我们@@", "的", "a&#64;@", "<unk>"], ["▁我们", "的", "▁a&#64;@", "▁", "<unk>"]]
 )
-def test_a_pretrained_parser_reads_the_words_that_the_pieces_spell(plain_parser, pieces):
+def test_a_pretrained_parser_reads_the_words_that_the_subwords_spell(plain_parser, subwords):
     from fairseq.data import Dictionary
 
     dictionary = Dictionary()
-    tokens = [dictionary.pad(), *map(dictionary.add_symbol, pieces), dictionary.eos()]
+    tokens = [dictionary.pad(), *map(dictionary.add_symbol, subwords), dictionary.eos()]
     words, word_of = PretrainedParser.load(plain_parser, dictionary)._words(tokens)
     assert words == ["我们的", "a@@", "<unk>"]
-    assert word_of[1:] == [0, 0, 1, *[2] * (len(pieces) - 3), 3]
+    assert word_of[1:] == [0, 0, 1, *[2] * (len(subwords) - 3), 3]
 
 
 @pytest.fixture(scope="module")
@@ -251,7 +294,7 @@ def test_a_data_bin_and_a_parser_give_the_encoder_the_same_tree(reader, corpus):
     sentences = [(gold[index], subwords.split(gold[index].words)) for index in batch["id"]]
     mask = (batch["net_input"]["src_tokens"] != trainer.task.src_dict.pad()).numpy()
     torch.testing.assert_close(
-        parsed_input(sentences, mask, trainer.model.input_names), batch["net_input"]["src_tree"]
+        parsed_input(sentences, mask, trainer.model.schemes.input_names), batch["net_input"]["src_tree"]
     )
 
 

@@ -23,6 +23,8 @@ from fairseq_syntax.trees.scores import attachment_scores
 from fairseq_syntax.trees.tree import find_cycle
 from tests.support import AWKWARD_WORDS
 
+pytestmark = pytest.mark.slow
+
 SMALL = {"word_embed_dim": 16, "char_embed_dim": 8, "parser_dropout": 0, "lr": 0.01, "max_tokens": 300}
 SMALL |= {"max_epoch": 6, "save_interval": 6, "validate_interval": 3, "precision": "fp32", "clip_norm": 5}
 BIAFFINE = SMALL | {"char_lstm_dim": 8, "parser_lstm_dim": 32, "parser_lstm_layers": 1, "parser_arc_dim": 32}
@@ -106,6 +108,7 @@ def test_any_words_get_a_tree_that_does_not_depend_on_the_batch(parser, corpus):
     for words, together in zip(sentences, parser.parse(sentences), strict=True):
         (alone,) = parser.parse([words])
         assert together.heads.count(0) == 1 and None not in together.heads and not find_cycle(together.heads)
+        assert [label == "root" for label in together.labels] == [head == 0 for head in together.heads]
         assert alone.confidences == pytest.approx(together.confidences, abs=0.01)
         assert all(0 <= value <= 1 for value in alone.confidences)
 
@@ -162,17 +165,32 @@ def test_vectors_stay_frozen_and_reach_words_that_training_never_saw(pretrained)
     assert known.confidences != unknown.confidences
 
 
-def test_bert_reads_each_sentence_once_in_all_epochs_and_reaches_the_parser(pretrained, corpus, tmp_path):
+def test_bert_reads_each_sentence_once_in_all_epochs_and_reaches_the_parser(pretrained, corpus, monkeypatch):
     sentences = {
         tuple(tree.words) for split in ("train", "valid") for tree in read_trees(corpus / f"{split}.conllu")
     }
     assert sorted(pretrained.computed) == sorted(sentences)
+    words = [["书", "书", "喜欢", "喜欢", "的"]]
+    before, states = pretrained.parse(words), FrozenBert.word_states
+    monkeypatch.setattr(FrozenBert, "word_states", lambda *given: [-part for part in states(*given)])
+    assert pretrained.parse(words) != before
+
+
+def test_a_folder_with_another_bert_is_refused(pretrained, tmp_path):
     other = shutil.copytree(pretrained.folder, tmp_path / "model")
     changed = load_pretrained("AutoModel", other / "bert")
     changed.get_input_embeddings().weight.data.neg_()
     changed.save_pretrained(other / "bert")
-    words = [["书", "书", "喜欢", "喜欢", "的"]]
-    assert fairseq_syntax.load(other).parse(words) != pretrained.parse(words)
+    with pytest.raises(InputError, match="damaged: bert is not the BERT that this parser was trained with"):
+        fairseq_syntax.load(other).parse([["书"]])
+
+
+def test_bert_fetches_no_kernel_from_the_hub(bert, monkeypatch):
+    from transformers import AutoModel, AutoModelForMaskedLM
+
+    for loader in (AutoModel, AutoModelForMaskedLM):
+        monkeypatch.setattr(loader, "from_pretrained", lambda name, **options: options)
+        assert load_pretrained(loader.__name__, bert) == {"trust_remote_code": False, "use_kernels": False}
 
 
 def test_packing_needs_the_same_bert(cli, pretrained, tmp_path):
@@ -185,7 +203,7 @@ def test_packing_needs_the_same_bert(cli, pretrained, tmp_path):
     assert cli(*command, "--bert", folder / "moved").code == 0
 
 
-def test_windows_cover_each_piece_once_with_context_on_both_sides():
+def test_windows_cover_each_subword_once_with_context_on_both_sides():
     for size in (4, 7, 14):
         for length in range(1, 60):
             plan = windows(length, size)
@@ -193,7 +211,7 @@ def test_windows_cover_each_piece_once_with_context_on_both_sides():
             assert all(part.start >= size // 4 for _, part in plan[1:])
 
 
-def test_a_words_states_are_the_mean_of_its_pieces_in_the_last_four_layers(bert, tmp_path):
+def test_a_words_states_are_the_mean_of_its_subwords_in_the_last_four_layers(bert, tmp_path):
     tokenizer, model = (load_pretrained(kind, bert) for kind in ("AutoTokenizer", "AutoModel"))
     layers = torch.stack(
         model(**tokenizer("我喜欢", return_tensors="pt"), output_hidden_states=True).hidden_states[1:], 2
@@ -205,7 +223,7 @@ def test_a_words_states_are_the_mean_of_its_pieces_in_the_last_four_layers(bert,
     stored = BertFeatures(tmp_path / "absent", "digest", tmp_path, "cpu")([["我", "喜欢"], ["书"]])
     for found in (fresh[0], stored[0]):
         torch.testing.assert_close(found.float(), expected, atol=0.01, rtol=0)
-    assert tokenizer.sep_token_id not in FrozenBert(bert, "cpu").pieces.of_word("[SEP]")
+    assert tokenizer.sep_token_id not in FrozenBert(bert, "cpu").subwords.of_word("[SEP]")
 
 
 def test_tuning_teaches_bert_the_text(cli, corpus, bert, tmp_path):

@@ -68,6 +68,7 @@ def f1_of(cli, brackets, tmp_path):
     return score
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", CASES, ids=lambda flags: " ".join(map(str, flags.values())))
 def test_each_parser_learns_and_takes_any_words_in_any_batch(brackets, f1_of, cli, write, tmp_path, flags):
     # The Tree-LSTM takes longer to learn its labels.
@@ -86,7 +87,7 @@ def test_each_parser_learns_and_takes_any_words_in_any_batch(brackets, f1_of, cl
     done = cli("parse", model.folder, "--input", write("raw", f"老师(阅读)了报纸。\n\n{'猫。' * 200}\n"))
     first, blank, long = done.out.splitlines()
     assert ("-LRB-" in first, blank, long.count("(")) == (True, "", 401)
-    assert "line 3 is too long to parse" in done.err
+    assert (done.code, "line 3 is too long to parse" in done.err) == (1, True)
     assert "needs dependency trees" in cli("calibrate", model.folder, "--gold", write("none", "")).err
 
 
@@ -97,7 +98,7 @@ def test_a_batch_has_each_projected_phrase_and_its_loss_ignores_padding(brackets
     batch, trees = make_batch(trainer, range(6)), list(read_plain(brackets / "train.ptb"))
     subwords, labels, tokens = (
         load_subwords(corpus / "zh.codes"),
-        trainer.model.labels["ptb"],
+        trainer.model.schemes.constituency["ptb"],
         batch["net_input"]["src_tokens"],
     )
     expected = {
@@ -124,9 +125,9 @@ def test_the_span_loss_reaches_the_shared_weights_alone(brackets, arch, shared):
     trainer = make_trainer(brackets / "bin", arch, schemes="ptb,ud", tree_source="both")
     batch = make_batch(trainer)
     trees = batch["trees"] + trainer.task._draw_gold(batch, 0)
-    losses = trainer.model(**batch["net_input"], trees=trees)[1]["method_losses"]
-    assert [name for name, *_ in losses] == ["span", "span"]
-    sum(loss for _, loss, _ in losses).backward()
+    losses = trainer.model(**batch["net_input"], trees=trees)[1]["losses"]
+    assert [loss.name for loss in losses] == ["parser", "span"]
+    losses[1].total.backward()
     reached = [
         name
         for name, weight in trainer.model.named_parameters()
@@ -136,6 +137,7 @@ def test_the_span_loss_reaches_the_shared_weights_alone(brackets, arch, shared):
     assert not any(name.startswith(("decoder", "encoder.layers.2.", "parser_heads.0.")) for name in reached)
 
 
+@pytest.mark.slow
 def test_a_model_with_both_heads_parses_both_ways_and_exports(brackets, corpus, f1_of, tmp_path):
     flags = tiny_flags(
         "transformer_share_equal", parser_span_dim=48, parser_loss_weight=5, max_epoch=8, save_interval=8

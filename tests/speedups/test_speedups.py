@@ -8,11 +8,10 @@ from fairseq.criterions.label_smoothed_cross_entropy import label_smoothed_nll_l
 from fairseq.modules import MultiheadAttention
 
 from fairseq_syntax.modules.dropout import dropout
-from fairseq_syntax.modules.smoothed_loss import smoothed_loss
-from fairseq_syntax.speedups.attention import LeanAttention
-from fairseq_syntax.speedups.fused_adam import optimizer_step
+from fairseq_syntax.speedups.attention import FusedAttention
 from fairseq_syntax.speedups.projected_loss import projected_loss
-from fairseq_syntax.speedups.transformer import DEAD_WEIGHTS
+from fairseq_syntax.speedups.task import optimizer_step
+from fairseq_syntax_compat.repairs import DEAD_WEIGHTS
 from tests.support import JOINT, STOCK, make_batch, make_trainer
 
 
@@ -21,12 +20,12 @@ from tests.support import JOINT, STOCK, make_batch, make_trainer
 def test_attention(length, causal):
     torch.manual_seed(0)
     stock = MultiheadAttention(16, 4)
-    lean = copy.deepcopy(stock)
-    lean.__class__ = LeanAttention
+    fused = copy.deepcopy(stock)
+    fused.__class__ = FusedAttention
     states = torch.randn(length, 3, 16, requires_grad=True)
     padding = torch.arange(length) >= torch.tensor([length, 4, 1])[:, None]
     future = torch.full((length, length), -torch.inf).triu(1) if causal else None
-    outputs = [module(states, states, states, padding, attn_mask=future)[0] for module in (stock, lean)]
+    outputs = [module(states, states, states, padding, attn_mask=future)[0] for module in (stock, fused)]
     torch.testing.assert_close(*outputs)
     torch.testing.assert_close(
         *(torch.autograd.grad(output.square().sum(), states) for output in outputs), atol=1e-4, rtol=1e-4
@@ -34,16 +33,12 @@ def test_attention(length, causal):
 
 
 @pytest.mark.parametrize("smoothing", [0.0, 0.1])
-@pytest.mark.parametrize("fused", [False, True])
-def test_losses(smoothing, fused):
+def test_projected_loss(smoothing):
     torch.manual_seed(0)
     states, weight = torch.randn(1100, 8, requires_grad=True), torch.randn(30, 8, requires_grad=True)
     target = torch.randint(30, (1100,))
     stock = label_smoothed_nll_loss((states @ weight.T).log_softmax(1), target, smoothing, ignore_index=1)
-    if fused:
-        ours = projected_loss(states[target != 1], weight, target[target != 1], smoothing)
-    else:
-        ours = smoothed_loss(states @ weight.T, target, smoothing, pad=1)
+    ours = projected_loss(states[target != 1], weight, target[target != 1], smoothing)
     torch.testing.assert_close(ours, stock, rtol=1e-5, atol=0)
     gradients = [torch.autograd.grad(0.5 * loss, (states, weight)) for loss, _ in (ours, stock)]
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
@@ -74,7 +69,7 @@ def test_dropout_keeps_the_mean_and_drops_neighbours_independently(rate):
     assert output.mean().item() == pytest.approx(1, abs=0.008)
 
 
-def test_checkpoints_pass_between_stock_and_lean_models(data_bin):
+def test_checkpoints_pass_between_stock_and_our_models(data_bin):
     ours, stock = make_trainer(data_bin, "transformer"), make_trainer(data_bin, "transformer", **STOCK)
     assert not [name for name in ours.model.state_dict() if name.split(".")[-1] in DEAD_WEIGHTS]
     assert len(stock.model.state_dict()) == len(ours.model.state_dict()) + 3 * len(DEAD_WEIGHTS)

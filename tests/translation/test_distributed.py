@@ -10,6 +10,7 @@ from fairseq_syntax.study.training_log import parse_entry
 from tests.support import command, tiny_flags
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arch", "source", "epoch"),
     [("transformer_share_equal", "auto", 1), ("transformer_stack_hidden", "both", 2)],

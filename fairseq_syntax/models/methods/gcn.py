@@ -1,14 +1,14 @@
 """Gated graph convolution over the tree, on top of the encoder (Bastings et al., 2017)."""
 
 from argparse import ArgumentParser, Namespace
-from typing import Any
 
 import torch
+from fairseq.data import Dictionary
 from torch import Tensor, nn
 
 from fairseq_syntax.models.method import Method, Source, within
-from fairseq_syntax.modules.biaffine import IGNORED
 from fairseq_syntax.modules.dropout import Dropout
+from fairseq_syntax.modules.loss import IGNORED
 
 
 class GraphLayer(nn.Module):
@@ -26,10 +26,12 @@ class GraphLayer(nn.Module):
         """`states` is (batch, length, width). `heads` and `labels` are (batch, length), as in Arcs."""
         own, downward, upward = self.messages(states).chunk(3, dim=2)
         down_bias, up_bias = self.label_biases(labels - IGNORED).to(own.dtype).chunk(2, dim=2)
-        has_head, places = (heads != IGNORED)[:, :, None], heads.clamp(min=0)[:, :, None]
+        no_head = (heads == IGNORED)[:, :, None]
+        places = heads.clamp(min=0)[:, :, None]
 
         def along_arcs(messages: Tensor) -> Tensor:
-            return messages[:, :, :-1] * (self.edge_dropout(messages[:, :, -1:].sigmoid()) * has_head)
+            gates = self.edge_dropout(messages[:, :, -1:].sigmoid()).masked_fill(no_head, 0)
+            return messages[:, :, :-1] * gates
 
         total = own[:, :, :-1] * own[:, :, -1:].sigmoid()
         total = total + along_arcs(downward.take_along_dim(places, dim=1) + down_bias)
@@ -39,7 +41,7 @@ class GraphLayer(nn.Module):
 class Gcn(Method, name="gcn"):
     reads_trees = True
 
-    def __init__(self, args: Namespace, dictionary: Any) -> None:
+    def __init__(self, args: Namespace, dictionary: Dictionary) -> None:
         super().__init__(args, dictionary)
         (labels,) = args.parser_labels.values()
         self.layers = nn.ModuleList(

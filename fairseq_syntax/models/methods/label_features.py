@@ -1,16 +1,16 @@
-"""A word's relation and tag, and a piece's place in it, as input features (Sennrich and Haddow, 2016)."""
+"""A word's relation and tag, and a subword's place in it, as input features (Sennrich and Haddow, 2016)."""
 
 from argparse import ArgumentParser, Namespace
-from typing import Any
 
 import torch
+from fairseq.data import Dictionary
 from torch import Tensor, nn
 
 from fairseq_syntax.models.method import Method, Source, within
-from fairseq_syntax.modules.biaffine import IGNORED
-from fairseq_syntax.modules.subword_words import word_spans
+from fairseq_syntax.modules.loss import IGNORED
+from fairseq_syntax.modules.positions import word_spans
 
-_PLACES = 4  # A piece begins its word, ends it, does both or does neither.
+_PLACES = 4  # A subword begins its word, ends it, does both or does neither.
 
 
 class LabelFeatures(Method, name="label-features"):
@@ -18,7 +18,7 @@ class LabelFeatures(Method, name="label-features"):
 
     reads_trees = True
 
-    def __init__(self, args: Namespace, dictionary: Any) -> None:
+    def __init__(self, args: Namespace, dictionary: Dictionary) -> None:
         super().__init__(args, dictionary)
         width = args.label_features_dim or max(2, args.encoder_embed_dim // 32)
         (labels,) = args.parser_labels.values()
@@ -39,7 +39,7 @@ class LabelFeatures(Method, name="label-features"):
         tree = source.tree
         first, last = word_spans(tree["words"], source.mask)
         position = torch.arange(first.size(1), device=first.device)
-        place = 2 * (position == first) + (position == last)
+        place = torch.where(position == first, 2, 0) + torch.where(position == last, 1, 0)
         numbers = tree["labels"].gather(1, last) - IGNORED, tree["tags"] - IGNORED, place
         features = torch.cat([table(part) for table, part in zip(self.tables, numbers, strict=True)], dim=2)
         return torch.cat([embedded[:, :, : -features.size(2)], features.to(embedded.dtype)], dim=2)

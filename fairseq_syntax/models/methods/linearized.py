@@ -2,20 +2,21 @@
 
 from argparse import Namespace
 from itertools import accumulate
-from typing import Any
 
 import torch
+from fairseq.data import Dictionary
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
 
-from fairseq_syntax.data.syntax_dataset import TreeBatch
+from fairseq_syntax.models.joint import JointModel
 from fairseq_syntax.models.method import Method, Source
-from fairseq_syntax.modules.biaffine import IGNORED
-from fairseq_syntax.modules.subword_words import padding_last
+from fairseq_syntax.modules.loss import IGNORED, Loss, TreeBatch, classification_loss
+from fairseq_syntax.modules.positions import padding_last, root_positions
 
 _REACH = 30  # Longer arcs share the symbol of this distance.
 # Symbols up to _UNKNOWN keep clear of the decoder's padding. Distance 0 stands for ROOT.
-_UNKNOWN, _DISTANCE_ZERO, _FIRST_LABEL = 3, 4 + _REACH, 5 + 2 * _REACH
+_UNKNOWN = 3
+_DISTANCE_ZERO = _UNKNOWN + 1 + _REACH
+_FIRST_LABEL = _DISTANCE_ZERO + _REACH + 1
 
 
 class Linearized(Method, name="linearized"):
@@ -26,7 +27,7 @@ class Linearized(Method, name="linearized"):
 
     learns_trees = training_only = True
 
-    def __init__(self, args: Namespace, dictionary: Any) -> None:
+    def __init__(self, args: Namespace, dictionary: Dictionary) -> None:
         super().__init__(args, dictionary)
         # Each scheme has its two first symbols, and then its labels.
         *starts, size = accumulate(
@@ -39,15 +40,15 @@ class Linearized(Method, name="linearized"):
     def sequences(self, source: Source, trees: TreeBatch, as_labels: Tensor) -> Tensor:
         """Symbols (batch, length), padded on the right, with IGNORED where an arc is not supervised."""
         heads, labels = trees["arcs"]["heads"], trees["arcs"]["labels"]
-        root = source.mask.cumsum(dim=1).argmax(dim=1, keepdim=True)
         distances = (heads - torch.arange(heads.size(1), device=heads.device)).clamp(-_REACH, _REACH)
+        distances = distances.masked_fill(heads == root_positions(source.mask), 0)
         symbols = torch.where(
-            as_labels, labels + self.starts[trees["scheme"]] + 2, distances * (heads != root) + _DISTANCE_ZERO
+            as_labels, labels + self.starts[trees["scheme"]] + 2, distances + _DISTANCE_ZERO
         )
         symbols = symbols.masked_fill(torch.where(as_labels, labels, heads) == IGNORED, IGNORED)
         return symbols.gather(1, padding_last(source.mask))
 
-    def loss(self, model: Any, source: Source, trees: TreeBatch) -> tuple[Tensor, int]:
+    def loss(self, model: JointModel, source: Source, trees: TreeBatch) -> Loss:
         rows = torch.arange(len(source.tokens), device=source.tokens.device)[:, None]
         as_labels = (torch.randint_like(rows, 2) if self.training else rows % 2) == 1
         target = self.sequences(source, trees, as_labels)[:, : model.decoder.max_positions()]
@@ -59,6 +60,4 @@ class Linearized(Method, name="linearized"):
             (previous, source.encoder_out),
             {"features_only": True},
         )
-        supervised = target != IGNORED
-        logits = self.output(states[supervised]).float()
-        return cross_entropy(logits, target[supervised], reduction="sum"), len(logits)
+        return classification_loss(self.name, self.output(states), target)

@@ -1,14 +1,13 @@
 """One attention head learns to point at each token's parent (Strubell et al., 2018; Pham et al., 2019)."""
 
 from argparse import ArgumentParser, Namespace
-from typing import Any
 
+from fairseq.data import Dictionary
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
-from fairseq_syntax.data.syntax_dataset import TreeBatch
+from fairseq_syntax.models.joint import JointModel
 from fairseq_syntax.models.method import Method, Source, within
-from fairseq_syntax.modules.biaffine import IGNORED
+from fairseq_syntax.modules.loss import Loss, TreeBatch, classification_loss
 
 
 class Lisa(Method, name="lisa"):
@@ -16,7 +15,7 @@ class Lisa(Method, name="lisa"):
 
     learns_trees = training_only = True
 
-    def __init__(self, args: Namespace, dictionary: Any) -> None:
+    def __init__(self, args: Namespace, dictionary: Dictionary) -> None:
         super().__init__(args, dictionary)
         self.attends_in = [args.lisa_layer]
         self.schemes = list(args.parser_labels)
@@ -34,9 +33,7 @@ class Lisa(Method, name="lisa"):
         source.kept["lisa"] = scores
         return scores
 
-    def loss(self, model: Any, source: Source, trees: TreeBatch) -> tuple[Tensor, int]:
+    def loss(self, model: JointModel, source: Source, trees: TreeBatch) -> Loss:
         scores = source.kept["lisa"][:, self.schemes.index(trees["scheme"])].float()
         scores = scores.masked_fill(~source.mask[:, None, :], -1e9)
-        supervised = trees["arcs"]["heads"] != IGNORED
-        heads = trees["arcs"]["heads"][supervised]
-        return cross_entropy(scores[supervised], heads, reduction="sum"), len(heads)
+        return classification_loss(self.name, scores, trees["arcs"]["heads"])

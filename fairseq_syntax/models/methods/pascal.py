@@ -2,20 +2,20 @@
 
 import math
 from argparse import ArgumentParser, Namespace
-from typing import Any
 
 import torch
+from fairseq.data import Dictionary
 from torch import Tensor
 
 from fairseq_syntax.models.method import Method, Source, within
-from fairseq_syntax.modules.biaffine import IGNORED
-from fairseq_syntax.modules.subword_words import word_spans
+from fairseq_syntax.modules.loss import IGNORED
+from fairseq_syntax.modules.positions import root_positions, word_spans
 
 
 class Pascal(Method, name="pascal"):
     reads_trees = True
 
-    def __init__(self, args: Namespace, dictionary: Any) -> None:
+    def __init__(self, args: Namespace, dictionary: Dictionary) -> None:
         super().__init__(args, dictionary)
         self.attends_in = [args.pascal_layer]
         self.heads = args.pascal_heads or max(1, args.encoder_attention_heads // 2)
@@ -51,8 +51,7 @@ class Pascal(Method, name="pascal"):
         if self.training:
             ignored = ignored | (torch.rand(parents.shape, device=parents.device) < self.ignoring)
         # The root word is its own parent.
-        root = source.mask.cumsum(dim=1).argmax(dim=1, keepdim=True)
-        parents = torch.where(ignored | (parents == root), last, parents)
+        parents = torch.where(ignored | (parents == root_positions(source.mask)), last, parents)
         middles = ((first + last) / 2).gather(1, parents)
         distances = torch.arange(parents.size(1), device=parents.device) - middles[:, :, None]
         density = torch.exp(-(distances**2) / (2 * self.variance)) / math.sqrt(2 * math.pi * self.variance)

@@ -1,8 +1,9 @@
 """Syntax-aware word representations: a pretrained parser's encoder states as input (Zhang et al., 2019)."""
 
 from argparse import ArgumentParser, Namespace
-from typing import Any, Self
+from typing import Self
 
+from fairseq.data import Dictionary
 from torch import Tensor, nn
 
 from fairseq_syntax.models.method import Method, Source
@@ -14,14 +15,15 @@ class Sawr(Method, name="sawr"):
 
     needs_parser = True
 
-    def __init__(self, args: Namespace, dictionary: Any) -> None:
+    def __init__(self, args: Namespace, dictionary: Dictionary) -> None:
         super().__init__(args, dictionary)
-        if hasattr(args, "sawr_parser"):
+        if "sawr_parser" in vars(args):  # From a checkpoint.
             self.pretrained = PretrainedParser(args.sawr_parser, dictionary)
         else:
             self.pretrained = PretrainedParser.load(args.pretrained_parser, dictionary)
             args.sawr_parser = self.pretrained.description
-        parser, self.tuned = self.pretrained.parser, args.sawr_tuned
+        self.tuned = args.sawr_tuned
+        parser = self.pretrained.parser
         del parser.head
         parser.requires_grad_(self.tuned)
         parser.tagger.requires_grad_(False)

@@ -29,7 +29,9 @@ class BertFeatures:
     """
 
     def __init__(self, bert: Path, digest: str, cache: Path | None, device: str | torch.device) -> None:
-        self.bert, self.digest, self.device = bert, digest, device
+        self.bert = bert
+        self.digest = digest
+        self.device = device
         self.folder = cache and cache / f"v{FORMAT_VERSION}-{digest}"
         self.stored: dict[int, tuple[Path, int]] = {}
         self._indexed: set[Path] = set()
@@ -42,9 +44,9 @@ class BertFeatures:
     def _refresh(self) -> None:
         for path in sorted(set(self.folder.glob("*.index")) - self._indexed) if self.folder else ():
             self._indexed.add(path)
-            (keys, counts), shard = np.load(path).T, path.with_suffix(".states")
+            keys, counts = np.load(path).T
             for key, start in zip(keys.tolist(), (counts.cumsum() - counts).tolist(), strict=True):
-                self.stored.setdefault(key, (shard, start))
+                self.stored.setdefault(key, (path.with_suffix(".states"), start))
 
     def store(self, sentences: Iterable[Sequence[str]]) -> None:
         """Compute what the cache lacks. A killed process loses one shard's work at most."""

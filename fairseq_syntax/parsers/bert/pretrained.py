@@ -16,9 +16,9 @@ from fairseq_syntax.errors import InputError
 from fairseq_syntax.text.batches import batch_slices
 
 LAYERS = 4
-MAX_WORD_PIECES = 20
+MAX_WORD_SUBWORDS = 20
 _MAX_WINDOW = 512
-_BATCH_PIECES = 1000
+_BATCH_SUBWORDS = 1000
 _SETTINGS = ["config.json", "tokenizer*.json", "*tokens*.json", "vocab.*", "merges.txt", "*.model"]
 
 
@@ -27,13 +27,16 @@ def require_transformers() -> None:
         raise InputError("BERT needs the transformers extra: pip install transformers")
 
 
-def load_pretrained(kind: str, name: str | Path, **options: Any) -> Any:
+def load_pretrained(kind: str, name: str | Path, **options: bool) -> Any:
     """`transformers.KIND.from_pretrained`, quietly. Code that comes with a model is never run."""
     require_transformers()
     import transformers
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
+    if kind.startswith("AutoModel"):
+        # Or a model on a GPU would download kernels from the hub, and run them.
+        options["use_kernels"] = False
     try:
         return getattr(transformers, kind).from_pretrained(str(name), trust_remote_code=False, **options)
     except Exception as error:  # Its loaders share no narrower class.
@@ -76,8 +79,8 @@ def copy_bert(folder: Path, out: Path) -> None:
         shutil.copyfile(path, out / path.name)
 
 
-class BertPieces:
-    """Words to piece numbers, and the runs of pieces that the model can read at once."""
+class BertSubwords:
+    """Words to subword numbers, and the runs of subwords that the model can read at once."""
 
     def __init__(self, folder: Path) -> None:
         self.tokenizer = load_pretrained("AutoTokenizer", folder, add_prefix_space=True)
@@ -94,11 +97,12 @@ class BertPieces:
         return self.tokenizer(text, add_special_tokens=False, split_special_tokens=True)["input_ids"]
 
     def _of_word(self, word: str) -> list[int]:
-        return self.of_line(word)[:MAX_WORD_PIECES] or [self.tokenizer.unk_token_id]
+        return self.of_line(word)[:MAX_WORD_SUBWORDS] or [self.tokenizer.unk_token_id]
 
     def pad(self, runs: Sequence[Sequence[int]]) -> dict[str, Tensor]:
         """`input_ids` and `attention_mask`, each (runs, longest + 2), with [CLS] and [SEP] added."""
-        first, last, width = self.tokenizer.cls_token_id, self.tokenizer.sep_token_id, max(map(len, runs))
+        first, last = self.tokenizer.cls_token_id, self.tokenizer.sep_token_id
+        width = max(map(len, runs))
         filler = [self.tokenizer.pad_token_id or 0]
         ids = torch.tensor([[first, *run, last, *filler * (width - len(run))] for run in runs])
         mask = torch.arange(width + 2) < torch.tensor([len(run) + 2 for run in runs])[:, None]
@@ -106,7 +110,7 @@ class BertPieces:
 
 
 def windows(length: int, size: int) -> list[tuple[int, slice]]:
-    """Half-overlapping windows over `length` pieces: each one's start, and the part that it sees best."""
+    """Half-overlapping windows over `length` subwords: each one's start, and the part that it sees best."""
     starts = [*range(0, length - size, max(1, size // 2)), max(0, length - size)]
     cuts = [0, *((start + later + size) // 2 for start, later in pairwise(starts)), length]
     return [
@@ -117,19 +121,22 @@ def windows(length: int, size: int) -> list[tuple[int, slice]]:
 
 class FrozenBert:
     def __init__(self, folder: Path, device: str | torch.device) -> None:
-        self.pieces = BertPieces(folder)
+        self.subwords = BertSubwords(folder)
         self.model = load_pretrained("AutoModel", folder).float().to(device).eval()
 
     @torch.no_grad()
     def word_states(self, sentences: Sequence[Sequence[str]]) -> list[Tensor]:
-        """For each sentence, float16 (words, layers, width) on the CPU: the mean of each word's pieces."""
-        split = [list(map(self.pieces.of_word, words)) for words in sentences]
+        """For each sentence, float16 (words, layers, width) on the CPU: the mean of each word's subwords."""
+        split = [list(map(self.subwords.of_word, words)) for words in sentences]
         rows = [list(chain.from_iterable(words)) for words in split]
-        plans = [windows(len(row), self.pieces.window) for row in rows]
+        plans = [windows(len(row), self.subwords.window) for row in rows]
         runs = [
-            row[at : at + self.pieces.window] for row, plan in zip(rows, plans, strict=True) for at, _ in plan
+            row[at : at + self.subwords.window]
+            for row, plan in zip(rows, plans, strict=True)
+            for at, _ in plan
         ]
-        read, found = iter(self._read(runs)), []
+        read = iter(self._read(runs))
+        found = []
         for words, plan in zip(split, plans, strict=True):
             states = torch.cat([next(read)[part] for _, part in plan])
             counts = torch.tensor([len(word) for word in words])
@@ -139,10 +146,11 @@ class FrozenBert:
         return found
 
     def _read(self, runs: Sequence[Sequence[int]]) -> list[Tensor]:
-        """For each run, (pieces, layers, width)."""
-        order, states = sorted(range(len(runs)), key=lambda index: len(runs[index])), {}
-        for batch in batch_slices([len(runs[index]) + 2 for index in order], _BATCH_PIECES):
-            inputs = self.pieces.pad([runs[index] for index in order[batch]])
+        """For each run, (subwords, layers, width)."""
+        order = sorted(range(len(runs)), key=lambda index: len(runs[index]))
+        states = {}
+        for batch in batch_slices([len(runs[index]) + 2 for index in order], _BATCH_SUBWORDS):
+            inputs = self.subwords.pad([runs[index] for index in order[batch]])
             inputs = {name: tensor.to(self.model.device) for name, tensor in inputs.items()}
             layers = self.model(**inputs, output_hidden_states=True).hidden_states[-LAYERS:]
             for index, row in zip(order[batch], torch.stack(layers, dim=2), strict=True):

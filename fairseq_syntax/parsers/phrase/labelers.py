@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from fairseq_syntax.modules.biaffine import IGNORED
 from fairseq_syntax.modules.dropout import Dropout
+from fairseq_syntax.modules.loss import IGNORED
 from fairseq_syntax.modules.spans import SpanScorer
 from fairseq_syntax.trees.span_search import children_and_heights
 
@@ -25,7 +25,7 @@ class ChainSymbols:
         rows = [[self.atoms.index(label) for label in reversed(chain.split())] for chain in self.chains]
         longest = max(map(len, rows))
         # (chains, longest + 1): from the innermost label outwards, then _STOP, then IGNORED.
-        self.spelt = torch.tensor([[*row, _STOP, *[IGNORED] * (longest - len(row))] for row in rows])
+        self.sequences = torch.tensor([[*row, _STOP, *[IGNORED] * (longest - len(row))] for row in rows])
 
 
 class SpanLabeler(nn.Module):
@@ -53,7 +53,8 @@ class TreeLabeler(nn.Module):
 
     def __init__(self, input_dim: int, hidden_dim: int, symbols: ChainSymbols, dropout: float) -> None:
         super().__init__()
-        self.symbols, self.width = symbols, hidden_dim // 2
+        self.symbols = symbols
+        self.width = hidden_dim // 2
         # Gates: input, one to forget each child, output, and the candidate.
         self.from_span = SpanScorer(input_dim, hidden_dim, 5 * self.width, dropout)
         self.from_children = nn.Linear(2 * self.width, 5 * self.width, bias=False)
@@ -70,7 +71,8 @@ class TreeLabeler(nn.Module):
         rows = order.argsort() + 1
         below = nodes.new_tensor(np.where(heights[:, None] > 0, rows[children], 0)[order])
         own = self.from_span(fences, mask, nodes[order][:, [0, 1, 3]]).to(self.embed.weight.dtype)
-        sizes, states = np.bincount(heights).tolist(), own.new_zeros(1, 2, self.width)
+        sizes = np.bincount(heights).tolist()
+        states = own.new_zeros(1, 2, self.width)
         for inputs, pair in zip(own.split(sizes), below.split(sizes), strict=True):
             hidden, cells = states[pair].unbind(dim=2)
             gates = (inputs + self.from_children(hidden.flatten(1))).unflatten(1, (5, -1))
@@ -88,31 +90,34 @@ class TreeLabeler(nn.Module):
 
     def loss(self, fences: Tensor, mask: Tensor, nodes: Tensor, labels: Tensor) -> Tensor:
         known = labels != IGNORED
-        tree, targets = (
-            self.encode(fences, mask, nodes)[known],
-            self.symbols.spelt.to(labels.device)[labels[known]],
-        )
-        previous, state, total = torch.full_like(targets[:, 0], _STOP), None, tree.new_zeros(())
+        tree = self.encode(fences, mask, nodes)[known]
+        targets = self.symbols.sequences.to(labels.device)[labels[known]]
+        previous = torch.full_like(targets[:, 0], _STOP)
+        state = None
+        total = tree.new_zeros((), dtype=torch.float32)
         while len(targets):
             scores, state = self._step(tree, previous, state)
             total = total + cross_entropy(scores, targets[:, 0], reduction="sum")
-            on = targets[:, 0] != _STOP
-            tree, previous, targets, state = (
-                tree[on],
-                targets[on, 0],
-                targets[on, 1:],
-                tuple(part[on] for part in state),
-            )
+            unfinished = targets[:, 0] != _STOP
+            tree = tree[unfinished]
+            state = tuple(part[unfinished] for part in state)
+            previous, targets = targets[unfinished, 0], targets[unfinished, 1:]
         return total
 
     def decode(self, fences: Tensor, mask: Tensor, nodes: Tensor) -> NDArray:
-        tree, rows = self.encode(fences, mask, nodes), np.arange(len(nodes))
-        atoms, chains = np.array(self.symbols.atoms, dtype=object), np.full(len(nodes), "", dtype=object)
-        previous, state = torch.full_like(nodes[:, 0], _STOP), None
-        for step in range(self.symbols.spelt.size(1) - 1):
+        tree = self.encode(fences, mask, nodes)
+        atoms = np.array(self.symbols.atoms, dtype=object)
+        chains = np.full(len(nodes), "", dtype=object)
+        rows = np.arange(len(nodes))
+        previous = torch.full_like(nodes[:, 0], _STOP)
+        state = None
+        for step in range(self.symbols.sequences.size(1) - 1):
             scores, state = self._step(tree, previous, state)
-            on = (best := scores.argmax(dim=1)) != _STOP
-            tree, previous, state = tree[on], best[on], tuple(part[on] for part in state)
-            rows = rows[on.cpu().numpy()]
-            chains[rows] = atoms[previous.cpu().numpy()] + " " * bool(step) + chains[rows]
+            best = scores.argmax(dim=1)
+            unfinished = best != _STOP
+            tree = tree[unfinished]
+            state = tuple(part[unfinished] for part in state)
+            previous = best[unfinished]
+            rows = rows[unfinished.cpu().numpy()]
+            chains[rows] = atoms[previous.cpu().numpy()] + (" " if step else "") + chains[rows]
         return chains

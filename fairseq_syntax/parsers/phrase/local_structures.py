@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, logsigmoid
 
-from fairseq_syntax.modules.biaffine import IGNORED
 from fairseq_syntax.modules.bilstm import BiLSTMStack
+from fairseq_syntax.modules.loss import IGNORED
 from fairseq_syntax.modules.spans import SpanScorer, all_spans, as_chart
 from fairseq_syntax.parsers.phrase.labelers import ChainSymbols
 from fairseq_syntax.trees.span_search import SplitScores, by_spans, candidate_splits, children_and_heights
@@ -68,21 +68,17 @@ class MultiClassSpans(BinarySpans):
         super().__init__(input_dim, hidden_dim, symbols, dropout)
         self.scorer = SpanScorer(input_dim, hidden_dim, len(symbols.atoms) + 1, dropout)
         # Each label of a chain adds a term to the loss. Only the empty chain counts its stop.
-        self.classes = symbols.spelt.masked_fill(symbols.spelt == 0, IGNORED)
+        self.classes = symbols.sequences.masked_fill(symbols.sequences == 0, IGNORED)
         self.classes[0, 0] = 0
 
     def loss(self, fences: Tensor, mask: Tensor, nodes: Tensor, labels: Tensor) -> Tensor:
         spans = all_spans(mask)
         log_probs = self.scorer(fences, mask, spans).log_softmax(dim=1)
-        rows = as_chart(torch.arange(len(spans), device=spans.device), spans, mask)[
-            tuple(nodes[:, [0, 1, 3]].T)
-        ]
+        numbers = as_chart(torch.arange(len(spans), device=spans.device), spans, mask)
+        rows = numbers[tuple(nodes[:, [0, 1, 3]].T)]
         classes = self.classes.to(labels.device)[labels]
-        gold = (
-            log_probs[rows].gather(1, classes.clamp(min=0))
-            * (classes != IGNORED)
-            * (labels != IGNORED)[:, None]
-        )
+        unused = (classes == IGNORED) | (labels == IGNORED)[:, None]
+        gold = log_probs[rows].gather(1, classes.clamp(min=0)).masked_fill(unused, 0)
         return log_probs[rows, -1].sum() - log_probs[:, -1].sum() - gold.sum()
 
     def log_chances(self, scores: Tensor) -> Tensor:
@@ -141,7 +137,8 @@ class BiaffineRules(LinearRules):
 class Distances(Structure):
     """A height for each gap between words, which ranks the splits (Shen et al., 2018)."""
 
-    decoders, labeler = ("top-down",), "span"
+    decoders = ("top-down",)
+    labeler = "span"
 
     def __init__(self, input_dim: int, hidden_dim: int, symbols: ChainSymbols, dropout: float) -> None:
         super().__init__(input_dim, hidden_dim, symbols, dropout)
@@ -163,7 +160,7 @@ class Distances(Structure):
         )
         found = self.distances(fences, mask)
         higher = (gold[:, :, None] > gold[:, None, :]) & (gold[:, None, :] > 0)
-        hinges = torch.relu(1 - (found[:, :, None] - found[:, None, :])) * higher
+        hinges = torch.relu(1 - (found[:, :, None] - found[:, None, :])).masked_fill(~higher, 0)
         return 2 * (hinges.sum(dim=(1, 2)) / mask.sum(dim=1)).sum()
 
     def split_scores(self, fences: Tensor, mask: Tensor) -> SplitScores:

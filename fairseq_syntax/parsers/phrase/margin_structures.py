@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import one_hot, pad
 
-from fairseq_syntax.modules.biaffine import IGNORED
+from fairseq_syntax.modules.loss import IGNORED
 from fairseq_syntax.modules.spans import SpanScorer, all_spans, as_chart
 from fairseq_syntax.parsers.phrase.labelers import ChainSymbols
 from fairseq_syntax.parsers.phrase.local_structures import Structure
@@ -40,9 +40,8 @@ class Chart(Structure):
         known = labels.masked_fill(labels == IGNORED, 0)
         gold = as_chart(known, nodes[:, [0, 1, 3]], mask)[tuple(spans.T)]
         scores = self.label_scores(fences, mask, spans)
-        return (scores + 1 - one_hot(gold, len(self.chains))).amax(dim=1), scores.gather(1, gold[:, None])[
-            :, 0
-        ]
+        best = (scores + 1 - one_hot(gold, len(self.chains))).amax(dim=1)
+        return best, scores.gather(1, gold[:, None])[:, 0]
 
     def loss(self, fences: Tensor, mask: Tensor, nodes: Tensor, labels: Tensor) -> Tensor:
         spans = all_spans(mask)

@@ -1,6 +1,8 @@
-"""The stand-alone phrase parser: an encoder, a way to score trees, a decoder and a labeler, which combine."""
+"""The constituency parser: an encoder, a way to score trees, a decoder and a labeler, which combine."""
 
+import math
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,21 +11,56 @@ import numpy as np
 import torch
 from fairseq.dataclass import ChoiceEnum
 from fairseq.models import register_model
-from torch import Tensor
+from numpy.typing import NDArray
+from torch import Tensor, nn
 
 from fairseq_syntax.modules.bilstm import BiLSTMStack
 from fairseq_syntax.modules.flags import FlagError
+from fairseq_syntax.modules.loss import Loss, Score
+from fairseq_syntax.modules.positions import position_angles
 from fairseq_syntax.modules.spans import fences
 from fairseq_syntax.parsers.abilities import ParserAbilities
-from fairseq_syntax.parsers.char_word_encoder import SpeltParser, SpeltParserConfig
-from fairseq_syntax.parsers.dependency.dataset import PAD, ParserVocabulary
+from fairseq_syntax.parsers.encoders import CharWordEncoder, CharWordEncoderConfig, tag_loss
 from fairseq_syntax.parsers.phrase import local_structures, margin_structures
 from fairseq_syntax.parsers.phrase.labelers import ChainSymbols, SpanLabeler, TreeLabeler
-from fairseq_syntax.parsers.phrase.self_attention import SelfAttentionStack
-from fairseq_syntax.trees.binarization import Node
+from fairseq_syntax.parsers.vocabulary import PAD, ParserVocabulary
+from fairseq_syntax.trees.binarization import Node, unbinarize
+from fairseq_syntax.trees.evalb import sentence_counts
+from fairseq_syntax.trees.phrases import PhraseTree
 from fairseq_syntax.trees.span_search import cky, top_down
 
-ENCODERS = {"lstm": BiLSTMStack, "attention": SelfAttentionStack}
+_ATTENTION_HEADS = 4
+
+
+class SelfAttentionStack(nn.Module):
+    """A self-attentive encoder with the interface of BiLSTMStack, and as wide."""
+
+    def __init__(self, input_dim: int, hidden_dim: int, layers: int, dropout: float) -> None:
+        super().__init__()
+        self.output_dim = width = math.ceil(2 * hidden_dim / _ATTENTION_HEADS) * _ATTENTION_HEADS
+        self.project = nn.Linear(input_dim, width)
+        self.norm = nn.LayerNorm(width)
+        # Attention has many more places for dropout than a BiLSTM, so each takes half.
+        self.layers = nn.ModuleList(
+            nn.TransformerEncoderLayer(
+                width, _ATTENTION_HEADS, 2 * width, dropout / 2, batch_first=True, norm_first=True
+            )
+            for _ in range(layers)
+        )
+
+    def forward(self, inputs: Tensor, mask: Tensor) -> list[Tensor]:
+        """Map right-padded `inputs` (batch, length, input_dim) to each layer's (batch, length, width)."""
+        angles = position_angles(mask.size(1), self.output_dim, mask.device)
+        states = self.project(inputs)
+        states = states + torch.cat([angles.sin(), angles.cos()], dim=1).to(states.dtype)
+        outputs = []
+        for layer in self.layers:
+            states = layer(states, src_key_padding_mask=~mask)
+            outputs.append(self.norm(states))
+        return outputs
+
+
+ENCODERS: dict[str, type[nn.Module]] = {"lstm": BiLSTMStack, "attention": SelfAttentionStack}
 STRUCTURES: dict[str, type[local_structures.Structure]] = {
     "binary-span": local_structures.BinarySpans,
     "multi-class-span": local_structures.MultiClassSpans,
@@ -34,7 +71,7 @@ STRUCTURES: dict[str, type[local_structures.Structure]] = {
     "distance": local_structures.Distances,
 }
 DECODERS = {"cky": cky, "top-down": top_down}
-LABELERS = {"tree-lstm": TreeLabeler, "span": SpanLabeler}
+LABELERS: dict[str, type[TreeLabeler | SpanLabeler]] = {"tree-lstm": TreeLabeler, "span": SpanLabeler}
 
 Encoder: Any = ChoiceEnum(list(ENCODERS))
 Structure: Any = ChoiceEnum(list(STRUCTURES))
@@ -43,7 +80,7 @@ Labeler: Any = ChoiceEnum(["own", *LABELERS])
 
 
 @dataclass
-class PhraseParserConfig(SpeltParserConfig):
+class PhraseParserConfig(CharWordEncoderConfig):
     phrase_encoder: Encoder = field(default="lstm", metadata={"help": "a BiLSTM, or self-attention as wide"})
     phrase_model: Structure = field(
         default="multi-class-span", metadata={"help": "span scores and their loss"}
@@ -54,7 +91,7 @@ class PhraseParserConfig(SpeltParserConfig):
 
 
 @register_model("phrase_parser", dataclass=PhraseParserConfig)
-class PhraseParser(SpeltParser):
+class PhraseParser(CharWordEncoder):
     abilities = ParserAbilities("phrase_parsing", constituency=True)
 
     @classmethod
@@ -66,32 +103,32 @@ class PhraseParser(SpeltParser):
 
     def __init__(self, cfg: PhraseParserConfig, vocabulary: ParserVocabulary) -> None:
         super().__init__(cfg, vocabulary, ENCODERS[str(cfg.phrase_encoder)])
-        kind, decoder, labeler = (
-            STRUCTURES[str(cfg.phrase_model)],
-            str(cfg.phrase_decoder),
-            str(cfg.phrase_labeler),
-        )
-        sizes = (
-            2 * self.bilstm.output_dim,
-            cfg.phrase_span_dim,
-            ChainSymbols(vocabulary.labels),
-            cfg.parser_dropout,
-        )
-        self.structure, self.search = (
-            kind(*sizes),
-            DECODERS[kind.decoders[0] if decoder == "own" else decoder],
-        )
-        chosen = kind.labeler if labeler == "own" else labeler
-        self.labeler: Any = LABELERS[chosen](*sizes) if chosen else None
+        structure = STRUCTURES[str(cfg.phrase_model)]
+        decoder = structure.decoders[0] if str(cfg.phrase_decoder) == "own" else str(cfg.phrase_decoder)
+        labeler = structure.labeler if str(cfg.phrase_labeler) == "own" else str(cfg.phrase_labeler)
+        widths = 2 * self.bilstm.output_dim, cfg.phrase_span_dim
+        symbols = ChainSymbols(vocabulary.labels)
+        self.search = DECODERS[decoder]
+        self.structure = structure(*widths, symbols, cfg.parser_dropout)
+        self.labeler = LABELERS[labeler](*widths, symbols, cfg.parser_dropout) if labeler else None
         self.add_tagger(vocabulary)
 
-    def forward(self, nodes: Tensor, labels: Tensor, **inputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The summed loss on gold `nodes` (count, 4) and their `labels`, the states, and the tag scores."""
-        states, tags = self.encode(**inputs)
-        mask = inputs["src_tokens"] != PAD
+    def forward(self, batch: dict[str, Any]) -> list[Loss]:
+        states, tag_scores = self.encode(batch["net_input"])
+        mask = batch["net_input"]["src_tokens"] != PAD
         between = fences(states, mask)
-        parts = [self.structure, self.labeler] if self.labeler else [self.structure]
-        return torch.stack([part.loss(between, mask, nodes, labels) for part in parts]).sum(), states, tags
+        total = self.structure.loss(between, mask, batch["nodes"], batch["labels"])
+        if self.labeler:
+            total = total + self.labeler.loss(between, mask, batch["nodes"], batch["labels"])
+        metrics = {} if self.training else {"f1": self._f1(states, batch["trees"])}
+        return [Loss("phrase", total, batch["ntokens"], metrics), tag_loss(tag_scores, batch["tags"])]
+
+    def _f1(self, states: Tensor, trees: Sequence[PhraseTree]) -> Score:
+        """EVALB's, of the decoded trees."""
+        counts: Counter[str] = Counter()
+        for gold, nodes in zip(trees, self.decode(states, list(map(len, trees))), strict=True):
+            counts.update(sentence_counts(unbinarize(gold.words, gold.tags, nodes), gold))
+        return Score(2 * counts["matched"], counts["predicted"] + counts["gold"])
 
     @torch.no_grad()
     def decode(self, states: Tensor, lengths: Sequence[int]) -> list[list[Node]]:
@@ -104,7 +141,7 @@ class PhraseParser(SpeltParser):
         return by_sentence(nodes, label(between, mask, torch.from_numpy(nodes).to(states.device)))
 
 
-def by_sentence(nodes: Any, chains: Any) -> list[list[Node]]:
+def by_sentence(nodes: NDArray, chains: NDArray) -> list[list[Node]]:
     """The `nodes` (count, 4) that have one of `chains` (count)."""
     found: list[list[Node]] = [[] for _ in range(nodes[:, 0].max() + 1)]
     for (row, *place), chain in zip(nodes[chains != ""].tolist(), chains[chains != ""], strict=True):

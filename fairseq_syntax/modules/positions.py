@@ -1,0 +1,57 @@
+"""Positions in a padded batch: of words among subwords, of ROOT, and as angles."""
+
+import torch
+from torch import Tensor
+
+
+def word_spans(words: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+    """The first and the last position of each token's word. `words` is True at each word's last subword.
+
+    All are (batch, length). Padding is a word of its own at each position.
+    """
+    length = words.size(1)
+    position, ends = torch.arange(length, device=words.device), words | ~mask
+    starts = torch.cat([torch.ones_like(ends[:, :1]), ends[:, :-1]], dim=1)
+    first = torch.where(starts, position, 0).cummax(dim=1).values
+    last = torch.where(ends, position, length - 1).flip(1).cummin(dim=1).values.flip(1)
+    return first, last
+
+
+def padding_last(mask: Tensor) -> Tensor:
+    """Positions (batch, length) that gather each row's tokens to its front, in order."""
+    return (~mask).int().argsort(dim=1, stable=True)
+
+
+def root_first(states: Tensor, lengths: Tensor) -> Tensor:
+    """Reorder right-padded `states` (batch, words + 1, width), so that word n stands at position n.
+
+    Encoders keep ROOT at the end of a sentence, and tree algorithms at its start.
+    """
+    order = torch.arange(-1, states.size(1) - 1, device=states.device).repeat(len(states), 1)
+    order[:, 0] = lengths
+    return states[torch.arange(len(states), device=states.device)[:, None], order]
+
+
+def root_positions(mask: Tensor) -> Tensor:
+    """(batch, 1): the last True in each row of `mask` (batch, length), which is the end of sentence."""
+    return mask.cumsum(dim=1).argmax(dim=1, keepdim=True)
+
+
+def last_states(states: Tensor, mask: Tensor) -> Tensor:
+    """(batch, width): right-padded `states` (batch, length, width) at the last True of `mask`."""
+    return states[torch.arange(len(states), device=states.device), mask.sum(dim=1) - 1]
+
+
+def position_angles(length: int, width: int, device: torch.device) -> Tensor:
+    """(length, width / 2): the angles of sinusoidal and rotary positions."""
+    speeds = 10_000 ** (-torch.arange(0, width, 2, device=device) / width)
+    return torch.arange(length, device=device)[:, None] * speeds
+
+
+def rotate(states: Tensor) -> Tensor:
+    """Rotary positions (Su et al., 2021): turn each pair of columns of `states` (..., length, width)."""
+    length, width = states.shape[-2:]
+    angles = position_angles(length, width, states.device)
+    cos, sin = angles.cos().to(states.dtype), angles.sin().to(states.dtype)
+    swapped = states.roll(width // 2, dims=-1)
+    return torch.addcmul(states * cos.repeat(1, 2), swapped, torch.cat([-sin, sin], dim=1))
