@@ -36,10 +36,17 @@ def main() -> None:
         args.methods and args.methods.absolute(),
         args.phrases and args.phrases.absolute(),
     )
-    print(f"{platform.machine()}, {loky.cpu_count()} cores; median (lowest-highest) of {args.rounds} rounds")
+    print(f"{describe_machine()}; median (lowest-highest) of {args.rounds} rounds")
     for name in args.only:
         for found in importlib.import_module(f"benchmarks.{name}").measure(material):
             print(describe(found) if isinstance(found, Ratio) else found, flush=True)
+
+
+def describe_machine() -> str:
+    import torch  # Not above, where each contender's process would load it too.
+
+    gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
+    return f"{platform.machine()}, {loky.cpu_count()} cores, {gpu}"
 
 
 def describe(found: Ratio) -> str:

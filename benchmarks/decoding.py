@@ -3,24 +3,28 @@
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
+
+import torch
+from fairseq.models import BaseFairseqModel
+from fairseq.sequence_generator import SequenceGenerator
+from fairseq.tasks import FairseqTask
 
 from benchmarks.material import Material
 from benchmarks.rounds import Ratio, Work, in_turn, ratio
 from benchmarks.training import BASE, SYSTEMS, build
+from fairseq_syntax.data.batches import to_device
 from fairseq_syntax.inference.translator import Translator
 from fairseq_syntax.text.lines import read_lines
 
 _PAIR = ("stack-hidden", "baseline")
 
 
-def held_search(task: Any, model: Any, groups: Iterable[Iterable[int]]) -> Work:
+def held_search(task: FairseqTask, model: BaseFairseqModel, groups: Iterable[Iterable[int]]) -> Work:
     """Beam 5 on batches of validation pairs. With untrained weights, outputs keep to the source's length."""
-    from fairseq.sequence_generator import SequenceGenerator
-
-    model.eval().make_generation_fast_(need_attn=False)
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    model.to(device).eval().make_generation_fast_(need_attn=False)
     pairs = task.dataset("valid")
-    batches = [pairs.collater([pairs[index] for index in group]) for group in groups]
+    batches = [to_device(pairs.collater([pairs[index] for index in group]), device) for group in groups]
 
     def work() -> None:
         for batch in batches:

@@ -14,8 +14,8 @@ from benchmarks.rounds import Contender, Ratio, Work, in_one_process, ratio
 from benchmarks.training import build, updates
 from fairseq_syntax.inference.folder import ModelSettings
 from fairseq_syntax.inference.parser import Parser
+from fairseq_syntax.models.abilities import abilities_of
 from fairseq_syntax.recipes.loading import load_recipe
-from fairseq_syntax.recipes.needs import needs_of
 from fairseq_syntax.text.test_sets import load_test_set
 
 _UPDATES, _LINES, _BATCH = 5, 200, 50
@@ -49,7 +49,7 @@ def measure(material: Material) -> Iterator[Ratio | str]:
     for name in recipe.systems:
         data_bin = run / "+".join(filter(None, ["data-bin", recipe.parser_of(name)]))
         flags = recipe.flags_of(name)
-        if needs_of(flags).parser:
+        if abilities_of(flags).needs_parser:
             flags |= {"pretrained_parser": run / "parser/model"}
         training[name] = partial(updates, data_bin, flags, _UPDATES)
         translating[name] = partial(decoding, data_bin, flags)

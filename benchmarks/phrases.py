@@ -1,4 +1,4 @@
-"""The phrase parsers of `gum-parsers` against SuPar's: brackets in, brackets out, with the model loaded."""
+"""The constituency parsers of `gum-parsers` against SuPar's: brackets in and out, with the model loaded."""
 
 from collections.abc import Iterator
 from functools import partial

@@ -1,6 +1,7 @@
 """Timing contenders in turn."""
 
 import logging
+import sys
 import time
 import warnings
 from collections.abc import Callable, Mapping
@@ -78,5 +79,15 @@ def _time_own() -> float:
 
 
 def _time(work: Work) -> float:
+    _wait_for_gpu()
     start = time.perf_counter()
-    return work() or time.perf_counter() - start
+    counted = work()
+    _wait_for_gpu()
+    return counted or time.perf_counter() - start
+
+
+def _wait_for_gpu() -> None:
+    """A GPU works on after the call has returned. A contender that needs no torch is not made to load it."""
+    torch = sys.modules.get("torch")
+    if torch and torch.cuda.is_initialized():
+        torch.cuda.synchronize()

@@ -6,6 +6,13 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import torch
+from fairseq import tasks
+from fairseq.dataclass.utils import convert_namespace_to_omegaconf
+from fairseq.models import BaseFairseqModel
+from fairseq.trainer import Trainer
+from omegaconf import DictConfig
+
 from benchmarks.material import Material
 from benchmarks.rounds import Ratio, Work, in_turn, ratio
 from fairseq_syntax.recipes.flags import TRANSLATION, parse_flags
@@ -21,12 +28,8 @@ SYSTEMS: dict[str, dict[str, Any]] = {
 }
 
 
-def build(data_bin: Path, flags: dict[str, Any]) -> tuple[Any, Any, Any]:
+def build(data_bin: Path, flags: dict[str, Any]) -> tuple[DictConfig, tasks.FairseqTask, BaseFairseqModel]:
     """The config, the task and a fresh model."""
-    import torch
-    from fairseq import tasks
-    from fairseq.dataclass.utils import convert_namespace_to_omegaconf
-
     cfg = convert_namespace_to_omegaconf(parse_flags(TRANSLATION | flags | {"num_workers": 0}, str(data_bin)))
     torch.manual_seed(1)
     task = tasks.setup_task(cfg.task)
@@ -34,8 +37,6 @@ def build(data_bin: Path, flags: dict[str, Any]) -> tuple[Any, Any, Any]:
 
 
 def updates(data_bin: Path, flags: dict[str, Any], count: int) -> Work:
-    from fairseq.trainer import Trainer
-
     cfg, task, model = build(data_bin, flags)
     trainer = Trainer(cfg, task, model, task.build_criterion(cfg.criterion))
     batches = list(islice(trainer.get_train_iterator(epoch=1).next_epoch_itr(), count))
@@ -50,8 +51,13 @@ def updates(data_bin: Path, flags: dict[str, Any], count: int) -> Work:
 def measure(material: Material) -> Iterator[Ratio]:
     small = load_recipe("tatoeba")[0].train
     sizes = {"base": (material.news_data_bin(), BASE, 2), "tatoeba": (material.run / "data-bin", small, 12)}
+    systems = SYSTEMS
+    if torch.cuda.is_available():
+        # Stock fairseq at its fastest, and batches that fill a GPU.
+        systems = SYSTEMS | {"stock": SYSTEMS["stock"] | {"fp16": True}}
+        sizes["base"] = material.news_data_bin(), BASE | {"max_tokens": 8000}, 20
     for size, (data_bin, flags, count) in sizes.items():
-        contenders = {name: partial(updates, data_bin, flags | own, count) for name, own in SYSTEMS.items()}
+        contenders = {name: partial(updates, data_bin, flags | own, count) for name, own in systems.items()}
         times = in_turn(contenders, material.rounds)
         for ours, peer in (
             ("share-equal", "stock"),

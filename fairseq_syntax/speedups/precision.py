@@ -58,5 +58,6 @@ def _checkpointed(forward: Callable[..., Output], offload: bool, *args: object, 
 
     It also runs a backward pass of its own, which DistributedDataParallel refuses for a layer used twice.
     """
-    with torch.autograd.graph.save_on_cpu(pin_memory=True) if offload else nullcontext():
+    # Pinned copies would lose their strides, and the layer would then be recomputed by other operations.
+    with torch.autograd.graph.save_on_cpu() if offload else nullcontext():
         return checkpoint(partial(forward, **kwargs), *args, use_reentrant=False)

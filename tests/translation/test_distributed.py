@@ -12,10 +12,13 @@ from tests.support import command, tiny_flags
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("arch", "source", "epoch"),
-    [("transformer_share_equal", "auto", 1), ("transformer_stack_hidden", "both", 2)],
+    ("arch", "source", "epoch", "ddp"),
+    [
+        ("transformer_share_equal", "auto", 1, "legacy_ddp"),
+        ("transformer_stack_hidden", "both", 2, "pytorch_ddp"),
+    ],
 )
-def test_two_processes_give_the_loss_of_one_with_update_freq_2(corpus, tmp_path, arch, source, epoch):
+def test_two_processes_give_the_loss_of_one_with_update_freq_2(corpus, tmp_path, arch, source, epoch, ddp):
     """For the second `epoch`, they resume from the one process's first."""
     data_bin = shutil.copytree(corpus / "bin", tmp_path / "bin")
     # Batches hold sentences of like length, so many have no supervised arc: not even one inside a word.
@@ -31,7 +34,7 @@ def test_two_processes_give_the_loss_of_one_with_update_freq_2(corpus, tmp_path,
     common = [data_bin, "--user-dir", "fairseq_syntax", *command_line(flags | {"max_tokens_valid": 150})]
     one = command("fairseq-train", *common, "--update-freq", 2, "--save-dir", tmp_path / "one")
     launcher = ["--standalone", "--nproc-per-node", 2, "-m", "fairseq_cli.train"]
-    backend = ["--distributed-world-size", 2, "--ddp-backend", "legacy_ddp", "--distributed-backend", "gloo"]
+    backend = ["--distributed-world-size", 2, "--ddp-backend", ddp, "--distributed-backend", "gloo"]
     if epoch > 1:
         backend += ["--restore-file", tmp_path / "one/checkpoint1.pt"]
     two = command("torchrun", *launcher, *common, *backend, "--save-dir", tmp_path / "two")
