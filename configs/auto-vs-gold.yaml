@@ -1,4 +1,4 @@
-format_version: 1
+format_version: 2
 description: Automatic trees on the source against gold treebanks of other sentences, and both.
 extends: tatoeba-quarter
 

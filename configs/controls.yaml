@@ -1,4 +1,4 @@
-format_version: 1
+format_version: 2
 description: "Both joint models against every control: chain trees, random trees and a wider baseline."
 extends: tatoeba-quarter
 

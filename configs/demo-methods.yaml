@@ -1,4 +1,4 @@
-format_version: 1
+format_version: 2
 description: The rival methods and the LSTM models on the synthetic sample, with no download.
 extends: demo
 

@@ -1,4 +1,4 @@
-format_version: 1
+format_version: 2
 description: The three systems on a synthetic sample, with no download.
 
 source: {lang: zh, subword_size: 100}

@@ -1,4 +1,4 @@
-format_version: 1
+format_version: 2
 description: The stand-alone parser on UD Chinese-GSD r1.4, with no translation.
 
 treebanks:

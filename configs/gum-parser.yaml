@@ -1,4 +1,4 @@
-format_version: 1
+format_version: 2
 description: A phrase parser of English with BERT, trained on GUM, whose trees are a parser's output.
 
 source: {lang: en}

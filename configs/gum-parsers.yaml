@@ -1,4 +1,4 @@
-format_version: 1
+format_version: 2
 description: The seven phrase parsers over one encoder, trained on GUM and also tested on MCTB's gold trees.
 extends: gum-parser
 

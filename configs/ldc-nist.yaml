@@ -1,4 +1,4 @@
-format_version: 1
+format_version: 2
 description: Transformer base on 1.25M LDC pairs, NIST02 to NIST06. You bring the licensed files.
 
 # Lay your files out under --data-dir as named here, or point to them with --set.
@@ -55,5 +55,6 @@ systems:
 
 decoding: {beam: 5, average: [1, 5], lenpen: [1.0, 0.6, 1.4]}
 
-# The NIST literature scores without case.
+# The NIST literature scores without case. To match a paper, add its script: `metric: mteval-v11b`, or
+# `metric: multi-bleu` with `tokenize: moses`.
 scoring: {lowercase: true}

@@ -1,4 +1,4 @@
-format_version: 1
+format_version: 2
 description: From Wikipedia trees to everyday sentences, by self-training, tri-training and BERT.
 
 corpus:

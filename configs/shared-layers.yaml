@@ -1,4 +1,4 @@
-format_version: 1
+format_version: 2
 description: How many encoder layers share-equal should share.
 extends: tatoeba-quarter
 

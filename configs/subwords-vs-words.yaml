@@ -1,4 +1,4 @@
-format_version: 1
+format_version: 2
 description: Trees projected on subwords against trees on whole words, for both BLEU and UAS.
 extends: tatoeba-quarter
 

@@ -1,4 +1,4 @@
-format_version: 1
+format_version: 2
 description: The three systems on 29,000 Tatoeba pairs, with trees from a parser trained on UD treebanks.
 
 source: {lang: zh, subword_size: 3000}

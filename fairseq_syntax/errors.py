@@ -1,5 +1,7 @@
 """The error for anything that the user can fix."""
 
+from collections.abc import Iterable
+from difflib import SequenceMatcher
 from pathlib import Path
 
 
@@ -23,3 +25,15 @@ def excerpt(text: str, width: int = 200) -> str:
 def describe_os_error(error: OSError) -> str:
     cause = error.strerror or str(error)
     return f"{error.filename}: {cause}" if error.filename else cause
+
+
+def nearest(name: object, known: Iterable[str]) -> str:
+    """The end of a message about a misspelt `name`."""
+    text = str(name)
+
+    def likeness(other: str) -> float:
+        """Abbreviations share little with their word but its start."""
+        return SequenceMatcher(None, text, other).ratio() + (0.2 if other[:3] == text[:3] else 0)
+
+    best = max(known, key=likeness, default=None)
+    return "" if best is None else f"; the nearest is {best}"

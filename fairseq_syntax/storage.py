@@ -1,15 +1,18 @@
 """Files and folders that appear whole or not at all, and the version that each stored format carries."""
 
-import gzip
+import hashlib
 import json
 import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from itertools import product
 from pathlib import Path
 from typing import Any, TextIO
+
+from xopen import xopen
 
 from fairseq_syntax.errors import InputError
 
@@ -60,6 +63,17 @@ def files_in(path: Path) -> list[Path]:
     return [file for entry in sorted(path.iterdir()) for file in files_in(entry)]
 
 
+def file_digest(path: Path) -> str:
+    status = path.stat()
+    return _file_digest(path.absolute(), status.st_size, status.st_ctime_ns)
+
+
+@lru_cache(100_000)
+def _file_digest(path: Path, size: int, changed: int) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
 def refuse_overwriting_inputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
     """Files are compared, not names, so a link to an input counts as that input."""
     for output, source in product(outputs, inputs):
@@ -69,9 +83,8 @@ def refuse_overwriting_inputs(outputs: Iterable[Path], inputs: Iterable[Path]) -
 
 @contextmanager
 def text_writer(path: Path) -> Iterator[TextIO]:
-    """UTF-8 with Unix line ends, compressed if the name ends in `.gz`."""
-    opener: Any = gzip.open if path.suffix == ".gz" else open
-    with staged(path) as draft, opener(draft, "wt", encoding="utf-8", newline="\n") as stream:
+    """UTF-8 with Unix line ends, compressed if the name ends in `.gz`, `.xz`, `.bz2` or `.zst`."""
+    with staged(path) as draft, xopen(draft, "wt", threads=0, encoding="utf-8", newline="\n") as stream:
         yield stream
 
 

@@ -30,7 +30,11 @@ logging.getLogger().addHandler(logging.NullHandler())
 
 @pytest.fixture(scope="session", autouse=True)
 def quick_config():
-    """Or most of a tiny training in this process would go to composing its config."""
+    """Or most of a tiny training, here or in a run's steps, would go to composing its config."""
+    from fairseq_syntax.study import run
+
+    # One fork server serves all runs of this process, whichever comes first.
+    run.TEXT_STAGES = run.ALL_STAGES = [*run.ALL_STAGES, "tests.quick_steps"]
     if "fairseq" in sys.modules:
         from tests.quick_config import prepare
 

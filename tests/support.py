@@ -164,6 +164,7 @@ SCALED_DOWN = [
     "train.encoder_layers=3",
     "train.decoder_layers=1",
     "train.max_epoch=1",
+    "train.min_confidence=0",
     "train.max_target_positions=28",
     "train.max_tokens=600",
     "source.subword_size=30",
@@ -173,17 +174,6 @@ SCALED_DOWN = [
 SCALED_DOWN_PARSER = [
     "parser.train={word_embed_dim: 8, char_embed_dim: 8, char_lstm_dim: 8, parser_lstm_dim: 8,"
     " parser_lstm_layers: 1, parser_arc_dim: 8, parser_label_dim: 8, lr: 0.02, max_tokens: 300, max_epoch: 2}"
-]
-
-METHOD_STUDIES = ["tatoeba-best", "tatoeba-methods", "tatoeba-screening"]
-PHRASE_RECIPES = ["gum-parser", "gum-parsers", "tatoeba-phrases"]
-WITH_BERT = [
-    "gsd-parsers",
-    "parser-adaptation",
-    "tatoeba-bert",
-    "tree-quality",
-    *METHOD_STUDIES,
-    *PHRASE_RECIPES,
 ]
 
 SMALL_RECIPE = """

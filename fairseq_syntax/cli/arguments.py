@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from fairseq_syntax.text.lines import STDIN
-from fairseq_syntax.text.segmenters import Segmenter, SegmenterName, default_segmenter
+from fairseq_syntax.text.segmenters import FullWidth, Segmenter, SegmenterName, default_segmenter
 
 Commands = Any  # What `add_subparsers` returns, which has no public type.
 
@@ -73,10 +73,17 @@ def add_segmenter(parser: ArgumentParser, prefix: str = "") -> None:
     )
     parser.add_argument(f"--{prefix}simplify", action="store_true", help="Traditional to Simplified script")
     parser.add_argument(f"--{prefix}lowercase", action="store_true", help="lower-case the text")
+    parser.add_argument(
+        f"--{prefix}full-width",
+        choices=get_args(FullWidth),
+        default="words",
+        help="full-width letters and digits split as ASCII ones do (words, the default), become ASCII, "
+        "or fall apart into characters",
+    )
 
 
 def segmenter_from(args: Namespace, lang: str, prefix: str = "") -> Segmenter:
-    tool, simplify, lowercase = (
-        getattr(args, prefix + name) for name in ("segmenter", "simplify", "lowercase")
+    tool, *settings = (
+        getattr(args, prefix + name) for name in ("segmenter", "simplify", "lowercase", "full_width")
     )
-    return Segmenter(lang, tool or default_segmenter(lang), simplify, lowercase)
+    return Segmenter(lang, tool or default_segmenter(lang), *settings)

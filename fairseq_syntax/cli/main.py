@@ -15,6 +15,7 @@ from fairseq_syntax.cli import (
     tree_commands,
     tree_score_commands,
 )
+from fairseq_syntax.cli.output import protect_inputs
 from fairseq_syntax.errors import InputError, describe_os_error
 
 
@@ -54,6 +55,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     logging.getLogger().addHandler(handler)
     logging.getLogger("fairseq_syntax").setLevel(logging.INFO)
     try:
+        protect_inputs(args)
         args.command(args)
     except BrokenPipeError:
         # The reader, such as `head`, has all it wants. Python would complain again as it flushes.

@@ -4,17 +4,39 @@ import json
 import shutil
 import sys
 import tempfile
+from argparse import Namespace
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
-from fairseq_syntax.storage import text_writer
+from fairseq_syntax.storage import refuse_overwriting_inputs, text_writer
 from fairseq_syntax.text.lines import STDIN
 
 
 def is_typed(source: Path) -> bool:
     """Whether a person is typing the input, and waits for an answer to each line."""
     return source == STDIN and sys.stdin.isatty()
+
+
+def protect_inputs(args: Namespace) -> None:
+    """Refuse an `--output` that is any other file of the command line, or a part of its model folder."""
+    output = getattr(args, "output", None)
+    if output is None or output == STDIN or not output.is_file():
+        return
+    values = (value for name, value in vars(args).items() if name != "output")
+    paths = (path for value in values for path in (value if isinstance(value, list) else [value]))
+    inputs = []
+    for path in paths:
+        if path == STDIN:
+            inputs.append(Path("/dev/stdin"))
+        elif isinstance(path, Path):
+            inputs += _model_files(path) if path.is_dir() else [path]
+    refuse_overwriting_inputs([output], inputs)
+
+
+def _model_files(folder: Path) -> list[Path]:
+    """Users may keep translations in a model folder, beside its own files."""
+    patterns = ("model.*", "dict.*.txt", "source.*", "target.*", "ctranslate2/*", "bert/*", "parser/**/*")
+    return [path for pattern in patterns for path in folder.glob(pattern)]
 
 
 def emit(texts: Iterable[str], path: Path | None = None, live: bool = False) -> None:
@@ -39,7 +61,7 @@ def emit_lines(lines: Iterable[str], path: Path | None = None, live: bool = Fals
     emit((f"{line}\n" for line in lines), path, live)
 
 
-def print_json(content: Any) -> None:
+def print_json(content: object) -> None:
     print(json.dumps(content, indent=2))
 
 

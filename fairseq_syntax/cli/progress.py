@@ -2,40 +2,43 @@
 
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
+from pathlib import Path
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 
-from fairseq_syntax.runner.steps import Ledger, Step
-from fairseq_syntax.study.training_log import parse_entry
+from fairseq_syntax.runner.steps import Step, log_path
+from fairseq_syntax.study.status import StatusWriter
+from fairseq_syntax.study.training_log import read_log, training_progress
 
 _QUIET_SECONDS = 60
+_LOG_TAIL_BYTES = 20_000
+
+
+def duration(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))
 
 
 @dataclass
 class _Row:
     task: TaskID
-    started: float = field(default_factory=time.monotonic)
     printed: float = field(default_factory=time.monotonic)
-    read: int = 0  # Bytes of the step's log.
 
 
-class RunProgress:
-    """A context manager that serves as the runner's Watcher."""
+class RunProgress(StatusWriter):
+    """A context manager that serves as the scheduler's Watcher."""
 
-    def __init__(self, ledger: Ledger) -> None:
-        self.ledger = ledger
+    def __init__(self, out: Path) -> None:
+        super().__init__(out)
         self.rows: dict[Step, _Row] = {}
-        self.finished = 0
         console = Console(stderr=True)
         self.live = console.is_terminal
-        text, note = (
-            TextColumn(form, markup=False) for form in ("{task.description}", "{task.fields[note]}")
-        )
-        columns = text, BarColumn(), TimeElapsedColumn(), note
+        title = TextColumn("{task.description}", markup=False)
+        note = TextColumn("{task.fields[note]}", markup=False)
+        columns = title, BarColumn(), TimeElapsedColumn(), note
         self.bars = Progress(
             *columns, console=console, transient=True, disable=not self.live, refresh_per_second=2
         )
@@ -50,41 +53,43 @@ class RunProgress:
         if self.live:
             self.bars.stop()
 
-    def plan(self, steps: Sequence[Step]) -> None:
-        total = self.finished + len(steps)
-        self.bars.update(
-            self.overall, total=total, completed=self.finished, note=f"{self.finished}/{total}", visible=True
-        )
+    @property
+    def count(self) -> str:
+        return f"{self.status.done}/{len(self.status.steps)}"
+
+    def _show_count(self) -> None:
+        total = len(self.status.steps)
+        self.bars.update(self.overall, total=total, completed=self.status.done, note=self.count, visible=True)
+
+    def expect(self, steps: Mapping[Step, str | None], slots: int) -> None:
+        super().expect(steps, slots)
+        self._show_count()
 
     def start(self, step: Step) -> None:
+        super().start(step)
         self.rows[step] = _Row(self.bars.add_task(step.title, total=None, note=""))
 
     def tick(self, step: Step) -> None:
-        row, log = self.rows[step], self.ledger.log_of(step)
-        if "flags" not in step.arguments or not log.exists():
+        log = self.out / log_path(step.name)
+        limits = self.status.steps[step.name].limits
+        if not (limits and log.exists()):
             return
-        with log.open("rb") as stream:
-            stream.seek(row.read)
-            text = stream.read().rpartition(b"\n")[0]
-        row.read += len(text)
-        entries = filter(None, map(parse_entry, text.decode(errors="replace").splitlines()))
-        if not (latest := [numbers for tag, numbers in entries if tag != "valid"][-1:]):
+        progress = training_progress(read_log(log, max(0, log.stat().st_size - _LOG_TAIL_BYTES)), limits)
+        if progress is None:
             return
-        numbers, flags = latest[0], step.arguments["flags"]
-        done = {"max_update": numbers["num_updates"], "max_epoch": numbers.get("update", numbers["epoch"])}
-        share = max(
-            (done[limit] / int(flags[limit]) for limit in done if int(flags.get(limit) or 0)), default=0
+        row = self.rows[step]
+        note = "  ".join(
+            f"{key} {progress.numbers[key]:g}" for key in ("epoch", "loss", "uas") if key in progress.numbers
         )
-        note = "  ".join(f"{key} {numbers[key]:g}" for key in ("epoch", "loss", "uas") if key in numbers)
-        self.bars.update(row.task, total=1, completed=share, note=note)
+        self.bars.update(row.task, total=1, completed=progress.share, note=note)
         if not self.live and time.monotonic() - row.printed > _QUIET_SECONDS:
             row.printed = time.monotonic()
-            print(f"{share:>8.0%}  {step.title}: {note}", file=sys.stderr)
+            print(f"{progress.share:>8.0%}  {step.title}: {note}", file=sys.stderr)
 
-    def finish(self, step: Step) -> None:
-        row = self.rows.pop(step)
-        self.finished += 1
-        self.bars.remove_task(row.task)
-        print(
-            f"{timedelta(seconds=round(time.monotonic() - row.started))!s:>8}  {step.title}", file=sys.stderr
-        )
+    def finish(self, step: Step, failed: bool) -> None:
+        super().finish(step, failed)
+        self.bars.remove_task(self.rows.pop(step).task)
+        self._show_count()
+        if not failed:
+            seconds = self.status.steps[step.name].seconds or 0
+            print(f"{duration(seconds):>8}  {step.title}  [{self.count}]", file=sys.stderr)

@@ -4,8 +4,8 @@ import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from fairseq_syntax.cli.arguments import Commands, add_command, positive
-from fairseq_syntax.cli.output import print_table
+from fairseq_syntax.cli.arguments import Commands, add_command, add_json, positive
+from fairseq_syntax.cli.output import print_json, print_table
 
 
 def register(commands: Commands) -> None:
@@ -19,6 +19,10 @@ def register(commands: Commands) -> None:
     parser.add_argument("recipe", metavar="RECIPE", help="a YAML file, or a name that `recipes` lists")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
     _add_run_options(parser)
+
+    parser = add_command(commands, "status", status)
+    parser.add_argument("out", type=Path, metavar="DIR", help="the --out of a run")
+    add_json(parser)
 
     parser = add_command(commands, "recipes", recipes)
     parser.add_argument("name", nargs="?", help="print this recipe, to start your own from")
@@ -51,6 +55,14 @@ def _add_run_options(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--data-only", action="store_true", help="stop when the data-bin and its trees are made"
     )
+    parser.add_argument("--dry-run", action="store_true", help="list the steps to do and to skip, and why")
+    parser.add_argument(
+        "--redo",
+        action="append",
+        default=[],
+        metavar="SYSTEM",
+        help="train this system again, though it is done",
+    )
 
 
 def demo(args: Namespace) -> None:
@@ -65,21 +77,64 @@ def run(args: Namespace) -> None:
     """Go from raw text to trained systems, scores and a report. Run it again to resume."""
     from fairseq_syntax.cli.progress import RunProgress
     from fairseq_syntax.report.tables import closing_tables
-    from fairseq_syntax.runner.steps import Ledger
-    from fairseq_syntax.study.run import RunOptions, run_study
+    from fairseq_syntax.study.run import RunOptions, Study
 
-    options = RunOptions(args.out, args.data_dir, args.jobs, args.launcher, args.data_only)
-    with RunProgress(Ledger(args.out)) as progress:
-        results = run_study(args.recipe, args.set, options, progress)
-    if results is None:
+    options = RunOptions(args.out, args.data_dir, args.jobs, args.launcher, args.data_only, args.redo)
+    study = Study(args.recipe, args.set, options)
+    if args.dry_run:
+        reasons = study.dry_run()
+        rows = [
+            [step.title, "do" if reason else "skip", reason or "done"] for step, reason in reasons.items()
+        ]
+        print_table(["Step", "", "Why"], rows)
+        print(f"{sum(map(bool, reasons.values()))} of {len(reasons)} steps to do.")
+        return
+    with RunProgress(args.out) as progress:
+        outcome = study.run(progress)
+    if outcome.results is None:
         print(f"The data is ready in {args.out}")
         return
-    for table in closing_tables(results):
+    for table in closing_tables(outcome.results):
         print(f"\n{table.title}")
         print_table(table.header, table.rows)
         if table.note:
             print(table.note)
+    if outcome.earlier:
+        print("\nTrained by an earlier run (--redo SYSTEM trains one again)")
+        rows = [[system, str(seed), version] for (system, seed), version in outcome.earlier.items()]
+        print_table(["System", "Seed", "Version"], rows)
     print(f"\nResults: {args.out / 'results.json'}\nReport:  {args.out / 'report.html'}")
+
+
+def status(args: Namespace) -> None:
+    """Show what a run has done and is doing, its validation scores so far, and the time left."""
+    from fairseq_syntax.cli.progress import duration
+    from fairseq_syntax.study.status import describe_run
+
+    found = describe_run(args.out)
+    if args.json:
+        print_json(found)
+        return
+    state = "running" if found["active"] else "finished" if found["done"] == found["total"] else "stopped"
+    print(f"{found['done']} of {found['total']} steps are done. The run is {state}.")
+    for title in found["failed"]:
+        print(f"Failed: {title}")
+    if found["running"]:
+        rows = [
+            [
+                step["title"],
+                duration(step["seconds"]),
+                f"{step['share']:.0%}" if "share" in step else "",
+                str(step.get("validation", {}).get("loss", "")),
+            ]
+            for step in found["running"]
+        ]
+        print_table(["Running", "For", "Done", "Validation loss"], rows)
+    if found["validation"]:
+        rows = [[model["model"], f"{model['valid_bleu']:.2f}"] for model in found["validation"]]
+        print_table(["Model", "Validation BLEU"], rows)
+    if found["seconds_left"]:
+        print(f"Training has about {duration(found['seconds_left'])} left.")
 
 
 def recipes(args: Namespace) -> None:

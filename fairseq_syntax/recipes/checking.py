@@ -1,108 +1,211 @@
-"""Refusing, before any work, what training would refuse hours later."""
+"""Refusing, before any work, what a run would refuse hours later or would not do as written."""
 
+from argparse import Namespace
 from collections.abc import Iterator, Mapping
 from importlib.util import find_spec
-from typing import Any
 
+from fairseq_syntax.errors import nearest
+from fairseq_syntax.modules.flags import FlagError
+from fairseq_syntax.parsers.abilities import parser_abilities
 from fairseq_syntax.recipes.documents import Document, Key
-from fairseq_syntax.recipes.flags import PARSING, PHRASE_PARSING, TRANSLATION, TUNING, FlagError, check_flags
-from fairseq_syntax.recipes.loading import nearest, parser_key
-from fairseq_syntax.recipes.needs import Needs, needs_of
-from fairseq_syntax.recipes.schema import Parser, Recipe
+from fairseq_syntax.recipes.flags import PARSING, PHRASE_PARSING, TRANSLATION, TUNING, FlagValues, check_flags
+from fairseq_syntax.recipes.schema import DEFAULT_PARSER, Parser, Recipe
+
+MAX_TRAININGS = 1000
+
+
+def parser_flags(recipe: Recipe, parser: Parser) -> FlagValues:
+    """What a parser's own flags are laid over."""
+    return PHRASE_PARSING if recipe.has_phrases(parser.scheme) else PARSING
+
+
+def check_recipe(recipe: Recipe, document: Document) -> None:
+    """What no single section can tell."""
+    if not (recipe.systems or recipe.all_parsers):
+        raise document.error((), "there is nothing to train: give systems or a parser")
+    if recipe.systems and not recipe.corpus:
+        raise document.error(("corpus",), "this key is required to train systems")
+    if recipe.source.lang == recipe.target.lang:
+        raise document.error(
+            ("target", "lang"), "the codes name the files, so it must differ from the source's"
+        )
+    if len(set(recipe.seeds)) < len(recipe.seeds):
+        raise document.error(("seeds",), "a seed is given twice")
+    for name, bank in recipe.treebanks.items():
+        if recipe.has_phrases(bank.scheme) and bank.format != "brackets":
+            cause = f"scheme {bank.scheme} has brackets too: give each format a scheme of its own"
+            raise document.error(("treebanks", name), cause)
+    for name, parser in recipe.all_parsers.items():
+        _check_parser_data(recipe, parser, _parser_key(name), document)
+    for name in recipe.systems:
+        _check_system_names(recipe, name, document)
+    for name in recipe.systems:
+        baseline = recipe.baseline_of(name)
+        if baseline and recipe.trial_count(name) > recipe.trial_count(baseline):
+            cause = f"{recipe.trial_count(name)} trials against {recipe.trial_count(baseline)} for {baseline}"
+            raise document.error(("systems", name, "grid"), f"{cause}: give the baseline equal effort")
+    if recipe.training_count > MAX_TRAININGS:
+        raise document.error(("systems",), f"a recipe is limited to {MAX_TRAININGS} trainings")
+
+
+def _parser_key(name: str) -> Key:
+    return (name,) if name == DEFAULT_PARSER else ("parsers", name)
+
+
+def _flag_sections(system: str) -> list[Key]:
+    return [("systems", system, "grid"), ("systems", system), ("grid",), ("train",)]
+
+
+def _check_parser_data(recipe: Recipe, parser: Parser, key: Key, document: Document) -> None:
+    for_dependencies = [name for name in ("adapt", "calibrate", "confidence") if getattr(parser, name)]
+    if for_dependencies and recipe.has_phrases(parser.scheme):
+        raise document.error((*key, for_dependencies[0]), "this is for dependency parsers alone")
+    banks = [bank for bank in recipe.treebanks.values() if bank.scheme == parser.scheme]
+    can_train = all(any(bank.has(split) for bank in banks) for split in ("train", "valid"))
+    if not (parser.model or can_train):
+        cause = f"treebanks of scheme {parser.scheme} must give train, and valid or hold_out.valid"
+        raise document.error(key, cause)
+    if (parser.adapt or parser.tune_bert is not None) and not (parser.text or recipe.corpus):
+        raise document.error(key, "adapt and tune_bert need unlabelled text: give text or a corpus")
+
+
+def _check_system_names(recipe: Recipe, name: str, document: Document) -> None:
+    system = recipe.systems[name]
+
+    def require(key: str, value: str | None, known: list[str]) -> None:
+        if value and value not in known:
+            raise document.error(("systems", name, key), f"there is no other {value}{nearest(value, known)}")
+
+    require("variant", system.variant, list(recipe.variants))
+    require("match_parameters", system.match_parameters, [other for other in recipe.systems if other != name])
+    for parser in system.parser or ():
+        require("parser", parser, list(recipe.all_parsers))
+    schemes = [recipe.all_parsers[parser].scheme for parser in system.parser or ()]
+    if len(set(schemes)) < len(schemes):
+        raise document.error(("systems", name, "parser"), "a system's parsers must differ in scheme")
+    if any("arch" not in recipe.flags_of(name, settings) for settings in _grid_values(recipe, name)):
+        key = _key_of("arch", _flag_sections(name), document)
+        raise document.error(key, "name an architecture, such as transformer, or leave the key out")
 
 
 def check_flags_of(recipe: Recipe, document: Document) -> None:
+    """This imports fairseq, whose own parser reads the flags."""
+    if recipe.tensorboard and not (find_spec("tensorboard") or find_spec("tensorboardX")):
+        raise document.error(("tensorboard",), "this needs TensorBoard: pip install tensorboard")
     for name, parser in recipe.all_parsers.items():
-        key = parser_key(name)
-        if not parser.model:
-            fixed = PHRASE_PARSING if recipe.has_phrases(parser.scheme) else PARSING
-            args = _check(parser.train, fixed, [(*key, "train")], document)
-            if (args.arch == PHRASE_PARSING["arch"]) != (fixed is PHRASE_PARSING):
-                cause = f"{args.arch} cannot learn from the format of the treebanks of scheme {parser.scheme}"
-                raise document.error((*key, "train", "arch"), cause)
-        if parser.tune_bert is not None:
-            _check(parser.tune_bert, TUNING, [(*key, "tune_bert")], document)
-        if parser.bert and not find_spec("transformers"):
-            raise document.error(
-                (*key, "bert"), "this needs the transformers extra: pip install transformers"
-            )
-    for name, settings in _cases(recipe):
-        sections: list[Key] = [("systems", name, "grid"), ("systems", name), ("grid",), ("train",)]
-        args = _check(recipe.flags_of(name, settings), TRANSLATION, sections, document)
-        if not 0 <= getattr(args, "shared_layers", 0) <= getattr(args, "encoder_layers", 0):
-            cause = f"must be from 0 to the encoder's {args.encoder_layers}"
-            raise document.error(_key_of("shared_layers", sections, document), cause)
+        _check_parser_flags(recipe, parser, _parser_key(name), document)
+    for name, system in recipe.systems.items():
+        for settings in _grid_values(recipe, name):
+            flags = recipe.flags_of(name, settings)
+            args = _parse(flags, TRANSLATION, _flag_sections(name), document)
+            _check_checkpoints_kept(recipe, name, args, document)
+            if system.match_parameters and not recipe.abilities_of(name, settings).can_widen:
+                cause = f"this widens a Transformer's feed-forward layers, and {args.arch} has none"
+                raise document.error(("systems", name, "match_parameters"), cause)
 
 
-def check_trees_of(recipe: Recipe, document: Document) -> None:
-    for name, settings in _cases(recipe):
-        _check_trees(recipe, name, settings, document)
+def _check_parser_flags(recipe: Recipe, parser: Parser, key: Key, document: Document) -> None:
+    if not parser.model:
+        fixed = parser_flags(recipe, parser)
+        arch = str(parser.train.get("arch", fixed["arch"]))
+        abilities = parser_abilities(arch)
+        if abilities and abilities.task != fixed["task"]:
+            cause = f"{arch} cannot learn from the format of the treebanks of scheme {parser.scheme}"
+            raise document.error((*key, "train", "arch"), cause)
+        _parse(parser.train, fixed, [(*key, "train")], document)
+        if abilities and parser.confidence == "marginal" and not abilities.marginals:
+            raise document.error((*key, "confidence"), f"{arch} has no marginal confidence")
+    if parser.tune_bert is not None:
+        _parse(parser.tune_bert, TUNING, [(*key, "tune_bert")], document)
+    if parser.bert and not find_spec("transformers"):
+        raise document.error((*key, "bert"), "this needs the transformers extra: pip install transformers")
 
 
-def _cases(recipe: Recipe) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each system with each value of its grid once, not in every combination."""
-    for name in recipe.systems:
-        grid = recipe.grid_of(name)
-        first = {flag: values[0] for flag, values in (recipe.grid | grid).items()}
-        yield name, first
-        yield from ((name, first | {flag: value}) for flag, values in grid.items() for value in values[1:])
+def _check_checkpoints_kept(recipe: Recipe, name: str, args: Namespace, document: Document) -> None:
+    """Unless the recipe asks for a number, whatever checkpoints there are get averaged."""
+    needed = recipe.decoding.checkpoints_needed
+    if not recipe.decoding.model_fields_set & {"average", "stops"}:
+        return
+    too_few = [
+        flag for flag in ("keep_last_epochs", "keep_interval_updates") if 0 < getattr(args, flag) < needed
+    ]
+    if args.no_epoch_checkpoints and not args.save_interval_updates and needed > 1:
+        too_few.append("no_epoch_checkpoints")
+    if too_few:
+        cause = (
+            f"decoding.average and decoding.stops need the last {needed} checkpoints, and this keeps fewer"
+        )
+        raise document.error(_key_of(too_few[0], _flag_sections(name), document), cause)
 
 
-def _check(
-    flags: Mapping[str, Any], fixed: Mapping[str, Any], sections: list[Key], document: Document
-) -> Any:
+def _grid_values(recipe: Recipe, name: str) -> Iterator[FlagValues]:
+    """Each value that a grid may give the system once, not in every combination."""
+    system = recipe.systems[name]
+    grid = {flag: values for flag, values in recipe.grid.items() if flag not in system.flags} | system.grid
+    first = {flag: values[0] for flag, values in grid.items()}
+    yield first
+    yield from (first | {flag: value} for flag, values in grid.items() for value in values[1:])
+
+
+def _parse(
+    flags: Mapping[str, object], fixed: Mapping[str, object], sections: list[Key], document: Document
+) -> Namespace:
     try:
         return check_flags(flags, fixed)
     except FlagError as error:
         raise document.error(_key_of(error.flag, sections, document), str(error)) from None
 
 
-def _key_of(flag: str | None, sections: list[Key], document: Document) -> Key:
+def _key_of(flag: str, sections: list[Key], document: Document) -> Key:
     """Where `flag` was written, in the first of `sections` that has it."""
     for section in sections:
-        node: Any = document.data
-        for part in section:
-            node = node.get(part) or {}
-        for name in node:
+        for name in document.at(section):
             if name.lstrip("-").replace("-", "_") == flag:
                 return (*section, name)
     return sections[-1]
 
 
-def _check_trees(recipe: Recipe, name: str, settings: dict[str, Any], document: Document) -> None:
-    if recipe.role_of(name) != "syntax":
+def check_trees_of(recipe: Recipe, document: Document) -> None:
+    """Each system has the trees and the parser that it needs."""
+    for name in recipe.systems:
+        if recipe.role_of(name) == "syntax":
+            for settings in _grid_values(recipe, name):
+                if cause := _missing_parser(recipe, name, settings):
+                    raise document.error(("systems", name), cause)
+                _check_trees(recipe, name, settings, document)
+
+
+def _missing_parser(recipe: Recipe, name: str, settings: FlagValues) -> str | None:
+    abilities = recipe.abilities_of(name, settings)
+    if not (abilities.reads_trees or abilities.needs_parser):
+        return None
+    parser, *others = map(recipe.all_parsers.get, recipe.parsers_of(name))
+    if parser is None:
+        return "this system runs a parser, so trees with the corpus are not enough: give one"
+    if others or recipe.has_phrases(parser.scheme):
+        return "this system runs one parser, which must be a dependency parser"
+    if abilities.needs_parser:
+        offered = parser_abilities(str(parser.train.get("arch", PARSING["arch"])))
+        if parser.bert or not (offered and offered.serves_translator):
+            return (
+                "sawr and soft_heads take a biaffine_parser without BERT: choose one of parsers with parser"
+            )
+    return None
+
+
+def _check_trees(recipe: Recipe, name: str, settings: FlagValues, document: Document) -> None:
+    if not recipe.abilities_of(name, settings).needs_trees:
         return
     assert recipe.corpus
-    flags, trees, key = recipe.flags_of(name, settings), recipe.trees_of(name, settings), ("systems", name)
-    source, needs = flags.get("tree_source", "auto"), needs_of(flags)
-    if needs.reads_trees and source != "auto":
-        raise document.error(key, "a method that reads trees takes tree_source auto, or a control")
-    if needs.reads_trees or needs.parser:
-        first, *others = map(recipe.all_parsers.get, recipe.parsers_of(name))
-        if others or (first and recipe.has_phrases(first.scheme)):
-            raise document.error(key, "this system runs one parser, which must be a dependency parser")
-        _check_parser(first, needs, key, document)
-    if not needs.trees:
-        return
-    if source in ("auto", "both") and not (
-        recipe.parser or recipe.parser_of(name) or recipe.corpus.train[0].trees
-    ):
+    key = ("systems", name)
+    source = recipe.flags_of(name, settings).get("tree_source", "auto")
+    kinds = [kind for kind in ("auto", "gold") if source in (kind, "both")]
+    has_parser = recipe.parsers_of(name)[0] in recipe.all_parsers
+    if "auto" in kinds and not (has_parser or recipe.corpus.has_trees):
         raise document.error(key, "automatic trees need a parser, or trees with the corpus")
-    known = {scheme for _, scheme in recipe.trees_of(name, settings | {"schemes": None})}
-    for scheme in set(recipe.schemes_in(flags)) - known:
-        raise document.error(
-            (*key, "schemes"), f"there are no {source} trees of {scheme}{nearest(scheme, known)}"
-        )
-    for kind in {"auto": ["auto"], "gold": ["gold"], "both": ["auto", "gold"]}.get(source, []):
-        if all(kind != other for other, _ in trees):
-            raise document.error(key, f"no {kind} trees are left: see treebanks and this system's schemes")
-
-
-def _check_parser(parser: Parser | None, needs: Needs, key: Key, document: Document) -> None:
-    if parser is None:
-        raise document.error(
-            key, "this system runs a parser, so trees with the corpus are not enough: give one"
-        )
-    if needs.parser and (parser.bert or parser.train.get("arch", PARSING["arch"]) != PARSING["arch"]):
-        cause = "sawr and soft_heads take a biaffine_parser without BERT: choose one of parsers with parser"
-        raise document.error(key, cause)
+    known = {trees.scheme for trees in recipe.trees_of(name, settings | {"schemes": None})}
+    if unknown := sorted(set(recipe.schemes_of(name, settings)) - known):
+        cause = f"there are no {source} trees of {unknown[0]}{nearest(unknown[0], known)}"
+        raise document.error((*key, "schemes"), cause)
+    if missing := sorted(set(kinds) - {trees.kind for trees in recipe.trees_of(name, settings)}):
+        raise document.error(key, f"no {missing[0]} trees are left: see treebanks and this system's schemes")

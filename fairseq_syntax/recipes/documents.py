@@ -1,8 +1,10 @@
 """A recipe's YAML as plain data, with the place that each key came from."""
 
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +15,14 @@ from fairseq_syntax.text.lines import read_lines
 
 MAX_RECIPE_CHARS = 100_000
 MAX_DEPTH = 20
+_CONSTANTS = {"": None, "~": None, "null": None, "true": True, "false": False}
+_UNWRITABLE = re.compile("[\x00\ud800-\udfff]")
 
 Key = tuple[str | int, ...]
+Node = Any  # What YAML gives, before the schema has checked it.
+
+# A section that names all the files of one of these forms owes nothing to the files that it replaces.
+_FILE_GROUPS = [{"source", "target"}, {"source", "references"}, {"tsv"}, {"jsonl"}, {"file"}]
 
 
 @dataclass(frozen=True)
@@ -25,8 +33,9 @@ class Origin:
 
 @dataclass
 class Document:
-    data: dict[str, Any]
-    origins: dict[Key, Origin] = field(default_factory=dict)
+    data: dict[str, Node]
+    origins: dict[Key, Origin]
+    files: list[Path]  # The recipe's own, and those that it extends.
 
     def origin_of(self, key: Key) -> Origin:
         """That of the longest part of `key` that was written down."""
@@ -37,16 +46,18 @@ class Document:
         return InputError(f"{self.origin_of(key).place}: {name}{': ' if name else ''}{cause}")
 
     def extend(self, child: "Document") -> None:
-        """Lay `child` over this. Mappings merge, except `systems`; `null` removes a key."""
+        """Lay `child` over this. Mappings merge, but for `systems` and new files; `null` removes a key."""
         if "systems" in child.data:
             self.data.pop("systems", None)
         self._merge(self.data, child.data, ())
         self.origins |= child.origins
+        self.files += child.files
 
     def inherit(self, key: Key, base: Key) -> None:
         """Lay the section at `key` over a copy of the one at `base`, as `extend` does."""
-        section, own = self._at(key), self.origins.copy()
-        merged = deepcopy(self._at(base))
+        section = self.at(key[:-1])[key[-1]]
+        own = self.origins.copy()
+        merged = deepcopy(self.at(base))
         for other, origin in own.items():
             if other[: len(base)] == base and other != base:
                 self.origins[(*key, *other[len(base) :])] = origin
@@ -55,15 +66,20 @@ class Document:
         section.clear()
         section.update(merged)
 
-    def _at(self, key: Key) -> Any:
-        node: Any = self.data
+    def at(self, key: Key) -> Node:
+        """The section at `key`, or an empty one."""
+        node: Node = self.data
         for part in key:
-            node = node[part]
+            node = node.get(part, {}) or {}
         return node
 
-    def _merge(self, base: dict[str, Any], over: dict[str, Any], at: Key) -> None:
+    def _merge(self, base: dict[str, Node], over: dict[str, Node], at: Key) -> None:
         for name, value in over.items():
             if isinstance(value, dict) and isinstance(base.get(name), dict):
+                named = {key for key in value if value[key] is not None}
+                if at[:1] == ("corpus",) and any(group <= named for group in _FILE_GROUPS):
+                    base[name] = {}
+                    self._forget((*at, name))
                 self._merge(base[name], value, (*at, name))
             elif value is None:
                 base.pop(name, None)
@@ -80,10 +96,10 @@ class Document:
         path, equals, text = assignment.partition("=")
         if not (equals and all(path.split("."))):
             raise InputError(f"{where}: expected KEY=VALUE, as in train.max_epoch=10")
-        node: Any = self.data
+        node: Node = self.data
         key: Key = ()
         for depth, part in enumerate(parts := path.split("."), 1):
-            index: Any = _index(node, part, f"{where}: {'.'.join(map(str, key))}")
+            index: Node = _index(node, part, f"{where}: {'.'.join(map(str, key))}")
             key = (*key, index)
             if depth < len(parts):
                 if isinstance(node, dict) and node.get(index) is None:
@@ -101,7 +117,7 @@ class Document:
         self.origins[key] = Origin(where, Path.cwd())
 
 
-def _index(node: Any, part: str, where: str) -> str | int:
+def _index(node: Node, part: str, where: str) -> str | int:
     if isinstance(node, dict):
         return part
     if not isinstance(node, list):
@@ -112,7 +128,8 @@ def _index(node: Any, part: str, where: str) -> str | int:
 
 
 def read_document(path: Path) -> Document:
-    lines, size = [], 0
+    lines = []
+    size = 0
     for number, line in enumerate(read_lines(path), 1):
         lines.append(line)
         if (size := size + len(line) + 1) > MAX_RECIPE_CHARS:
@@ -122,55 +139,75 @@ def read_document(path: Path) -> Document:
         raise InputError.at(path, 1, "a recipe is a YAML mapping, with keys such as corpus and systems")
     folder = path.absolute().parent
     origins = {key: Origin(place(path, line), folder) for key, line in numbers.items()}
-    return Document(data, {(): Origin(str(path), folder), **origins})
+    return Document(data, {(): Origin(str(path), folder), **origins}, [path.absolute()])
 
 
-def _parse(text: str, where: Callable[[int], str]) -> tuple[Any, dict[Key, int]]:
+def _parse(text: str, where: Callable[[int], str]) -> tuple[Node, dict[Key, int]]:
     """The data, and the line of each key. `where` turns a line number into a place."""
     lines: dict[Key, int] = {}
 
-    def convert(node: yaml.Node, key: Key) -> Any:
+    def convert(node: yaml.Node, key: Key) -> Node:
         if isinstance(node, yaml.SequenceNode):
             lines.update({(*key, index): item.start_mark.line + 1 for index, item in enumerate(node.value)})
             return [convert(item, (*key, index)) for index, item in enumerate(node.value)]
         if not isinstance(node, yaml.MappingNode):
+            if _UNWRITABLE.search(node.value):
+                raise InputError(f"{where(node.start_mark.line + 1)}: an escape here stands for no character")
             return _scalar(node)
         mapping = {}
         for name, value in node.value:
-            if not isinstance(name, yaml.ScalarNode) or name.value in mapping:
-                cause = (
-                    f"{name.value} is given twice" if isinstance(name.value, str) else "a key must be text"
-                )
-                raise InputError(f"{where(name.start_mark.line + 1)}: {cause}")
-            lines[(*key, name.value)] = name.start_mark.line + 1
+            line = name.start_mark.line + 1
+            if not isinstance(name, yaml.ScalarNode) or _UNWRITABLE.search(name.value):
+                raise InputError(f"{where(line)}: a key must be text")
+            if name.value in mapping:
+                raise InputError(f"{where(line)}: {name.value} is given twice")
+            lines[(*key, name.value)] = line
             mapping[name.value] = convert(value, (*key, name.value))
         return mapping
 
     try:
-        depth = 0
-        for event in yaml.parse(text, yaml.SafeLoader):
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            if isinstance(event, yaml.AliasEvent) or depth > MAX_DEPTH:
-                cause = "nested too deeply" if depth > MAX_DEPTH else "aliases are not accepted; use extends"
-                raise yaml.MarkedYAMLError(problem=cause, problem_mark=event.start_mark)  # type: ignore[arg-type]
+        _refuse_expansion(text, where)
         root = yaml.compose(text, yaml.SafeLoader)
-        return (convert(root, ()) if root else None), lines
-    except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        line = mark.line + 1 if mark else text.count("\n", 0, getattr(error, "position", 0)) + 1
-        raise InputError(f"{where(line)}: {getattr(error, 'problem', None) or error}") from None
+    except yaml.reader.ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        raise InputError(f"{where(line)}: {error.reason}") from None
+    except yaml.MarkedYAMLError as error:
+        assert error.problem_mark
+        raise InputError(f"{where(error.problem_mark.line + 1)}: {error.problem}") from None
+    return (convert(root, ()) if root else None), lines
 
 
-def _scalar(node: yaml.Node) -> Any:
+def _refuse_expansion(text: str, where: Callable[[int], str]) -> None:
+    """Read `text` as a stream of events, before anything is built from it."""
+    loader = yaml.SafeLoader(text)
+    depth = 0
+    while True:
+        try:
+            event = loader.get_event()
+        except (ValueError, OverflowError):
+            raise InputError(f"{where(loader.line + 1)}: an escape here stands for no character") from None
+        if event is None:
+            return
+        if isinstance(event, yaml.CollectionStartEvent):
+            depth += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            depth -= 1
+        assert event.start_mark
+        if depth > MAX_DEPTH:
+            raise InputError(f"{where(event.start_mark.line + 1)}: nested too deeply")
+        if isinstance(event, yaml.AliasEvent):
+            raise InputError(f"{where(event.start_mark.line + 1)}: aliases are not accepted; use extends")
+
+
+def _scalar(node: yaml.Node) -> Node:
     """As YAML 1.2 reads it: `3e-4` is a number, while `no` (Norwegian), `1:30` and dates are text."""
     text = node.value
-    if getattr(node, "style", None):
+    if isinstance(node, yaml.ScalarNode) and node.style:
         return text
-    if text.lower() in ("", "~", "null", "true", "false"):
-        return {"true": True, "false": False}.get(text.lower())
-    for kind in (int, float) if any(map(str.isdigit, text)) else ():
-        try:
-            return kind(text)
-        except ValueError:
-            continue
+    if text.lower() in _CONSTANTS:
+        return _CONSTANTS[text.lower()]
+    if any(map(str.isdigit, text)):
+        for kind in (int, float):
+            with suppress(ValueError):
+                return kind(text)
     return text

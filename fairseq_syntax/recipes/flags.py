@@ -1,14 +1,21 @@
 """A recipe's flags as fairseq's command line, checked by fairseq's own parser before any work."""
 
 import ast
-from argparse import ArgumentParser, Namespace
+from argparse import Action, ArgumentParser, Namespace
 from collections.abc import Mapping
-from typing import Any, NoReturn
+from typing import NoReturn
 
-from fairseq_syntax.recipes.loading import nearest
+from fairseq_syntax.errors import nearest
+from fairseq_syntax.modules.flags import FlagError, option
 
-TRANSLATION = {"task": "syntax_translation", "criterion": "syntax_translation_loss", "optimizer": "adam"}
-PARSING = {
+FlagValues = dict[str, object]
+
+TRANSLATION: FlagValues = {
+    "task": "syntax_translation",
+    "criterion": "syntax_translation_loss",
+    "optimizer": "adam",
+}
+PARSING: FlagValues = {
     "task": "dependency_parsing",
     "arch": "biaffine_parser",
     "criterion": "dependency_parsing_loss",
@@ -17,13 +24,13 @@ PARSING = {
     "maximize_best_checkpoint_metric": True,
     "no_epoch_checkpoints": True,
 }
-PHRASE_PARSING = PARSING | {
+PHRASE_PARSING: FlagValues = PARSING | {
     "task": "phrase_parsing",
     "arch": "phrase_parser",
     "criterion": "phrase_parsing_loss",
     "best_checkpoint_metric": "f1",
 }
-TUNING = {
+TUNING: FlagValues = {
     "task": "bert_tuning",
     "arch": "masked_bert",
     "criterion": "masked_word_loss",
@@ -54,55 +61,74 @@ _RESERVED = {
 }
 
 
-class FlagError(ValueError):
-    def __init__(self, flag: str | None, cause: str) -> None:
-        super().__init__(cause)
-        self.flag = flag
-
-
-def option(flag: str) -> str:
-    return "--" + flag.replace("_", "-")
-
-
-def command_line(flags: Mapping[str, Any]) -> list[str]:
-    """`true` is a switch, and `false` or `null` leaves the flag out."""
-    return [
-        option(flag) if value is True else f"{option(flag)}={_as_text(value)}"
+def command_line(flags: Mapping[str, object]) -> list[str]:
+    """The arguments that give each flag its value. `null` leaves a flag out."""
+    switches = {flag: value for flag, value in flags.items() if isinstance(value, bool)}
+    arguments = [
+        f"{option(flag)}={_as_text(value)}"
         for flag, value in flags.items()
-        if value is not None and value is not False
+        if value is not None and flag not in switches
     ]
+    actions = _parse(["data-bin", *arguments], flags)[1] if switches else {}
+    for flag, value in switches.items():
+        action = actions.get(flag)
+        if action is None or action.nargs != 0:
+            arguments.append(f"{option(flag)}={value}")
+        # Where a flag is on by default, passing it turns it off.
+        elif value == (action.const is not False or action.dest != flag):
+            arguments.append(option(flag))
+    return arguments
 
 
-def _as_text(value: Any) -> str:
+def _as_text(value: object) -> str:
     return f"({','.join(map(str, value))},)" if isinstance(value, list) else str(value)
 
 
-def check_flags(flags: Mapping[str, Any], fixed: Mapping[str, Any]) -> Namespace:
+def check_flags(flags: Mapping[str, object], fixed: Mapping[str, object]) -> Namespace:
     """fairseq's reading of a user's `flags` over the `fixed` defaults."""
+    from fairseq_syntax.plugin import check_args
+
     for flag, value in flags.items():
         if flag in _RESERVED:
             raise FlagError(flag, f"a recipe cannot set this flag: {_RESERVED[flag]}")
         if isinstance(value, dict):
             raise FlagError(flag, "expected a single value or a list")
-        # fairseq passes several flags to `eval`, and users swap recipes.
-        if "(" in (text := _as_text(value)) or "${" in text:
-            try:
-                ast.literal_eval(text if "${" not in text else "?")
-            except (ValueError, SyntaxError, MemoryError, RecursionError):
-                raise FlagError(flag, "brackets may hold plain values only, as in (0.9, 0.98)") from None
+        if not _is_plain(_as_text(value)):
+            raise FlagError(flag, "brackets may hold plain values only, as in (0.9, 0.98)")
     args = parse_flags({**fixed, **flags})
-    for flag in (
+    if stuck := [
         flag for flag, value in flags.items() if value is False and getattr(args, flag, None) is True
-    ):
-        raise FlagError(flag, "fairseq's command line cannot turn this off")
-    if not (args.max_epoch > 0 or args.max_update > 0):
-        raise FlagError(None, "training would never end: set max_epoch or max_update")
-    if not ((args.max_tokens or 0) > 0 or (args.batch_size or 0) > 0):
-        raise FlagError(None, "set the batch size with max_tokens")
+    ]:
+        raise FlagError(stuck[0], f"fairseq's command line cannot turn this off in {args.arch}")
+    check_args(args)
+    if not (args.max_epoch or args.max_update):
+        raise FlagError("max_epoch", "training would never end: set max_epoch or max_update")
+    if not (args.max_tokens or args.batch_size):
+        raise FlagError("max_tokens", "set the batch size with max_tokens")
     return args
 
 
-def parse_flags(flags: Mapping[str, Any], data: str = "data-bin") -> Namespace:
+def _is_plain(text: str) -> bool:
+    """fairseq passes several flags to `eval`, and users swap recipes."""
+    if "${" in text:
+        return False
+    try:
+        if "(" in text:
+            ast.literal_eval(text)
+    except (ValueError, SyntaxError, MemoryError, RecursionError):
+        return False
+    return True
+
+
+def parse_flags(flags: Mapping[str, object], data: str = "data-bin") -> Namespace:
+    args, actions = _parse([data, *command_line(flags)], flags)
+    if unknown := [flag for flag in flags if flag not in actions]:
+        raise FlagError(unknown[0], f"unknown key for {args.arch}{nearest(unknown[0], actions)}")
+    return args
+
+
+def _parse(arguments: list[str], flags: Mapping[str, object]) -> tuple[Namespace, dict[str, Action]]:
+    """The parsed `arguments`, and each flag that their task, model and optimizer know."""
     from fairseq import options
 
     import fairseq_syntax.plugin  # noqa: F401
@@ -110,16 +136,15 @@ def parse_flags(flags: Mapping[str, Any], data: str = "data-bin") -> Namespace:
     def refuse(message: str) -> NoReturn:
         named, _, cause = message.removeprefix("argument ").partition(": ")
         flag = next((flag for flag in flags if option(flag) in named.split("/")), None)
-        if flag and cause.startswith("invalid choice"):
+        if flag is None:
+            raise FlagError("", message)
+        if cause.startswith("invalid choice"):
             choices = parser._option_string_actions[option(flag)].choices or ()
             cause = f"there is no {flags[flag]}{nearest(flags[flag], map(str, choices))}"
-        raise FlagError(flag, cause if flag else message)
+        raise FlagError(flag, cause)
 
     parser: ArgumentParser = options.get_training_parser()
     parser.error = refuse  # type: ignore[method-assign]
-    args, _ = options.parse_args_and_arch(parser, [data, *command_line(flags)], parse_known=True)
-    known = [name[2:].replace("-", "_") for name in parser._option_string_actions if name.startswith("--")]
-    for flag in flags:
-        if flag not in known:
-            raise FlagError(flag, f"unknown key for {args.arch}{nearest(flag, known)}")
-    return args
+    args, _ = options.parse_args_and_arch(parser, arguments, parse_known=True)
+    actions = parser._option_string_actions
+    return args, {name[2:].replace("-", "_"): actions[name] for name in actions if name.startswith("--")}

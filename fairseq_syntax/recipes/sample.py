@@ -91,7 +91,9 @@ def _with_de(phrase: _Phrase, label: str) -> _Phrase:
 
 def _noun_phrase(rng: random.Random, nouns: list[list[str]], may_embed: bool = True) -> _Phrase:
     word, english = rng.choice(nouns)
-    noun, determiner, choice = _Phrase(word, "NOUN"), "the", rng.random()
+    noun = _Phrase(word, "NOUN")
+    determiner = "the"
+    choice = rng.random()
     if choice < 0.2:
         owner, _, determiner = rng.choice(_PRONOUNS)
         noun.before.append(("nmod", _with_de(_Phrase(owner, "PRON"), "case")))
@@ -100,13 +102,16 @@ def _noun_phrase(rng: random.Random, nouns: list[list[str]], may_embed: bool = T
         (verb, _, past), things = rng.choice(
             [v for v in _VERBS if nouns is _PEOPLE or [word, english] in v[1]]
         )
-        other = _noun_phrase(rng, things, False) if nouns is _PEOPLE else _subject(rng, False)
         clause = _Phrase(verb, "VERB")
-        (clause.after if nouns is _PEOPLE else clause.before).append(
-            ("obj" if nouns is _PEOPLE else "nsubj", other)
-        )
+        if nouns is _PEOPLE:
+            thing = _noun_phrase(rng, things, False)
+            clause.after.append(("obj", thing))
+            english += f" who {past} {thing.english}"
+        else:
+            subject = _subject(rng, False)
+            clause.before.append(("nsubj", subject))
+            english += f" that {subject.english} {past}"
         noun.before.append(("acl:relcl", _with_de(clause, "mark:rel")))
-        english += f" who {past} {other.english}" if nouns is _PEOPLE else f" that {other.english} {past}"
     elif choice < 0.65:
         pointer, determiner = rng.choice([("这个", "this"), ("那个", "that")])
         noun.before.append(("det", _Phrase(pointer, "DET")))
@@ -128,11 +133,14 @@ def _is_singular(subject: _Phrase) -> bool:
 
 
 def _clause(rng: random.Random, question: bool) -> _Phrase:
-    ((word, base, past), things), (when, time, tense) = rng.choice(_VERBS), rng.choice(_TIMES)
-    subject, thing = _subject(rng), _noun_phrase(rng, things)
+    (word, base, past), things = rng.choice(_VERBS)
+    when, time, tense = rng.choice(_TIMES)
+    subject = _subject(rng)
+    thing = _noun_phrase(rng, things)
     verb = _Phrase(word, "VERB", before=[("nsubj", subject)], after=[("obj", thing)])
     verb.before.insert(rng.randrange(2), ("obl:tmod", _Phrase(when, "NOUN")))
-    negative, rest = not question and rng.random() < 0.2, f"{thing.english} {time}"
+    negative = not question and rng.random() < 0.2
+    rest = f"{thing.english} {time}"
     if negative:
         verb.before.append(("advmod", _Phrase("没有" if tense == "past" else "不", "ADV")))
     elif tense == "past":
@@ -158,8 +166,10 @@ def sentences(seed: int) -> Iterator[tuple[Tree, str]]:
         question = rng.random() < 0.2
         top = _clause(rng, question)
         if not question and rng.random() < 0.15:
-            (word, english), speaker = rng.choice(_SPEECH), _subject(rng, False)
-            text = f"{speaker.english} {english}{'s' * _is_singular(speaker)} that {top.english}"
+            word, english = rng.choice(_SPEECH)
+            speaker = _subject(rng, False)
+            verb = f"{english}s" if _is_singular(speaker) else english
+            text = f"{speaker.english} {verb} that {top.english}"
             top = _Phrase(word, "VERB", text, [("nsubj", speaker)], [("ccomp", top)])
         top.after.append(("punct", _Phrase("？" if question else "。", "PUNCT")))
         yield top.tree(), f"{top.english[0].upper()}{top.english[1:]}{'?' if question else '.'}"

@@ -3,18 +3,23 @@
 from itertools import product
 from math import prod
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Literal, NamedTuple, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from fairseq_syntax.recipes.needs import is_lstm, needs_of
-from fairseq_syntax.text.segmenters import Segmenter, SegmenterName, default_segmenter
+from fairseq_syntax.evaluation.bleu import Scorer
+from fairseq_syntax.evaluation.tokenization import Metric, Tokenizer
+from fairseq_syntax.models.abilities import Abilities, abilities_of
+from fairseq_syntax.recipes.flags import FlagValues
+from fairseq_syntax.text.corpus import CorpusFormat
+from fairseq_syntax.text.segmenters import FullWidth, Segmenter, SegmenterName, default_segmenter
 from fairseq_syntax.text.subwords import SubwordTool
+from fairseq_syntax.text.test_sets import References
 from fairseq_syntax.trees.calibration import Confidence
 from fairseq_syntax.trees.cleaning import DEFAULT_MAX_WORDS
 from fairseq_syntax.trees.controls import CONTROLS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 BASELINE = "baseline"
 DEFAULT_PARSER = "parser"
 
@@ -23,7 +28,7 @@ Several = Annotated[list[Item], BeforeValidator(lambda value: value if isinstanc
 Count = Annotated[int, Field(strict=True, ge=1)]
 Share = Annotated[float, Field(gt=0, le=1)]
 Name = Annotated[str, Field(pattern=r"^\w[\w-]*$", max_length=60)]
-LanguageCode = Annotated[str, Field(pattern=r"^\w+$", max_length=20)]
+LanguageCode = Annotated[str, Field(pattern=r"^\w[\w-]*$", max_length=20)]
 Title = Annotated[str, Field(pattern=r"^[^\x00-\x1f]+$", max_length=60)]
 
 
@@ -35,14 +40,21 @@ def _known_encoding(name: str) -> str:
     return name
 
 
-def _as_flags(flags: dict[str, Any]) -> dict[str, Any]:
+def _as_flags(flags: dict[str, Item]) -> dict[str, Item]:
     """Keys as fairseq's configs spell them, however the user does."""
     return {key.lstrip("-").replace("-", "_"): value for key, value in flags.items()}
 
 
 Encoding = Annotated[str, AfterValidator(_known_encoding)]
-Flags = Annotated[dict[str, Any], AfterValidator(_as_flags)]
-Grid = Annotated[dict[str, Annotated[list[Any], Field(min_length=1)]], AfterValidator(_as_flags)]
+Flags = Annotated[FlagValues, AfterValidator(_as_flags)]
+Grid = Annotated[dict[str, Annotated[list[object], Field(min_length=1)]], AfterValidator(_as_flags)]
+
+
+class TreeSet(NamedTuple):
+    """One set of stored trees in a data-bin."""
+
+    kind: Literal["auto", "gold"]
+    scheme: str
 
 
 class Section(BaseModel):
@@ -54,17 +66,23 @@ class Language(Section):
     segmenter: SegmenterName | None = None
     simplify: bool = False
     lowercase: bool = False
+    full_width: FullWidth = "words"
     subwords: SubwordTool = "bpe"
     subword_size: Count = 32000
 
+    @model_validator(mode="after")
+    def _has_segmenter(self) -> Self:
+        self.text()
+        return self
+
     def text(self) -> Segmenter:
-        return Segmenter(
-            self.lang, self.segmenter or default_segmenter(self.lang), self.simplify, self.lowercase
-        )
+        tool = self.segmenter or default_segmenter(self.lang)
+        return Segmenter(self.lang, tool, self.simplify, self.lowercase, self.full_width)
 
 
 class Source(Language):
     lang: LanguageCode = "zh"
+    full_width: FullWidth = "ascii"
 
 
 class Target(Language):
@@ -82,21 +100,33 @@ class ParallelText(Files):
     columns: tuple[Count, Count] = (1, 2)
     jsonl: Path | None = None
     keys: tuple[str, str] | None = None
+    file: Path | None = None
+    format: CorpusFormat | None = None
+    skip_rows: Annotated[int, Field(strict=True, ge=0)] | None = None
+    quoted: bool | None = None
+    delimiter: str | None = None
     trees: Path | None = None
 
     @model_validator(mode="after")
     def _one_format(self) -> Self:
-        if sum(map(bool, (self.source, self.tsv, self.jsonl))) != 1 or bool(self.source) != bool(self.target):
-            raise ValueError("give source and target, or tsv, or jsonl")
-        if bool(self.jsonl) != bool(self.keys):
+        if len(self.files) != (2 if self.source else 1) or bool(self.source) != bool(self.target):
+            raise ValueError("give source and target, or one of tsv, jsonl and file")
+        if self.format and not self.file:
+            raise ValueError("format goes with file")
+        if self.keys and not (self.jsonl or self.file):
             raise ValueError("jsonl and keys go together, as in keys: [zh, en]")
         return self
+
+    @property
+    def files(self) -> list[Path]:
+        return [path for path in (self.source, self.target, self.tsv, self.jsonl, self.file) if path]
 
 
 class TestSet(Files):
     source: Path
     references: Annotated[Several[Path], Field(min_length=1)]
     references_per_segment: Count = 1
+    trees: Path | None = None
 
 
 class Corpus(Section):
@@ -119,6 +149,15 @@ class Corpus(Section):
             raise ValueError("give trees for every part of train, or for none")
         return self
 
+    @property
+    def has_trees(self) -> bool:
+        return bool(self.train[0].trees)
+
+    @property
+    def held_out_files(self) -> dict[str, TestSet]:
+        """The validation and test sets that are not taken from `train`."""
+        return ({"valid": self.valid} if self.valid else {}) | self.tests
+
 
 class Treebank(Files):
     scheme: Name = "ud"
@@ -128,6 +167,7 @@ class Treebank(Files):
     test: Several[Path] = []
     hold_out: dict[Literal["valid", "test"], Annotated[float, Field(ge=0, lt=0.5)]] = {}
     fraction: Share = 1
+    skip_bad_trees: bool = False
 
     @model_validator(mode="after")
     def _has_trees(self) -> Self:
@@ -136,8 +176,10 @@ class Treebank(Files):
         return self
 
     def has(self, split: str) -> bool:
-        held_out = any(share for name, share in self.hold_out.items() if name == split)
-        return bool(getattr(self, split) or (held_out and (self.train or (self.test and split == "valid"))))
+        if getattr(self, split):
+            return True
+        is_held_out = any(share for name, share in self.hold_out.items() if name == split)
+        return is_held_out and bool(self.train or (self.test and split == "valid"))
 
 
 class Adaptation(Section):
@@ -167,8 +209,6 @@ class Parser(Files):
             raise ValueError("model is used as it is: remove it, or vectors, bert and adapt")
         if self.tune_bert is not None and not self.bert:
             raise ValueError("tune_bert needs bert")
-        if self.confidence == "marginal" and self.train.get("arch") == "transition_parser":
-            raise ValueError("the transition parser has no marginal confidence")
         return self
 
 
@@ -191,7 +231,7 @@ class System(Section):
     match_parameters: Title | None = None
 
     @property
-    def flags(self) -> dict[str, Any]:
+    def flags(self) -> FlagValues:
         return _as_flags(self.model_extra or {})
 
 
@@ -201,10 +241,19 @@ class Decoding(Section):
     stops: Count = 1
     lenpen: Annotated[Several[float], Field(min_length=1)] = [1.0]
 
+    @property
+    def checkpoints_needed(self) -> int:
+        return max(self.average) + self.stops - 1
+
 
 class Scoring(Section):
     lowercase: bool = False
-    tokenize: Literal["13a", "zh", "intl", "char", "none"] | None = None
+    tokenize: Tokenizer | None = None
+    metric: Metric = "sacrebleu"
+    force: bool = False
+
+    def scorer(self, references: References) -> Scorer:
+        return Scorer(references, self.lowercase, self.tokenize, self.metric)
 
 
 class Recipe(Section):
@@ -228,51 +277,61 @@ class Recipe(Section):
     decoding: Decoding = Decoding()
     scoring: Scoring = Scoring()
     processes: Count = 1
+    tensorboard: bool = False
+    keep_test_sentences: bool = False
 
     @property
     def all_parsers(self) -> dict[str, Parser]:
         return ({DEFAULT_PARSER: self.parser} if self.parser else {}) | self.parsers
 
-    def parser_of(self, name: str) -> str | None:
-        """What sets a system's data-bin apart: its `parsers_of` joined by +, unless that is the default."""
-        return None if (names := self.parsers_of(name)) == [DEFAULT_PARSER] else "+".join(names)
+    def with_full_width_apart(self) -> "Recipe":
+        """Where the recipe is silent, full-width letters and digits are split as in format version 1."""
+        sides = {"source": self.source, "target": self.target}
+        silent = {name: side for name, side in sides.items() if "full_width" not in side.model_fields_set}
+        apart = {"full_width": "apart"}
+        return self.model_copy(update={name: side.model_copy(update=apart) for name, side in silent.items()})
 
     def parsers_of(self, name: str) -> list[str]:
         """Those that give a system, or the one that it matches in size, its trees."""
         system = self.systems[name]
         return self.systems[system.match_parameters or name].parser or [DEFAULT_PARSER]
 
+    def parser_settings(self, name: str) -> Parser:
+        """Where the corpus brings its trees, the default parser may be missing from the recipe."""
+        return self.all_parsers.get(name, Parser())
+
     def has_phrases(self, scheme: str) -> bool:
         return any(bank.format == "brackets" for bank in self.treebanks.values() if bank.scheme == scheme)
 
-    def flags_of(self, name: str, settings: dict[str, Any] | None = None) -> dict[str, Any]:
+    def flags_of(self, name: str, settings: FlagValues | None = None) -> FlagValues:
         """A system's flags, with the `settings` chosen from a grid."""
         flags = {"arch": "transformer", **self.train, **self.systems[name].flags, **(settings or {})}
         for key in ("schemes", "methods"):
-            if isinstance(flags.get(key), list):
-                flags[key] = ",".join(map(str, flags[key]))
+            if isinstance(names := flags.get(key), list):
+                flags[key] = ",".join(map(str, names))
         return {key: value for key, value in flags.items() if value is not None}
 
-    @staticmethod
-    def schemes_in(flags: dict[str, Any]) -> list[str]:
-        return str(flags.get("schemes", "")).replace(",", " ").split()
+    def abilities_of(self, name: str, settings: FlagValues | None = None) -> Abilities:
+        return abilities_of(self.flags_of(name, settings))
 
-    def trees_of(self, name: str, settings: dict[str, Any]) -> list[tuple[str, str]]:
-        """The kind and scheme of each set of stored trees that a system learns from or reads."""
-        flags = self.flags_of(name, settings)
-        if not needs_of(flags).trees:
+    def schemes_of(self, name: str, settings: FlagValues) -> list[str]:
+        """Those that the system names. With none, it takes all."""
+        return str(self.flags_of(name, settings).get("schemes", "")).replace(",", " ").split()
+
+    def trees_of(self, name: str, settings: FlagValues) -> list[TreeSet]:
+        """The stored trees that a system learns from or reads."""
+        if not self.abilities_of(name, settings).needs_trees:
             return []
-        gold = sorted({("gold", bank.scheme) for bank in self.treebanks.values() if bank.has("train")})
-        source, wanted = flags.get("tree_source", "auto"), self.schemes_in(flags)
-        trees = [
-            *(("auto", self.all_parsers.get(one, Parser()).scheme) for one in self.parsers_of(name)),
-            *gold,
-        ]
-        return [
-            (kind, scheme)
-            for kind, scheme in trees
-            if source in (kind, "both") and scheme in (wanted or [scheme])
-        ]
+        source = self.flags_of(name, settings).get("tree_source", "auto")
+        trees = []
+        if source in ("auto", "both"):
+            trees += [TreeSet("auto", self.parser_settings(one).scheme) for one in self.parsers_of(name)]
+        if source in ("gold", "both"):
+            trees += sorted(
+                {TreeSet("gold", bank.scheme) for bank in self.treebanks.values() if bank.has("train")}
+            )
+        wanted = self.schemes_of(name, settings)
+        return [one for one in trees if not wanted or one.scheme in wanted]
 
     def baseline_of(self, name: str) -> str | None:
         """The system that `name` is measured against: `baseline`, or the first plain one on the same data.
@@ -282,18 +341,18 @@ class Recipe(Section):
         variant = self.systems[name].variant
         peers = [other for other, system in self.systems.items() if system.variant == variant]
         plain = [other for other in peers if self.role_of(other) == "plain"]
-        lstms = [other for other in plain if is_lstm(self.flags_of(other))]
-        if lstms and name not in plain and is_lstm(self.flags_of(name)):
+        lstms = [other for other in plain if self.abilities_of(other).is_lstm]
+        if lstms and name not in plain and self.abilities_of(name).is_lstm:
             return lstms[0]
         return BASELINE if BASELINE in peers else next(iter(plain), None)
 
     def role_of(self, name: str) -> Literal["plain", "control", "syntax"]:
-        flags = self.flags_of(name)
-        if self.systems[name].match_parameters or flags.get("tree_source") in CONTROLS:
+        if self.systems[name].match_parameters or self.flags_of(name).get("tree_source") in CONTROLS:
             return "control"
-        return "syntax" if any(needs_of(flags)) else "plain"
+        abilities = self.abilities_of(name)
+        return "syntax" if abilities.needs_trees or abilities.needs_parser else "plain"
 
-    def grid_of(self, name: str) -> dict[str, list[Any]]:
+    def grid_of(self, name: str) -> dict[str, list[object]]:
         """A flag that a system sets itself is not searched."""
         system = self.systems[name]
         shared = self.grid if self.grid_for == "all" or self.baseline_of(name) == name else {}
@@ -302,6 +361,11 @@ class Recipe(Section):
     def trial_count(self, name: str) -> int:
         return prod(map(len, self.grid_of(name).values()))
 
-    def trials_of(self, name: str) -> list[dict[str, Any]]:
+    def trials_of(self, name: str) -> list[FlagValues]:
         grid = self.grid_of(name)
         return [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
+
+    @property
+    def training_count(self) -> int:
+        """Of systems. The best trial serves as the first seed."""
+        return sum(self.trial_count(name) + len(self.seeds) - 1 for name in self.systems)

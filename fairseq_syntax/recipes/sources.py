@@ -1,14 +1,19 @@
 """Finding a recipe's files: in --data-dir, beside the recipe, or by a pinned download."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
+
+from pydantic import BaseModel
 
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.recipes import sample
 from fairseq_syntax.recipes.documents import Document, Key
 from fairseq_syntax.recipes.loading import CONFIGS
+from fairseq_syntax.recipes.schema import Files, Recipe
 from fairseq_syntax.text.lines import read_lines
 
+_COMPRESSED = ("", ".gz", ".xz", ".bz2", ".zst")
 REGISTRY = CONFIGS / "public-data.tsv"
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
 
@@ -18,25 +23,50 @@ def public_files() -> dict[str, list[str]]:
     return {name: rest for name, *rest in (line.split("\t") for line in read_lines(REGISTRY))}
 
 
+def resolve_files(recipe: Recipe, locate: Callable[[Path, Key], Path]) -> Recipe:
+    """A copy in which each path is what `locate` makes of it, and each group of files has its encoding."""
+
+    def visit(value: object, key: Key) -> object:
+        if isinstance(value, Path):
+            return locate(value, key)
+        if isinstance(value, list):
+            return [visit(item, (*key, index)) for index, item in enumerate(value)]
+        if isinstance(value, dict):
+            return {name: visit(item, (*key, name)) for name, item in value.items()}
+        if not isinstance(value, BaseModel):
+            return value
+        fields = {
+            name: visit(getattr(value, name), (*key, name))
+            for name in value.model_fields_set & type(value).model_fields.keys()
+        }
+        if isinstance(value, Files):
+            fields["encoding"] = value.encoding or recipe.encoding
+        return value.model_copy(update=fields)
+
+    resolved = visit(recipe, ())
+    assert isinstance(resolved, Recipe)
+    return resolved
+
+
 class Sources:
     def __init__(self, document: Document, data_dir: Path | None) -> None:
         if data_dir and not data_dir.is_dir():
             raise InputError(f"--data-dir {data_dir} is not a folder")
         self.document = document
         self.data_dir = data_dir
+        self.found = list(document.files)  # Every file and folder of the user's that the run reads.
 
     def find(self, path: Path, key: Key) -> Path:
         """The absolute path of a user's file. The name of a public file or model stays as it is."""
         folders = [folder for folder in (self.data_dir, self.document.origin_of(key).folder) if folder]
         candidates = [(folder / path.expanduser()).absolute() for folder in folders]
-        for candidate in candidates:
-            for variant in (candidate, Path(f"{candidate}.gz")):
-                # A pipe would be used up by the first of several readings.
-                is_model = key[-1] in ("model", "bert")
-                if (variant.is_dir() and (is_model or key[0] == "treebanks")) or (
-                    variant.is_file() and not is_model
-                ):
-                    return variant
+        is_model = key[-1] in ("model", "bert")
+        for found in (Path(f"{candidate}{suffix}") for candidate in candidates for suffix in _COMPRESSED):
+            # Not a pipe, which the first of several readings would use up.
+            is_file = found.is_file() and not is_model
+            if is_file or (found.is_dir() and (is_model or key[0] == "treebanks")):
+                self.found.append(found)
+                return found
         if key[-1] == "bert" and _HUB_NAME.fullmatch(path.as_posix()):
             return path
         if path.as_posix() in sample.FILES or (not self.data_dir and path.as_posix() in public_files()):
@@ -46,12 +76,12 @@ class Sources:
         raise self.document.error(key, cause)
 
 
-def fetch(path: Path, out: Path) -> Path:
-    """Download or make a file that `Sources.find` left as a name."""
-    if path.is_absolute():
+def fetch(path: Path, key: Key, samples: Path) -> Path:
+    """Download a file that `Sources.find` left as a name, or write it under `samples` if it is the demo's."""
+    if path.is_absolute() or key[-1] == "bert":
         return path
     if path.as_posix() in sample.FILES:
-        return sample.write_file(path.as_posix(), out).absolute()
+        return sample.write_file(path.as_posix(), samples).absolute()
     import pooch
 
     url, digest = public_files()[path.as_posix()]

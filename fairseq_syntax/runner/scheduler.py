@@ -4,7 +4,7 @@ import logging
 import multiprocessing
 import os
 import signal
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing import forkserver
@@ -12,49 +12,68 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import Protocol
 
-import loky
-
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.runner.steps import Ledger, Step
-from fairseq_syntax.runner.worker import Slot, work
+from fairseq_syntax.runner.machine import Slot
+from fairseq_syntax.runner.records import StepRecords
+from fairseq_syntax.runner.steps import Step
+from fairseq_syntax.runner.worker import work
 
 logger = logging.getLogger(__name__)
 
-_TEXT_STAGES = ["fairseq_syntax.study.stages.data_bin", "sacremoses"]
-_ALL_STAGES = ["fairseq_syntax.study.preload"]
 _TICK_SECONDS = 0.5
 
 
+# Runs steps and those that they need, and tells whether they are done afterwards. A preview runs none.
+Run = Callable[[Sequence[Step]], bool]
+
+
 class Watcher(Protocol):
-    def plan(self, steps: Sequence[Step]) -> None: ...
+    def expect(self, steps: Mapping[Step, str | None], slots: int) -> None: ...
     def start(self, step: Step) -> None: ...
     def tick(self, step: Step) -> None: ...
-    def finish(self, step: Step) -> None: ...
+    def finish(self, step: Step, failed: bool) -> None: ...
 
 
-def share_machine(trainings: int, processes: int, jobs: int | None, launched: bool) -> list[Slot]:
-    """One slot for each free GPU or, without any, each core. A launcher's training takes all there is."""
-    import torch
+def pending_steps(goals: Iterable[Step], why_pending: Callable[[Step], str | None]) -> dict[Step, str]:
+    """The steps still to do for `goals`, in the order to start them, each with its reason."""
+    reasons: dict[Step, str | None] = {}
+    work_behind: dict[Step, float] = {}
 
-    cores, count = loky.cpu_count(), torch.cuda.device_count()
-    if launched or not count:
-        slots = jobs or (1 if launched else max(1, min(trainings, cores // processes)))
-        return [Slot(max(1, cores // (slots * processes)))] * slots
-    if processes > count:
-        raise InputError(f"the recipe asks for {processes} processes, but there are {count} GPUs")
-    names = (os.environ.get("CUDA_VISIBLE_DEVICES") or ",".join(map(str, range(count)))).split(",")
-    groups = [
-        ",".join(names[start : start + processes]) for start in range(0, count - processes + 1, processes)
-    ]
-    slots = jobs or len(groups)
-    return [Slot(max(1, cores // (slots * processes)), groups[index % len(groups)]) for index in range(slots)]
+    def visit(step: Step, later: float) -> None:
+        if step not in reasons:
+            reasons[step] = why_pending(step)
+        if reasons[step] and work_behind.get(step, -1) < later + step.cost:
+            work_behind[step] = later + step.cost
+            for need in step.needs:
+                visit(need, work_behind[step])
+
+    for goal in goals:
+        visit(goal, 0)
+    # Quick steps go first of all: they bring out bad input before hours of training, and results early.
+    order = sorted(work_behind, key=lambda step: (step.cost > 0, -work_behind[step]))
+    return {step: str(reasons[step]) for step in order}
 
 
-def data_slots(jobs: int | None) -> list[Slot]:
-    """One for each language. A step with much text starts workers of its own."""
-    cores = loky.cpu_count()
-    slots = jobs or min(2, cores)
-    return [Slot(max(1, cores // slots))] * slots
+class Preview:
+    """In place of a Scheduler, it notes what would be done. `forced` gives further reasons to do a step."""
+
+    def __init__(self, records: StepRecords, forced: Callable[[Step], str | None] = lambda _: None) -> None:
+        self.records = records
+        self.forced = forced
+        self.reasons: dict[Step, str | None] = {}  # Each step after those that it needs.
+
+    def run(self, goals: Sequence[Step]) -> bool:
+        pending = pending_steps(goals, lambda step: self.forced(step) or self.records.why_pending(step))
+
+        def note(step: Step) -> None:
+            if step not in self.reasons or (step in pending and not self.reasons[step]):
+                for need in step.needs:
+                    note(need)
+                self.reasons[step] = pending.get(step)
+
+        for goal in goals:
+            note(goal)
+        return not pending
 
 
 @dataclass
@@ -63,74 +82,82 @@ class _Job:
     slot: Slot
     process: BaseProcess
     pipe: Connection
+    resumed: bool
     error: str | None = None
 
 
-class Runner:
-    def __init__(self, ledger: Ledger, slots: Sequence[Slot], watcher: Watcher, trains: bool) -> None:
-        self.ledger, self.free, self.watcher = ledger, list(slots), watcher
+class Scheduler:
+    """Steps are forked from a server that has imported the modules `preload`, which saves seconds a step."""
+
+    def __init__(
+        self, records: StepRecords, slots: Sequence[Slot], watcher: Watcher, preload: Sequence[str]
+    ) -> None:
+        self.records = records
+        self.free = list(slots)
+        self.watcher = watcher
+        self.ran: set[Step] = set()
+        self.finished: set[Step] = set()
         self.context = multiprocessing.get_context("forkserver")
-        # Importing once saves seconds a step. With GPUs, torch must wait for the step's share of them.
-        self.context.set_forkserver_preload(_ALL_STAGES if trains and slots[0].gpus is None else _TEXT_STAGES)
+        self.context.set_forkserver_preload(list(preload))
         forkserver.ensure_running()
 
-    def run(self, goals: Sequence[Step]) -> None:
+    def run(self, goals: Sequence[Step]) -> bool:
         """After a failure no step starts, but those under way may finish."""
         jobs: list[_Job] = []
         failures: list[str] = []
-        pending = self._pending(goals)
-        self.ledger.sweep(pending)
+        pending = pending_steps(goals, self._why_pending)
+        self.records.protect_inputs(output for step in pending for output in step.outputs)
+        self.records.sweep(pending)
         try:
             while jobs or (pending and not failures):
-                self.watcher.plan(pending)
-                busy = [job.step for job in jobs]
-                ready = [step for step in pending if step not in busy and not set(step.needs) & set(pending)]
-                jobs += map(self._start, [] if failures else ready[: len(self.free)])
+                if not failures:
+                    waiting = [step for step in pending if all(job.step is not step for job in jobs)]
+                    ready = [step for step in waiting if pending.keys().isdisjoint(step.needs)]
+                    jobs += map(self._start, ready[: len(self.free)])
                 for job in self._wait(jobs):
                     jobs.remove(job)
-                    self.free.append(job.slot)
+                    self._finish(job)
                     if job.error:
                         failures.append(f"{job.step.title}: {job.error}")
                         if jobs:
                             logger.warning("%s\nThe steps under way go on; Ctrl-C stops them.", failures[-1])
-                    else:
-                        self.ledger.finish(job.step)
-                        self.watcher.finish(job.step)
-                pending = self._pending(goals)
+                pending = pending_steps(goals, self._why_pending)
         finally:
             for job in jobs:
                 _stop(job.process)
         if failures:
             raise InputError("\n".join(failures))
+        return True
 
-    def _pending(self, goals: Iterable[Step]) -> list[Step]:
-        """The steps that stand between the folder and `goals`, those with most work behind them first."""
-        behind: dict[Step, float] = {}
-        done: dict[Step, bool] = {}
-
-        def visit(step: Step, later: float) -> None:
-            if step not in done:
-                done[step] = self.ledger.is_done(step)
-            if not done[step] and behind.get(step, -1) < later + step.cost:
-                behind[step] = later + step.cost
-                for need in step.needs:
-                    visit(need, behind[step])
-
-        for goal in goals:
-            visit(goal, 0)
-        # Quick steps go first of all: they bring out bad input before hours of training, and results early.
-        return sorted(behind, key=lambda step: (step.cost > 0, -behind[step]))
+    def _why_pending(self, step: Step) -> str | None:
+        return None if step in self.finished else self.records.why_pending(step)
 
     def _start(self, step: Step) -> _Job:
-        self.ledger.start(step)
+        resumed = self.records.resumes(step)
+        self.records.start(step)
         self.watcher.start(step)
         ours, theirs = self.context.Pipe(duplex=False)
-        slot, out, log = self.free.pop(0), self.ledger.out.absolute(), self.ledger.log_of(step).absolute()
-        arguments = step.stage, step.arguments | step.options, out, log, slot, theirs
-        process = self.context.Process(target=work, args=arguments)
+        slot = self.free.pop(0)
+        places = self.records.out.absolute(), self.records.log_of(step).absolute()
+        process = self.context.Process(target=work, args=(step.call, *places, slot, theirs))
         process.start()
         theirs.close()
-        return _Job(step, slot, process, ours)
+        return _Job(step, slot, process, ours, resumed)
+
+    def _finish(self, job: _Job) -> None:
+        self.free.append(job.slot)
+        if job.error:
+            # With the disk full this fails too, and the step's own message says more.
+            with suppress(OSError):
+                self.records.finish(job.step, done=False)
+                self.watcher.finish(job.step, failed=True)
+        else:
+            self.records.finish(job.step)
+            # What an earlier run left it may not have sufficed, so a resumed step is looked at again.
+            if not job.resumed:
+                self.finished.add(job.step)
+            self.ran.add(job.step)
+            self.watcher.finish(job.step, failed=False)
 
     def _wait(self, jobs: Sequence[_Job]) -> list[_Job]:
         """Pass on messages and progress until a job ends."""
@@ -146,7 +173,7 @@ class Runner:
                     cause = (
                         f"killed by signal {-code}, perhaps for memory" if code < 0 else f"exit code {code}"
                     )
-                    job.error = f"{cause}\nThe log is {self.ledger.log_of(job.step)}"
+                    job.error = f"{cause}\nThe log is {self.records.log_of(job.step)}"
             if ended:
                 return ended
 

@@ -1,121 +1,98 @@
-"""A step of a run, and the record that tells whether its outputs are current.
+"""A step of a run: a call of a stage, its outputs, and the steps that it needs.
 
-A step's key covers its arguments and the keys of the steps that it needs. A relative path is a place in the
-run's folder and counts by name. An absolute path is a user's input and counts by content.
+A step's key covers its stage's name, its arguments and the keys of the steps that it needs. A relative path
+is a place in the run's folder and counts by name. An absolute path is a user's input and counts by content.
 """
 
 import hashlib
+import inspect
 import json
-import logging
-import shutil
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, field, is_dataclass
-from functools import cached_property, lru_cache
-from itertools import count
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, fields, is_dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple, ParamSpec
 
 from pydantic import BaseModel
 
-from fairseq_syntax.storage import read_versioned, write_versioned
+from fairseq_syntax.storage import file_digest
 
-logger = logging.getLogger(__name__)
+Parameters = ParamSpec("Parameters")
 
-FORMAT_VERSION = 1
+
+class Call(NamedTuple):
+    """A stage by name, so that a worker can set up its share of the machine before it imports anything."""
+
+    module: str
+    function: str
+    arguments: dict[str, object]
+
+    @property
+    def stage(self) -> str:
+        """Keys hash this name: renaming a stage, or its file, would redo users' finished steps."""
+        return f"{self.module.rpartition('.')[2]}.{self.function}"
+
+
+def call(stage: Callable[Parameters, None], *args: Parameters.args, **kwargs: Parameters.kwargs) -> Call:
+    """An optional argument that is None is left out, so a stage can gain one and keep its keys."""
+    signature = inspect.signature(stage)
+    given = signature.bind(*args, **kwargs).arguments
+    optional = {name for name, parameter in signature.parameters.items() if parameter.default is None}
+    arguments = {name: value for name, value in given.items() if not (value is None and name in optional)}
+    return Call(stage.__module__, stage.__name__, arguments)
+
+
+class Extent(NamedTuple):
+    """How far a resumable step goes. It resumes from one that differs only in lower limits."""
+
+    unlimited: Call  # Its call without them.
+    limits: dict[str, int]  # One that is absent is endless.
 
 
 @dataclass(eq=False)
 class Step:
     name: str  # Also names its record and its log.
     title: str
-    stage: str  # `module.function` in `stages`. Naming it spares the runner its imports.
-    arguments: dict[str, Any]
+    call: Call
     outputs: Sequence[Path]
     needs: Sequence["Step"] = ()
-    options: dict[str, Any] = field(default_factory=dict)  # Arguments that do not change the result.
-    precious: bool = False  # Outdated outputs are set aside, not deleted.
+    unkeyed: Collection[str] = ()  # Arguments that do not change the result.
+    keep_outdated: bool = False  # Outdated outputs are set aside, not deleted.
     resumable: bool = False  # The stage goes on from its own partial outputs. Nothing but a step reads them.
+    editable: Collection[Path] = ()  # Output files that users may change.
+    deletable: Collection[Path] = ()  # Outputs that users may delete.
+    suffices: Callable[[Path], bool] | None = None  # Whether a finished step's folder serves today's run.
+    extent: Extent | None = None
+    group: str | None = None  # What it belongs to, for those who want that done again.
     cost: float = 0  # Rough, in trainings: the longest chain of steps starts first.
 
     @cached_property
     def key(self) -> str:
-        content = [self.stage, self.arguments, sorted(step.key for step in self.needs)]
+        return self.key_for(self.call)
+
+    def key_for(self, stage: Call) -> str:
+        arguments = {name: value for name, value in stage.arguments.items() if name not in self.unkeyed}
+        content = [stage.stage, arguments, sorted(step.key for step in self.needs)]
         return hashlib.sha256(json.dumps(content, sort_keys=True, default=_describe).encode()).hexdigest()
 
 
-def _describe(value: Any) -> Any:
+def _describe(value: object) -> object:
+    """Settings at their defaults are left out, so that a new setting leaves finished steps current."""
     if isinstance(value, Path):
-        return _digest(value) if value.is_absolute() else value.as_posix()
+        return _content(value) if value.is_absolute() else value.as_posix()
     if isinstance(value, BaseModel):
-        # Without defaults, a key that a later release adds leaves finished steps current.
         return value.model_dump(exclude_defaults=True)
-    if is_dataclass(value) and not isinstance(value, type):
-        return asdict(value)
+    if is_dataclass(value):
+        return {
+            field.name: getattr(value, field.name)
+            for field in fields(value)
+            if not (field.metadata.get("optional") and getattr(value, field.name) == field.default)
+        }
     raise TypeError(f"a step cannot take {value!r}")
 
 
-def _digest(path: Path) -> Any:
-    if path.is_dir():
-        return {part.name: _digest(part) for part in path.iterdir()}
-    status = path.stat()
-    return _file_digest(path, status.st_size, status.st_ctime_ns)
-
-
-@lru_cache(1000)
-def _file_digest(path: Path, size: int, changed: int) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
-
-
-class Ledger:
-    """Which steps were started and finished in the folder `out`, and with what key."""
-
-    def __init__(self, out: Path) -> None:
-        self.out = out
-
-    def log_of(self, step: Step) -> Path:
-        return self.out / log_path(step.name)
-
-    def _path(self, step: Step) -> Path:
-        return self.out / "steps" / f"{step.name}.json"
-
-    def _record(self, step: Step) -> dict[str, Any]:
-        return read_versioned(self._path(step), FORMAT_VERSION) if self._path(step).is_file() else {}
-
-    def is_done(self, step: Step) -> bool:
-        whole = all((self.out / output).exists() for output in step.outputs)
-        return whole and self._record(step) == {"key": step.key, "done": True}
-
-    def start(self, step: Step) -> None:
-        """Clear the way. What another setting trained, and what no step wrote, goes to `superseded`."""
-        record = self._record(step)
-        if not (step.resumable and record.get("key") == step.key):
-            present = [output for output in step.outputs if (self.out / output).exists()]
-            if not record or step.precious:
-                self.set_aside(present + [log_path(step.name)] * bool(present and step.resumable))
-            for path in (self.out / output for output in [*step.outputs, log_path(step.name)]):
-                shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
-        self.log_of(step).parent.mkdir(parents=True, exist_ok=True)
-        write_versioned(self._path(step), FORMAT_VERSION, {"key": step.key, "done": False})
-
-    def finish(self, step: Step) -> None:
-        write_versioned(self._path(step), FORMAT_VERSION, {"key": step.key, "done": True})
-
-    def set_aside(self, outputs: Sequence[Path]) -> None:
-        folders = (self.out / "superseded" / str(number) for number in count(1))
-        folder = next(free for free in folders if not any((free / output).exists() for output in outputs))
-        for output in outputs:
-            if (self.out / output).exists():
-                (folder / output).parent.mkdir(parents=True, exist_ok=True)
-                (self.out / output).rename(folder / output)
-                logger.info("kept the earlier %s as %s", output, folder / output)
-
-    def sweep(self, steps: Iterable[Step]) -> None:
-        """Remove the drafts that a killed run left. No step may be running."""
-        places = {folder for step in steps for output in step.outputs for folder in output.parents}
-        for folder in places | {Path("steps")}:
-            for draft in (self.out / folder).glob(".partial-*"):
-                shutil.rmtree(draft)
+def _content(path: Path) -> object:
+    return {part.name: _content(part) for part in path.iterdir()} if path.is_dir() else file_digest(path)
 
 
 def step_name(folder: Path, *action: str) -> str:

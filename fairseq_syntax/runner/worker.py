@@ -10,41 +10,34 @@ import sys
 import threading
 import traceback
 from collections.abc import Iterator
-from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
 
 from fairseq_syntax.errors import InputError, describe_os_error
+from fairseq_syntax.runner.machine import Slot
+from fairseq_syntax.runner.steps import Call
 from fairseq_syntax.text.parallel import stop_workers
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_READERS = "fairseq_syntax.text", "fairseq_syntax.trees"  # They count what they leave out.
 _LOG_FORMAT = "%(asctime)s | %(levelname)s | %(name)s | %(message)s"
 
 
-@dataclass(frozen=True)
-class Slot:
-    """One step's share of the machine."""
-
-    threads: int
-    gpus: str | None = None  # As CUDA_VISIBLE_DEVICES.
-
-
 class _Forward(logging.Handler):
-    """Our notes and warnings reach the runner as (level, text). A failure is an ERROR."""
+    """Warnings, and the notes of stages and readers, reach the runner as (level, text)."""
 
-    def __init__(self, pipe: Connection) -> None:
+    def __init__(self, pipe: Connection, package: str) -> None:
         super().__init__()
         self.pipe = pipe
+        self.package = package
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.levelno >= logging.WARNING or not record.name.startswith(
-            ("fairseq_syntax.translation", "fairseq_syntax.parsers")
-        ):
+        if record.levelno >= logging.WARNING or record.name.startswith((self.package, *_READERS)):
             self.pipe.send((record.levelno, record.getMessage()))
 
 
-def work(stage: str, arguments: dict[str, Any], out: Path, log: Path, slot: Slot, pipe: Connection) -> None:
+def work(call: Call, out: Path, log: Path, slot: Slot, pipe: Connection) -> None:
+    """A failure reaches the runner as an ERROR."""
     os.setsid()
     threading.Thread(target=_die_with_runner, daemon=True).start()
     try:
@@ -53,14 +46,13 @@ def work(stage: str, arguments: dict[str, Any], out: Path, log: Path, slot: Slot
                 os.dup2(stream.fileno(), descriptor)
         os.chdir(out)
         logging.basicConfig(level=logging.INFO, format=_LOG_FORMAT, stream=sys.stdout, force=True)
-        logging.getLogger("fairseq_syntax").addHandler(_Forward(pipe))
+        logging.getLogger("fairseq_syntax").addHandler(_Forward(pipe, call.module.rpartition(".")[0]))
         os.environ["OMP_NUM_THREADS"] = str(slot.threads)
         if slot.gpus is not None:
             os.environ["CUDA_VISIBLE_DEVICES"] = slot.gpus
         if "torch" in sys.modules:
             sys.modules["torch"].set_num_threads(slot.threads)
-        module, _, function = stage.partition(".")
-        getattr(importlib.import_module(f"fairseq_syntax.study.stages.{module}"), function)(**arguments)
+        getattr(importlib.import_module(call.module), call.function)(**call.arguments)
     except Exception as error:
         pipe.send((logging.ERROR, _explain(error, log)))
         traceback.print_exc()

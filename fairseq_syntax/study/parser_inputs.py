@@ -3,124 +3,97 @@
 import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
 
-from fairseq_syntax.recipes.flags import TUNING
+from fairseq_syntax.recipes.flags import TUNING, FlagValues
 from fairseq_syntax.recipes.schema import DEFAULT_PARSER
-from fairseq_syntax.runner.steps import Step, step_name
-from fairseq_syntax.study.data_plan import SPLITS, DataPlan, Made
+from fairseq_syntax.runner.steps import Call, Step, call, step_name
+from fairseq_syntax.study.data_plan import SPLITS, Artifact, DataPlan, steps_of
+from fairseq_syntax.study.stages import adaptation, pretrained, training, treebanks
 
 BERT_CACHE = Path("bert-features")
-
-Shared = TypeVar("Shared")
 
 
 def parser_folder(name: str) -> Path:
     return Path(name) if name == DEFAULT_PARSER else Path("parsers") / name
 
 
-def training_step(
-    folder: Path, title: str, data: Made, flags: dict[str, Any], needs: Sequence[Step], cost: float = 0.5
-) -> Step:
-    out = folder / "checkpoints"
-    arguments = {"data": data.path, "flags": flags, "out": out}
-    return Step(
-        step_name(folder, "train"),
-        title,
-        "training.train",
-        arguments,
-        [out],
-        [data.step, *needs],
-        precious=True,
-        resumable=True,
-        cost=cost,
-    )
-
-
 class ParserInputs:
     """What two parsers have in common is made once, in the folder of the first. A `name` is a parser's."""
 
     def __init__(self, data: DataPlan) -> None:
-        self.data, self.recipe, self.settings = data, data.recipe, data.recipe.all_parsers
-        self._made: dict[str, Any] = {}
+        self.data = data
+        self.settings = data.recipe.all_parsers
+        self._shared: dict[str, Artifact] = {}
 
-    def once(self, key: Any, make: Callable[[], Shared]) -> Shared:
+    def share(self, key: object, make: Callable[[], Artifact]) -> Artifact:
         text = json.dumps(key, sort_keys=True, default=str)
-        if text not in self._made:
-            self._made[text] = make()
-        return self._made[text]
+        if text not in self._shared:
+            self._shared[text] = make()
+        return self._shared[text]
 
-    def make(self, title: str, stage: str, out: Path, needs: Sequence[Step], **arguments: Any) -> Made:
-        return self.data.make(step_name(out.with_suffix("")), title, stage, out, needs, **arguments)
+    def make(self, title: str, stage: Call, needs: Sequence[Step] = (), cost: float = 0) -> Artifact:
+        """A step that is named after its `out`, unless an earlier one differs in nothing else."""
+        name = step_name(Path(str(stage.arguments["out"])).with_suffix(""))
+        key = [stage.stage, stage.arguments | {"out": None}]
+        return self.share(key, lambda: self.data.make(name, title, stage, needs, cost))
 
-    def gold(self, name: str) -> Made:
-        scheme, out = self.settings[name].scheme, parser_folder(name) / "data"
-        splits, needs = self.data.gold_files(scheme)
-        return self.once(
-            ["gold", scheme],
-            lambda: self.make("join the treebanks", "treebanks.join", out, needs, splits=splits),
+    def train(
+        self, folder: Path, title: str, data: Artifact, flags: FlagValues, needs: Sequence[Step], cost: float
+    ) -> Artifact:
+        out = folder / "checkpoints"
+        stage = call(training.train, data.path, flags, out)
+        name = step_name(folder, "train")
+        step = Step(
+            name, title, stage, [out], [data.step, *needs], keep_outdated=True, resumable=True, cost=cost
+        )
+        return self.share(["train", data.path, flags], lambda: Artifact(out, step))
+
+    def gold(self, name: str) -> Artifact:
+        splits, needs = self.data.gold_files(self.settings[name].scheme)
+        return self.make(
+            "join the treebanks", call(treebanks.join, splits, parser_folder(name) / "data"), needs
         )
 
-    def text(self, name: str) -> Made:
+    def text(self, name: str) -> Artifact:
         """The unlabelled sentences, as trees without arcs."""
-        settings, data = self.settings[name], self.data
+        settings = self.settings[name]
+        held_out = [
+            trees
+            for scheme in sorted({bank.scheme for bank in self.data.recipe.treebanks.values()})
+            for split in ("valid", "test")
+            for trees in self.data.treebank_files(scheme, split).values()
+        ]
+        needs = steps_of(*held_out)
+        if settings.text:
+            files = settings.text
+            raw = self.data.segmenters[0], str(settings.encoding)
+        else:
+            words = self.data.words(None) / f"train.{self.data.langs[0]}"
+            files = [words.path]
+            raw = None
+            needs.append(words.step)
+        paths = [trees.path for trees in held_out]
+        stage = call(
+            adaptation.gather, files, raw, paths, settings.max_sentences, parser_folder(name) / "text"
+        )
+        return self.make("gather unlabelled text", stage, needs)
 
-        def make() -> Made:
-            held_out = [
-                made
-                for scheme in sorted({bank.scheme for bank in self.recipe.treebanks.values()})
-                for split in ("valid", "test")
-                for made in data.treebank_files(scheme, split).values()
-            ]
-            needs, files, raw = (
-                [made.step for made in held_out],
-                settings.text,
-                (data.segmenters[0], settings.encoding),
-            )
-            if not files:
-                words = data.words(None)
-                needs, files = [*needs, words.step], [words.path / f"train.{data.langs[0]}"]
-            return self.make(
-                "gather unlabelled text",
-                "adaptation.gather",
-                parser_folder(name) / "text",
-                needs,
-                files=files,
-                raw=raw if settings.text else None,
-                held_out=[made.path for made in held_out],
-                limit=settings.max_sentences,
-            )
-
-        return self.once(["text", settings.text, settings.encoding, settings.max_sentences], make)
-
-    def bert(self, name: str) -> Made | None:
-        settings, folder = self.settings[name], parser_folder(name)
+    def bert(self, name: str) -> Artifact | None:
+        settings = self.settings[name]
         if not settings.bert:
             return None
-        given = self.once(
-            ["bert", settings.bert],
-            lambda: self.make("fetch BERT", "pretrained.fetch_bert", folder / "bert", [], bert=settings.bert),
-        )
+        folder = parser_folder(name)
+        given = self.make("fetch BERT", call(pretrained.fetch_bert, settings.bert, folder / "bert"))
         if settings.tune_bert is None:
             return given
-        text, flags = self.text(name), TUNING | settings.tune_bert | {"bert": given.path}
+        flags = TUNING | settings.tune_bert | {"bert": given.path}
+        checkpoints = self.train(folder / "tuning", "tune BERT", self.text(name), flags, [given.step], cost=2)
+        stage = call(pretrained.pack_tuned, checkpoints.path, given.path, folder / "tuned-bert")
+        tuned = self.make("pack the tuned BERT", stage, steps_of(checkpoints, given))
+        tuned.step.keep_outdated = True
+        return tuned
 
-        def tune() -> Made:
-            train = training_step(folder / "tuning", "tune BERT", text, flags, [given.step], cost=2)
-            arguments = {"checkpoints": train.outputs[0], "bert": given.path}
-            made = self.make(
-                "pack the tuned BERT",
-                "pretrained.pack_tuned",
-                folder / "tuned-bert",
-                [train, given.step],
-                **arguments,
-            )
-            made.step.precious = True
-            return made
-
-        return self.once(["tuned", text.path, flags], tune)
-
-    def features(self, name: str, files: Sequence[Made]) -> list[Step]:
+    def features(self, name: str, files: Sequence[Artifact]) -> list[Step]:
         """Steps that fill the cache first, so that steps which run side by side do not each compute it."""
         if not (bert := self.bert(name)):
             return []
@@ -128,40 +101,33 @@ class ParserInputs:
         for trees in files:
             label = step_name(trees.path.with_suffix(""))
             out = bert.path.with_name(f"{bert.path.name}-states") / f"{label}.json"
-            arguments = {"bert": bert.path, "trees": trees.path, "cache": BERT_CACHE}
-            made = self.make(
-                f"run {bert.path.name} on {label}",
-                "pretrained.store_features",
-                out,
-                [bert.step, trees.step],
-                **arguments,
+            stage = call(pretrained.store_features, bert.path, trees.path, BERT_CACHE, out)
+            steps.append(
+                self.make(f"run {bert.path.name} on {label}", stage, steps_of(bert, trees), 0.3).step
             )
-            made.step.cost = 0.3
-            steps.append(made.step)
         return steps
 
-    def flags(self, name: str) -> tuple[dict[str, Any], list[Step]]:
+    def flags(self, name: str) -> tuple[FlagValues, list[Step]]:
         """The flags that name what is pretrained, and the steps that make it."""
         settings = self.settings[name]
-        flags: dict[str, Any] = {}
-        banks = [
-            made for split in SPLITS for made in self.data.treebank_files(settings.scheme, split).values()
+        flags: FlagValues = {}
+        gold = [
+            trees for split in SPLITS for trees in self.data.treebank_files(settings.scheme, split).values()
         ]
-        needs = self.features(name, banks)
+        needs = self.features(name, gold)
         if bert := self.bert(name):
             flags |= {"bert": bert.path, "bert_cache": BERT_CACHE}
             needs.append(bert.step)
         if settings.vectors:
-            arguments = {
-                "path": settings.vectors,
-                "encoding": settings.encoding,
-                "segmenter": self.data.segmenters[0],
-            }
             out = parser_folder(name) / "vectors.txt"
-            vectors = self.once(
-                ["vectors", arguments],
-                lambda: self.make("read the word vectors", "pretrained.copy_vectors", out, [], **arguments),
+            stage = call(
+                pretrained.copy_vectors,
+                settings.vectors,
+                str(settings.encoding),
+                self.data.segmenters[0],
+                out,
             )
+            vectors = self.make("read the word vectors", stage)
             flags["word_vectors"] = vectors.path
             needs.append(vectors.step)
         return flags, needs

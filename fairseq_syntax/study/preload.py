@@ -1,5 +1,6 @@
 """What the runner's fork server imports once, so that no step has to."""
 
+import atexit
 import gc
 import importlib
 import logging
@@ -13,3 +14,5 @@ for _name in ("fairseq_syntax.study.stages.decoding", "sacremoses", "scipy.optim
 # Each step's collector would otherwise walk, and so copy, every object of torch and fairseq.
 gc.freeze()
 gc.enable()
+# Or the extension modules of a CUDA torch report their frozen objects as leaks.
+atexit.register(gc.unfreeze)

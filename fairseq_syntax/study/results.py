@@ -4,20 +4,18 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from fairseq_syntax.evaluation.analysis import TestOutputs
-from fairseq_syntax.evaluation.bleu import Scorer, bleu_of
+from fairseq_syntax.evaluation.bleu import bleu_of
 from fairseq_syntax.evaluation.significance import compare, judge, score_interval
 from fairseq_syntax.recipes.schema import DEFAULT_PARSER, Recipe
 from fairseq_syntax.report.page import write_report
 from fairseq_syntax.report.tables import Entry, Results
 from fairseq_syntax.storage import write_versioned
-from fairseq_syntax.study import parser_plan
 from fairseq_syntax.study.data_plan import DataPlan
 from fairseq_syntax.study.parser_inputs import parser_folder
-from fairseq_syntax.study.records import read_record
-from fairseq_syntax.study.system_plan import CHOICE, SCORES, Settings, run_folder, trial_folder
+from fairseq_syntax.study.records import CHOICE, PARSER_SCORES, SCORES, TRAINING, read_record
+from fairseq_syntax.study.system_plan import Settings, run_folder, trial_folder
 from fairseq_syntax.text.lines import read_lines
 from fairseq_syntax.text.test_sets import load_test_set
 
@@ -67,8 +65,7 @@ def _test_file(system: str, seed: int, name: str) -> Path:
 
 def _outputs(recipe: Recipe, name: str, folder: Path, out: Path) -> TestOutputs:
     sources, references = load_test_set(folder)
-    scoring = recipe.scoring
-    scorer = Scorer(references, scoring.lowercase, scoring.tokenize, getattr(scoring, "metric", "sacrebleu"))
+    scorer = recipe.scoring.scorer(references)
     segmenter = recipe.source.text()
     test = TestOutputs(name, sources, references, scorer, [len(segmenter.split(line)) for line in sources])
     for system in recipe.systems:
@@ -115,7 +112,7 @@ def _system(recipe: Recipe, system: str, settings: Settings, tests: list[TestOut
         "trials": [
             {
                 "settings": trial,
-                "valid_bleu": read_record(out / trial_folder(system, trial) / CHOICE)["valid_bleu"],
+                "valid_bleu": read_record(out / trial_folder(recipe, system, trial) / CHOICE)["valid_bleu"],
             }
             for trial in trials
         ],
@@ -136,7 +133,7 @@ def _controls_of(recipe: Recipe, system: str) -> list[str]:
 
 def _comparisons(recipe: Recipe, tests: Sequence[TestOutputs]) -> list[Entry]:
     """Each system against its baseline, and each that uses syntax against its controls."""
-    pairs: list[dict[str, Any]] = []
+    pairs: list[Entry] = []
     for system in recipe.systems:
         if (baseline := recipe.baseline_of(system)) not in (None, system):
             pairs.append({"system": system, "against": baseline, "against_role": "baseline"})
@@ -156,5 +153,5 @@ def _comparisons(recipe: Recipe, tests: Sequence[TestOutputs]) -> list[Entry]:
 
 def _parser(recipe: Recipe, name: str, out: Path) -> Entry:
     folder = out / parser_folder(name)
-    training = {} if recipe.all_parsers[name].model else read_record(folder / parser_plan.TRAINING)
-    return read_record(folder / parser_plan.SCORES) | training
+    training = {} if recipe.all_parsers[name].model else read_record(folder / TRAINING)
+    return read_record(folder / PARSER_SCORES) | training

@@ -1,127 +1,204 @@
-"""One `run`: check the recipe, choose settings on validation data, train every seed, and report."""
+"""One `run`: check the recipe and its data, choose settings on validation data, train every seed, report."""
 
+import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-import filelock
 import yaml
 
-from fairseq_syntax.errors import InputError
+from fairseq_syntax.errors import InputError, nearest
 from fairseq_syntax.recipes.checking import check_flags_of, check_trees_of
-from fairseq_syntax.recipes.loading import find_recipe, load_recipe, resolve_files
+from fairseq_syntax.recipes.flags import FlagValues
+from fairseq_syntax.recipes.loading import load_recipe
 from fairseq_syntax.recipes.schema import Recipe
-from fairseq_syntax.recipes.sources import Sources, fetch
-from fairseq_syntax.runner.scheduler import Runner, Watcher, data_slots, share_machine
-from fairseq_syntax.runner.steps import Ledger, Step
-from fairseq_syntax.storage import text_writer
+from fairseq_syntax.recipes.sources import Sources, fetch, resolve_files
+from fairseq_syntax.runner.machine import Slot, data_slots, training_slots
+from fairseq_syntax.runner.records import StepRecords
+from fairseq_syntax.runner.scheduler import Preview, Run, Scheduler, Watcher
+from fairseq_syntax.runner.steps import Step
+from fairseq_syntax.study.data_checks import check_data, with_words_of_trees
 from fairseq_syntax.study.data_plan import DataPlan
-from fairseq_syntax.study.parser_plan import ParserPlan
-from fairseq_syntax.study.records import read_record
-from fairseq_syntax.study.system_plan import CHOICE, Settings, SystemPlan, trial_folder
+from fairseq_syntax.study.leaks import remove_leaks
+from fairseq_syntax.study.records import Findings
 
+if TYPE_CHECKING:
+    from fairseq_syntax.study.system_plan import SystemPlan
+
+TEXT_STAGES = ["fairseq_syntax.study.stages.data_bin", "sacremoses"]
+ALL_STAGES = ["fairseq_syntax.study.preload"]
+
+_RECIPE = Path("recipe.yaml")
 _HEADER = "# Written by fairseq-syntax: the recipe as it ran, with its base and each --set applied.\n"
 
 
 @dataclass(frozen=True)
 class RunOptions:
-    """What belongs to a machine, not to a recipe."""
+    """What belongs to a machine or to one call, not to a recipe."""
 
     out: Path
     data_dir: Path | None = None
     jobs: int | None = None
     launcher: Sequence[str] = ()
     data_only: bool = False
+    redo: Sequence[str] = ()
 
 
-def run_study(
-    name: str, assignments: Sequence[str], options: RunOptions, watcher: Watcher
-) -> dict[str, Any] | None:
-    """The content of `results.json`, or None if only the data was asked for."""
-    written, document = load_recipe(name, assignments)
-    found = resolve_files(written, Sources(document, options.data_dir).find)
-    # Importing fairseq to check flags that will not be used would take longer than a small corpus does.
-    trains = not options.data_only or any(not parser.model for parser in found.all_parsers.values())
-    if trains:
-        check_flags_of(found, document)
-    check_trees_of(found, document)
-    trainings = sum(found.trial_count(system) + len(found.seeds) - 1 for system in found.systems)
-    trainings = max(trainings, sum(3 if parser.adapt else 1 for parser in found.all_parsers.values()))
-    slots = (
-        share_machine(trainings, found.processes, options.jobs, bool(options.launcher))
-        if trains
-        else data_slots(options.jobs)
-    )
-    out, ledger = options.out, Ledger(options.out)
-    (out / "steps").mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(out / "steps" / "lock").acquire(blocking=False)
-    except filelock.Timeout:
-        raise InputError(f"another run is using {out}: wait for it, or choose another --out") from None
-    with lock:
-        runner = Runner(ledger, slots, watcher, trains)
-        recipe = resolve_files(found, lambda path, key: path if key[-1] == "bert" else fetch(path, out))
-        _keep_recipe(found, find_recipe(name), ledger)
-        data = DataPlan(recipe)
-        parsers = ParserPlan(data)
-        parsers.settle_rounds(runner.run, out)
-        for parser in recipe.all_parsers:
-            parsers.scores(parser)
-        systems = SystemPlan(parsers, options.launcher)
-        tuned = [system for system in recipe.systems if recipe.trial_count(system) > 1]
-        for system in tuned:
-            for settings in recipe.trials_of(system):
-                systems.trial(system, settings)
-        if options.data_only:
-            runner.run(_data_goals(systems))
-            return None
-        if tuned:
-            runner.run(_goals(data))
-        chosen = {system: _choose(recipe, system, out) for system in recipe.systems}
-        for seed in recipe.seeds:
+@dataclass
+class Outcome:
+    results: Findings | None = None  # The content of `results.json`, unless only the data was asked for.
+    earlier: dict[tuple[str, int], str] = field(default_factory=dict)  # The version behind a system and seed.
+
+
+class Study:
+    """Making one checks the recipe, and writes nothing."""
+
+    def __init__(self, name: str, assignments: Sequence[str], options: RunOptions) -> None:
+        written, document = load_recipe(name, assignments)
+        sources = Sources(document, options.data_dir)
+        self.recipe = resolve_files(written, sources.find)
+        self.options = options
+        self.records = StepRecords(options.out, sources.found)
+        parsers = self.recipe.all_parsers.values()
+        self.trains = not options.data_only or any(not parser.model for parser in parsers)
+        # Importing fairseq to check flags that will not be used would take longer than a small corpus does.
+        if self.trains:
+            check_flags_of(self.recipe, document)
+        check_trees_of(self.recipe, document)
+        if unknown := [system for system in options.redo if system not in self.recipe.systems]:
+            raise InputError(
+                f"--redo: there is no system {unknown[0]}{nearest(unknown[0], self.recipe.systems)}"
+            )
+
+    def dry_run(self) -> dict[Step, str | None]:
+        """Each step, with the reason to do it or None."""
+        with tempfile.TemporaryDirectory() as samples:
+            data = self._plan_data(self._fetch(Path(samples)))
+            if Preview(self.records).run(data.reading_steps()):
+                check_data(data, self.options.out)
+                remove_leaks(data, self.options.out)
+            return self._preview(data, self.options.redo)
+
+    def run(self, watcher: Watcher) -> Outcome:
+        out = self.options.out
+        slots = self._slots()
+        with self.records.locked():
+            # With GPUs, torch must wait for the step's share of them.
+            preload = ALL_STAGES if self.trains and not slots[0].gpus else TEXT_STAGES
+            scheduler = Scheduler(self.records, slots, watcher, preload)
+            data = self._plan_data(self._fetch_into_run())
+            self._keep_recipe(data)
+            watcher.expect(self._preview(data), len(slots))
+            scheduler.run(data.reading_steps())
+            check_data(data, out)
+            leaks = remove_leaks(data, out)
+            for step in self._preview(data, self.options.redo):
+                if step.group in self.options.redo:
+                    self.records.outdate(step)
+            watcher.expect(self._preview(data), len(slots))
+            if self.options.data_only:
+                self._make_data(data, scheduler.run)
+                return Outcome()
+            from fairseq_syntax.study.results import write_results  # matplotlib is slow to import.
+
+            systems, chosen = self._train(data, scheduler.run)
+            with self.records.publishing("report") as draft:
+                results = write_results(data, chosen, out, leaks, systems.arcs_kept(chosen, out), draft)
+            earlier = {
+                run: self.records.version_of(step)
+                for run, step in systems.models.items()
+                if step not in scheduler.ran
+            }
+            return Outcome(results, earlier)
+
+    def _slots(self) -> list[Slot]:
+        if not self.trains:
+            return data_slots(self.options.jobs)
+        parsers = sum(3 if parser.adapt else 1 for parser in self.recipe.all_parsers.values())
+        trainings = max(self.recipe.training_count, parsers)
+        return training_slots(
+            trainings, self.recipe.processes, self.options.jobs, bool(self.options.launcher)
+        )
+
+    def _fetch(self, samples: Path) -> Recipe:
+        return resolve_files(self.recipe, lambda path, key: fetch(path, key, samples))
+
+    def _fetch_into_run(self) -> Recipe:
+        """The demo's sample stays in the run's folder, for users to look at."""
+        with self.records.publishing("samples") as draft:
+            recipe = self._fetch(draft)
+        out = self.options.out.absolute()
+        return resolve_files(
+            recipe, lambda path, _: out / path.relative_to(draft) if path.is_relative_to(draft) else path
+        )
+
+    def _plan_data(self, recipe: Recipe) -> DataPlan:
+        recipe = with_words_of_trees(recipe)
+        # A run goes on with the word boundaries that it began with.
+        apart = DataPlan(recipe.with_full_width_apart(), self.records.holds_input)
+        segmented = [apart.all_words] if recipe.corpus else map(apart.treebank, recipe.treebanks)
+        if any(self.records.was_started(words.step) for words in segmented):
+            return apart
+        return DataPlan(recipe, self.records.holds_input)
+
+    def _keep_recipe(self, data: DataPlan) -> None:
+        if self.records.holds_input(_RECIPE):
+            return
+        recipe = self.recipe.model_copy(update={"source": data.recipe.source, "target": data.recipe.target})
+        content = {"format_version": recipe.format_version} | recipe.model_dump(
+            mode="json", exclude_unset=True
+        )
+        with self.records.publishing("recipe") as draft:
+            text = yaml.safe_dump(content, allow_unicode=True, sort_keys=False)
+            (draft / _RECIPE).write_text(_HEADER + text, encoding="utf-8")
+
+    def _preview(self, data: DataPlan, redo: Sequence[str] = ()) -> dict[Step, str | None]:
+        """Where a choice awaits its scores, the first candidate stands in, so `data` itself is left alone."""
+        data = copy(data)
+        data.steps = dict(data.steps)
+        preview = Preview(self.records, lambda step: "--redo" if step.group in redo else None)
+        if self.options.data_only:
+            self._make_data(data, preview.run)
+        else:
+            self._train(data, preview.run)
+        return preview.reasons
+
+    def _make_data(self, data: DataPlan, run: Run) -> None:
+        if self.recipe.all_parsers or any(self.recipe.trees_of(system, {}) for system in self.recipe.systems):
+            systems = self._plan_systems(data, run)
+            systems.trials()
+            for system in self.recipe.systems:
+                systems.run(system, systems.best_settings(system, None), self.recipe.seeds[0])
+        else:
+            for system in self.recipe.systems:
+                data.data_bin(system)
+        run([step for step in _goals(data) if step.group is None])
+
+    def _train(self, data: DataPlan, run: Run) -> tuple["SystemPlan", dict[str, FlagValues]]:
+        systems = self._plan_systems(data, run)
+        is_tuned = not systems.trials() or run(_goals(data))
+        scores = self.options.out if is_tuned else None
+        chosen = {system: systems.best_settings(system, scores) for system in self.recipe.systems}
+        for seed in self.recipe.seeds:
             for system, settings in chosen.items():
                 systems.run(system, settings, seed)
-        runner.run(_goals(data))
-        from fairseq_syntax.study.results import write_results  # matplotlib is slow to import.
+        run(_goals(data))
+        return systems, chosen
 
-        return write_results(data, chosen, out)
+    def _plan_systems(self, data: DataPlan, run: Run) -> "SystemPlan":
+        # These import torch, which a data-bin without trees does not need.
+        from fairseq_syntax.study.parser_plan import ParserPlan
+        from fairseq_syntax.study.system_plan import SystemPlan
+
+        parsers = ParserPlan(data)
+        parsers.settle_rounds(run, self.options.out)
+        for parser in self.recipe.all_parsers:
+            parsers.scores(parser)
+        return SystemPlan(parsers, self.options.launcher)
 
 
 def _goals(data: DataPlan) -> list[Step]:
     """Not the trainings themselves, so that users may delete the checkpoints of a finished model."""
     return [step for step in data.steps.values() if not step.resumable]
-
-
-def _data_goals(systems: SystemPlan) -> list[Step]:
-    for system in systems.recipe.systems:
-        systems.trial(system, systems.recipe.trials_of(system)[0])
-    return [step for step in _goals(systems.data) if not step.stage.startswith("decoding.")]
-
-
-def _choose(recipe: Recipe, system: str, out: Path) -> Settings:
-    trials, baseline = recipe.trials_of(system), recipe.baseline_of(system)
-    best = trials[0]
-    if len(trials) > 1:
-        best = max(
-            trials, key=lambda trial: read_record(out / trial_folder(system, trial) / CHOICE)["valid_bleu"]
-        )
-    if recipe.grid_for == "baseline" and baseline not in (None, system):
-        inherited = recipe.grid.keys() - recipe.systems[system].flags.keys()
-        best |= {
-            flag: value for flag, value in _choose(recipe, str(baseline), out).items() if flag in inherited
-        }
-    return best
-
-
-def _keep_recipe(recipe: Recipe, source: Path, ledger: Ledger) -> None:
-    path = ledger.out / "recipe.yaml"
-    if path.exists() and path.samefile(source):
-        return
-    if path.exists() and not path.read_bytes().startswith(_HEADER.encode()):
-        ledger.set_aside([Path(path.name)])
-    content = {"format_version": recipe.format_version} | recipe.model_dump(
-        mode="json", exclude_defaults=True
-    )
-    with text_writer(path) as stream:
-        stream.write(_HEADER + yaml.safe_dump(content, allow_unicode=True, sort_keys=False))

@@ -5,179 +5,234 @@ import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from fairseq_syntax.recipes.flags import TRANSLATION
-from fairseq_syntax.recipes.needs import needs_of
-from fairseq_syntax.recipes.schema import DEFAULT_PARSER, Parser
-from fairseq_syntax.runner.steps import Step, log_path, step_name
-from fairseq_syntax.study.parser_plan import ParserPlan
+from fairseq_syntax.data.tree_store import passing_share, store_path
+from fairseq_syntax.recipes.flags import TRANSLATION, FlagValues, parse_flags
+from fairseq_syntax.recipes.schema import Recipe
+from fairseq_syntax.runner.steps import Call, Extent, Step, call, log_path, step_name
+from fairseq_syntax.study.data_plan import Artifact, steps_of
+from fairseq_syntax.study.parser_plan import ParserPlan, model_step
+from fairseq_syntax.study.records import CHOICE, MODEL, SCORES, read_record
+from fairseq_syntax.study.stages import decoding, training
+from fairseq_syntax.study.tree_plan import TreePlan
 from fairseq_syntax.trees.controls import CONTROLS
 
-CHOICE = "validation.json"
-SCORES = Path("test/scores.json")
+Settings = FlagValues  # One point of a grid.
 
-Settings = dict[str, Any]  # One point of a grid.
+_MAX_NAME = 100
 
 
-def folder_name(system: str) -> str:
+def folder_name(text: str) -> str:
     """A system's name may be any text. Where it is no plain folder name, a hash keeps it apart."""
-    if re.fullmatch(r"\w[\w.+-]*", system, re.ASCII):
-        return system
-    plain = re.sub(r"[^A-Za-z0-9]+", "-", system).strip("-") or "system"
-    return f"{plain}-{hashlib.sha256(system.encode()).hexdigest()[:8]}"
+    if re.fullmatch(r"\w[\w.+-]*", text, re.ASCII):
+        return text
+    plain = re.sub(r"[^A-Za-z0-9]+", "-", text).strip("-") or "system"
+    return f"{plain}-{_short_hash(text)}"
+
+
+def _short_hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:8]
 
 
 def run_folder(system: str, seed: int) -> Path:
     return Path("systems") / folder_name(system) / f"seed{seed}"
 
 
-def trial_folder(system: str, settings: Settings) -> Path:
+def trial_folder(recipe: Recipe, system: str, settings: Settings) -> Path:
     """Named by the settings, so that a changed grid leaves the other trials as they are."""
-    name = "-".join(
-        f"{flag}-{json.dumps(value)}".replace('"', "") for flag, value in sorted(settings.items())
-    )
-    return Path("trials") / folder_name(system) / folder_name(name)[-100:]
+    name = _trial_name(settings)
+    if any(trial != settings and _trial_name(trial) == name for trial in recipe.trials_of(system)):
+        name += f"-{_short_hash(json.dumps(settings, sort_keys=True))}"
+    return Path("trials") / folder_name(system) / name
+
+
+def _trial_name(settings: Settings) -> str:
+    name = "-".join(f"{flag}-{json.dumps(value)}" for flag, value in sorted(settings.items()))
+    return folder_name(name.replace('"', ""))[-_MAX_NAME:]
 
 
 class SystemPlan:
     def __init__(self, parsers: ParserPlan, launcher: Sequence[str] = ()) -> None:
-        self.parsers, self.data, self.recipe, self.launcher = parsers, parsers.data, parsers.recipe, launcher
+        self.parsers = parsers
+        self.trees = TreePlan(parsers)
+        self.data = parsers.data
+        self.recipe = parsers.data.recipe
+        self.launcher = launcher
+        # `force` changes no score, so it must not change a step's key.
+        self.scoring = self.recipe.scoring.model_copy(update={"force": False})
+        self.models: dict[tuple[str, int], Step] = {}  # What trains each system and seed.
 
-    def trial(self, system: str, settings: Settings) -> Step:
-        """Up to validation BLEU, at the first seed. No trial sees a test set."""
-        return self._trained(system, settings, self.recipe.seeds[0], trial_folder(system, settings))
-
-    def run(self, system: str, settings: Settings, seed: int) -> Step:
-        folder, data = run_folder(system, seed), self.data
-        if self.recipe.trial_count(system) > 1 and seed == self.recipe.seeds[0]:
-            names = ["checkpoints", "model", CHOICE]
-            arguments = {"trial": trial_folder(system, settings), "names": names, "out": folder}
-            outputs, needs = [folder / name for name in names], [self.trial(system, settings)]
-            title = f"keep the best trial of {system}"
-            chosen = data.add(
-                Step(
-                    step_name(folder, "select"),
-                    title,
-                    "decoding.adopt",
-                    arguments,
-                    outputs,
-                    needs,
-                    precious=True,
-                )
-            )
-        else:
-            chosen = self._trained(system, settings, seed, folder)
-        schemes = {scheme for _, scheme in self.recipe.trees_of(system, settings)}
-        banks = {
-            name: (scheme, test)
-            for scheme in sorted(schemes)
-            for name, test in data.treebank_files(scheme, "test").items()
-        }
-        return data.make(
-            step_name(folder, "test"),
-            f"score {system}, seed {seed}",
-            "decoding.evaluate",
-            folder / SCORES.parent,
-            [
-                chosen,
-                *(test.step for test in [*data.test_sets.values(), *(test for _, test in banks.values())]),
-            ],
-            model=folder / "model",
-            test_sets={name: test.path for name, test in data.test_sets.items()},
-            treebanks={name: (scheme, test.path) for name, (scheme, test) in banks.items()},
-            scoring=self.recipe.scoring,
-        ).step
-
-    def _flags(self, system: str, settings: Settings) -> tuple[dict[str, Any], list[Step]]:
-        """fairseq's flags, and the steps that make the trees and the parser that they name."""
-        recipe, variant = self.recipe, self.recipe.systems[system].variant
-        flags = TRANSLATION | recipe.flags_of(system, settings)
-        flags |= {"source_lang": recipe.source.lang, "target_lang": recipe.target.lang}
-        trees = recipe.trees_of(system, settings)
-        if trees:
-            # Naming them keeps out whatever else the data-bin holds, or comes to hold.
-            flags["schemes"] = ",".join(sorted({scheme for _, scheme in trees}))
-        place = variant, recipe.parser_of(system)
-        makers = {recipe.all_parsers.get(name, Parser()).scheme: name for name in recipe.parsers_of(system)}
-        needs = [
-            self.parsers.auto_trees(*place, makers[scheme])
-            if kind == "auto"
-            else self.data.gold_trees(*place, scheme)
-            for kind, scheme in trees
+    def trials(self) -> list[Step]:
+        """Of each system that is tuned: up to validation BLEU, at the first seed. None sees a test set."""
+        tuned = [system for system in self.recipe.systems if self.recipe.trial_count(system) > 1]
+        return [
+            self._trial(system, settings) for system in tuned for settings in self.recipe.trials_of(system)
         ]
-        if needs_of(flags).parser:
-            flags["pretrained_parser"], steps = self.parsers.model(place[1] or DEFAULT_PARSER)
+
+    def best_settings(self, system: str, out: Path | None) -> Settings:
+        """By validation BLEU in the run's folder `out`. Without it, the first trial stands in."""
+        recipe = self.recipe
+        trials = recipe.trials_of(system)
+        best = trials[0]
+        if out and len(trials) > 1:
+            scores = [
+                read_record(out / trial_folder(recipe, system, trial) / CHOICE)["valid_bleu"]
+                for trial in trials
+            ]
+            best = trials[scores.index(max(scores))]
+        baseline = recipe.baseline_of(system)
+        if recipe.grid_for == "all" or baseline is None or baseline == system:
+            return best
+        inherited = recipe.grid.keys() - recipe.systems[system].flags.keys() - best.keys()
+        return best | {
+            flag: value for flag, value in self.best_settings(baseline, out).items() if flag in inherited
+        }
+
+    def run(self, system: str, settings: Settings, seed: int) -> None:
+        """A model of the system, and its scores on the test sets."""
+        folder = run_folder(system, seed)
+        if self.recipe.trial_count(system) > 1 and seed == self.recipe.seeds[0]:
+            model = self._best_trial(system, settings, folder)
+            validated = self._trial(system, settings)
+        else:
+            model = validated = self._validated(system, settings, seed, folder)
+        self.models[system, seed] = validated.needs[0]
+        treebanks = {
+            name: (scheme, test)
+            for scheme in sorted({trees.scheme for trees in self.recipe.trees_of(system, settings)})
+            for name, test in self.data.treebank_files(scheme, "test").items()
+        }
+        stage = call(
+            decoding.evaluate,
+            folder / MODEL,
+            {name: test.path for name, test in self.data.test_sets.items()},
+            {name: (scheme, test.path) for name, (scheme, test) in treebanks.items()},
+            self.scoring,
+            folder / SCORES.parent,
+        )
+        needs = [model, *steps_of(*self.data.test_sets.values(), *(test for _, test in treebanks.values()))]
+        self.data.make(
+            step_name(folder, "test"), f"score {system}, seed {seed}", stage, needs
+        ).step.group = system
+
+    def arcs_kept(self, chosen: dict[str, Settings], out: Path) -> dict[str, float]:
+        """The share of the automatic arcs that each system learns from, where a threshold applies."""
+        shares = {system: self._arcs_kept(system, settings, out) for system, settings in chosen.items()}
+        return {system: share for system, share in shares.items() if share is not None}
+
+    def _arcs_kept(self, system: str, settings: Settings, out: Path) -> float | None:
+        if not self.recipe.abilities_of(system, settings).learns_trees:
+            return None
+        threshold = parse_flags(TRANSLATION | self.recipe.flags_of(system, settings)).min_confidence
+        data_bin = out / self.data.data_bin(system).path
+        shares = (
+            passing_share(store_path(data_bin, trees.scheme, "auto", "train"), threshold)
+            for trees in self.recipe.trees_of(system, settings)
+            if trees.kind == "auto"
+        )
+        return min((share for share in shares if share is not None), default=None)
+
+    def _trial(self, system: str, settings: Settings) -> Step:
+        return self._validated(
+            system, settings, self.recipe.seeds[0], trial_folder(self.recipe, system, settings)
+        )
+
+    def _best_trial(self, system: str, settings: Settings, folder: Path) -> Step:
+        trial = trial_folder(self.recipe, system, settings)
+        stage = call(decoding.adopt, trial, ["checkpoints", MODEL, CHOICE], folder)
+        title = f"keep the best trial of {system}"
+        step = model_step(folder, "select", title, stage, CHOICE, [self._trial(system, settings)])
+        step.group = system
+        step.deletable = [folder / "checkpoints"]
+        step.outputs = [*step.outputs, *step.deletable]
+        return self.data.add(step)
+
+    def _flags(self, system: str, settings: Settings) -> tuple[FlagValues, list[Step]]:
+        """fairseq's flags, and the steps that make the trees and the parser that they name."""
+        flags = TRANSLATION | self.recipe.flags_of(system, settings)
+        flags["source_lang"], flags["target_lang"] = self.data.langs
+        tree_sets = self.recipe.trees_of(system, settings)
+        if tree_sets:
+            # Naming them keeps out whatever else the data-bin holds, or comes to hold.
+            flags["schemes"] = ",".join(sorted({trees.scheme for trees in tree_sets}))
+        needs = [self.trees.stored(system, trees) for trees in tree_sets]
+        if self.recipe.abilities_of(system, settings).needs_parser:
+            flags["pretrained_parser"], steps = self.parsers.model(self.recipe.parsers_of(system)[0])
             needs += steps
         return flags, needs
 
-    def _carried_parser(self, system: str, flags: dict[str, Any]) -> tuple[dict[str, Any], list[Step]]:
-        """What packing needs for a model that reads a parser's trees."""
-        if not needs_of(flags).reads_trees or flags.get("tree_source") in CONTROLS:
-            return {}, []
-        name = self.recipe.parser_of(system)
-        # For fairseq-generate on the run's data-bin.
-        self.parsers.test_trees(self.recipe.systems[system].variant, name)
-        model, steps = self.parsers.model(name or DEFAULT_PARSER)
-        return {
-            "parser": model,
-            "projective": self.parsers.settings[name or DEFAULT_PARSER].projective,
-        }, steps
-
-    def _trained(self, system: str, settings: Settings, seed: int, folder: Path) -> Step:
-        recipe, data, own = self.recipe, self.data, self.recipe.systems[system]
-        data_bin, checkpoints = data.data_bin(own.variant, recipe.parser_of(system)), folder / "checkpoints"
+    def _trained(self, system: str, settings: Settings, seed: int, folder: Path, title: str) -> Artifact:
+        data_bin = self.data.data_bin(system)
         flags, needs = self._flags(system, settings)
-        arguments: dict[str, Any] = {
-            "data": data_bin.path,
-            "flags": flags | {"seed": seed},
-            "out": checkpoints,
-        }
-        arguments["processes"] = recipe.processes
-        if own.match_parameters:
-            arguments["match"], more = self._flags(own.match_parameters, {})
+        match = None
+        if other := self.recipe.systems[system].match_parameters:
+            match, more = self._flags(other, {})
             needs += more
-        label = ", ".join([system, *(f"{flag} {value}" for flag, value in settings.items()), f"seed {seed}"])
-        train = Step(
-            step_name(folder, "train"),
-            f"train {label}",
-            "training.train",
-            arguments,
-            [checkpoints],
-            [data_bin.step, *needs],
-            {
-                "launcher": self.launcher,
-                "keep": max(5, max(recipe.decoding.average) + recipe.decoding.stops - 1),
-            },
-            precious=True,
-            resumable=True,
-            cost=1.4 if "stack_hidden" in str(flags["arch"]) else 1.05 if needs else 1,
-        )
-        subwords, (carried, parser_steps) = data.subwords(own.variant), self._carried_parser(system, flags)
-        arguments = {
-            **carried,
-            "checkpoints": checkpoints,
-            "log": log_path(train.name),
-            "data_bin": data_bin.path,
-            "segmenters": data.segmenters,
-            "subwords": [model.path for model in subwords],
-            "valid": data.valid_set.path,
-            "decoding": recipe.decoding,
-            "scoring": recipe.scoring,
-            "out": folder / "model",
-            "record": folder / CHOICE,
-        }
-        needs = [data.add(train), data_bin.step, data.valid_set.step, *(model.step for model in subwords)]
-        needs += parser_steps
-        outputs = [folder / "model", folder / CHOICE]
-        return data.add(
-            Step(
-                step_name(folder, "select"),
-                f"validate {label}",
-                "decoding.select",
-                arguments,
-                outputs,
-                needs,
-                precious=True,
+        out = folder / "checkpoints"
+        needed = self.recipe.decoding.checkpoints_needed
+
+        def train_with(own: FlagValues) -> Call:
+            return call(
+                training.train,
+                data_bin.path,
+                own | {"seed": seed},
+                out,
+                self.recipe.processes,
+                match,
+                launcher=self.launcher,
+                keep=needed,
+                tensorboard=self.recipe.tensorboard,
             )
+
+        extendable = training.extendable_limits(flags)
+        unlimited = {flag: value for flag, value in flags.items() if flag not in extendable}
+        limits = {flag: int(str(flags[flag])) for flag in extendable if flags.get(flag)}
+        step = Step(
+            step_name(folder, "train"),
+            f"train {title}",
+            train_with(flags),
+            [out],
+            [data_bin.step, *needs],
+            unkeyed=["launcher", "keep", "tensorboard"],
+            keep_outdated=True,
+            resumable=True,
+            suffices=lambda run: training.has_last_checkpoints(run / out, flags, needed),
+            extent=Extent(train_with(unlimited), limits),
+            group=system,
+            cost=self.recipe.abilities_of(system, settings).training_cost,
         )
+        return Artifact(out, self.data.add(step))
+
+    def _validated(self, system: str, settings: Settings, seed: int, folder: Path) -> Step:
+        """The step that leaves a model folder in `folder`."""
+        title = ", ".join([system, *(f"{flag} {value}" for flag, value in settings.items()), f"seed {seed}"])
+        checkpoints = self._trained(system, settings, seed, folder, title)
+        data_bin = self.data.data_bin(system)
+        source, target = self.data.subwords(self.recipe.systems[system].variant)
+        needs = steps_of(checkpoints, data_bin, self.data.valid_set, source, target)
+        parser = projective = None
+        is_control = self.recipe.flags_of(system, settings).get("tree_source") in CONTROLS
+        if self.recipe.abilities_of(system, settings).reads_trees and not is_control:
+            (name,) = self.recipe.parsers_of(system)
+            parser, steps = self.parsers.model(name)
+            projective = self.parsers.settings[name].projective
+            needs += steps
+            self.trees.add_test_trees(system)
+        stage = call(
+            decoding.select,
+            checkpoints.path,
+            log_path(checkpoints.step.name),
+            data_bin.path,
+            self.data.segmenters,
+            (source.path, target.path),
+            self.data.valid_set.path,
+            self.recipe.decoding,
+            self.scoring,
+            out=folder / MODEL,
+            record=folder / CHOICE,
+            parser=parser,
+            projective=projective,
+        )
+        step = model_step(folder, "select", f"validate {title}", stage, CHOICE, needs)
+        step.group = system
+        return self.data.add(step)

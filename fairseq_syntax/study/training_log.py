@@ -3,11 +3,40 @@
 import json
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from pathlib import Path
+from typing import NamedTuple
 
 _ENTRY = re.compile(r"\| INFO \| (train_inner|train|valid) \| (\{.*\})$")
+
+
+class Progress(NamedTuple):
+    share: float
+    numbers: dict[str, float]  # The last that were logged.
+
+
+def read_log(path: Path, start: int = 0, end: int | None = None) -> list[str]:
+    """The lines between two byte offsets. A log that users deleted has none."""
+    if not path.exists():
+        return []
+    with path.open("rb") as stream:
+        stream.seek(start)
+        return stream.read(-1 if end is None else end - start).decode(errors="replace").splitlines()
+
+
+def training_progress(lines: Sequence[str], limits: Mapping[str, int]) -> Progress | None:
+    """How near the training is to the first of its `limits`, max_epoch and max_update."""
+    for tag, numbers in filter(None, map(parse_entry, reversed(lines))):
+        if tag != "valid":
+            done = {
+                "max_update": numbers["num_updates"],
+                "max_epoch": numbers.get("update", numbers["epoch"]),
+            }
+            return Progress(
+                min(1, max((done[name] / limit for name, limit in limits.items()), default=0)), numbers
+            )
+    return None
 
 
 def parse_entry(line: str) -> tuple[str, dict[str, float]] | None:
@@ -24,7 +53,7 @@ def parse_entry(line: str) -> tuple[str, dict[str, float]] | None:
     return None
 
 
-def validation_curve(lines: Iterable[str]) -> list[dict[str, Any]]:
+def validation_curve(lines: Iterable[str]) -> list[dict[str, float]]:
     """One point for each validation. Where resuming repeated one, the later stands."""
     points = {}
     for tag, numbers in filter(None, map(parse_entry, lines)):

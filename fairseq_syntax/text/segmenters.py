@@ -1,6 +1,7 @@
 """Raw text to words, and back."""
 
 import re
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -110,7 +111,9 @@ def _chinese(tool: str) -> Callable[[str], list[str]]:
         import rjieba
 
         return rjieba.cut
-    import jieba
+    # Its patterns have escapes that Python 3.12 warns of as it compiles them.
+    with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
+        import jieba
 
     # jieba's own start-up keeps a cache in the shared temporary folder, where users collide.
     # Building the table is as quick as reading that cache.

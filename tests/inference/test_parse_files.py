@@ -1,6 +1,5 @@
 """What `parse` reads and writes, around a parser that hangs each word from the one before it."""
 
-
 import io
 import sys
 from pathlib import Path

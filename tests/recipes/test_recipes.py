@@ -10,8 +10,9 @@ import pytest
 
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.recipes import sources
-from fairseq_syntax.recipes.flags import PARSING
-from fairseq_syntax.recipes.loading import load_recipe, resolve_files, shipped_recipes
+from fairseq_syntax.recipes.flags import PARSING, parse_flags
+from fairseq_syntax.recipes.loading import load_recipe, shipped_recipes
+from fairseq_syntax.recipes.sources import resolve_files
 from fairseq_syntax.study.system_plan import folder_name
 from tests.support import SMALL_RECIPE, command, tiny_flags
 
@@ -84,7 +85,31 @@ def refusal(cli, write, corpus, tmp_path):
         (
             "share_equal}",
             "share_equal, shared_layers: 5}",
-            "shared_layers: must be from 0 to the encoder's 2",
+            "share-equal.shared_layers: --shared-layers must be from 0 to 2",
+        ),
+        ("share_equal}", "share_equal, min_confidence: 80}", "line 21: systems.share-equal.min_confidence"),
+        (
+            "share_equal}",
+            "share_equal, methods: lisa, lisa_layer: 99}",
+            "share-equal.lisa_layer: --lisa-layer",
+        ),
+        ("decoding:", "grid: {dropout: [0.1, 10]}\ndecoding:", "line 22: grid.dropout: --dropout must be"),
+        ("baseline:", "baseline: {arch: }", "line 20: systems.baseline.arch: name an architecture"),
+        ("max_epoch: 2", "max_epoch: 2\n  dropout: false", "line 19: train.dropout: invalid float value"),
+        ("max_epoch: 2", "max_epoch: 2\n  keep_last_epochs: 1", "keep_last_epochs: decoding.average and"),
+        ("max_epoch: 2", "max_epoch: 2\n  no_epoch_checkpoints: true", "need the last 2 checkpoints"),
+        (
+            "{segmenter: spaces, subword_size: 40}",
+            "{lang: ja}",
+            "line 2: source: ja is written without spaces",
+        ),
+        *(
+            (
+                "decoding:",
+                f'description: "{escape}"\ndecoding:',
+                "line 22: an escape here stands for no character",
+            )
+            for escape in (r"\U99999999", r"\U00110000", r"\ud800", r"\0")
         ),
         ("share_equal}", "share_equal, tree_source: gold}", "no gold trees"),
         (
@@ -93,7 +118,7 @@ def refusal(cli, write, corpus, tmp_path):
             "share-equal.methods: there is no method lsia, only",
         ),
         ("share_equal}", "share_equal, methods: gcn}", "this system runs a parser"),
-        ("share_equal}", "share_equal, methods: gcn, tree_source: gold}", "takes tree_source auto"),
+        ("share_equal}", "share_equal, methods: gcn, tree_source: gold}", "use --tree-source auto"),
         (
             "share_equal}",
             "share_equal, extends: basline}",
@@ -104,7 +129,7 @@ def refusal(cli, write, corpus, tmp_path):
         (", trees: train.conllu", "", "automatic trees need a parser"),
         ("valid.words.en", "absent.en", "line 6: corpus.valid.references.0: there is no file"),
         ("baseline:", "baseline: [", "r.yaml, line "),
-        ("decoding:", "format_version: 2\ndecoding:", "format version 2"),
+        ("decoding:", "format_version: 3\ndecoding:", "format version 3"),
         ("decoding:", "extends: r.yaml\ndecoding:", "extends itself"),
         ("decoding:", "a: &a [1, 1]\nb: [*a, *a]\ndecoding:", "line 23: aliases are not accepted"),
         ("decoding:", f"a: {'[' * 5000}\ndecoding:", "nested too deeply"),
@@ -138,6 +163,45 @@ def test_a_faulty_recipe(refusal, old, new, message):
 )
 def test_a_faulty_assignment(refusal, assignment, message):
     assert message in refusal(SMALL_RECIPE, assignment)
+
+
+def test_an_lstm_cannot_be_widened(refusal):
+    systems = "systems={a: {arch: lstm, match_parameters: b}, b: {arch: lstm_share_equal}}"
+    message = refusal(SMALL_RECIPE, "train={max_epoch: 1, max_tokens: 99}", systems)
+    assert "systems.a.match_parameters: this widens a Transformer's" in message
+
+
+@pytest.mark.parametrize("flag", ["left_pad_source", "left_pad_target", "share_all_embeddings"])
+@pytest.mark.parametrize("value", [True, False])
+def test_a_switch_gets_the_value_that_the_recipe_gives(flag, value):
+    assert getattr(parse_flags(tiny_flags("transformer", **{flag: value})), flag) is value
+
+
+def test_a_flag_that_takes_true_or_false_gets_it():
+    assert parse_flags(tiny_flags("lstm", decoder_attention=False)).decoder_attention == "False"
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ("{tsv: mine.tsv}", {"tsv": Path("mine.tsv")}),
+        ("{jsonl: mine.jsonl, keys: [a, b]}", {"jsonl": Path("mine.jsonl"), "keys": ("a", "b")}),
+        ("{source: a, target: b, tsv: null}", {"source": Path("a"), "target": Path("b")}),
+    ],
+)
+def test_new_files_inherit_nothing_from_those_they_replace(write, files, expected):
+    recipe = load_recipe(str(write("r.yaml", f"extends: tatoeba\ncorpus: {{train: {files}}}")))[0]
+    assert recipe.corpus.train[0].model_dump(exclude_unset=True) == expected
+    assert recipe.corpus.hold_out == {"valid": 1000, "test": 2000}
+
+
+@pytest.mark.parametrize(
+    ("opening", "words"),
+    [("", "LED 灯"), ("format_version: 2", "LED 灯"), ("format_version: 1", "Ｌ Ｅ Ｄ 灯")],
+)
+def test_full_width_letters_split_by_the_recipes_version(write, opening, words):
+    recipe = load_recipe(str(write("r.yaml", f"{opening}\nextends: demo\nsource: {{segmenter: rjieba}}")))[0]
+    assert " ".join(recipe.source.text().split("ＬＥＤ灯")) == words
 
 
 def test_a_recipe_saved_on_windows_reads_the_same(write):
@@ -197,12 +261,12 @@ def test_a_download_is_checked_by_its_hash_and_kept(write, tmp_path, monkeypatch
     )
     monkeypatch.setattr("pooch.os_cache", lambda _: tmp_path / "cache")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    assert sources.fetch(Path("a/right"), tmp_path).read_bytes() == served.read_bytes()
+    assert sources.fetch(Path("a/right"), ("tsv",), tmp_path).read_bytes() == served.read_bytes()
     with pytest.raises(InputError, match="(?s)cannot download.*SHA256.*--data-dir"):
-        sources.fetch(Path("a/wrong"), tmp_path)
+        sources.fetch(Path("a/wrong"), ("tsv",), tmp_path)
     server.shutdown()
     server.server_close()
-    assert sources.fetch(Path("a/right"), tmp_path).read_bytes() == served.read_bytes()
+    assert sources.fetch(Path("a/right"), ("tsv",), tmp_path).read_bytes() == served.read_bytes()
 
 
 COMPARE_CONFIGS = """
@@ -221,6 +285,7 @@ print(configs() == stock)
 """
 
 
+@pytest.mark.slow
 def test_the_tests_quick_config_gives_fairseq_the_same_configs():
     cases = [
         tiny_flags("transformer_share_equal", adam_betas=[0.9, 0.9], lr_scheduler="inverse_sqrt"),

@@ -60,6 +60,7 @@ def test_a_finished_run_stays_finished(cli, stored):
     assert [after[key] for key in ("runs", "models")] == [before[key] for key in ("runs", "models")]
 
 
+@pytest.mark.slow
 def test_a_checkpoint_trains_on_from_its_data_bin(stored):
     last = stored / "run/systems/share-equal/seed1/checkpoints/checkpoint_last.pt"
     updates = update_count(read_state(last))

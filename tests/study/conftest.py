@@ -2,6 +2,7 @@
 
 import gzip
 import shutil
+from dataclasses import replace
 from itertools import islice
 
 import pytest
@@ -26,6 +27,10 @@ def sgml(kind, versions):
     return f"<{kind} setid=mt srclang=Chinese>\n{''.join(documents)}</{kind}>\n"
 
 
+def in_latin_letters(tree):
+    return replace(tree, words=["".join(chr(97 + ord(char) % 26) for char in word) for word in tree.words])
+
+
 @pytest.fixture(scope="session")
 def stand_ins(tmp_path_factory, bert):
     folder, stream = tmp_path_factory.mktemp("stand-ins"), sentences(11)
@@ -44,7 +49,9 @@ def stand_ins(tmp_path_factory, bert):
         if name.startswith("parallel"):
             rows = "".join(f"{en}\t{zh}\tcredit\n" for zh, en in pairs(200))
         elif name.startswith("constituency"):
-            rows = format_phrases(phrases_of(next(stream)[0]))
+            rows = format_phrases(phrases_of(in_latin_letters(next(stream)[0])))
+        elif "English" in name:
+            rows = "".join(format_tree(in_latin_letters(tree)) for tree, _ in islice(stream, 80))
         else:
             rows = treebank(80)
         save(f"{name}.gz", gzip.compress(rows.encode()))

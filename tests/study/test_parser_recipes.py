@@ -37,7 +37,10 @@ def run(cli, stand_ins, tmp_path_factory):
             flags = SMALL | {"arch": settings.train["arch"]} if "arch" in settings.train else BIAFFINE
             key = parser if parser == "parser" else f"parsers.{parser}"
             changes = (f"{key}.train={json.dumps(flags)}", *changes)
-        changes = (*SCALED_DOWN * bool(recipe.systems), *CORPUS * bool(recipe.corpus), "seeds=1", *changes)
+        if recipe.systems:
+            changes = (*SCALED_DOWN, "seeds=1", *changes)
+        if recipe.corpus:
+            changes = (*CORPUS, *changes)
         done = cli(
             "run", name, "--data-dir", stand_ins, "--out", run_recipe.out, "--jobs", 2, "--set", *changes
         )
@@ -51,6 +54,7 @@ def run(cli, stand_ins, tmp_path_factory):
     return run_recipe
 
 
+@pytest.mark.slow
 def test_parser_adaptation(run, tmp_path):
     adapting = [name for name, parser in load_recipe("parser-adaptation")[0].parsers.items() if parser.adapt]
     changes = [f"parsers.{name}.adapt.rounds=1" for name in adapting]
@@ -87,6 +91,7 @@ def test_parser_adaptation(run, tmp_path):
     assert "0:00" not in run.err
 
 
+@pytest.mark.slow
 def test_gsd_parsers_with_word_vectors(run, write):
     vectors = write("vectors", "喜歡 1 2 3\n未见 3 2 1\n".encode("gb18030"))
     results = run(
@@ -100,6 +105,7 @@ def test_gsd_parsers_with_word_vectors(run, write):
         assert [row["calibrated"] for row in rows if row["used"]] == [True]
 
 
+@pytest.mark.slow
 def test_each_system_learns_from_its_own_parser(run):
     run("tree-quality")
     stores = [run.out / name / "trees/ud/auto.train" for name in ("data-bin", "data-bin+bert")]
@@ -135,7 +141,7 @@ def planned(method, *changes):
 def test_who_teaches_the_main_model_of_round_two(method, teachers):
     plan = planned(method)
     plan.model("a")
-    parses = plan.data.steps["parsers.a.round2.member0.data"].arguments["parses"]
+    parses = plan.data.steps["parsers.a.round2.member0.data"].call.arguments["parses"]
     assert [str(path.parent.relative_to("parsers/a")) for path in parses] == teachers
 
 
@@ -148,11 +154,12 @@ def test_rounds_stop_after_five_without_a_gain(tmp_path, scores, rounds, last):
         for step in steps:
             record = step.outputs[1]
             write_record(tmp_path / record, {"valid_las": scores[int(record.parts[2].removeprefix("round"))]})
+        return True
 
     plan = planned("v-tri", f"parsers.a.adapt.rounds={rounds}")
     plan.settle_rounds(train, tmp_path)
     (keep,) = plan.model("a")[1]
-    assert len(keep.arguments["rounds"]) == last + 1
+    assert len(keep.call.arguments["rounds"]) == last + 1
     assert not [
         name for name in plan.data.steps if f"round{last}.member1" in name or f"round{last + 1}." in name
     ]

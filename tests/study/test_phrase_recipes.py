@@ -13,6 +13,7 @@ from fairseq_syntax.text.segmenters import Segmenter
 from tests.support import SCALED_DOWN
 
 
+@pytest.mark.slow
 def test_english_to_chinese_with_either_head_and_both(cli, stand_ins, tmp_path):
     small = {"word_embed_dim": 8, "parser_lstm_dim": 8, "parser_lstm_layers": 1, "max_update": 4}
     changes = [
@@ -42,7 +43,10 @@ def test_english_to_chinese_with_either_head_and_both(cli, stand_ins, tmp_path):
     }
     rows = (tmp_path / "tables/phrases.csv").read_text().splitlines()
     assert [row.split(",")[0] for row in rows] == ["Model", "stand-alone parser", "span-head", "both-heads"]
-    assert "Labelled brackets" in done.out and "Learning phrases" in (tmp_path / "report.html").read_text()
+    assert (
+        "Labelled brackets" in done.out
+        and "Learning constituency trees" in (tmp_path / "report.html").read_text()
+    )
 
 
 def test_gum_parsers_has_each_model():

@@ -7,6 +7,7 @@ import resource
 import shutil
 import subprocess
 import time
+from importlib.metadata import version
 from pathlib import Path
 
 import filelock
@@ -16,7 +17,10 @@ import torch
 from fairseq_syntax.data.checkpoint_files import read_state
 from tests.support import BIN, SMALL_RECIPE, command
 
+pytestmark = pytest.mark.slow
+
 SHORT_DEMO = [
+    "train.min_confidence=0",
     "corpus.fraction=0.08",
     "corpus.hold_out={valid: 10, test: 20}",
     "train.max_epoch=4",
@@ -100,13 +104,12 @@ def folder(finished, tmp_path):
 
 @pytest.fixture
 def rerun(cli, folder):
-    def run(*assignments, recipe="r.yaml"):
-        done = cli(
-            "run", folder / recipe, "--out", folder / "out", "--jobs", 2, *(f"--set={a}" for a in assignments)
-        )
+    def run(*changes, recipe="r.yaml"):
+        options = [change if change.startswith("--") else f"--set={change}" for change in changes]
+        done = cli("run", folder / recipe, "--out", folder / "out", "--jobs", 2, *options)
         assert done.code == 0, done.err
-        run.err = done.err
-        return sorted(re.findall(r"^ *\d+:\d\d:\d\d  (.*)", done.err, re.MULTILINE))
+        run.out, run.err = done.out, done.err
+        return sorted(re.findall(r"^ *\d+:\d\d:\d\d  (.*)  \[\d+/\d+\]", done.err, re.MULTILINE))
 
     return run
 
@@ -179,16 +182,81 @@ def test_bad_input_found_by_a_step_names_its_line_and_keeps_the_models(cli, fold
     assert_same(folder / "out", finished / "out")
 
 
-def test_files_that_no_run_wrote_are_set_aside(corpus, write, tmp_path):
-    for name in ("recipe.yaml", "data-bin/mine"):
-        write(f"out/{name}", "mine")
-    options = ["--data-dir", corpus, "--out", tmp_path / "out", "--data-only"]
-    command("fairseq-syntax", "run", write("r.yaml", SMALL_RECIPE), *options)
-    assert [
-        (tmp_path / "out/superseded/1" / name).read_text() for name in ("recipe.yaml", "data-bin/mine")
-    ] == ["mine"] * 2
-    assert (tmp_path / "out/data-bin/trees/ud/auto.train").is_dir()
-    assert not (tmp_path / "out/systems").exists()
+def test_users_files_in_the_runs_folder_are_kept(rerun, folder):
+    out = folder / "out"
+    replaced = ["recipe.yaml", "report.html", "results.json", "tables/bleu.csv", "logs/subwords.en.log"]
+    replaced += ["data-bin/mine", "data-bin/trees/ud/auto.train/mine", "systems/baseline/seed1/test/mine"]
+    beside = ["tables/mine.csv", "logs/mine.log", "text/mine"]
+    for name in replaced + beside:
+        (out / name).write_text(f"my {name}")
+    rerun("target.subword_size=200", "train.max_epoch=1", "systems.share-equal=null")
+    for name in replaced:
+        assert f"my {name}" in [path.read_text() for path in out.glob(f"superseded/*/{name}")]
+    assert [(out / name).read_text() for name in beside] == [f"my {name}" for name in beside]
+    assert not list(out.glob("superseded/*/data-bin/dict*"))
+
+
+def test_a_higher_limit_goes_on_and_a_wider_average_gets_its_checkpoints(rerun, folder):
+    def averaged():
+        return json.loads((folder / "out/results.json").read_text())["models"][0]["checkpoints"]
+
+    longer = "systems.share-equal=null", "train.max_epoch=7"
+    rerun(*longer, "decoding.average=2")
+    assert "resuming after" in rerun.err and averaged() == ["checkpoint6.pt", "checkpoint7.pt"]
+    resumed = read_state(folder / "out/systems/baseline/seed1/checkpoints/checkpoint7.pt")["model"]
+    assert "train baseline, seed 1" in rerun(*longer, "decoding.average=6")
+    assert "resuming after" not in rerun.err
+    assert averaged() == [f"checkpoint{epoch}.pt" for epoch in range(2, 8)]
+    unbroken = read_state(folder / "out/systems/baseline/seed1/checkpoints/checkpoint7.pt")["model"]
+    torch.testing.assert_close(dict(resumed), dict(unbroken), rtol=0, atol=0)
+
+
+def test_a_damaged_model_folder_is_made_again(rerun, folder, finished):
+    os.truncate(folder / "out/systems/baseline/seed1/model/dict.en.txt", 100)
+    assert rerun() == ["validate baseline, seed 1"]
+    assert_same(folder / "out", finished / "out")
+
+
+def test_redo_trains_one_system_and_the_others_are_marked_as_earlier(rerun):
+    assert rerun("--redo=baseline") == [f"{verb} baseline, seed 1" for verb in ("score", "train", "validate")]
+    earlier = rerun.out.partition("Trained by an earlier run")[2]
+    assert re.findall(r"(\S+) +1 +(\S+)", earlier) == [("share-equal", version("fairseq-syntax"))]
+
+
+def test_a_dry_run_says_what_and_why_and_changes_nothing(rerun, folder):
+    (folder / "out/systems/baseline/seed1/test/news.txt").unlink()
+    before = {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
+    assert rerun("--dry-run", "systems.share-equal.shared_layers=1") == []
+    assert dict(re.findall(r"^(.*?) +do +(.*?) *$", rerun.out, re.MULTILINE)) == {
+        "score baseline, seed 1": "systems/baseline/seed1/test/news.txt is missing",
+        **{
+            f"{verb} share-equal, seed 1": "a setting or an input changed"
+            for verb in ("score", "train", "validate")
+        },
+    }
+    assert re.search("train baseline, seed 1 +skip", rerun.out)
+    assert {path: path.stat().st_mtime_ns for path in folder.rglob("*")} == before
+
+
+def test_status_from_another_shell(cli, folder):
+    def status():
+        return json.loads(cli("status", folder / "out", "--json").out)
+
+    assert (status()["done"], status()["total"], status()["running"]) == (13, 13, [])
+    arguments = ["run", folder / "r.yaml", "--out", folder / "out", "--set", "systems.baseline.max_epoch=500"]
+    with subprocess.Popen([BIN / "fairseq-syntax", *arguments], stderr=subprocess.DEVNULL) as process:
+        try:
+            wait_for(lambda: status()["seconds_left"], process)
+            found, text = status(), cli("status", folder / "out").out
+        finally:
+            process.kill()
+    (training,) = found["running"]
+    assert (found["done"], training["title"]) == (10, "train baseline, seed 1")
+    assert 0 < training["share"] < 1 and training["validation"]["loss"] > 0
+    assert [model["model"] for model in found["validation"]] == ["systems/share-equal/seed1"]
+    assert "10 of 13 steps are done. The run is running." in text
+    wait_for(lambda: not working_in(folder / "out"))
+    assert "The run is stopped." in cli("status", folder / "out").out
 
 
 def test_a_recipe_trains_on_two_processes(rerun, folder):

@@ -1,28 +1,21 @@
-"""The shipped recipes, scaled down. Those with BERT are in `test_parser_recipes`."""
+"""A few shipped recipes, scaled down and trained. `test_plans` checks them all."""
 
 import json
 
 import pytest
 
-from fairseq_syntax.recipes.checking import check_flags_of, check_trees_of
-from fairseq_syntax.recipes.loading import load_recipe, shipped_recipes
-from tests.support import METHOD_STUDIES, SCALED_DOWN, SCALED_DOWN_PARSER, WITH_BERT
+from fairseq_syntax.recipes.loading import load_recipe
+from tests.support import SCALED_DOWN, SCALED_DOWN_PARSER
 
-
-@pytest.fixture(scope="module")
-def out(tmp_path_factory):
-    """One folder for all, so that each recipe does only what no earlier one did."""
-    return tmp_path_factory.mktemp("shipped")
+pytestmark = pytest.mark.slow
+SMALL = ["corpus.hold_out={valid: 4, test: 4}", "source.segmenter=rjieba"]
 
 
 def run(cli, name, stand_ins, out, *extra):
     recipe = load_recipe(name)[0]
-    changes = [
-        *SCALED_DOWN * bool(recipe.systems),
-        *SCALED_DOWN_PARSER * bool(recipe.parser),
-        "seeds=1",
-        *extra,
-    ]
+    changes = [*SCALED_DOWN, "seeds=1", *extra]
+    if recipe.parser:
+        changes += SCALED_DOWN_PARSER
     done = cli("run", name, "--data-dir", stand_ins, "--out", out, "--jobs", 2, "--set", *changes)
     assert done.code == 0, done.err
     return recipe, json.loads((out / "results.json").read_text())
@@ -58,29 +51,20 @@ def test_demo_methods(cli, write, stand_ins, tmp_path):
     assert (tmp_path / "run/data-bin/trees/ud/auto.test/sizes.bin").stat().st_size == 3 * 4
 
 
-@pytest.mark.parametrize("name", METHOD_STUDIES)
-def test_the_method_studies_pass_the_checks(name):
-    """They are too many trainings for a test, and `demo-methods` has the same steps."""
-    recipe, document = load_recipe(name)
-    check_flags_of(recipe, document)
-    check_trees_of(recipe, document)
-    assert {recipe.role_of(system) for system in recipe.systems} == {"plain", "control", "syntax"}
+def test_two_schemes_of_gold_trees(cli, stand_ins, tmp_path):
+    results = run(cli, "tatoeba-gold", stand_ins, tmp_path, *SMALL)[1]
+    schemes = [{found["scheme"] for found in model["parsing"]} for model in results["models"]]
+    assert schemes == [set(), {"ud", "sud"}, {"ud", "sud"}]
 
 
-@pytest.mark.parametrize(
-    "name", sorted(set(shipped_recipes()) - {"demo", "demo-methods", "ldc-nist", *WITH_BERT})
-)
-def test_the_others(cli, stand_ins, out, name):
-    small = ["corpus.hold_out={valid: 4, test: 4}", "source.segmenter=rjieba"] * (name != "gsd-parser")
-    recipe, results = run(cli, name, stand_ins, out, *small)
-    assert [found["system"] for found in results["runs"]] == list(recipe.systems)
-    assert bool(results["parser"] and results["parser"]["parsing"]) == bool(recipe.parser)
-    for model in results["models"]:
-        schemes = {scheme for _, scheme in recipe.trees_of(model["system"], {})}
-        assert {found["scheme"] for found in model["parsing"]} == schemes
-    variants = {system["system"]: system["variant"] for system in results["systems"]}
-    assert all(variants[found["system"]] == variants[found["against"]] for found in results["comparisons"])
-    assert len(results["comparisons"]) >= len(recipe.systems) - len(set(variants.values()))
+def test_a_wide_baseline_and_a_variant(cli, stand_ins, tmp_path):
+    systems = """systems={baseline: , stack-hidden: {arch: transformer_stack_hidden, tree_source: random},
+        wide: {match_parameters: stack-hidden}, words: {variant: words},
+        joint: {arch: transformer_share_equal, variant: words}}"""
+    variants = "variants={words: {source_subwords: words, fraction: 0.5}}"
+    results = run(cli, "tatoeba", stand_ins, tmp_path, *SMALL, systems, variants)[1]
+    against = {found["system"]: found["against"] for found in results["comparisons"]}
+    assert against == {"stack-hidden": "baseline", "wide": "baseline", "joint": "words"}
     sizes = {model["system"]: model["parameters"] for model in results["models"]}
-    if "wide-baseline" in sizes:
-        assert sizes["baseline"] < sizes["wide-baseline"] == pytest.approx(sizes["stack-hidden"], rel=0.005)
+    assert sizes["baseline"] < sizes["wide"] == pytest.approx(sizes["stack-hidden"], rel=0.005)
+    assert [system.get("arcs_kept") for system in results["systems"]] == [None, None, None, None, 1]

@@ -14,6 +14,8 @@ from fairseq_syntax.report.page import answer
 from fairseq_syntax.report.tables import Table
 from tests.support import SMALL_RECIPE
 
+pytestmark = pytest.mark.slow
+
 SCRIPT = "<script>document.title='ran'</script>"
 FORMULA = "=1+1"
 BROWSER = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
@@ -121,7 +123,7 @@ def test_the_report_is_one_file_in_which_users_text_stays_text(out):
 def test_the_report_in_a_browser(out, tmp_path):
     options = [
         "--headless",
-        *["--no-sandbox"] * (os.geteuid() == 0),
+        *(["--no-sandbox"] if os.geteuid() == 0 else []),
         "--disable-gpu",
         "--disable-background-networking",
         f"--user-data-dir={tmp_path}",

@@ -10,8 +10,7 @@ from pathlib import Path
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.inference.parser import Parser
 from fairseq_syntax.storage import staged
-from fairseq_syntax.study.parser_plan import MODEL, TRAINING
-from fairseq_syntax.study.records import read_record, write_record
+from fairseq_syntax.study.records import MODEL, TRAINING, read_record, write_record
 from fairseq_syntax.text.files import segment_lines
 from fairseq_syntax.text.lines import read_lines, write_lines
 from fairseq_syntax.text.segmenters import Segmenter
@@ -38,9 +37,15 @@ def gather(
     """
     seen = {fingerprint("".join(tree.words)) for path in held_out for tree in read_either(path)}
 
+    def words_of(path: Path) -> Iterator[str]:
+        if raw is None:
+            return read_lines(path)
+        segmenter, encoding = raw
+        return segment_lines(read_lines(path, encoding), segmenter)
+
     def sentences() -> Iterator[tuple[int, str]]:
         for path in files:
-            for line in segment_lines(read_lines(path, raw[1]), raw[0]) if raw else read_lines(path):
+            for line in words_of(path):
                 if line and line.count(" ") < DEFAULT_MAX_WORDS and (mark := fingerprint(line)) not in seen:
                     seen.add(mark)
                     yield mark, line

@@ -6,24 +6,24 @@ A folder of words holds `SPLIT.LANG` for train and valid, and `SPLIT.conllu` whe
 import logging
 import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from itertools import repeat
 from pathlib import Path
+from typing import NamedTuple
 
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.recipes.schema import Corpus, ParallelText, TestSet
 from fairseq_syntax.storage import staged, text_writer
-from fairseq_syntax.text.corpus import read_aligned, read_jsonl, read_tsv
+from fairseq_syntax.text.corpus import CorpusFormat, read_corpus
 from fairseq_syntax.text.files import segment_lines
 from fairseq_syntax.text.lines import read_lines, write_lines
 from fairseq_syntax.text.segmenters import Segmenter
-from fairseq_syntax.text.splits import TRAIN, draw, fingerprint, hold_out
+from fairseq_syntax.text.splits import TRAIN, draw, hold_out
 from fairseq_syntax.text.test_sets import (
     References,
     first_references,
-    load_test_set,
     read_references,
     read_side,
     save_test_set,
@@ -35,6 +35,12 @@ from fairseq_syntax.trees.tree import Tree
 logger = logging.getLogger(__name__)
 
 
+class Row(NamedTuple):
+    source: str
+    target: str
+    tree: Tree | None
+
+
 def split_files(folder: Path, split: str, langs: tuple[str, str]) -> CorpusFiles:
     trees = folder / f"{split}.conllu"
     return CorpusFiles(
@@ -44,119 +50,176 @@ def split_files(folder: Path, split: str, langs: tuple[str, str]) -> CorpusFiles
 
 def prepare(corpus: Corpus, segmenters: tuple[Segmenter, Segmenter], out: Path) -> None:
     """Write the words to `out`, and each held-out split, raw, as a test set in `out/held-out`."""
-    langs = segmenters[0].lang, segmenters[1].lang
+    source, target = segmenters
+    langs = source.lang, target.lang
     with staged(out) as draft, tempfile.TemporaryDirectory(dir=draft.parent) as scratch:
-        raw, words = Path(scratch) / "raw", Path(scratch) / "words"
+        raw = Path(scratch) / "raw"
+        words = Path(scratch) / "words"
         if corpus.valid:
-            sources, references = _read_test_set(corpus.valid)
-            save_test_set(draft / "held-out" / "valid", sources, references)
-            write_lines(raw / f"valid.{langs[0]}", sources)
-            write_lines(raw / f"valid.{langs[1]}", first_references(references))
-        _write_splits(corpus, segmenters[0], langs, raw)
+            rows, references = read_test_set(corpus.valid, source)
+            save_test_set(draft / "held-out/valid", _test_sources(rows, source), references)
+            with _row_writer(raw, "valid", langs, bool(corpus.valid.trees)) as write:
+                for row in rows:
+                    write(row)
+        _write_splits(corpus, source, langs, raw)
         for name in corpus.hold_out:
-            source, target, _ = split_files(raw, name, langs)
-            save_test_set(draft / "held-out" / name, list(read_lines(source)), [list(read_lines(target))])
+            rows = list(_stored_rows(split_files(raw, name, langs)))
+            save_test_set(
+                draft / "held-out" / name, _test_sources(rows, source), [[row.target for row in rows]]
+            )
         for split in (TRAIN, "valid"):
-            given, segmented = split_files(raw, split, langs), split_files(words, split, langs)
-            write_lines(segmented.source, _source_words(given, segmenters[0]))
-            write_lines(segmented.target, segment_lines(read_lines(given.target), segmenters[1]))
+            given = split_files(raw, split, langs)
+            segmented = split_files(words, split, langs)._replace(trees=given.trees)
+            if given.trees:
+                write_lines(segmented.source, map(_words_of_tree, _stored_rows(given)))
+            else:
+                write_lines(segmented.source, segment_lines(read_lines(given.source), source))
+            write_lines(segmented.target, segment_lines(read_lines(given.target), target))
             kept = split_files(draft, split, langs)._replace(trees=given.trees and draft / given.trees.name)
-            clean_corpus(segmented._replace(trees=given.trees), kept, corpus.max_words, name=split)
+            clean_corpus(segmented, kept, corpus.max_words, name=split)
 
 
-def _rows(part: ParallelText) -> Iterator[tuple[str, str, Tree | None]]:
-    encoding, text = str(part.encoding), part.tsv or part.jsonl or part.source
-    assert text
-    if part.target:
-        pairs = read_aligned(text, part.target, encoding)
-    else:
-        pairs = (
-            read_jsonl(text, *part.keys, encoding) if part.keys else read_tsv(text, *part.columns, encoding)
-        )
-    return with_trees(pairs, text, part.trees, encoding)
+def read_part(part: ParallelText, segmenter: Segmenter, langs: tuple[str, str]) -> Iterator[Row]:
+    """One part of the training data, raw."""
+    form: CorpusFormat | None = part.format
+    if part.jsonl:
+        form = "jsonl"
+    elif part.tsv:
+        form = "csv" if ".csv" in part.tsv.suffixes else "tsv"
+    pairs = read_corpus(
+        part.files,
+        langs,
+        format=form,
+        # Unless the recipe gives them, a header row may name the columns.
+        columns=part.columns if "columns" in part.model_fields_set else None,
+        keys=part.keys,
+        skip_rows=part.skip_rows,
+        quoted=part.quoted,
+        delimiter=part.delimiter,
+        encoding=str(part.encoding),
+    )
+    return _with_trees(pairs, part.files[0], part.trees, str(part.encoding), segmenter)
+
+
+def read_test_set(files: TestSet, segmenter: Segmenter | None) -> tuple[list[Row], References]:
+    """Each row has the first reference. The `segmenter` is needed where there are trees."""
+    encoding = str(files.encoding)
+    source = read_side(files.source, "source", encoding)
+    references = read_references(files.references, source, encoding, files.references_per_segment)
+    if not any(map(any, references)):
+        raise InputError(f"every reference of {files.source} is empty")
+    pairs = zip(source.texts, first_references(references), strict=True)
+    return list(_with_trees(pairs, files.source, files.trees, encoding, segmenter)), references
+
+
+def _with_trees(
+    pairs: Iterator[tuple[str, str]],
+    text: Path,
+    trees: Path | None,
+    encoding: str,
+    segmenter: Segmenter | None,
+) -> Iterator[Row]:
+    """The trees' words are in the script and case that the model sees."""
+    split = segmenter.split if segmenter else str.split
+    for source, target, tree in with_trees(pairs, text, trees, encoding, split):
+        if tree and segmenter:
+            tree = replace(tree, words=[segmenter.normalize(word).replace(" ", "") for word in tree.words])
+        yield Row(source, target, tree)
+
+
+def _words_of_tree(row: Row) -> str:
+    return " ".join(row.tree.words) if row.tree else ""
+
+
+def _test_sources(rows: Sequence[Row], segmenter: Segmenter | None) -> list[str]:
+    """What a model is given to translate. One that takes segmented text gets the words of the trees."""
+    takes_words = segmenter is not None and segmenter.tool == "spaces"
+    return [_words_of_tree(row) if row.tree and takes_words else row.source for row in rows]
+
+
+def _stored_rows(files: CorpusFiles) -> Iterator[Row]:
+    """An empty source has no tree."""
+    trees = read_trees(files.trees) if files.trees else repeat(None)
+    for source, target in zip(read_lines(files.source), read_lines(files.target), strict=True):
+        yield Row(source, target, next(trees) if source else None)
+
+
+@contextmanager
+def _row_writer(
+    folder: Path, split: str, langs: tuple[str, str], has_trees: bool
+) -> Iterator[Callable[[Row], None]]:
+    with ExitStack() as stack:
+        sources, targets = (stack.enter_context(text_writer(folder / f"{split}.{lang}")) for lang in langs)
+        if has_trees:
+            trees = stack.enter_context(text_writer(folder / f"{split}.conllu"))
+
+        def write(row: Row) -> None:
+            sources.write(f"{row.source}\n")
+            targets.write(f"{row.target}\n")
+            if row.tree:
+                trees.write(format_tree(row.tree))
+
+        yield write
 
 
 def _write_splits(corpus: Corpus, segmenter: Segmenter, langs: tuple[str, str], out: Path) -> None:
-    def rows() -> Iterator[tuple[str, str, Tree | None]]:
-        return (row for part in corpus.train for row in _rows(part))
+    def rows() -> Iterator[Row]:
+        return (row for part in corpus.train for row in read_part(part, segmenter, langs))
 
     sizes: dict[str, int] = dict(sorted(corpus.hold_out.items()))
-    pairs = ((segmenter.normalize(source), target) for source, target, _ in rows())
+    pairs = ((segmenter.normalize(row.source), row.target) for row in rows())
     splits = hold_out(pairs, sizes) if sizes else repeat(TRAIN)
-    suffixes = [*langs, *["conllu"] * bool(corpus.train[0].trees)]
+    repeats = 0
     with ExitStack() as stack:
-        streams = {
-            split: [stack.enter_context(text_writer(out / f"{split}.{suffix}")) for suffix in suffixes]
+        writers = {
+            split: stack.enter_context(_row_writer(out, split, langs, corpus.has_trees))
             for split in (TRAIN, *sizes)
         }
-        repeats = 0
-        for (source, target, tree), split in zip(rows(), splits, strict=False):
+        for row, split in zip(rows(), splits, strict=False):
             if split is None:
                 repeats += 1
-                continue
-            streams[split][0].write(f"{source}\n")
-            streams[split][1].write(f"{target}\n")
-            if tree:
-                words = [segmenter.normalize(word).replace(" ", "") for word in tree.words]
-                streams[split][2].write(format_tree(replace(tree, words=words)))
+            else:
+                writers[split](row)
     if repeats:
         logger.info("held-out splits: dropped %d repeated pairs", repeats)
 
 
-def _source_words(files: CorpusFiles, segmenter: Segmenter) -> Iterator[str]:
-    """Given trees decide the word boundaries."""
-    if not files.trees:
-        return segment_lines(read_lines(files.source), segmenter)
-    trees = read_trees(files.trees)
-    return (" ".join(next(trees).words) if line else "" for line in read_lines(files.source))
+def copy_test_set(files: TestSet, out: Path, segmenter: Segmenter | None = None) -> None:
+    rows, references = read_test_set(files, segmenter)
+    save_test_set(out, _test_sources(rows, segmenter), references)
 
 
 def take_fraction(words: Path, langs: tuple[str, str], fraction: float, out: Path) -> None:
     """A random share of the training pairs. A smaller share lies within every larger one."""
-    files = split_files(words, TRAIN, langs)
-    with staged(out) as draft, ExitStack() as stack:
-        streams = [stack.enter_context(text_writer(draft / path.name)) for path in files if path]
-        trees = read_trees(files.trees) if files.trees else repeat(None)
-        kept = 0
-        for source, target, tree in zip(
-            read_lines(files.source), read_lines(files.target), trees, strict=False
-        ):
-            if draw(source + target, "fraction") < fraction:
-                kept += 1
-                streams[0].write(f"{source}\n")
-                streams[1].write(f"{target}\n")
-                if tree:
-                    streams[2].write(format_tree(tree))
-        if not kept:
-            raise InputError(f"a fraction of {fraction:g} leaves no training pair")
-        for path in filter(None, split_files(words, "valid", langs)):
-            shutil.copyfile(path, draft / path.name)
+    rows = _stored_rows(split_files(words, TRAIN, langs))
+    drawn = (row for row in rows if draw(row.source + row.target, "fraction") < fraction)
+    kept = _replace_training(words, langs, drawn, out, f"a fraction of {fraction:g} leaves no training pair")
     logger.info("train: a fraction of %g is %d pairs", fraction, kept)
 
 
-def _read_test_set(files: TestSet) -> tuple[list[str], References]:
-    source = read_side(files.source, "source", str(files.encoding))
-    references = read_references(files.references, source, str(files.encoding), files.references_per_segment)
-    if not any(map(any, references)):
-        raise InputError(f"every reference of {files.source} is empty")
-    return source.texts, references
+def remove_pairs(words: Path, langs: tuple[str, str], numbers: Sequence[int], out: Path) -> None:
+    """`numbers` count the training pairs from 0."""
+    removed = set(numbers)
+    rows = _stored_rows(split_files(words, TRAIN, langs))
+    others = (row for number, row in enumerate(rows) if number not in removed)
+    cause = "every training pair is in a validation or test set; keep_test_sentences: true trains on them"
+    _replace_training(words, langs, others, out, cause)
 
 
-def copy_test_set(files: TestSet, out: Path) -> None:
-    save_test_set(out, *_read_test_set(files))
-
-
-def count_overlap(test_sets: dict[str, Path], training_source: Path, segmenter: Segmenter, out: Path) -> None:
-    """Warn of test sentences that are in the training text, since they raise every score."""
-    sentences = {name: load_test_set(folder)[0] for name, folder in test_sets.items()}
-    prints = {
-        name: [fingerprint(segmenter.normalize(s)) for s in texts if s] for name, texts in sentences.items()
-    }
-    seen = set().union(*prints.values()).intersection(map(fingerprint, read_lines(training_source)))
-    counts = {name: sum(mark in seen for mark in marks) for name, marks in prints.items()}
-    for name, count in counts.items():
-        if count:
-            logger.warning(
-                "%s: %d of %d sentences are in the training text too", name, count, len(prints[name])
-            )
-    write_lines(out, (f"{name}\t{count}" for name, count in counts.items()))
+def _replace_training(
+    words: Path, langs: tuple[str, str], rows: Iterator[Row], out: Path, if_empty: str
+) -> int:
+    """Copy the folder `words` with `rows` as its training pairs, and count those."""
+    count = 0
+    with (
+        staged(out) as draft,
+        _row_writer(draft, TRAIN, langs, bool(split_files(words, TRAIN, langs).trees)) as write,
+    ):
+        for row in rows:
+            write(row)
+            count += 1
+        if not count:
+            raise InputError(if_empty)
+        for path in filter(None, split_files(words, "valid", langs)):
+            shutil.copyfile(path, draft / path.name)
+    return count

@@ -2,13 +2,10 @@
 
 import shutil
 import time
-from collections.abc import Mapping
-from dataclasses import asdict
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
-from fairseq_syntax.errors import InputError
-from fairseq_syntax.evaluation.bleu import Scorer
 from fairseq_syntax.inference.folder import ModelSettings
 from fairseq_syntax.inference.pack import pack_translator
 from fairseq_syntax.inference.phrase_parser import open_parser
@@ -25,6 +22,13 @@ from fairseq_syntax.trees.controls import CONTROLS
 from fairseq_syntax.trees.files import write_either
 
 
+@dataclass
+class Attempt:
+    checkpoints: list[str]
+    lenpen: float
+    valid_bleu: float
+
+
 def select(
     checkpoints: Path,
     log: Path,
@@ -37,35 +41,28 @@ def select(
     out: Path,
     record: Path,
     parser: Path | None = None,
-    projective: bool = False,
+    projective: bool | None = None,
 ) -> None:
     """Choose the checkpoints to average, at the first length penalty, and then the penalty."""
     sources, references = load_test_set(valid)
-    scorer = Scorer(references, scoring.lowercase, scoring.tokenize)
-    saved = list(saved_checkpoints(checkpoints).values())
-    if not saved:
-        raise InputError(f"{checkpoints} holds no whole checkpoint: remove it to train again")
-    ends = range(len(saved), max(0, len(saved) - decoding.stops), -1)
-    windows = dict.fromkeys(
-        tuple(saved[max(0, end - size) : end]) for end in ends for size in decoding.average
-    )
-    tried: list[dict[str, Any]] = []
+    scorer = scoring.scorer(references)
+    first_lenpen, *other_lenpens = decoding.lenpen
+    tried: list[Attempt] = []
     prepared: Prepared | None = None
 
-    def attempt(
-        window: tuple[Path, ...], folder: Path, lenpen: float
-    ) -> tuple[float, tuple[Path, ...], float]:
+    def attempt(window: Sequence[Path], folder: Path, lenpen: float) -> None:
         nonlocal prepared
         translator = Translator(folder)
         prepared = prepared or translator.prepare(list(enumerate(sources, 1)))
         bleu = scorer.score(translator.translate_prepared(prepared, lenpen=lenpen)).bleu
-        tried.append({"checkpoints": [path.name for path in window], "lenpen": lenpen, "valid_bleu": bleu})
-        return bleu, window, lenpen
+        tried.append(Attempt([path.name for path in window], lenpen, bleu))
+
+    def best() -> Attempt:
+        return max(tried, key=lambda entry: entry.valid_bleu)
 
     with staged(out) as draft:
-        best = None
-        for window in windows:
-            candidate = draft.with_name("candidate")
+        candidate = draft.with_name("candidate")
+        for window in _windows(list(saved_checkpoints(checkpoints).values()), decoding):
             pack_translator(
                 window,
                 data_bin,
@@ -73,34 +70,41 @@ def select(
                 subwords,
                 candidate,
                 decoding.beam,
-                decoding.lenpen[0],
+                first_lenpen,
                 parser,
-                projective,
+                bool(projective),
             )
-            result = attempt(window, candidate, decoding.lenpen[0])
-            if best is None or result[0] > best[0]:
-                best = result
+            attempt(window, candidate, first_lenpen)
+            if best() is tried[-1]:
                 shutil.rmtree(draft, ignore_errors=True)
                 candidate.rename(draft)
             shutil.rmtree(candidate, ignore_errors=True)
-        assert best
-        for lenpen in decoding.lenpen[1:]:
-            attempt(best[1], draft, lenpen)
-        chosen = max(tried, key=lambda entry: entry["valid_bleu"])
+        for lenpen in other_lenpens:
+            attempt([checkpoints / name for name in best().checkpoints], draft, lenpen)
         settings = ModelSettings.load(draft)
         assert settings.translation
-        settings.translation.lenpen = chosen["lenpen"]
+        settings.translation.lenpen = best().lenpen
         settings.save(draft)
-        write_record(record, {**chosen, "tried": tried, **training_summary(checkpoints, log)})
+        findings = {**asdict(best()), "tried": [asdict(entry) for entry in tried]}
+        write_record(record, findings | training_summary(checkpoints, log))
+
+
+def _windows(saved: Sequence[Path], decoding: Decoding) -> list[tuple[Path, ...]]:
+    """The distinct runs of checkpoints to average."""
+    ends = range(len(saved), max(0, len(saved) - decoding.stops), -1)
+    return list(
+        dict.fromkeys(tuple(saved[max(0, end - size) : end]) for end in ends for size in decoding.average)
+    )
 
 
 def adopt(trial: Path, names: list[str], out: Path) -> None:
-    """The chosen trial is the first seed's run."""
+    """The chosen trial is the first seed's run. Its checkpoints may have been deleted."""
     for name in names:
-        with staged(out / name) as draft:
-            if (trial / name).is_dir():
+        if (trial / name).is_dir():
+            with staged(out / name) as draft:
                 copy_folder(trial / name, draft)
-            else:
+        elif (trial / name).exists():
+            with staged(out / name) as draft:
                 shutil.copyfile(trial / name, draft)
 
 
@@ -112,20 +116,24 @@ def evaluate(
     out: Path,
 ) -> None:
     """Write `scores.json`, and each test set's `NAME.txt` and a joint model's `NAME.conllu` or `.ptb`."""
-    translator, settings = Translator(model), ModelSettings.load(model)
+    translator = Translator(model)
+    settings = ModelSettings.load(model)
     schemes = [scheme for scheme in settings.schemes if scheme not in CONTROLS]
     parsers = {scheme: open_parser(model, scheme) for scheme in schemes}
-    scores, seconds, count = {}, 0.0, 0
+    first_of_each_kind = {suffix_of(parser): parser for parser in reversed(parsers.values())}
+    scores = {}
+    seconds = 0.0
+    count = 0
     with staged(out) as draft:
         for name, folder in test_sets.items():
             sources, references = load_test_set(folder)
             start = time.perf_counter()
             translations = list(translator.translate(sources))
-            seconds, count = seconds + time.perf_counter() - start, count + len(sources)
+            seconds += time.perf_counter() - start
+            count += len(sources)
             write_lines(draft / f"{name}.txt", translations)
-            scores[name] = asdict(Scorer(references, scoring.lowercase, scoring.tokenize).score(translations))
-            # From the first head of each kind.
-            for suffix, parser in {suffix_of(one): one for one in reversed(parsers.values())}.items():
+            scores[name] = asdict(scoring.scorer(references).score(translations))
+            for suffix, parser in first_of_each_kind.items():
                 write_either(
                     draft / f"{name}{suffix}", parser.parse(enumerate(map(settings.source.split, sources), 1))
                 )

@@ -5,7 +5,6 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
 
 from fairseq_syntax.data.binarize import binarize_trees
 from fairseq_syntax.data.tree_store import Kind
@@ -15,7 +14,7 @@ from fairseq_syntax.inference.pack import pack_parser
 from fairseq_syntax.inference.parser import Parser
 from fairseq_syntax.inference.phrase_parser import PhraseParser, open_parser
 from fairseq_syntax.storage import staged
-from fairseq_syntax.study.records import read_record, write_record
+from fairseq_syntax.study.records import Findings, read_record, write_record
 from fairseq_syntax.study.stages.adaptation import ADDED
 from fairseq_syntax.study.stages.training import best_checkpoint, training_summary
 from fairseq_syntax.text.lines import read_lines
@@ -39,23 +38,26 @@ def pack(
     out: Path,
     record: Path,
     data: Path | None = None,
-    projective: bool = False,
-    calibrated: bool = False,
+    projective: bool | None = None,
+    calibrated: bool | None = None,
     bert_cache: Path | None = None,
-    link: bool = False,
+    link: bool | None = None,
 ) -> None:
     """The checkpoint with the best validation LAS. With the training's `data`, it is also scored there."""
-    pack_parser([best_checkpoint(checkpoints)], segmenter, out, link=link)
+    pack_parser([best_checkpoint(checkpoints)], segmenter, out, link=bool(link))
     found = training_summary(checkpoints, log)
     if data:
-        parser, valid = Parser(out, bert_cache=bert_cache), data / "valid.conllu"
+        parser = Parser(out, bert_cache=bert_cache)
+        valid = data / "valid.conllu"
         if calibrated:
-            calibrate(parser, list(read_trees(valid)), projective)
-        scores = score_treebank(parser, valid, projective)
-        found |= read_record(data / ADDED) if (data / ADDED).exists() else {"added": 0}
-        found |= {"valid_uas": scores["uas"], "valid_las": scores["las"]}
-        added = f"{found['added']} sentences added; " * (data / ADDED).exists()
-        logger.info("%s: %svalidation UAS %.2f, LAS %.2f", out.parent, added, scores["uas"], scores["las"])
+            calibrate(parser, list(read_trees(valid)), bool(projective))
+        scores = score_treebank(parser, valid, bool(projective))
+        found |= {"added": 0, "valid_uas": scores["uas"], "valid_las": scores["las"]}
+        note = f"validation UAS {scores['uas']:.2f}, LAS {scores['las']:.2f}"
+        if (data / ADDED).exists():
+            found |= read_record(data / ADDED)
+            note = f"{found['added']} sentences added; {note}"
+        logger.info("%s: %s", out.parent, note)
     write_record(record, found)
 
 
@@ -94,9 +96,10 @@ def add_test_trees(
     bert_cache: Path | None = None,
 ) -> None:
     """With no CoNLL-U in between, which has no way to write a blank line's tree."""
-    parser, pieces = Parser(model, confidence=confidence, bert_cache=bert_cache), load_subwords(subwords)
+    parser = Parser(model, confidence=confidence, bert_cache=bert_cache)
+    subword_model = load_subwords(subwords)
     trees = parser.parse(enumerate(map(segmenters[0].split, load_test_set(test_set)[0]), 1), projective)
-    chunks = sentence_layers((tree, pieces.split(tree.words)) for tree in trees)
+    chunks = sentence_layers((tree, subword_model.split(tree.words)) for tree in trees)
     binarize_trees(data_bin, (segmenters[0].lang, segmenters[1].lang), scheme, "auto", split, chunks)
 
 
@@ -114,10 +117,11 @@ def store(
         binarize_trees(data_bin, langs, scheme, kind, split, chunks)
 
 
-def score_treebank(parser: Parser | PhraseParser, path: Path, projective: bool = False) -> dict[str, Any]:
+def score_treebank(parser: Parser | PhraseParser, path: Path, projective: bool = False) -> Findings:
     """On gold words. Attachment scores count punctuation, and for brackets the gold tags tell what it is."""
     if isinstance(parser, PhraseParser):
-        phrases, start = list(read_plain(path)), time.perf_counter()
+        phrases = list(read_plain(path))
+        start = time.perf_counter()
         parsed = zip(list(parser.parse((tree.line, tree.words) for tree in phrases)), phrases, strict=True)
         speed = {"sentences_per_second": round(len(phrases) / (time.perf_counter() - start), 1)}
         scores = bracket_scores((replace(ours, tags=tree.tags), tree) for ours, tree in parsed)
@@ -141,11 +145,13 @@ def evaluate(
     training: Path | None = None,
 ) -> None:
     parser = open_parser(model, confidence=confidence, bert_cache=bert_cache)
-    score: Any = detailed_scores if isinstance(parser, Parser) else score_treebank
-    scores = [
-        {"treebank": name, "scheme": scheme, **score(parser, path, projective)}
-        for name, path in treebanks.items()
-    ]
+    scores = []
+    for name, path in treebanks.items():
+        if isinstance(parser, Parser):
+            found = detailed_scores(parser, path, projective)
+        else:
+            found = score_treebank(parser, path)
+        scores.append({"treebank": name, "scheme": scheme, **found})
     domains = {}
     if training and treebanks and isinstance(parser, Parser) and parser.has_scores:
         domains = principal_components(parser, {"training trees": training, **treebanks})

@@ -1,12 +1,13 @@
 """Training through fairseq's own command, from wherever an earlier try stopped."""
 
 import logging
+import re
 import shutil
 import subprocess
 import sys
+import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import torch
 from fairseq import checkpoint_utils, tasks
@@ -15,23 +16,31 @@ from fairseq_cli.train import cli_main
 
 from fairseq_syntax.data.checkpoint_files import read_state, update_count
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.recipes.flags import command_line, parse_flags
+from fairseq_syntax.recipes.flags import FlagValues, command_line, parse_flags
 from fairseq_syntax.storage import staged
-from fairseq_syntax.study.training_log import validation_curve
+from fairseq_syntax.study.records import Findings
+from fairseq_syntax.study.training_log import read_log, validation_curve
 
 logger = logging.getLogger(__name__)
 
-LAST = "checkpoint_last.pt"
+LAST, BEST = "checkpoint_last.pt", "checkpoint_best.pt"
+_ALWAYS_KEPT = 5
+# fairseq's two series of checkpoints: the flags for their spacing and their number, and their names.
+_SERIES = [
+    ("save_interval", "keep_last_epochs", re.compile(r"checkpoint(\d+)\.pt")),
+    ("save_interval_updates", "keep_interval_updates", re.compile(r"checkpoint_\d+_(\d+)\.pt")),
+]
 
 
 def train(
     data: Path,
-    flags: dict[str, Any],
+    flags: FlagValues,
     out: Path,
     processes: int = 1,
-    match: Mapping[str, Any] | None = None,
+    match: FlagValues | None = None,
     launcher: Sequence[str] = (),
-    keep: int = 5,
+    keep: int = 0,
+    tensorboard: bool = False,
 ) -> None:
     """With `match`, another system's flags, the encoder is widened to as many parameters as that has."""
     if match:
@@ -39,56 +48,83 @@ def train(
         flags.setdefault("decoder_ffn_embed_dim", parse_flags(match).decoder_ffn_embed_dim)
     updates = recover(out)
     # fairseq would make one more update before it looked at the limit.
-    if 0 < (flags.get("max_update") or 0) <= updates:
+    if 0 < _count(flags, "max_update") <= updates:
         return
-    on_gpu = torch.cuda.is_available() and not flags.get("cpu")
-    defaults = {
+    defaults: FlagValues = {
         "user_dir": "fairseq_syntax",
         "save_dir": out,
         "log_format": "json",
         "log_interval": 10,
-        "keep_last_epochs": keep,
-        "keep_interval_updates": keep,
-        "num_workers": 2 if on_gpu else 0,
+        "keep_last_epochs": max(keep, _ALWAYS_KEPT),
+        "keep_interval_updates": max(keep, _ALWAYS_KEPT),
         "distributed_world_size": processes,
     }
-    if processes > 1 and not on_gpu:
-        # The default backend passes device numbers, which a CPU does not have.
-        defaults |= {"ddp_backend": "legacy_ddp", "distributed_backend": "gloo"}
+    if tensorboard:
+        defaults["tensorboard_logdir"] = out / "tensorboard"
+    # A launcher's workers may have GPUs that this host lacks, so fairseq's default stands for them.
+    if not launcher:
+        defaults["num_workers"] = 2 if torch.cuda.is_available() and not flags.get("cpu") else 0
     arguments = [str(data), *command_line(defaults | flags)]
     if processes == 1 and not launcher:
         # fairseq keeps the best score on this function, where a training before this one left its own.
         vars(checkpoint_utils.save_checkpoint).pop("best", None)
         sys.argv = ["fairseq-train", *arguments]
         cli_main()
-    else:
-        torchrun = [
-            sys.executable,
-            "-m",
-            "torch.distributed.run",
-            "--standalone",
-            f"--nproc-per-node={processes}",
-        ]
-        if code := subprocess.run(
-            [*(launcher or torchrun), "-m", "fairseq_cli.train", *arguments]
-        ).returncode:
-            raise RuntimeError(f"the launcher ended with code {code}")
+        return
+    torchrun = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--standalone",
+        f"--nproc-per-node={processes}",
+    ]
+    if code := subprocess.run([*(launcher or torchrun), "-m", "fairseq_cli.train", *arguments]).returncode:
+        raise RuntimeError(f"the launcher ended with code {code}")
+
+
+def _count(flags: Mapping[str, object], flag: str) -> int:
+    return int(str(flags.get(flag) or 0))
+
+
+def extendable_limits(flags: Mapping[str, object]) -> list[str]:
+    """The limits that leave all updates before them as they are, so that a training can go on past them."""
+    if _count(flags, "patience") > 0:
+        return []
+    schedule = flags.get("lr_scheduler", "fixed")
+    has_own_end = schedule == "polynomial_decay" and "total_num_update" in flags
+    if has_own_end or schedule in ("fixed", "inverse_sqrt"):
+        return ["max_epoch", "max_update"]
+    return [] if "max_update" in flags else ["max_epoch"]
+
+
+def has_last_checkpoints(folder: Path, flags: Mapping[str, object], needed: int) -> bool:
+    """Whether the last `needed` checkpoints that the training saved are still there, and whole."""
+    for spacing_flag, number_flag, pattern in _SERIES:
+        series = {int(found[1]): path for path in folder.iterdir() if (found := pattern.fullmatch(path.name))}
+        last = sorted(series)[-needed:]
+        if not all(zipfile.is_zipfile(series[number]) for number in last):
+            return False
+        earlier_are_gone = bool(last) and last[0] > (_count(flags, spacing_flag) or 1)
+        if len(last) < needed and earlier_are_gone and number_flag not in flags:
+            return False
+    return (folder / LAST).exists()
 
 
 def saved_checkpoints(folder: Path) -> dict[int, Path]:
-    """The whole checkpoints of the training's own sequence, by rising update count."""
+    """The checkpoints of the training's own sequence, by rising update count."""
+    paths = (path for path in sorted(folder.glob("checkpoint*.pt"), reverse=True) if "best" not in path.name)
     found = {}
-    for path in sorted(folder.glob("checkpoint*.pt"), reverse=True):
-        if "best" not in path.name:
-            try:
-                found[update_count(read_state(path))] = path
-            except InputError as error:
-                logger.warning("%s: left out", error)
+    for path in paths:
+        # A damaged one that matters has made the training run again; see `has_last_checkpoints`.
+        if zipfile.is_zipfile(path):
+            found[update_count(read_state(path))] = path
+    if not found:
+        raise InputError(f"{folder} holds no whole checkpoint: remove it to train again")
     return dict(sorted(found.items()))
 
 
 def best_checkpoint(folder: Path) -> Path:
-    return best if (best := folder / "checkpoint_best.pt").exists() else folder / LAST
+    return folder / BEST if (folder / BEST).exists() else folder / LAST
 
 
 def recover(folder: Path) -> int:
@@ -108,7 +144,7 @@ def recover(folder: Path) -> int:
     newest = max(whole, key=lambda path: (whole[path], path.name == LAST))
     extra = read_state(newest)["extra_state"]
     is_best = extra.get("val_loss") is not None and extra["val_loss"] == extra.get("best")
-    for name in [LAST, *["checkpoint_best.pt"] * is_best]:
+    for name in [LAST, BEST] if is_best else [LAST]:
         if whole.get(folder / name) != whole[newest]:
             with staged(folder / name) as draft:
                 shutil.copyfile(newest, draft)
@@ -116,26 +152,24 @@ def recover(folder: Path) -> int:
     return whole[newest]
 
 
-def matching_width(data: Path, flags: Mapping[str, Any], other: Mapping[str, Any]) -> int:
+def matching_width(data: Path, flags: Mapping[str, object], other: Mapping[str, object]) -> int:
     """The encoder's feed-forward width that gives `flags` the parameter count of `other`."""
     args = parse_flags(flags)
     missing = _parameter_count(data, other) - _parameter_count(data, flags)
-    return args.encoder_ffn_embed_dim + round(
-        missing / (args.encoder_layers * (2 * args.encoder_embed_dim + 1))
-    )
+    per_unit = args.encoder_layers * (2 * args.encoder_embed_dim + 1)
+    return args.encoder_ffn_embed_dim + round(missing / per_unit)
 
 
-def _parameter_count(data: Path, flags: Mapping[str, Any]) -> int:
+def _parameter_count(data: Path, flags: Mapping[str, object]) -> int:
     cfg = convert_namespace_to_omegaconf(parse_flags(flags, str(data)))
     return sum(weight.numel() for weight in tasks.setup_task(cfg.task).build_model(cfg.model).parameters())
 
 
-def training_summary(checkpoints: Path, log: Path) -> dict[str, Any]:
+def training_summary(checkpoints: Path, log: Path) -> Findings:
     updates, path = saved_checkpoints(checkpoints).popitem()
-    lines = log.read_text(encoding="utf-8", errors="replace").splitlines() if log.exists() else []
     return {
         "updates": updates,
         # After a distributed training it is a tensor.
         "train_seconds": round(float(read_state(path)["extra_state"]["previous_training_time"]), 1),
-        "curve": validation_curve(lines),
+        "curve": validation_curve(read_log(log)),
     }

@@ -5,46 +5,62 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.recipes.schema import Treebank
 from fairseq_syntax.storage import staged
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.splits import TRAIN, draw, split_by_share
-from fairseq_syntax.trees.conll import read_trees
-from fairseq_syntax.trees.files import BRACKETS, CONLLU, holds_brackets, read_plain, write_either
+from fairseq_syntax.trees.conll import read_treebank
+from fairseq_syntax.trees.files import BRACKETS, CONLLU, holds_brackets, read_either, read_plain, write_either
+from fairseq_syntax.trees.phrases import PhraseTree
+from fairseq_syntax.trees.tree import Tree
 
 logger = logging.getLogger(__name__)
 
 
 def prepare(treebank: Treebank, segmenter: Segmenter, out: Path) -> None:
     """Write `SPLIT.conllu` or `.ptb`. A sentence's text decides its split, so its schemes fall alike."""
-    splits: dict[str, list[Any]] = {split: [] for split in (TRAIN, "valid", "test") if treebank.has(split)}
+    splits: dict[str, list[Tree | PhraseTree]] = {
+        split: [] for split in (TRAIN, "valid", "test") if treebank.has(split)
+    }
     shares: dict[str, float] = dict(treebank.hold_out.items())
-    pool, encoding, phrases = TRAIN, str(treebank.encoding), treebank.format == "brackets"
+    divided = TRAIN
     if not treebank.train:
-        pool, shares = "test", {"valid": shares.get("valid", 0)}
+        divided = "test"
+        shares = {"valid": shares.get("valid", 0)}
     for given in (TRAIN, "valid", "test"):
-        for path in _files(getattr(treebank, given)):
-            if holds_brackets(path, encoding) and not phrases:
-                raise InputError(f"{path} holds brackets: give treebank {out.name} the key format: brackets")
-            for tree in (read_plain if phrases else read_trees)(path, encoding):
-                words = [segmenter.normalize(word) for word in tree.words]
-                split = split_by_share("".join(words), shares) if given == pool else TRAIN
-                split = given if split == TRAIN else split
-                if split != TRAIN or draw("".join(words), "fraction") < treebank.fraction:
-                    splits[split].append(replace(tree, words=words))
+        for tree in _read(treebank, getattr(treebank, given), out.name):
+            words = [segmenter.normalize(word) for word in tree.words]
+            text = "".join(words)
+            held_out = split_by_share(text, shares) if given == divided else TRAIN
+            split = given if held_out == TRAIN else held_out
+            if split != TRAIN or draw(text, "fraction") < treebank.fraction:
+                splits[split].append(replace(tree, words=words))
+    suffix = BRACKETS if treebank.format == "brackets" else CONLLU
     with staged(out) as draft:
         for split, trees in splits.items():
-            if not any(
-                part is not None for tree in trees for part in (tree.spans if phrases else tree.heads)
-            ):
+            if not any(map(_is_annotated, trees)):
                 raise InputError(f"the {split} split of treebank {out.name} has no annotated tree")
-            write_either(draft / f"{split}{BRACKETS if phrases else CONLLU}", trees)
+            write_either(draft / f"{split}{suffix}", trees)
     logger.info(
         "%s: %s trees", out.name, ", ".join(f"{len(trees)} {split}" for split, trees in splits.items())
     )
+
+
+def _read(treebank: Treebank, paths: Sequence[Path], name: str) -> Iterator[Tree | PhraseTree]:
+    encoding = str(treebank.encoding)
+    for path in _files(paths):
+        if treebank.format == "brackets":
+            yield from read_plain(path, encoding, treebank.skip_bad_trees)
+        elif holds_brackets(path, encoding):
+            raise InputError(f"{path} holds brackets: give treebank {name} the key format: brackets")
+        else:
+            yield from read_treebank(path, encoding, treebank.skip_bad_trees)
+
+
+def _is_annotated(tree: Tree | PhraseTree) -> bool:
+    return bool(tree.spans) if isinstance(tree, PhraseTree) else any(head is not None for head in tree.heads)
 
 
 def _files(paths: Sequence[Path]) -> Iterator[Path]:
@@ -53,6 +69,18 @@ def _files(paths: Sequence[Path]) -> Iterator[Path]:
         inside = (file for file in sorted(path.rglob("*")) if file.is_file())
         shown = (file for file in inside if not any(part[0] == "." for part in file.relative_to(path).parts))
         yield from shown if path.is_dir() else [path]
+
+
+def remove_trees(trees: Path, numbers: Sequence[int], out: Path) -> None:
+    """`numbers` count the trees from 0."""
+    removed = set(numbers)
+    kept = [tree for number, tree in enumerate(read_either(trees)) if number not in removed]
+    if not any(map(_is_annotated, kept)):
+        raise InputError(
+            f"every training tree of treebank {out.stem} is in a validation or test set; "
+            "keep_test_sentences: true trains on them"
+        )
+    write_either(out, kept)
 
 
 def join(splits: Mapping[str, Sequence[Path]], out: Path) -> None:

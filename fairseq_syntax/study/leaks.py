@@ -1,0 +1,99 @@
+"""Keeping validation and test sentences out of training."""
+
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from fairseq_syntax.study.data_plan import DataPlan, Split
+from fairseq_syntax.study.records import Findings
+from fairseq_syntax.text.lines import read_lines
+from fairseq_syntax.text.segmenters import Segmenter
+from fairseq_syntax.text.splits import fingerprint
+from fairseq_syntax.text.test_sets import load_test_set
+from fairseq_syntax.trees.files import read_either
+
+logger = logging.getLogger(__name__)
+
+
+class _HeldOut(NamedTuple):
+    """The fingerprints of one validation or test set, each with the number of its sentence."""
+
+    name: str
+    size: int
+    sources: list[tuple[int, int]]
+    references: list[tuple[int, int]]
+
+
+def remove_leaks(data: DataPlan, out: Path) -> list[Findings]:
+    """Have `data` leave out what it would train on of any validation or test set, and return the counts."""
+    translated = [
+        _fingerprints(name, out / test_set.path, data) for name, test_set in data.held_out_sets.items()
+    ]
+    parsed = []
+    for name, bank in data.recipe.treebanks.items():
+        if bank.has("test"):
+            marks = list(map(fingerprint, treebank_sentences(data, name, "test", out)))
+            parsed.append(
+                _HeldOut(f"treebank {name}", len(marks), list(zip(marks, range(len(marks)), strict=True)), [])
+            )
+    keep = data.recipe.keep_test_sentences
+    leaks = []
+    if data.recipe.corpus:
+        sources, targets = (read_lines(out / data.all_words.path / f"train.{lang}") for lang in data.langs)
+        found, numbers = _find_leaks("corpus", zip(sources, targets, strict=True), translated, keep)
+        leaks += found
+        data.leaked_pairs = numbers
+    for name, bank in data.recipe.treebanks.items():
+        if bank.has("train"):
+            rows = ((line, "") for line in treebank_sentences(data, name, "train", out))
+            found, numbers = _find_leaks(f"treebank {name}", rows, translated + parsed, keep)
+            leaks += found
+            data.leaked_trees[name] = numbers
+    return leaks
+
+
+def _find_leaks(
+    place: str, rows: Iterable[tuple[str, str]], sets: Sequence[_HeldOut], keep: bool
+) -> tuple[list[Findings], list[int]]:
+    """How many sentences of each set share a source or a target with `rows`, and the rows to remove."""
+    sources: dict[int, list[int]] = {mark: [] for held_out in sets for mark, _ in held_out.sources}
+    references: dict[int, list[int]] = {mark: [] for held_out in sets for mark, _ in held_out.references}
+    for number, (source, target) in enumerate(rows):
+        for text, rows_with in ((source, sources), (target, references)):
+            if (mark := fingerprint(text)) in rows_with:
+                rows_with[mark].append(number)
+    leaks = []
+    removed: set[int] = set()
+    for held_out in sets:
+        matches = [(sentence, sources[mark]) for mark, sentence in held_out.sources]
+        matches += [(sentence, references[mark]) for mark, sentence in held_out.references]
+        leaked = {sentence for sentence, numbers in matches if numbers}
+        own = set() if keep else {number for _, numbers in matches for number in numbers}
+        removed |= own
+        counts = {"sentences": held_out.size, "leaked": len(leaked), "removed": len(own)}
+        leaks.append({"test_set": held_out.name, "found_in": place, **counts})
+        fate = "kept, as the recipe asks" if keep else "left out of training"
+        if leaked:
+            logger.info(
+                "%s: %d of %d sentences are in the %s too: %s",
+                held_out.name,
+                len(leaked),
+                held_out.size,
+                place,
+                fate,
+            )
+    return leaks, sorted(removed)
+
+
+def _fingerprints(name: str, folder: Path, data: DataPlan) -> _HeldOut:
+    def marks(lines: Iterable[str | None], segmenter: Segmenter) -> list[tuple[int, int]]:
+        return [(fingerprint(segmenter.normalize(line)), number) for number, line in enumerate(lines) if line]
+
+    sources, references = load_test_set(folder)
+    targets = [mark for reference in references for mark in marks(reference, data.segmenters[1])]
+    return _HeldOut(name, len(sources), marks(sources, data.segmenters[0]), targets)
+
+
+def treebank_sentences(data: DataPlan, name: str, split: Split, out: Path) -> Iterator[str]:
+    return (" ".join(tree.words) for tree in read_either(out / data.treebank_file(name, split).path))

@@ -1,0 +1,126 @@
+"""No command that writes loses a file of the user's."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+import threading
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fairseq_syntax.storage import files_in
+from tests.support import BIN, ROOT, conllu
+
+INPUTS = {
+    "a.zh": "我 来\n你 去\n",
+    "a.en": "I come\nyou go\n",
+    "a.conllu": conllu("我/2/nsubj 来/0/root", "你/2/nsubj 去/0/root"),
+    "a.codes": "#version: 0.2\nc o\n",
+}
+# Each with the files that it is told to write, for an output named OUT.
+COMMANDS = [
+    ("segment --lang en --input a.en --output OUT", [""]),
+    ("apply-subwords a.codes --input a.en --output OUT", [""]),
+    ("project --trees a.conllu --subwords a.zh --output OUT", [""]),
+    ("learn-subwords a.en --out OUT", [""]),
+    ("translate model --input a.zh --output OUT", [""]),
+    ("parse model --input a.zh --output OUT", [""]),
+    ("extract a.zh a.en --out OUT", [".zh", ".en"]),
+    ("clean a.zh a.en --trees a.conllu --out OUT", [".zh", ".en", ".conllu"]),
+    ("binarize --train a --valid a --out OUT", []),
+    ("binarize-trees OUT --trees a.conllu --subwords a.zh", []),
+    ("export model --to fairseq --out OUT", []),
+    ("pack model/model.pt --data-bin model --subwords a.codes a.codes --out OUT", []),
+]
+OUTPUTS = ["new", "a", "link", "hard", "folder", "model", "model/model.pt", "bin", *INPUTS]
+
+
+@pytest.fixture(scope="module")
+def users_folder(tmp_path_factory):
+    from fairseq_syntax.cli.main import main
+
+    folder = tmp_path_factory.mktemp("user")
+    shutil.unpack_archive(ROOT / "tests/stored/version-1.tar.xz", folder / "stored", filter="data")
+    own = folder / "own"
+    shutil.copytree(folder / "stored/run/systems/share-equal/seed1/model", own / "model")
+    for name, text in INPUTS.items():
+        (own / name).write_text(text)
+    assert main(["binarize", "--train", f"{own}/a", "--valid", f"{own}/a", "--out", f"{own}/bin"]) == 0
+    for name in ("folder/mine", "bin/trees/ud/auto.train/mine"):
+        (own / name).parent.mkdir(parents=True)
+        (own / name).write_text("mine")
+    return own
+
+
+@pytest.mark.parametrize(("command", "suffixes"), COMMANDS, ids=lambda value: str(value).split()[0])
+@given(output=st.sampled_from(OUTPUTS))
+def test_users_files_are_whole_afterwards(cli, users_folder, monkeypatch, command, suffixes, output):
+    with tempfile.TemporaryDirectory() as scratch, monkeypatch.context() as patch:
+        folder = shutil.copytree(users_folder, Path(scratch) / "own")
+        patch.chdir(folder)
+        first_input = next(word for word in [*command.split(), "a.zh"] if word in INPUTS)
+        Path("link").symlink_to(first_input)
+        Path("hard").hardlink_to(first_input)
+        before = {path: path.read_bytes() for path in files_in(Path())}
+        done = cli(*command.replace("OUT", output).split())
+        # A file that the command does not read, and that the user names as its output, is theirs to replace.
+        named = {Path(output + suffix) for suffix in suffixes}
+        read = {path for path in before if str(path) in command.split() or path.parts[0] in command.split()}
+        replaceable = named - read - {Path("link"), Path("hard")}
+        assert {path for path in before if path.read_bytes() != before[path]} <= replaceable
+        if output == "new" and "binarize-trees" not in command:
+            assert done.code == 0, done.err
+
+
+def test_standard_input_counts_as_an_input(write):
+    path = write("text", "a b\n")
+    with path.open() as stream:
+        arguments = [BIN / "fairseq-syntax", "segment", "--lang", "zh", "--output", path]
+        done = subprocess.run(arguments, stdin=stream, capture_output=True, text=True)
+    assert (done.returncode, "would overwrite the input" in done.stderr) == (1, True)
+
+
+@pytest.fixture
+def segment(write):
+    return [
+        "segment",
+        "--lang",
+        "en",
+        "--segmenter",
+        "spaces",
+        "--input",
+        write("text", "a  b\n"),
+        "--output",
+    ]
+
+
+def test_a_fifo_is_written_to(cli, segment, tmp_path):
+    os.mkfifo(fifo := tmp_path / "fifo")
+    received = []
+    reader = threading.Thread(target=lambda: received.append(fifo.read_text()), daemon=True)
+    reader.start()
+    assert cli(*segment, fifo).code == 0
+    reader.join(60)
+    assert (received, fifo.is_fifo()) == (["a b\n"], True)
+
+
+def test_a_device_is_written_to(cli, segment):
+    reader, terminal = os.openpty()
+    assert cli(*segment, os.ttyname(terminal)).code == 0
+    assert os.read(reader, 99).strip() == b"a b"
+
+
+def test_dev_stdout_adds_to_the_file_behind_it(segment, write):
+    log = write("log", "earlier\n")
+    with log.open("a") as stream:
+        subprocess.run([BIN / "fairseq-syntax", *segment, "/dev/stdout"], stdout=stream, check=True)
+    assert log.read_text() == "earlier\na b\n"
+
+
+def test_a_private_file_stays_private(cli, segment, write):
+    (output := write("private", "")).chmod(0o600)
+    cli(*segment, output)
+    assert (output.read_text(), output.stat().st_mode & 0o777) == ("a b\n", 0o600)
