@@ -5,6 +5,7 @@ from argparse import Namespace
 from types import TracebackType
 
 from fairseq.models import MODEL_DATACLASS_REGISTRY
+from fairseq.tasks import TASK_REGISTRY
 
 import fairseq_syntax.translation.criterion  # noqa: F401
 from fairseq_syntax.errors import InputError
@@ -12,6 +13,7 @@ from fairseq_syntax.models.abilities import model_class, register_models
 from fairseq_syntax.modules.flags import FlagError, check_ranges
 from fairseq_syntax.parsers.abilities import register_parsers
 from fairseq_syntax.parsers.encoders import WordParser
+from fairseq_syntax.parsers.task import TreebankTask
 from fairseq_syntax.translation.checks import check_translation_args
 from fairseq_syntax.translation.task import TASK
 
@@ -29,7 +31,7 @@ def check_args(args: Namespace) -> None:
         model.check_args(MODEL_DATACLASS_REGISTRY[args.arch].from_namespace(args))
     elif args.task == TASK:
         check_translation_args(args)
-    elif args.task in ("dependency_parsing", "phrase_parsing"):
+    elif issubclass(TASK_REGISTRY[args.task], TreebankTask):
         raise FlagError("arch", f"--arch {args.arch} is no stand-alone parser")
 
 

@@ -6,8 +6,8 @@ from itertools import chain
 from pathlib import Path
 
 import numpy as np
-from fairseq.data import Dictionary, data_utils
-from fairseq.data.indexed_dataset import IndexedDataset, MMapIndexedDataset
+from fairseq.data import Dictionary, FairseqDataset, data_utils
+from fairseq.data.indexed_dataset import MMapIndexedDataset
 from numpy.typing import NDArray
 
 from fairseq_syntax.data.tree_store import (
@@ -27,8 +27,6 @@ from fairseq_syntax.trees.layers import Layers
 from fairseq_syntax.trees.projection import SUBWORD_LABEL
 
 MAX_LABELS = 5000
-
-BinarizedText = MMapIndexedDataset | IndexedDataset
 
 
 def binarize_trees(
@@ -101,7 +99,7 @@ def _write_store(path: Path, chunks: Iterable[Layers], dictionary: Dictionary) -
     write_versioned(path / HEADER, FORMAT_VERSION, header)
 
 
-def load_source(data_bin: Path, langs: tuple[str, str], split: str, dictionary: Dictionary) -> BinarizedText:
+def load_source(data_bin: Path, langs: tuple[str, str], split: str, dictionary: Dictionary) -> FairseqDataset:
     """A split's binarised source side, from a data-bin made for either direction."""
     for pair in (langs, langs[::-1]):
         prefix = data_bin / f"{split}.{'-'.join(pair)}.{langs[0]}"
@@ -110,7 +108,7 @@ def load_source(data_bin: Path, langs: tuple[str, str], split: str, dictionary: 
     raise InputError(f"{data_bin} has no {split} split for {'-'.join(langs)}")
 
 
-def check_text(store: TreeStore, text: BinarizedText, dictionary: Dictionary, name: str) -> None:
+def check_text(store: TreeStore, text: FairseqDataset, dictionary: Dictionary, name: str) -> None:
     """Refuse trees that are not, token for token, those of `text`."""
     if len(text) != len(store):
         raise InputError(f"the counts differ: {len(store)} trees in {name}, but {len(text)} source sentences")

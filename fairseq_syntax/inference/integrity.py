@@ -53,16 +53,14 @@ def verify(folder: Path, settings: ModelSettings) -> None:
 
 def mismatched_side(folder: Path, settings: ModelSettings) -> Side | None:
     """The side, if any, whose vocabulary has subwords that its subword model cannot make."""
+    models = {side: settings.subwords(folder, side) for side in SIDES}
     symbols = {side: _vocabulary(folder, settings, side) for side in SIDES}
-    foreign = {side: _foreign(settings.subwords(folder, side), symbols[side]) for side in SIDES}
+    foreign = {side: _foreign(models[side], symbols[side]) for side in SIDES}
+    if symbols["source"] == symbols["target"]:  # A joined dictionary has the subwords of both sides.
+        foreign = dict.fromkeys(SIDES, foreign["source"] & foreign["target"])
     for side in SIDES:
-        # A joined dictionary has the subwords of both sides.
-        unmade = (
-            foreign["source"] & foreign["target"] if symbols["source"] == symbols["target"] else foreign[side]
-        )
-        by_sentencepiece = isinstance(settings.subwords(folder, side), SentencePiece)
-        allowed = _FOREIGN_SHARE_SENTENCEPIECE if by_sentencepiece else _FOREIGN_SHARE
-        if len(unmade) > allowed * len(symbols[side]):
+        allowed = _FOREIGN_SHARE_SENTENCEPIECE if isinstance(models[side], SentencePiece) else _FOREIGN_SHARE
+        if len(foreign[side]) > allowed * len(symbols[side]):
             return side
     return None
 

@@ -1,4 +1,4 @@
-"""Words to phrase trees, with a stand-alone phrase parser or a joint model's span head."""
+"""Words to constituency trees, with a stand-alone parser or a joint model's span head."""
 
 import logging
 from collections.abc import Iterable, Iterator

@@ -1,9 +1,10 @@
 """fairseq's Transformer encoder, with the hooks of `--methods` and a place for the parser head to read."""
 
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
+from typing import cast
 
 from fairseq.models.transformer import TransformerEncoder
 from torch import Tensor, nn
@@ -44,7 +45,7 @@ class SyntaxEncoder(TransformerEncoder):
     def add_methods(self, args: Namespace) -> None:
         """After the translator is built, so that a seed gives it the same weights with any method."""
         built = {name: method(args, self.dictionary) for name, method in methods_in(args.methods).items()}
-        self.methods = nn.ModuleDict(built)
+        self.methods = cast(Mapping[str, Method], nn.ModuleDict(built))
         self.hooked: list[tuple[HookedAttention, list[Method]]] = []
         for number, layer in enumerate(self.layers.children(), 1):
             methods = [method for method in built.values() if number in method.attends_in]

@@ -18,7 +18,7 @@ class AutocastSafeLSTM(nn.LSTM):
 
     def forward(self, inputs: Any, start: tuple[Tensor, Tensor] | None = None) -> Any:
         """As torch's, which takes and returns either a tensor or a PackedSequence."""
-        device = self.weight_ih_l0.device
+        device = next(self.parameters()).device
         in_bf16 = (
             torch.is_autocast_enabled(device.type) and torch.get_autocast_dtype(device.type) == torch.bfloat16
         )

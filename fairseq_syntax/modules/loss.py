@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 IGNORED = -1  # A head or label that takes no part in the loss.
-_COUNT = "_count"
+_COUNT = ":count"  # No scheme's name can end so.
 
 Number = Tensor | float  # A tensor stays on its device until the update is over.
 Log = dict[str, Number]  # What fairseq sums over the batches and workers of an update.

@@ -3,7 +3,7 @@
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Protocol, Self
 
 import torch
 from fairseq.dataclass import FairseqDataclass
@@ -103,6 +103,13 @@ def tag_loss(scores: Tensor, tags: Tensor) -> Loss:
     return classification_loss("tag", scores, tags, accuracy="tag_accuracy")
 
 
+class LayerStack(Protocol):
+    output_dim: int
+
+    def __call__(self, inputs: Tensor, mask: Tensor) -> list[Tensor]:
+        """Map `inputs` (batch, length, width) to each layer's states (batch, length, output_dim)."""
+
+
 @dataclass
 class CharWordEncoderConfig(WordInputsConfig):
     char_lstm_dim: int = field(default=100, metadata={"help": "character BiLSTM's width in each direction"})
@@ -117,7 +124,7 @@ class CharWordEncoder(WordParser):
         self,
         cfg: CharWordEncoderConfig,
         vocabulary: ParserVocabulary,
-        stack: Callable[[int, int, int, float], nn.Module] = BiLSTMStack,
+        stack: Callable[[int, int, int, float], LayerStack] = BiLSTMStack,
     ) -> None:
         super().__init__(cfg, vocabulary)
         self.char_bilstm = BiLSTMStack(cfg.char_embed_dim, cfg.char_lstm_dim, layers=1, dropout=0)

@@ -31,7 +31,7 @@ from fairseq_syntax.trees.phrases import PhraseTree
 from fairseq_syntax.trees.tree import Tree
 
 Item = TypeVar("Item", bound=Sized)
-AnyTree = TypeVar("AnyTree", Tree, PhraseTree)
+AnyTree = TypeVar("AnyTree", bound=Tree | PhraseTree)
 
 
 class SizedDataset(FairseqDataset, Generic[Item]):

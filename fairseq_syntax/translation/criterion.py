@@ -44,12 +44,13 @@ class SyntaxTranslationLoss(FairseqCriterion):
         parser_loss_decay: int = 0,
     ) -> None:
         super().__init__(task)
+        flags = {"parser_loss_weight": parser_loss_weight, "parser_loss_decay": parser_loss_decay}
+        check_ranges(Namespace(label_smoothing=label_smoothing, **flags))
         self.label_smoothing = label_smoothing
         self.parser_loss_weight = parser_loss_weight
         self.parser_loss_decay = parser_loss_decay
         self.sentence_avg = sentence_avg
         self.uses_trees = isinstance(task, SyntaxTranslationTask) and bool(task.schemes.labels)
-        check_ranges(Namespace(**vars(self)))
 
     def forward(
         self, model: FairseqEncoderDecoderModel, sample: dict[str, Any], reduce: bool = True

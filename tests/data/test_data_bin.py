@@ -196,7 +196,7 @@ def test_a_relation_seen_only_in_validation_counts_as_mislabelled(cli, corpus, o
     trainer = make_trainer(own_bin, ARCH)
     loss, _, log = trainer.criterion(trainer.model, make_batch(trainer, range(20), "valid"))
     assert loss.isfinite()
-    assert (log["las_count"], log["las"]) == (sum(map(len, trees)), 0)
+    assert (log["las:count"], log["las"]) == (sum(map(len, trees)), 0)
     assert log["uas"] > 0
 
 

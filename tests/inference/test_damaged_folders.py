@@ -10,6 +10,12 @@ import pytest
 import torch
 
 import fairseq_syntax
+from fairseq_syntax.inference.folder import ModelSettings, TranslationSettings
+from fairseq_syntax.inference.integrity import mismatched_side
+from fairseq_syntax.text.files import count_words
+from fairseq_syntax.text.lines import write_lines
+from fairseq_syntax.text.segmenters import Segmenter
+from fairseq_syntax.text.subwords import learn_subwords, load_subwords
 from tests.support import command, make_batch, make_trainer
 
 LINE = "老师昨天阅读了报纸。"
@@ -62,6 +68,27 @@ def test_pack_refuses_subword_models_in_the_wrong_order(cli, checkpoint, corpus,
     done = cli(*pack_arguments(checkpoint, corpus, tmp_path / "model", langs=("en", "zh")))
     assert (done.code, list(tmp_path.iterdir())) == (1, [])
     assert "en.codes did not make the subwords in" in done.err
+
+
+@pytest.mark.parametrize("joined", [False, True])
+@pytest.mark.parametrize("tool", ["bpe", "sentencepiece", "words"])
+def test_each_kind_of_subword_model_matches_its_own_dictionary_alone(corpus, tmp_path, tool, joined):
+    limits = {"max_source_positions": 9, "max_target_positions": 9, "beam": 1, "lenpen": 1}
+    translation = TranslationSettings(
+        target=Segmenter("en", "spaces"), source_subwords=tool, target_subwords=tool, **limits
+    )
+    settings = ModelSettings(arch="transformer", source=Segmenter("zh", "spaces"), translation=translation)
+    symbols = {}
+    for side, lang in (("source", "zh"), ("target", "en")):
+        words, path = count_words([corpus / f"train.words.{lang}"]), tmp_path / translation.subword_file(side)
+        learn_subwords(words, 300, path)
+        symbols[lang] = sorted(set(load_subwords(path).encode(words)))
+    for lang, own in symbols.items():
+        listed = symbols["zh"] + symbols["en"] if joined else own
+        write_lines(tmp_path / f"dict.{lang}.txt", (f"{symbol} 1" for symbol in listed))
+    assert mismatched_side(tmp_path, settings) is None
+    swap("dict.zh.txt", "dict.en.txt")(tmp_path)
+    assert mismatched_side(tmp_path, settings) == (None if joined else "source")
 
 
 def cut(name):

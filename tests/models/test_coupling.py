@@ -109,14 +109,14 @@ def test_the_parsing_loss_and_scores_are_those_of_each_supervised_arc(data_bin):
             attached += int(scores.masked_fill(~arcs["words"][row], -torch.inf).argmax() == gold)
     log = trainer.criterion(trainer.model, batch)[2]
     torch.testing.assert_close(log["parser_loss"], expected.detach(), rtol=1e-5, atol=0)
-    assert (log["uas"], log["uas_count"]) == (attached, words)
+    assert (log["uas"], log["uas:count"]) == (attached, words)
 
 
 @pytest.mark.parametrize("source", ["auto", "gold", "both"])
 def test_the_weight_sets_an_arc_against_a_target_token_whatever_the_trees(data_bin, source):
     trainer = make_trainer(data_bin, "transformer_share_equal", tree_source=source, parser_loss_weight=0.3)
     loss, size, log = trainer.criterion(trainer.model, batch_of(trainer))
-    expected = log["translation_loss"] / log["ntokens"] + 0.3 * log["parser_loss"] / log["parser_loss_count"]
+    expected = log["translation_loss"] / log["ntokens"] + 0.3 * log["parser_loss"] / log["parser_loss:count"]
     torch.testing.assert_close(loss / size, expected)
 
 
@@ -141,8 +141,15 @@ def test_a_batch_with_no_supervised_arc_gives_every_weight_a_finite_gradient(dat
     batch["trees"][0]["arcs"]["heads"].fill_(-1)
     loss, _, log = trainer.criterion(trainer.model.to(dtype), batch)
     loss.backward()
-    assert log["parser_loss_count"] == 0
+    assert log["parser_loss:count"] == 0
     assert all(weight.grad.isfinite().all() for weight in trainer.model.parameters())
+
+
+def test_validation_can_score_bleu_beside_the_parser(data_bin):
+    trainer = make_trainer(
+        data_bin, "transformer_share_equal", eval_bleu=True, eval_bleu_args='{"max_len_b": 3}'
+    )
+    assert {"bleu", "uas"} <= trainer.valid_step(make_batch(trainer, range(2), "valid")).keys()
 
 
 def test_share_equal_translates_without_its_head(data_bin):

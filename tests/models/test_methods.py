@@ -203,7 +203,7 @@ def test_the_weight_decays_linearly(data_bin):
         loss, size, log = trainer.task.train_step(
             batch, trainer.model, trainer.criterion, trainer.optimizer, update
         )
-        expected = log["translation_loss"] / size + weight * log["lisa_loss"] / log["lisa_loss_count"]
+        expected = log["translation_loss"] / size + weight * log["lisa_loss"] / log["lisa_loss:count"]
         torch.testing.assert_close(loss / size, expected)
 
 
@@ -228,6 +228,28 @@ def test_a_second_method_of_one_name_is_refused(own_registry):
             pass
 
     assert method.all_methods()["lisa"].__name__ == "Lisa"
+
+
+def test_a_method_may_check_its_flags_as_it_is_built_and_find_its_labels_in_args(own_registry, data_bin):
+    """As the first release's manual shows, with its imports."""
+    from fairseq_syntax.models.method import within
+    from fairseq_syntax.modules.biaffine import IGNORED
+
+    class Early(Method, name="early"):
+        reads_trees = True
+
+        def __init__(self, args, dictionary):
+            super().__init__(args, dictionary)
+            self.seen = (
+                within(args, "encoder_layers", 3),
+                list(args.parser_labels),
+                "NOUN" in args.parser_tags,
+            )
+
+    model = make_trainer(data_bin, "transformer_syntax", methods="early").model
+    assert (model.encoder.methods["early"].seen, IGNORED) == ((3, ["ud"], True), -1)
+    with pytest.raises(InputError, match="--encoder-layers must be at least 3, not 2"):
+        make_trainer(data_bin, "transformer_syntax", methods="early", encoder_layers=2)
 
 
 def test_a_users_losses_and_metrics_reach_the_log(own_registry, data_bin):

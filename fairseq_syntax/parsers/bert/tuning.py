@@ -22,7 +22,6 @@ from fairseq_syntax.speedups.precision import PrecisionConfig
 from fairseq_syntax.text.lines import read_lines
 from fairseq_syntax.text.parallel import chunked
 
-TASK = "bert_tuning"
 _PREDICTED = 0.15  # Of the subwords.
 _MASKED, _SWAPPED = 0.8, 0.1  # Of those.
 
@@ -45,7 +44,7 @@ class BertTuningConfig(PrecisionConfig):
     bert: str = field(default="", metadata={"help": "a model's name on the hub, or a folder"})
 
 
-@register_task(TASK, dataclass=BertTuningConfig)
+@register_task("bert_tuning", dataclass=BertTuningConfig)
 class BertTuningTask(ParserTask):
     cfg: BertTuningConfig
 

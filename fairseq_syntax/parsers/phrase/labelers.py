@@ -89,19 +89,22 @@ class TreeLabeler(nn.Module):
         return self.output(torch.cat([tree, state[0]], dim=1)).float(), state
 
     def loss(self, fences: Tensor, mask: Tensor, nodes: Tensor, labels: Tensor) -> Tensor:
-        known = labels != IGNORED
-        tree = self.encode(fences, mask, nodes)[known]
-        targets = self.symbols.sequences.to(labels.device)[labels[known]]
-        previous = torch.full_like(targets[:, 0], _STOP)
+        """The longest chains go first, so that each step works on the first rows of the step before."""
+        chains = labels.cpu()
+        sequences = self.symbols.sequences[chains].masked_fill((chains == IGNORED)[:, None], IGNORED)
+        lengths, order = (sequences != IGNORED).sum(dim=1).sort(descending=True, stable=True)
+        tree = self.encode(fences, mask, nodes)[order.to(labels.device)]
+        targets = sequences[order].to(labels.device)
+        previous = torch.full_like(labels, _STOP)
         state = None
         total = tree.new_zeros((), dtype=torch.float32)
-        while len(targets):
-            scores, state = self._step(tree, previous, state)
-            total = total + cross_entropy(scores, targets[:, 0], reduction="sum")
-            unfinished = targets[:, 0] != _STOP
-            tree = tree[unfinished]
-            state = tuple(part[unfinished] for part in state)
-            previous, targets = targets[unfinished, 0], targets[unfinished, 1:]
+        for step in range(int(lengths[0])):
+            rows = int((lengths > step).sum())
+            scores, state = self._step(
+                tree[:rows], previous[:rows], state and tuple(part[:rows] for part in state)
+            )
+            previous = targets[:rows, step]
+            total = total + cross_entropy(scores, previous, reduction="sum")
         return total
 
     def decode(self, fences: Tensor, mask: Tensor, nodes: Tensor) -> NDArray:

@@ -60,7 +60,10 @@ class SelfAttentionStack(nn.Module):
         return outputs
 
 
-ENCODERS: dict[str, type[nn.Module]] = {"lstm": BiLSTMStack, "attention": SelfAttentionStack}
+ENCODERS: dict[str, type[BiLSTMStack | SelfAttentionStack]] = {
+    "lstm": BiLSTMStack,
+    "attention": SelfAttentionStack,
+}
 STRUCTURES: dict[str, type[local_structures.Structure]] = {
     "binary-span": local_structures.BinarySpans,
     "multi-class-span": local_structures.MultiClassSpans,
