@@ -4,10 +4,13 @@ import math
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 from fairseq_syntax.text.lines import STDIN
 from fairseq_syntax.text.segmenters import FullWidth, Segmenter, SegmenterName, default_segmenter
+
+if TYPE_CHECKING:
+    from fairseq_syntax.parsers.outside.settings import ParserCommand
 
 Commands = Any  # What `add_subparsers` returns, which has no public type.
 
@@ -54,6 +57,25 @@ def add_streams(parser: ArgumentParser) -> None:
 
 def add_workers(parser: ArgumentParser) -> None:
     parser.add_argument("--workers", type=positive, help="processes (default: one for each core)")
+
+
+def add_parser_command(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--parser-command", metavar="CMD", help="an external parser: reads lines, and writes CoNLL-U for each"
+    )
+    parser.add_argument(
+        "--parser-timeout",
+        type=positive,
+        default=300,
+        metavar="SECONDS",
+        help="how long it may be silent (default: 300)",
+    )
+
+
+def parser_command_from(args: Namespace) -> "ParserCommand | None":
+    from fairseq_syntax.parsers.outside.settings import ParserCommand
+
+    return None if args.parser_command is None else ParserCommand(args.parser_command, args.parser_timeout)
 
 
 def add_json(parser: ArgumentParser) -> None:

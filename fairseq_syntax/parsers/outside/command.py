@@ -42,20 +42,37 @@ _BLANK = "\uffff"
 
 
 class CommandParser(OutsideParser):
-    """`command` is split as a shell would, but no shell runs. It may be silent for `timeout` seconds."""
+    """`command` is split as a shell would, but no shell runs. It may be silent for `timeout` seconds.
+
+    It runs in `folder`, where its relative paths start.
+    """
 
     name = "the parser command"
 
-    def __init__(self, command: str | Sequence[str], timeout: float = DEFAULT_TIMEOUT) -> None:
+    def __init__(
+        self, command: str | Sequence[str], timeout: float = DEFAULT_TIMEOUT, folder: Path = Path()
+    ) -> None:
         try:
             self.arguments = shlex.split(command) if isinstance(command, str) else list(command)
         except ValueError as error:
             raise InputError(f"--parser-command: {error}") from None
         if not self.arguments:
             raise InputError("--parser-command is empty")
-        if not shutil.which(self.arguments[0]):
-            raise InputError(f"--parser-command: there is no program {excerpt(self.arguments[0])} to run")
+        program = self.arguments[0]
+        if not shutil.which(folder.absolute() / program if "/" in program else program):
+            raise InputError(f"--parser-command: there is no program {excerpt(program)} to run")
         self.timeout = timeout
+        self.folder = folder.absolute()
+
+    def identity(self) -> list[str | Path]:
+        program, *others = self.arguments
+        # A script counts by its content. An interpreter counts by its name, wherever it is installed.
+        is_script = "/" in program and not Path(program).name.startswith("python")
+        files = {part for part in others if os.path.isfile(self.folder / part)}  # noqa: PTH113
+        return [
+            self.folder / program if is_script else Path(program).name,
+            *(self.folder / part if part in files else part for part in others),
+        ]
 
     def _sentences(self, lines: Iterable[Line], segmented: bool, workers: int | None) -> Answers:
         batches = chunked(lines, BATCH_LINES)
@@ -70,11 +87,11 @@ class CommandParser(OutsideParser):
             environment.setdefault("OMP_NUM_THREADS", str(max(1, loky.cpu_count() // len(opening))))
         runs: deque[_Run] = deque()
         try:
-            runs.extend(_Run(self.arguments, batch, environment) for batch in opening)
+            runs.extend(_Run(self, batch, environment) for batch in opening)
             while runs:
                 failure = runs[0].wait(self.timeout)
                 if not failure:
-                    runs.extend(_Run(self.arguments, batch, environment) for batch in islice(batches, 1))
+                    runs.extend(_Run(self, batch, environment) for batch in islice(batches, 1))
                 # All of a batch is checked first, since a caller may stop reading at its last line.
                 yield from list(self._match(runs[0], failure))
                 runs.popleft().close()
@@ -116,7 +133,7 @@ class CommandParser(OutsideParser):
 class _Run:
     """The command at work on one batch."""
 
-    def __init__(self, arguments: list[str], lines: list[Line], environment: dict[str, str]) -> None:
+    def __init__(self, parser: CommandParser, lines: list[Line], environment: dict[str, str]) -> None:
         self.lines = lines
         self.output = tempfile.TemporaryFile()  # noqa: SIM115
         self.errors = tempfile.TemporaryFile()  # noqa: SIM115
@@ -127,7 +144,8 @@ class _Run:
             try:
                 # In a process group of its own, it can be stopped with all that it started.
                 self.process = subprocess.Popen(
-                    arguments,
+                    parser.arguments,
+                    cwd=parser.folder,
                     stdin=text,
                     stdout=self.output,
                     stderr=self.errors,
@@ -135,7 +153,8 @@ class _Run:
                     process_group=0,
                 )
             except OSError as error:
-                raise InputError(f"--parser-command: cannot run {arguments[0]}: {error.strerror}") from None
+                cause = f"cannot run {parser.arguments[0]}: {error.strerror}"
+                raise InputError(f"--parser-command: {cause}") from None
 
     def wait(self, timeout: float) -> str | None:
         """What went wrong, if anything did."""

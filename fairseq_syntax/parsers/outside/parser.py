@@ -5,6 +5,7 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import tee
+from pathlib import Path
 
 from fairseq_syntax.errors import InputError, excerpt
 from fairseq_syntax.text.lines import squeeze
@@ -21,6 +22,10 @@ class OutsideParser(ABC):
     """Both methods stream. A blank line gives a tree of no words. `workers` defaults to the cores."""
 
     name: str
+
+    @abstractmethod
+    def identity(self) -> list[str | Path]:
+        """What its trees depend on: names, and files."""
 
     def parse_lines(self, lines: Iterable[Line], workers: int | None = None) -> Iterator[Tree]:
         """Segment and parse raw text."""

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from functools import cache, partial
 from importlib.metadata import EntryPoint, entry_points
 from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fairseq_syntax.errors import InputError, excerpt
@@ -33,6 +34,9 @@ class SpacyParser(OutsideParser):
         # spaCy names each package LANG_NAME, with `xx` for one that serves many languages.
         if lang and base_language(pipeline) not in (base_language(lang), "xx"):
             raise InputError(f"{self.name} parses {base_language(pipeline)}, but the text is {lang}")
+
+    def identity(self) -> list[str | Path]:
+        return [self.pipeline, self.version]
 
     def _sentences(self, lines: Iterable[Line], segmented: bool, workers: int | None) -> Answers:
         texts = (text for _, text in lines)
