@@ -20,12 +20,17 @@ PLUGIN = "fairseq_syntax"
 _HASHABLE = {"@dataclass\n": "@dataclass(unsafe_hash=True)\n"}
 # Python 3.13 has no typing.io.
 _TYPING_IO = {"from typing.io import": "from typing import"}
+# Python 3.15 has no dataclasses._MISSING_TYPE.
+_MISSING = {
+    "import _MISSING_TYPE,": "import MISSING as _MISSING,",
+    "not isinstance(f.default_factory, _MISSING_TYPE)": "f.default_factory is not _MISSING",
+}
 _BACKEND = "cfg.distributed_training.distributed_backend"
 _ON_CPU = "(cfg.common.cpu or not torch.cuda.is_available())"
 
 # For each module, the text to replace and what replaces it. No edit adds a line, so tracebacks stay true.
 SOURCE_EDITS: dict[str, dict[str, str]] = {
-    "fairseq.dataclass.configs": _HASHABLE,
+    "fairseq.dataclass.configs": _HASHABLE | _MISSING,
     "fairseq.models.transformer.transformer_config": _HASHABLE,
     "hydra.conf": _HASHABLE,
     "antlr4.Lexer": _TYPING_IO,
@@ -40,10 +45,10 @@ SOURCE_EDITS: dict[str, dict[str, str]] = {
     "hydra._internal.utils": {
         "print_exception(etype=None, value=ex, tb=final_tb)": "sys.excepthook(type(ex), ex, tb)"
     },
-    # Python 3.14 prints Optional[int] as `int | None`, and fairseq tells optional flags by that text.
     "fairseq.dataclass.utils": {
-        'typestring.startswith("typing.Optional")': 'typestring.startswith("typing.Optional")'
-        ' or typestring.endswith(" | None")'
+        **_MISSING,
+        # Python 3.14 prints Optional[int] as `int | None`, and fairseq tells optional flags by that text.
+        '.startswith("typing.Optional")': '.startswith("typing.Optional") or typestring.endswith(" | None")',
     },
     # torch 2.16 has no TorchScript compiler. The functions give the same results without it.
     "fairseq.models.model_utils": {"@torch.jit.script": ""},

@@ -7,6 +7,7 @@ repair left out, the error that came of it, or null.
 
 import argparse
 import contextlib
+import dataclasses
 import importlib
 import importlib.machinery
 import io
@@ -70,7 +71,13 @@ def store():
         yield f"file://{folder}/store"
 
 
-@probe("fairseq.dataclass.configs", "fairseq.models.transformer.transformer_config", "hydra.conf")
+@probe("fairseq.dataclass.configs")
+def defaults_of_flags(name):
+    vars(dataclasses).pop("_MISSING_TYPE", None)
+    assert anew(name).OptimizationConfig()._get_default("max_epoch") == 0
+
+
+@probe("fairseq.models.transformer.transformer_config", "hydra.conf")
 def nested_defaults(name):
     anew(name)
 
@@ -105,7 +112,10 @@ def hydra_shows_the_error(name):
 
 @probe("fairseq.dataclass.utils")
 def optional_flags(name):
-    assert anew(name).interpret_dc_type(int | None) is int
+    vars(dataclasses).pop("_MISSING_TYPE", None)
+    module = anew(name)
+    assert module.interpret_dc_type(int | None) is int
+    assert "optimization.update_freq=[1]" in module.override_module_args(argparse.Namespace())[0]
 
 
 @probe("fairseq.models.model_utils")
