@@ -1,0 +1,1 @@
+"""`fairseq-syntax doctor`: does everything work on this machine? Only its workers import torch."""
