@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from fairseq_syntax.cli import (
+    doctor_command,
     model_commands,
     run_commands,
     score_commands,
@@ -33,6 +34,7 @@ def build_parser() -> ArgumentParser:
         tree_score_commands,
         text_commands,
         tree_commands,
+        doctor_command,
     ):
         module.register(commands)
     return parser
