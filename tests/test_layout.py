@@ -12,6 +12,7 @@ LAYERS = [
     "storage",
     "text",
     "trees",
+    "bitext",
     "runner",
     "modules",
     "speedups",
@@ -31,6 +32,7 @@ LAYERS = [
 WITHOUT = {
     "text": {"torch", "fairseq"},
     "trees": {"torch", "fairseq"},
+    "bitext": {"torch", "fairseq"},
     "runner": {"fairseq", "fairseq_syntax.trees"},
     "modules": {"fairseq"},
 }
