@@ -1,0 +1,168 @@
+"""Building the index that synthetic pairs are drawn from."""
+
+import logging
+import random
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairseq_syntax.bitext.packed_corpus import PackedCorpus, pack_corpus, save_array
+from fairseq_syntax.bitext.pairs import AlignedPair
+from fairseq_syntax.bitext.recombination import FORMAT_VERSION, SETTINGS_FILE, Depth, Recombiner
+from fairseq_syntax.bitext.spans import MAX_SOURCE_WORDS, Span, SpanClass, all_spans, subtree_spans
+from fairseq_syntax.errors import InputError
+from fairseq_syntax.storage import staged, write_versioned
+
+logger = logging.getLogger(__name__)
+
+# Of real or synthetic pairs, to estimate how long spans are.
+_SAMPLE_SIZE = 10_000
+
+SpanFinder = Callable[[AlignedPair], Iterable[tuple[Span, SpanClass]]]
+
+
+class _SpanTable(NamedTuple):
+    """One row a span."""
+
+    spans: NDArray[np.uint32]  # (spans, 5), as in Span, in positions of the whole corpus.
+    classes: NDArray[np.uint32]
+    source_hashes: NDArray[np.int64]  # Of the class and the source words.
+    target_hashes: NDArray[np.int64]
+
+
+def build_index(pairs: Iterable[AlignedPair], folder: Path, depth: Depth, control: bool = False) -> None:
+    """Write what a Recombiner needs. The same pairs give the same bytes.
+
+    The `control` swaps any qualifying span with any other, and its pairs have no trees. It learns from the
+    trees only how many spans of each length they replace and insert, and does the same.
+    """
+    with staged(folder) as draft:
+        draft.mkdir()
+        pack_corpus(pairs, draft)
+        corpus = PackedCorpus(draft)
+        span_counts = _write_spans(draft, corpus, subtree_spans, depth)
+        if control:
+            inserted_counts = _inserted_lengths(Recombiner(draft))
+            _write_spans(draft, corpus, _span_sampler(corpus, span_counts), depth, inserted_counts)
+
+
+def _write_spans(
+    folder: Path, corpus: PackedCorpus, find: SpanFinder, depth: Depth, inserted_counts: NDArray | None = None
+) -> NDArray:
+    """Returns the number of spans of each length. `inserted_counts`, also by length, make it the control."""
+    table = _find_spans(corpus, find)
+    phrases, counts = _distinct_phrases(table)
+    # A span needs another phrase to be replaced with.
+    class_sizes = np.bincount(table.classes[phrases])
+    is_kept = class_sizes[table.classes] > 1
+    if not is_kept.any():
+        raise InputError(
+            f"no two aligned spans of the {len(corpus)} pairs can be swapped: the corpus is too small, "
+            "or its links or trees are empty"
+        )
+    counts = counts[is_kept[phrases]]
+    phrases = (np.cumsum(is_kept) - 1)[phrases[is_kept[phrases]]]
+    spans = table.spans[is_kept]
+    classes = table.classes[is_kept]
+    span_phrases = _phrase_of_each(table.source_hashes[is_kept], phrases)
+
+    lengths = spans[:, 1] - spans[:, 0]
+    weights = counts.clip(max=depth.count_cap).astype(np.float64) ** depth.count_power
+    if inserted_counts is not None:
+        phrase_lengths = lengths[phrases]
+        weights *= inserted_counts[phrase_lengths] / np.bincount(phrase_lengths, weights)[phrase_lengths]
+    span_starts = np.searchsorted(spans[:, 0], corpus.source_starts)
+    hosts = np.flatnonzero(np.diff(span_starts))
+
+    save_array(folder, "spans", spans)
+    save_array(folder, "span_classes", classes)
+    save_array(folder, "span_phrases", span_phrases)
+    save_array(folder, "span_starts", span_starts)
+    save_array(folder, "hosts", hosts)
+    save_array(folder, "phrases", phrases)
+    save_array(folder, "phrase_starts", np.searchsorted(classes[phrases], np.arange(len(class_sizes) + 1)))
+    save_array(folder, "weight_before", np.cumsum(np.append(0, weights)))
+    has_trees = inserted_counts is None
+    write_versioned(folder / SETTINGS_FILE, FORMAT_VERSION, {"depth": asdict(depth), "has_trees": has_trees})
+    kind = "subtrees and words" if has_trees else "control spans"
+    found = f"{len(spans)} {kind} in {len(hosts)} of {len(corpus)} pairs"
+    logger.info("%s can be replaced, with %d distinct phrases", found, len(phrases))
+    return np.bincount(lengths, minlength=MAX_SOURCE_WORDS + 1)
+
+
+def _find_spans(corpus: PackedCorpus, find: SpanFinder) -> _SpanTable:
+    spans, classes = array("I"), array("I")
+    source_hashes, target_hashes = array("q"), array("q")
+    class_ids: defaultdict[SpanClass, int] = defaultdict(count().__next__)
+    for number in range(len(corpus)):
+        source, target = corpus.source_starts[number], corpus.target_starts[number]
+        found = sorted(find(corpus.pair(number)), key=lambda item: (item[0].start, -item[0].end))
+        for span, span_class in found:
+            start, end = source + span.start, source + span.end
+            target_start, target_end = target + span.target_start, target + span.target_end
+            spans.extend((start, end, target_start, target_end, source + span.head))
+            classes.append(class_ids[span_class])
+            # Unlike that of strings, the hash of numbers is the same in every run.
+            source_hashes.append(hash((classes[-1], *corpus.source_words[start:end])))
+            target_hashes.append(hash(tuple(corpus.target_words[target_start:target_end])))
+    return _SpanTable(
+        np.asarray(spans).reshape(-1, len(Span._fields)),
+        np.asarray(classes),
+        np.asarray(source_hashes),
+        np.asarray(target_hashes),
+    )
+
+
+def _distinct_phrases(table: _SpanTable) -> tuple[NDArray, NDArray]:
+    """For each source phrase of each class, the first span with its commonest translation, and its count.
+
+    They are sorted by class.
+    """
+    order = np.lexsort((table.target_hashes, table.source_hashes))
+    opens_phrase = _differs_from_previous(table.source_hashes[order])
+    translation_starts = np.flatnonzero(opens_phrase | _differs_from_previous(table.target_hashes[order]))
+    translation_counts = np.diff(translation_starts, append=len(order))
+    first_spans = order[translation_starts]
+    ranked = np.lexsort((first_spans, -translation_counts, table.source_hashes[first_spans]))
+    phrases = first_spans[ranked[opens_phrase[translation_starts]]]
+    counts = np.diff(np.flatnonzero(opens_phrase), append=len(order))
+    by_class = np.lexsort((phrases, table.classes[phrases]))
+    return phrases[by_class], counts[by_class]
+
+
+def _phrase_of_each(source_hashes: NDArray, phrases: NDArray) -> NDArray[np.uint32]:
+    by_hash = np.argsort(source_hashes[phrases]).astype(np.uint32)
+    return by_hash[np.searchsorted(source_hashes[phrases[by_hash]], source_hashes)]
+
+
+def _differs_from_previous(values: NDArray) -> NDArray[np.bool_]:
+    differs = np.ones(len(values), dtype=bool)
+    differs[1:] = values[1:] != values[:-1]
+    return differs
+
+
+def _inserted_lengths(recombiner: Recombiner) -> NDArray:
+    """How often a phrase of each length is inserted. No count is 0, so that every phrase has some weight."""
+    swaps = (swap for number in range(_SAMPLE_SIZE) for swap in recombiner.swaps(0, 0, number)[1])
+    return np.bincount([swap.new.end - swap.new.start for swap in swaps], minlength=MAX_SOURCE_WORDS + 1) + 1
+
+
+def _span_sampler(corpus: PackedCorpus, wanted_counts: NDArray) -> SpanFinder:
+    """Keeps qualifying spans at random, so that the corpus has about `wanted_counts` of each length."""
+    rng = random.Random(0)
+    sample = rng.sample(range(len(corpus)), min(_SAMPLE_SIZE, len(corpus)))
+    seen = Counter(span.end - span.start for number in sample for span in all_spans(corpus.pair(number)))
+    scale = len(sample) / len(corpus)
+    chances = [scale * wanted / max(seen[length], 1) for length, wanted in enumerate(wanted_counts.tolist())]
+
+    def sampled(pair: AlignedPair) -> Iterator[tuple[Span, SpanClass]]:
+        return ((span, ()) for span in all_spans(pair) if rng.random() < chances[span.end - span.start])
+
+    return sampled
