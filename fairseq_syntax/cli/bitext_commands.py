@@ -1,0 +1,224 @@
+"""Word alignment, recombination and reordering, and the score of compounds that they aim at."""
+
+import logging
+import tempfile
+from argparse import ArgumentParser, Namespace
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict
+from itertools import chain
+from pathlib import Path
+from typing import TextIO
+
+from fairseq_syntax.bitext.pairs import AlignedPair, BitextFiles, read_pairs, write_pairs
+from fairseq_syntax.bitext.recombination import DEPTHS, Recombiner
+from fairseq_syntax.bitext.reordering import ReorderingRules, crossings, learn_rules, reorder_pair
+from fairseq_syntax.bitext.span_index import build_index
+from fairseq_syntax.cli import arguments
+from fairseq_syntax.cli.arguments import Commands, add_command
+from fairseq_syntax.cli.output import print_json, print_table
+from fairseq_syntax.errors import InputError
+from fairseq_syntax.evaluation import compounds
+from fairseq_syntax.storage import refuse_overwriting_inputs, text_writer
+from fairseq_syntax.text.corpus import read_aligned
+from fairseq_syntax.text.lines import different_counts, trim_blank_end
+from fairseq_syntax.text.test_sets import read_side
+
+logger = logging.getLogger(__name__)
+
+
+def register(commands: Commands) -> None:
+    parser = add_command(commands, "align", align)
+    parser.add_argument("source", type=Path, help="segmented text")
+    parser.add_argument("target", type=Path, help="segmented text")
+    parser.add_argument("--out", required=True, metavar="PREFIX", help="writes PREFIX.fwd and PREFIX.rev")
+    parser.add_argument("--seed", type=int, default=1, help="default: 1")
+    arguments.add_encoding(parser)
+
+    parser = add_command(commands, "recombine", recombine)
+    _add_corpus(parser)
+    _add_prefix(parser)
+    parser.add_argument("--depth", choices=DEPTHS, default="deep", help="default: deep")
+    parser.add_argument(
+        "--pairs",
+        type=arguments.positive,
+        metavar="N",
+        help="synthetic ones (default: two for each real one)",
+    )
+    parser.add_argument("--synthetic-only", action="store_true", help="do not write the real pairs first")
+    parser.add_argument("--control", action="store_true", help="swap aligned spans regardless of the trees")
+    parser.add_argument("--seed", type=int, default=1, help="default: 1")
+
+    parser = add_command(commands, "learn-reordering", learn_reordering)
+    _add_corpus(parser)
+    parser.add_argument("--out", type=Path, required=True, metavar="RULES", help="a JSON file")
+    parser.add_argument("--control", action="store_true", help="shuffle the trees, here and in `reorder`")
+
+    parser = add_command(commands, "reorder", reorder)
+    _add_corpus(parser, needs_links=False)
+    parser.add_argument("--rules", type=Path, required=True, help="from learn-reordering")
+    _add_prefix(parser)
+
+    parser = add_command(commands, "score-compounds", score_compounds)
+    parser.add_argument("hypothesis", type=Path, metavar="HYP", help="plain or fairseq-generate's log")
+    parser.add_argument("--compounds", type=Path, required=True, metavar="F", help="one for each line")
+    parser.add_argument("--lexicon", type=Path, required=True, metavar="F", help="accepted translations")
+    chosen = parser.add_mutually_exclusive_group()
+    chosen.add_argument("--part", choices=["valid", "test"], help="every fifth compound, or the others")
+    chosen.add_argument("--lines", type=Path, metavar="F", help="the numbers of the lines to score, from 1")
+    arguments.add_encoding(parser)
+    parser.add_argument("--hyp-encoding", help="of HYP, if it is not --encoding")
+    arguments.add_json(parser)
+
+
+def _add_corpus(parser: ArgumentParser, needs_links: bool = True) -> None:
+    parser.add_argument("source", type=Path, help="segmented text")
+    parser.add_argument("target", type=Path, nargs=None if needs_links else "?", help="segmented text")
+    parser.add_argument(
+        "--trees", type=Path, required=True, metavar="F", help="the source's dependency trees"
+    )
+    parser.add_argument(
+        "--links",
+        type=Path,
+        nargs="+",
+        required=needs_links,
+        default=[],
+        metavar="F",
+        help="Pharaoh files: one for each direction, or one symmetrised",
+    )
+    arguments.add_encoding(parser)
+
+
+def _add_prefix(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--out", required=True, metavar="PREFIX", help="writes PREFIX.zh, .en, .conllu, .fwd and .rev"
+    )
+    arguments.add_languages(parser)
+
+
+def _corpus(args: Namespace) -> BitextFiles:
+    if len(args.links) > 2:
+        raise InputError("--links takes one file for each of the two directions, or one symmetrised file")
+    if args.links and not args.target:
+        raise InputError("--links needs the target file too")
+    return BitextFiles(args.source, args.target, *args.links)._replace(trees=args.trees)
+
+
+def _outputs(args: Namespace, corpus: BitextFiles, trees: bool = True) -> BitextFiles:
+    """Named by their suffixes, and only those for which the corpus has content."""
+    suffixes = [args.source_lang, args.target_lang, "fwd", "rev", "conllu"]
+    if len({*suffixes, "order"}) <= len(suffixes):
+        raise InputError("the language codes name the files, so they must differ from all other suffixes")
+    source, target, forward, reverse, conllu = (Path(f"{args.out}.{suffix}") for suffix in suffixes)
+    # With the languages the wrong way round, PREFIX.zh would hold English.
+    if f".{args.target_lang}" in corpus.source.suffixes[-2:]:
+        raise InputError(f"the source {corpus.source} is named as the target language: set -s and -t")
+    outputs = BitextFiles(
+        source,
+        target if corpus.target else None,
+        forward if corpus.forward else None,
+        reverse if corpus.forward else None,
+        conllu if trees else None,
+    )
+    refuse_overwriting_inputs(filter(None, outputs), filter(None, corpus))
+    return outputs
+
+
+def align(args: Namespace) -> None:
+    """Link the words of a corpus in both directions, as Pharaoh files."""
+    from fairseq_syntax.bitext.aligner import align_pairs
+
+    links = Path(f"{args.out}.fwd"), Path(f"{args.out}.rev")
+    refuse_overwriting_inputs(links, [args.source, args.target])
+    pairs = align_pairs(read_aligned(args.source, args.target, args.encoding), args.seed)
+    write_pairs(pairs, (None, None, *links, None))
+
+
+def recombine(args: Namespace) -> None:
+    """Add synthetic pairs to a corpus, by swapping aligned subtrees between its pairs."""
+    corpus = _corpus(args)
+    outputs = _outputs(args, corpus, trees=not args.control)
+    with tempfile.TemporaryDirectory() as scratch:
+        index = Path(scratch) / "index"
+        build_index(read_pairs(corpus, args.encoding), index, DEPTHS[args.depth], args.control)
+        recombiner = Recombiner(index)
+        real_count = 0 if args.synthetic_only else len(recombiner.corpus)
+        synthetic_count = args.pairs or 2 * len(recombiner.corpus)
+        real = map(recombiner.corpus.pair, range(real_count))
+        synthetic = (recombiner.draw(args.seed, 1, number) for number in range(synthetic_count))
+        write_pairs(chain(real, synthetic), outputs)
+    logger.info("wrote %d real and %d synthetic pairs", real_count, synthetic_count)
+
+
+def learn_reordering(args: Namespace) -> None:
+    """Learn rules that put the source into the target's word order, from trees and links."""
+    corpus = _corpus(args)
+    refuse_overwriting_inputs([args.out], filter(None, corpus))
+    rules = learn_rules(read_pairs(corpus, args.encoding), args.control)
+    rules.save(args.out)
+    logger.info("%s: %d rules", args.out, len(rules.weights))
+
+
+def reorder(args: Namespace) -> None:
+    """Reorder segmented source text along its trees, with its trees and links.
+
+    PREFIX.order has, for each new position, the word's old one, counted from 0.
+    """
+    corpus = _corpus(args)
+    outputs = _outputs(args, corpus)
+    order_path = Path(f"{args.out}.order")
+    refuse_overwriting_inputs(filter(None, [*outputs, order_path]), filter(None, [*corpus, args.rules]))
+    rules = ReorderingRules.load(args.rules)
+    counts: Counter[str] = Counter()
+
+    def reordered(orders: TextIO) -> Iterator[AlignedPair]:
+        for pair in read_pairs(corpus, args.encoding):
+            order = rules.order(pair.tree) if pair.tree else []
+            print(*order, file=orders)
+            result = reorder_pair(pair, order)
+            counts["sentences"] += 1
+            if order != sorted(order):
+                counts["changed"] += 1
+            counts["crossings before"] += crossings(pair.agreed_links)
+            counts["crossings after"] += crossings(result.agreed_links)
+            yield result
+
+    with text_writer(order_path) as stream:
+        write_pairs(reordered(stream), outputs)
+    logger.info("reordered %d of %d sentences", counts["changed"], counts["sentences"])
+    if corpus.forward:
+        logger.info(
+            "crossing links: %d before, %d after", counts["crossings before"], counts["crossings after"]
+        )
+
+
+def score_compounds(args: Namespace) -> None:
+    """CoGnition's compound error, in percent of lines and of compounds.
+
+    With --part or --lines, HYP may have all lines of the test set or only the chosen ones.
+    """
+    lexicon = compounds.read_lexicon(args.lexicon, args.encoding)
+    all_compounds = compounds.read_compounds(args.compounds, lexicon, args.encoding)
+    lines = list(range(len(all_compounds)))
+    if args.lines:
+        lines = compounds.read_line_numbers(args.lines, len(all_compounds), args.encoding)
+    elif args.part:
+        validation, test = compounds.split_lines(all_compounds)
+        lines = validation if args.part == "valid" else test
+    written = read_side(args.hypothesis, "hypothesis", args.hyp_encoding or args.encoding).texts
+    if len(trim_blank_end(written, len(all_compounds))) == len(all_compounds):
+        translations = [written[line] for line in lines]
+    elif len(translations := trim_blank_end(written, len(lines))) != len(lines):
+        expected = f"{len(all_compounds)} in {args.compounds}"
+        if len(lines) < len(all_compounds):
+            expected += f", of which {len(lines)} are chosen"
+        raise different_counts(f"{len(translations)} lines in {args.hypothesis}", expected)
+    scores = compounds.score_compounds(translations, all_compounds, lexicon, lines)
+    if args.json:
+        print_json(asdict(scores))
+        return
+    rows = [
+        ["lines (instance)", f"{scores.instance_error:.3f}", str(scores.instances)],
+        ["compounds (aggregate)", f"{scores.aggregate_error:.3f}", str(scores.compounds)],
+    ]
+    print_table(["", "error %", "of"], rows)
