@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from fairseq_syntax.cli import (
+    bitext_commands,
     doctor_command,
     model_commands,
     run_commands,
@@ -34,6 +35,7 @@ def build_parser() -> ArgumentParser:
         tree_score_commands,
         text_commands,
         tree_commands,
+        bitext_commands,
         doctor_command,
     ):
         module.register(commands)
