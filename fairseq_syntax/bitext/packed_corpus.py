@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from fairseq_syntax.bitext.pairs import AlignedPair, Link
 from fairseq_syntax.errors import InputError
@@ -68,9 +68,38 @@ def pack_corpus(pairs: Iterable[AlignedPair], folder: Path) -> None:
         for side, words in (("source", pair.source), ("target", pair.target)):
             arrays[f"{side}_words"].extend(ids[word] for word in words)
             arrays[f"{side}_starts"].append(len(arrays[f"{side}_words"]))
+    for side in ("source", "target"):
+        capitals = _truecase(np.asarray(arrays[f"{side}_words"]), np.asarray(arrays[f"{side}_starts"]), ids)
+        save_array(folder, f"{side}_capitals", capitals)
     for name, values in arrays.items():
         save_array(folder, name, values)
     write_versioned(folder / VOCABULARY_FILE, FORMAT_VERSION, {"strings": list(ids)})
+
+
+def _truecase(words: NDArray, starts: NDArray, ids: dict[str | None, int]) -> NDArray[np.bool_]:
+    """Puts in lower case, in place, each sentence's first word that is commoner so inside sentences.
+
+    A phrase can then move to or from a sentence's start. Returns which sentences began with a capital.
+    """
+    has_words = starts[:-1] < starts[1:]
+    firsts = starts[:-1][has_words]
+    inner_counts = np.bincount(words, minlength=len(ids)) - np.bincount(words[firsts], minlength=len(ids))
+    inner_forms = np.arange(len(ids))
+    has_capital = np.zeros(len(ids), dtype=bool)
+    for word, number in ids.items():
+        if word and word[0].isupper():
+            has_capital[number] = True
+            lower = ids.get(word.lower(), number)
+            if _capitalized(word.lower()) == word and inner_counts[lower] > inner_counts[number]:
+                inner_forms[number] = lower
+    capitals = np.zeros(len(has_words), dtype=bool)
+    capitals[has_words] = has_capital[words[firsts]]
+    words[firsts] = inner_forms[words[firsts]]
+    return capitals
+
+
+def _capitalized(word: str) -> str:
+    return word.capitalize() if word.islower() else word
 
 
 def _append_links(arrays: dict[str, array], pair: AlignedPair) -> None:
@@ -109,6 +138,8 @@ class PackedCorpus:
         self.target_starts = map_array(folder, "target_starts")
         self.source_words = map_array(folder, "source_words")
         self.target_words = map_array(folder, "target_words")
+        self.source_capitals = map_array(folder, "source_capitals")
+        self.target_capitals = map_array(folder, "target_capitals")
         self.head_distances = map_array(folder, "head_distances")
         self.labels = map_array(folder, "labels")
         self.tags = map_array(folder, "tags")
@@ -129,13 +160,18 @@ class PackedCorpus:
 
     def pair(self, number: int) -> AlignedPair:
         source, target = self.positions(number)
-        return AlignedPair(*self.words(source, target), *self.links(source, target), self.tree(source))
+        words = self.words(number, source, target)
+        return AlignedPair(*words, *self.links(source, target), self.tree(words[0], source))
 
-    def words(self, source: Sequence[int], target: Sequence[int]) -> tuple[list[str], list[str]]:
-        return (
-            [self.strings[self.source_words[word & POSITION]] for word in source],
-            [self.strings[self.target_words[word & POSITION]] for word in target],
-        )
+    def words(self, number: int, source: Sequence[int], target: Sequence[int]) -> tuple[list[str], list[str]]:
+        """Each side begins with a capital if that of pair `number` does."""
+        source_words = [self.strings[self.source_words[word & POSITION]] for word in source]
+        target_words = [self.strings[self.target_words[word & POSITION]] for word in target]
+        if self.source_capitals[number]:
+            source_words[0] = _capitalized(source_words[0])
+        if self.target_capitals[number]:
+            target_words[0] = _capitalized(target_words[0])
+        return source_words, target_words
 
     def links(self, source: Sequence[int], target: Sequence[int]) -> tuple[list[Link], list[Link]]:
         """Forward and reverse. `target` has every word that one of `source` is linked to."""
@@ -152,7 +188,9 @@ class PackedCorpus:
                     reverse.append(link)
         return forward, reverse
 
-    def tree(self, source: Sequence[int], replacements: Sequence[tuple[int, int]] = ()) -> Tree:
+    def tree(
+        self, words: list[str], source: Sequence[int], replacements: Sequence[tuple[int, int]] = ()
+    ) -> Tree:
         """In each of `replacements` the second word has taken the place of the first: its arc and dependents.
 
         A later one may replace the second word of an earlier one.
@@ -174,6 +212,5 @@ class PackedCorpus:
             labels.append(self.strings[self.labels[position]])
             confidence = self.confidences[position]
             confidences.append(None if confidence == _NO_CONFIDENCE else confidence / _MILLION)
-        words = [self.strings[self.source_words[word & POSITION]] for word in source]
         tags = [self.strings[self.tags[word & POSITION]] for word in source]
         return Tree(words, heads, labels, confidences, tags)

@@ -73,18 +73,20 @@ class Recombiner:
         """Synthetic pair `number` of `epoch`, with its links and, unless this is the control, its tree."""
         host, swaps = self.swaps(seed, epoch, number)
         source, target = self._spliced(host, swaps)
+        words = self.corpus.words(host, source, target)
         tree = None
         if self.has_trees:
             heads = [
                 (swap.old.head + swap.copy * COPY, swap.new.head + copy * COPY)
                 for copy, swap in enumerate(swaps, 1)
             ]
-            tree = self.corpus.tree(source, heads)
-        return AlignedPair(*self.corpus.words(source, target), *self.corpus.links(source, target), tree)
+            tree = self.corpus.tree(words[0], source, heads)
+        return AlignedPair(*words, *self.corpus.links(source, target), tree)
 
     def draw_words(self, seed: int, epoch: int, number: int) -> tuple[list[str], list[str]]:
         """The source and target of the same pair, faster."""
-        return self.corpus.words(*self._spliced(*self.swaps(seed, epoch, number)))
+        host, swaps = self.swaps(seed, epoch, number)
+        return self.corpus.words(host, *self._spliced(host, swaps))
 
     def swaps(self, seed: int, epoch: int, number: int) -> tuple[int, list[Swap]]:
         """The real pair that the synthetic one is made from, and how."""

@@ -10,11 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fairseq_syntax.bitext import span_index
-from fairseq_syntax.bitext.pairs import BitextFiles, read_pairs
+from fairseq_syntax.bitext.pairs import AlignedPair, BitextFiles, read_pairs
 from fairseq_syntax.bitext.recombination import DEPTHS, Recombiner
 from fairseq_syntax.bitext.span_index import build_index
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.trees.tree import find_cycle
+from fairseq_syntax.trees.tree import Tree, find_cycle
 from tests.bitext.samples import aligned_pairs, pair_of, verb_final, write_corpus
 
 SMALL = [verb_final("cats", "eat", "fish"), verb_final("owls", "hunt", "mice")]
@@ -103,6 +103,27 @@ def test_only_deep_swaps_inside_a_new_phrase(recombiner):
     nested = pair_of("old/2/amod/ADJ cars/3/nsubj/NOUN slept/0/root/VERB", "OLD CARS SLEPT", "0-0 1-1 2-2")
     assert nested in draws(recombiner(pairs, "deep"), 300)
     assert nested not in draws(recombiner(pairs, "shallow"), 300)
+
+
+def test_capitals_stay_at_the_start_of_a_sentence_and_on_names(recombiner):
+    def sentence(subject, thing):
+        source = f"{subject}/2/nsubj/NOUN see/0/root/VERB {thing}/2/obj/NOUN"
+        return pair_of(source, f"{subject} voient {thing}", "0-0 1-1 2-2")
+
+    found = draws(
+        recombiner([sentence("Cats", "owls"), sentence("Owls", "Kim"), sentence("Kim", "cats")]), 100
+    )
+    assert all(pair == sentence(pair.source[0], pair.source[2]) for pair in found)
+    assert {pair.source[0] for pair in found} == {"Cats", "Owls", "Kim"}
+    assert {pair.source[2] for pair in found} == {"cats", "owls", "Kim"}
+
+
+@settings(max_examples=30)
+@given(st.lists(st.lists(st.text("aAßẞİiǅǆǄ1猫", min_size=1, max_size=2), max_size=3), max_size=12))
+def test_real_pairs_keep_their_case(recombiner, sentences):
+    pairs = [AlignedPair(words, words[::-1], [], [], Tree.unparsed(words)) for words in sentences] + SMALL
+    corpus = recombiner(pairs).corpus
+    assert [corpus.pair(number) for number in range(len(corpus))] == pairs
 
 
 def alone(subject, translation):
