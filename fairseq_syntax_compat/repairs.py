@@ -61,6 +61,11 @@ SOURCE_EDITS: dict[str, dict[str, str]] = {
     "fairseq.data.language_pair_dataset": {"np.compat.long": "int"},
     "fairseq.data.token_block_dataset": {"np.compat.long": "int"},
     "fairseq.modules.dynamic_crf_layer": {"np.float(": "float("},
+    # Python 3.12 warns of this escape whenever it compiles the module, which `import fairseq` loads.
+    "fairseq.models.wav2vec.wav2vec2_asr": {'compile("encoder.layers.': 'compile(r"encoder.layers.'},
+    # torch notes by identity which optimizer it has unscaled, and --amp names another one when it steps.
+    # So the gradients would be divided by the loss scale twice, and Adam's epsilon grow with that scale.
+    "fairseq.optim.amp_optimizer": {"unscale_(self.optimizer)": "unscale_(self.fp32_optimizer)"},
     "fairseq.distributed.utils": {
         # On resuming, the first process reads the checkpoint as weights only, and sends it on with its
         # config as objects. What the others load is that process's message, never a file.

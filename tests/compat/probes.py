@@ -16,6 +16,7 @@ import os
 import sys
 import tempfile
 import types
+import warnings
 
 import numpy as np
 import torch
@@ -169,6 +170,26 @@ def sentence_blocks(name):
 def crf_loss(name):
     targets = torch.tensor([[1, 2, 3]])
     assert anew(name).DynamicCRF(5, 2, 3)(torch.zeros(1, 3, 5), targets, targets > 0).isfinite()
+
+
+@probe("fairseq.models.wav2vec.wav2vec2_asr")
+def compiles_without_a_warning(name):
+    warnings.simplefilter("error")
+    sys.modules[name].__loader__.get_code(name)
+
+
+@probe("fairseq.optim.amp_optimizer")
+def amp_steps_by_the_true_gradient(name):
+    from fairseq.optim.sgd import SGD
+
+    torch.cuda.amp.GradScaler = lambda **options: torch.amp.GradScaler("cpu", **options)
+    weight = torch.nn.Parameter(torch.zeros(1))
+    sgd = SGD(argparse.Namespace(lr=[1], momentum=0, weight_decay=0), [weight])
+    optimizer = anew(name).AMPOptimizer(FairseqConfig(), [weight], sgd)
+    optimizer.backward(3 * weight.sum())
+    optimizer.clip_grad_norm(0)
+    optimizer.step()
+    assert weight.item() == -3
 
 
 @probe("fairseq.distributed.utils")
