@@ -52,6 +52,8 @@ def doctor(args: Namespace) -> None:
     if failed:
         logs = "" if args.json else ". --json gives the log of each"
         raise InputError(f"{len(failed)} of {len(results)} checks failed: {'; '.join(failed)}{logs}")
+    if not any(args.only in result.name for result in results):
+        raise InputError(f"no check on this machine has {args.only!r} in its name")
     if not args.json:
         skipped = sum(result.status == "skip" for result in results)
         print(f"\n{len(results) - skipped} checks passed, {skipped} skipped, none failed.")

@@ -1,7 +1,7 @@
 """Which checks run, in what order, and what to do about each that fails."""
 
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
@@ -29,6 +29,14 @@ _ONE_DEVICE = "or train on one device with --distributed-world-size 1"
 
 
 @dataclass(frozen=True)
+class Check:
+    name: str
+    remedy: str
+    function: str  # As MODULE.FUNCTION in this package. Only the workers import it.
+    arguments: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Result:
     name: str
     status: Literal["pass", "fail", "skip"]
@@ -51,7 +59,7 @@ class Examination:
         with tempfile.TemporaryDirectory(prefix="fairseq-syntax-doctor-") as folder:
             place = self._installation(Place(Path(folder)))
             if place is None:
-                self._skip("training", "it needs what failed above")
+                self._add(Result("training", "skip", "it needs what failed above"))
                 return
             self._one_device(place)
             self._all_devices(place)
@@ -61,23 +69,23 @@ class Examination:
     def _installation(self, place: Place) -> Place | None:
         """Where to train, or None if nothing can be trained."""
         with Workers(place) as workers:
-            self._check(workers, "requirements", _INSTALL, "installation.requirements")
+            self._run(workers, Check("requirements", _INSTALL, "installation.requirements"))
             remedy = f"run Python without -S, and {_INSTALL}"
-            self._check(workers, "import hook", remedy, "installation.import_hook")
-            if not (torch := self._check(workers, "torch", _INSTALL, "installation.torch_devices")):
+            self._run(workers, Check("import hook", remedy, "installation.import_hook"))
+            if not (torch := self._run(workers, Check("torch", _INSTALL, "installation.torch_devices"))):
                 return None
         self.gpus = torch.gpus
         place = replace(place, gpus=len(self.gpus))
         with Workers(place) as workers:
-            if not self._check(workers, "GPUs", _CUDA_TORCH, "installation.gpus_in_use"):
+            if not self._run(workers, Check("GPUs", _CUDA_TORCH, "installation.gpus_in_use")):
                 place = replace(place, gpus=0)
             remedy = f"with a C++ compiler at hand, {_INSTALL}"
-            if not self._check(workers, "fairseq", remedy, "installation.fairseq_and_plugin"):
+            if not self._run(workers, Check("fairseq", remedy, "installation.fairseq_and_plugin")):
                 return None
             remedy = f"use fairseq 0.12.2 from PyPI with the hydra that it asks for: {_INSTALL}"
-            self._check(workers, "repairs to fairseq", remedy, "installation.repairs")
+            self._run(workers, Check("repairs to fairseq", remedy, "installation.repairs"))
             remedy = f"set TMPDIR to a folder with room, or {_INSTALL}"
-            return place if self._check(workers, "sample", remedy, "corpus.write_small") else None
+            return place if self._run(workers, Check("sample", remedy, "corpus.write_small")) else None
 
     def _precisions(self, place: Place) -> list[Precision]:
         if not place.gpus:
@@ -87,64 +95,42 @@ class Examination:
         return ["fp32", "fp16", "amp"]
 
     def _one_device(self, place: Place) -> None:
+        precisions = self._precisions(place)
+        checks = _update_checks(precisions, "on one GPU" if place.gpus else "on the CPU")
         with Workers(place) as workers:
-            self._updates(workers, "on one GPU" if place.gpus else "on the CPU", "")
-            for system in _JOINT:
-                for precision in self._precisions(place):
-                    name = f"{system} in {precision} with --checkpoint-activations"
-                    remedy = "train without --checkpoint-activations, with a lower --max-tokens if need be"
-                    self._optional(
-                        workers, name, remedy, "gradients.checkpoint_activations", system, precision
-                    )
-
-            remedy = f"if a precision failed above, avoid it; else {_OTHER_TORCH}"
-            for system in _TRANSLATORS:
-                self._optional(workers, f"{system} learns and translates", remedy, "models.translate", system)
-            for system in (*_JOINT, "parser"):
-                self._optional(workers, f"{system} learns and parses", remedy, "models.parse", system)
-            self._optional(workers, "export to fairseq", remedy, "models.export", "fairseq")
-            remedy = (
-                "upgrade ctranslate2, translate with --cpu, or ship the model folder without exporting it"
-            )
-            self._optional(workers, "export to ctranslate2", remedy, "models.export", "ctranslate2")
+            for check in self._chosen(checks, _checkpointing_checks(precisions), _model_checks()):
+                self._run(workers, check)
 
     def _all_devices(self, place: Place) -> None:
         if place.gpus == 1:
-            self._skip("several devices", "there is one GPU")
+            self._add(Result("several devices", "skip", "there is one GPU"))
             return
         where = f"on {place.gpus} GPUs" if place.gpus else "in 2 CPU processes"
         hint = "run with NCCL_DEBUG=INFO, try NCCL_P2P_DISABLE=1" if place.gpus else "set GLOO_SOCKET_IFNAME"
-        with Workers(replace(place, processes=place.all_processes)) as workers:
-            # Where the processes cannot meet, every further check would wait for its whole time limit.
-            if not self._check(
-                workers, "several devices", f"{hint}, {_ONE_DEVICE}", "gradients.process_group"
-            ):
-                return
-            self._updates(workers, where, f"try --ddp-backend legacy_ddp, {_ONE_DEVICE}")
-        with Workers(place) as workers:
-            remedy = f"try --num-workers 0 and --ddp-backend legacy_ddp, {_ONE_DEVICE}"
-            self._optional(workers, f"fairseq-train {where}", remedy, "models.train_command")
-
-    def _updates(self, workers: Workers, where: str, remedy: str) -> None:
-        """`remedy`, if there is one, is for what fails here though it passed on one device."""
-        also = f"; if it passed on one device, {remedy}" if remedy else ""
-        for system in _SYSTEMS:
-            for precision in self._precisions(workers.place):
-                name, advice = f"{system} in {precision} {where}", _OTHER_PRECISION[precision] + also
-                self._optional(workers, name, advice, "gradients.against_float32", system, precision)
-            advice = f"do not count on resuming a training, and {_OTHER_TORCH}{also}"
-            self._optional(workers, f"{system} resumes {where}", advice, "gradients.resume", system)
+        meeting = Check("several devices", f"{hint}, {_ONE_DEVICE}", "gradients.process_group")
+        also = f"; if it passed on one device, try --ddp-backend legacy_ddp, {_ONE_DEVICE}"
+        if checks := self._chosen(_update_checks(self._precisions(place), where, also)):
+            with Workers(replace(place, processes=place.all_processes)) as workers:
+                # Where the processes cannot meet, every further check would wait for its whole time limit.
+                if not self._run(workers, meeting):
+                    return
+                for check in checks:
+                    self._run(workers, check)
+        remedy = f"try --num-workers 0 and --ddp-backend legacy_ddp, {_ONE_DEVICE}"
+        for check in self._chosen([Check(f"fairseq-train {where}", remedy, "models.train_command")]):
+            with Workers(place) as workers:
+                self._run(workers, check)
 
     def _speed(self, place: Place) -> None:
         remedy = "stop other programs on the device: this needs about 8 GiB of its memory"
         with Workers(place) as workers:
-            if not self._check(workers, "sample at base size", remedy, "corpus.write_base"):
+            if not self._run(workers, Check("sample at base size", remedy, "corpus.write_base")):
                 return
         stock_speed = None
         for system in ("stock", *_TRANSLATORS):
             # A process of its own keeps one system's peak memory and allocator settings from the next.
             with Workers(place, timeout=1200, threads=None) as workers:
-                result, _ = _attempt(workers, f"speed of {system}", remedy, "speed.measure", system)
+                result, _ = _attempt(workers, Check(f"speed of {system}", remedy, "speed.measure", (system,)))
             speed = result.figures.get("tokens_per_second")
             if system == "stock":
                 stock_speed = speed
@@ -156,30 +142,52 @@ class Examination:
                 )
             self._add(result)
 
-    def _optional(self, workers: Workers, name: str, remedy: str, check: str, *arguments: str) -> None:
-        if self.only in name:
-            self._check(workers, name, remedy, check, *arguments)
+    def _chosen(self, *groups: Iterable[Check]) -> list[Check]:
+        return [check for group in groups for check in group if self.only in check.name]
 
-    def _check(self, workers: Workers, name: str, remedy: str, check: str, *arguments: str) -> Finding | None:
-        result, finding = _attempt(workers, name, remedy, check, *arguments)
+    def _run(self, workers: Workers, check: Check) -> Finding | None:
+        result, finding = _attempt(workers, check)
         self._add(result)
         return finding
-
-    def _skip(self, name: str, reason: str) -> None:
-        self._add(Result(name, "skip", reason))
 
     def _add(self, result: Result) -> None:
         self.results.append(result)
         self.report(result)
 
 
-def _attempt(
-    workers: Workers, name: str, remedy: str, check: str, *arguments: str
-) -> tuple[Result, Finding | None]:
+def _update_checks(precisions: list[Precision], where: str, further_remedy: str = "") -> Iterator[Check]:
+    for system in _SYSTEMS:
+        for precision in precisions:
+            name, remedy = f"{system} in {precision} {where}", _OTHER_PRECISION[precision] + further_remedy
+            yield Check(name, remedy, "gradients.against_float32", (system, precision))
+        remedy = f"do not count on resuming a training, and {_OTHER_TORCH}{further_remedy}"
+        yield Check(f"{system} resumes {where}", remedy, "gradients.resume", (system,))
+
+
+def _checkpointing_checks(precisions: list[Precision]) -> Iterator[Check]:
+    remedy = "train without --checkpoint-activations, with a lower --max-tokens if need be"
+    for system in _JOINT:
+        for precision in precisions:
+            name = f"{system} in {precision} with --checkpoint-activations"
+            yield Check(name, remedy, "gradients.checkpoint_activations", (system, precision))
+
+
+def _model_checks() -> Iterator[Check]:
+    remedy = f"if a precision failed above, avoid it; else {_OTHER_TORCH}"
+    for system in _TRANSLATORS:
+        yield Check(f"{system} learns and translates", remedy, "models.translate", (system,))
+    for system in (*_JOINT, "parser"):
+        yield Check(f"{system} learns and parses", remedy, "models.parse", (system,))
+    yield Check("export to fairseq", remedy, "models.export", ("fairseq",))
+    remedy = "upgrade ctranslate2, translate with --cpu, or ship the model folder without exporting it"
+    yield Check("export to ctranslate2", remedy, "models.export", ("ctranslate2",))
+
+
+def _attempt(workers: Workers, check: Check) -> tuple[Result, Finding | None]:
     try:
-        finding = workers.run(check, *arguments)
+        finding = workers.run(check.function, *check.arguments)
     except CheckSkipped as reason:
-        return Result(name, "skip", str(reason)), None
+        return Result(check.name, "skip", str(reason)), None
     except CheckFailed as cause:
-        return Result(name, "fail", str(cause), remedy=remedy, log=workers.log()), None
-    return Result(name, "pass", finding.detail, finding.figures), finding
+        return Result(check.name, "fail", str(cause), remedy=check.remedy, log=workers.log()), None
+    return Result(check.name, "pass", finding.detail, finding.figures), finding
