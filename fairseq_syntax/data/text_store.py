@@ -6,7 +6,7 @@ fairseq's own classes are not used: importing them, and torch, takes longer than
 import struct
 from array import array
 from collections.abc import Mapping
-from itertools import chain, count
+from itertools import chain, count, islice
 from pathlib import Path
 
 import numpy as np
@@ -31,23 +31,34 @@ def binarize_text(data_bin: Path, langs: tuple[str, str], splits: Mapping[str, t
             _write_dictionary(path, draft / f"dict.{lang}.txt")
         for split, files in splits.items():
             sources, targets = binarize_split(draft, langs, split, files)
-            if sources != targets:
+            pairs = min(sources, targets)
+            if sources != targets and any(_has_text_after(pairs, path) for path in files):
                 raise InputError(
                     f"the counts differ: {sources} lines in {files[0]}, but {targets} in {files[1]}"
                 )
-            if not sources:
+            if not pairs:
                 raise InputError(f"{files[0]} is empty")
+            if sources != targets:
+                binarize_split(
+                    draft, langs, split, files, pairs
+                )  # Without the blank lines at one side's end.
 
 
-def binarize_split(data_bin: Path, langs: tuple[str, str], split: str, files: tuple[Path, Path]) -> list[int]:
+def binarize_split(
+    data_bin: Path, langs: tuple[str, str], split: str, files: tuple[Path, Path], limit: int | None = None
+) -> list[int]:
     """Add a split, with the dictionaries that the data-bin has, and return each side's line count."""
     counts = []
     for lang, path in zip(langs, files, strict=True):
         prefix = data_bin / f"{split}.{'-'.join(langs)}.{lang}"
         with staged(Path(f"{prefix}.idx")) as index:
-            counts.append(_write_dataset(path, data_bin / f"dict.{lang}.txt", index))
+            counts.append(_write_dataset(path, data_bin / f"dict.{lang}.txt", index, limit))
             index.with_suffix(".bin").replace(f"{prefix}.bin")
     return counts
+
+
+def _has_text_after(lines: int, path: Path) -> bool:
+    return any(line.strip() for line in islice(read_lines(path), lines, None))
 
 
 def _write_dictionary(text: Path, out: Path) -> None:
@@ -62,7 +73,7 @@ def _write_dictionary(text: Path, out: Path) -> None:
     write_lines(out, (f"{subword} {counts[subword]}" for subword in subwords))
 
 
-def _write_dataset(text: Path, dictionary: Path, index: Path) -> int:
+def _write_dataset(text: Path, dictionary: Path, index: Path, limit: int | None) -> int:
     """fairseq's memory-mapped format: the tokens in `.bin`, and each line's size and offset in `index`."""
     subwords = (line.rpartition(" ")[0] for line in dictionary.read_text(encoding="utf-8").splitlines())
     numbers = {subword: number for number, subword in enumerate(chain(_RESERVED, subwords))}
@@ -70,7 +81,7 @@ def _write_dataset(text: Path, dictionary: Path, index: Path) -> int:
     sizes = array("i")
     unknown = numbers[_UNKNOWN]
     with index.with_suffix(".bin").open("wb") as stream:
-        for lengths, names, positions in numbered_words(read_lines(text), _END):
+        for lengths, names, positions in numbered_words(islice(read_lines(text), limit), _END):
             sizes.extend(lengths)
             stream.write(np.array([numbers.get(name, unknown) for name in names], dtype)[positions].tobytes())
     offsets = (np.cumsum(sizes, dtype="<i8") - sizes) * dtype.itemsize

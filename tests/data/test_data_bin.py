@@ -142,6 +142,19 @@ def test_constituency_trees_can_replace_our_own_dependency_trees(cli, corpus, ow
     assert passing_share(own_bin / "trees/ud/auto.train", 0.8) is None
 
 
+def test_blank_lines_at_the_end_of_one_side_are_no_pairs_but_text_there_is_refused(cli, write, tmp_path):
+    def binarize(name, source):
+        write(f"{name}.zh", source)
+        write(f"{name}.en", "a b\nc\n")
+        done = cli(
+            "binarize", "--train", tmp_path / name, "--valid", tmp_path / name, "--out", tmp_path / name
+        )
+        return done.err or {path.name: path.read_bytes() for path in (tmp_path / name).iterdir()}
+
+    assert binarize("padded", "我 来\n好\n\n \n") == binarize("clean", "我 来\n好\n")
+    assert "the counts differ: 4 lines in" in binarize("longer", "我 来\n好\n\n猫\n")
+
+
 def test_binarize_leaves_a_folder_with_files_alone(cli, corpus, write):
     mine = write("bin/dict.zh.txt", "mine")
     done = cli("binarize", "--train", corpus / "train", "--valid", corpus / "valid", "--out", mine.parent)

@@ -118,6 +118,7 @@ def test_the_gpus_path_gives_the_cpus_gradient(trainer_of, name, monkeypatch):
     torch.testing.assert_close(*map(gradient, trainers), atol=1e-5, rtol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EVERYTHING)
 def test_half_precision_gives_nearly_the_float32_loss_and_gradient_norm(trainer_of, name):
     expected = update(trainer_of(name))
@@ -152,6 +153,7 @@ def assert_trains_alike_under_ddp(trainer_of, name, **flags):
     torch.testing.assert_close(gradient(wrapped), gradient(plain), atol=1e-4, rtol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("find_unused", [False, True])
 @pytest.mark.parametrize("name", EVERYTHING)
 def test_distributed_data_parallel_gives_the_plain_result(process_group, trainer_of, name, find_unused):
