@@ -4,7 +4,7 @@ import functools
 import importlib
 import sys
 import warnings
-from argparse import Namespace
+from argparse import SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
@@ -12,6 +12,7 @@ from types import CodeType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from omegaconf import DictConfig
     from torch import nn
 
 PLUGIN = "fairseq_syntax"
@@ -151,8 +152,63 @@ def always_register_plugin(module: ModuleType) -> None:
     module.import_user_module = import_user_module  # type: ignore[attr-defined]
 
 
+def give_hydra_models_their_flags(module: ModuleType) -> None:
+    """Under `fairseq-train`, a Transformer or LSTM gets every flag of the run. Under hydra it gets only its
+    own section, without even its architecture's name. For the plugin's tasks, both now give the same.
+    """
+    stock = module.add_defaults
+
+    @functools.wraps(stock)
+    def add_defaults(cfg: "DictConfig") -> None:
+        from fairseq.dataclass.utils import omegaconf_no_object_check
+        from fairseq.models import ARCH_MODEL_REGISTRY, MODEL_DATACLASS_REGISTRY
+        from fairseq.tasks import TASK_REGISTRY
+        from omegaconf import OmegaConf
+
+        stock(cfg)
+        task = TASK_REGISTRY.get(getattr(cfg.get("task"), "_name", None))
+        if not task or not task.__module__.startswith(f"{PLUGIN}.") or not OmegaConf.is_dict(cfg.model):
+            return
+        if cfg.model._name in ARCH_MODEL_REGISTRY.keys() - MODEL_DATACLASS_REGISTRY.keys():
+            with omegaconf_no_object_check():
+                cfg.model = _flags_of_run(cfg)
+
+    module.add_defaults = add_defaults  # type: ignore[attr-defined]
+
+
+def _flags_of_run(cfg: "DictConfig") -> Namespace:
+    from fairseq.models import ARCH_CONFIG_REGISTRY, ARCH_MODEL_REGISTRY
+    from omegaconf import OmegaConf
+
+    def values(section: str) -> Any:
+        return OmegaConf.to_container(cfg[section], resolve=True, enum_to_str=True)
+
+    arch = cfg.model._name
+    parser = ArgumentParser(argument_default=SUPPRESS, allow_abbrev=False)
+    ARCH_MODEL_REGISTRY[arch].add_args(parser)
+    if unknown := values("model").keys() - {"_name", *(action.dest for action in parser._actions)}:
+        raise ValueError(f"the model {arch} has no setting {', '.join(sorted(unknown))}")
+
+    chosen = [section for section in ("task", "criterion", "optimizer", "lr_scheduler") if cfg.get(section)]
+    flags = vars(parser.parse_args([]))
+    for section in (
+        "common",
+        "distributed_training",
+        "dataset",
+        "optimization",
+        "checkpoint",
+        *chosen,
+        "model",
+    ):
+        flags |= values(section)
+    args = Namespace(**flags | {section: cfg[section]._name for section in chosen} | {"arch": arch})
+    ARCH_CONFIG_REGISTRY[arch](args)
+    return args
+
+
 AFTER_IMPORT: dict[str, Callable[[ModuleType], None]] = {
     "fairseq.checkpoint_utils": allow_checkpoint_types,
+    "fairseq.dataclass.initialize": give_hydra_models_their_flags,
     "fairseq.modules.transformer_layer": close_fast_path,
     "fairseq.models.distributed_fairseq_model": hide_dead_weights_from_ddp,
     "fairseq.utils": always_register_plugin,

@@ -19,6 +19,7 @@ import types
 import warnings
 
 import numpy as np
+import pytest
 import torch
 from fairseq import tasks
 from fairseq.dataclass.configs import DistributedTrainingConfig, FairseqConfig
@@ -236,6 +237,23 @@ def registration(name):
     importlib.import_module("fairseq_syntax")  # As a worker does when it unpickles a config.
     anew(name).import_user_module(argparse.Namespace(user_dir="fairseq_syntax"))
     assert "syntax_translation" in tasks.TASK_REGISTRY
+
+
+@probe("fairseq.dataclass.initialize")
+def hydra_model_section(name):
+    from omegaconf import OmegaConf
+
+    importlib.import_module("fairseq_syntax.plugin")
+    cfg = OmegaConf.create(OmegaConf.to_container(OmegaConf.structured(FairseqConfig), enum_to_str=True))
+    cfg.task = {"_name": "syntax_translation", "data": "data-bin"}
+    cfg.model = {"_name": "transformer_share_equal", "encoder_layers": 3}
+    misspelt = OmegaConf.merge(cfg, {"model": {"shared_layer": 1}})
+    add_defaults = anew(name).add_defaults
+    add_defaults(cfg)
+    found = cfg.model.arch, cfg.model.task, cfg.model.encoder_layers, cfg.model.shared_layers
+    assert found == ("transformer_share_equal", "syntax_translation", 3, 2)
+    with pytest.raises(ValueError, match="has no setting shared_layer$"):
+        add_defaults(misspelt)
 
 
 def outcome(module, left_out):
