@@ -12,7 +12,7 @@ from fairseq_syntax.data.checkpoint_files import model_flags, read_state
 from fairseq_syntax.inference.parse_files import parse_file
 from fairseq_syntax.inference.parser import Parser
 from fairseq_syntax.storage import text_writer
-from fairseq_syntax.trees.scores import attachment_scores, paired_trees
+from fairseq_syntax.trees.attachment_scores import attachment_scores, paired_trees
 
 _SUPAR_SIZES = {
     "n_embed": "word_embed_dim",

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hypothesis import strategies as st
 
-from fairseq_syntax.trees.phrases import PhraseTree, Span
+from fairseq_syntax.trees.constituency import PhraseTree, Span
 from fairseq_syntax.trees.tree import Tree
 
 ROOT = Path(__file__).resolve().parents[1]

@@ -12,8 +12,8 @@ from fairseq_syntax.errors import InputError, excerpt, place
 from fairseq_syntax.storage import text_writer
 from fairseq_syntax.text.corpus import read_aligned
 from fairseq_syntax.text.lines import different_counts, read_lines, squeeze
-from fairseq_syntax.trees.cleaning import with_trees
 from fairseq_syntax.trees.conll import format_tree
+from fairseq_syntax.trees.corpus import with_trees
 from fairseq_syntax.trees.tree import Tree
 
 Link = tuple[int, int]  # A source word and a target word, counted from 0.

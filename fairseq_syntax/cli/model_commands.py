@@ -120,8 +120,8 @@ def parse(args: Namespace) -> None:
 
 def calibrate(args: Namespace) -> None:
     """Fit a model folder's arc confidences to gold trees, so that they say how often an arc is right."""
-    from fairseq_syntax.inference.calibrate import calibrate as fit
     from fairseq_syntax.inference.parser import Parser
+    from fairseq_syntax.inference.parser import calibrate as fit
     from fairseq_syntax.trees.conll import read_treebank
 
     gold = list(read_treebank(args.gold, args.encoding))

@@ -11,7 +11,7 @@ from fairseq_syntax.errors import InputError
 from fairseq_syntax.storage import refuse_overwriting_inputs, text_writer
 from fairseq_syntax.text.corpus import CorpusFormat, read_corpus
 from fairseq_syntax.text.lines import read_lines
-from fairseq_syntax.trees.cleaning import DEFAULT_MAX_WORDS, CorpusFiles, clean_corpus
+from fairseq_syntax.trees.corpus import DEFAULT_MAX_WORDS, CorpusFiles, clean_corpus
 
 
 def register(commands: Commands) -> None:

@@ -13,10 +13,10 @@ from fairseq_syntax.errors import InputError
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.subwords import load_subwords
 from fairseq_syntax.trees.alignment import Alignment
-from fairseq_syntax.trees.cleaning import aligned_trees
-from fairseq_syntax.trees.files import either_layers, format_either, read_either
+from fairseq_syntax.trees.constituency import PhraseTree, project_phrases
+from fairseq_syntax.trees.corpus import aligned_trees
+from fairseq_syntax.trees.files import any_tree_layers, format_any_tree, read_any_trees
 from fairseq_syntax.trees.layers import Layers, sentence_layers
-from fairseq_syntax.trees.phrases import PhraseTree, project_phrases
 from fairseq_syntax.trees.projection import DEFAULT_MIN_CONFIDENCE, Attach, drop_unsure_arcs, project
 from fairseq_syntax.trees.tree import Tree, as_surface_tokens, as_syntactic_words, as_tokenized
 
@@ -74,7 +74,7 @@ def project_trees(args: Namespace) -> None:
         return project(drop_unsure_arcs(tree, args.min_confidence), subwords, args.attach)
 
     alignments = aligned_trees(args.trees, args.subwords, args.encoding)
-    emit((format_either(projected(found)) for found in alignments if found.subwords), args.output)
+    emit((format_any_tree(projected(found)) for found in alignments if found.subwords), args.output)
 
 
 def binarize(args: Namespace) -> None:
@@ -100,14 +100,14 @@ def binarize(args: Namespace) -> None:
 
 
 def _has_multiwords(path: Path, encoding: str) -> bool:
-    trees = read_either(path, encoding) if path.is_file() else ()
+    trees = read_any_trees(path, encoding) if path.is_file() else ()
     return any(isinstance(tree, Tree) and tree.multiwords for tree in trees)
 
 
 def _split_trees(args: Namespace, reading: Callable[[Tree], Tree]) -> Iterator[Layers]:
     model = load_subwords(args.subword_model)
     segmenter = Segmenter(args.source_lang, "spaces", args.simplify, args.lowercase)
-    return either_layers(
+    return any_tree_layers(
         args.trees, model, args.attach, segmenter, args.encoding, args.skip_bad_trees, reading
     )
 

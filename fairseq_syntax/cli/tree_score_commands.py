@@ -14,10 +14,15 @@ from fairseq_syntax.report.parser_tables import (
     relation_cells,
     reliability_cells,
 )
-from fairseq_syntax.trees.calibration import outcomes, reliability
-from fairseq_syntax.trees.evalb import DEFAULT_RULES, bracket_scores, paired_brackets, read_parameters
+from fairseq_syntax.trees.attachment_scores import attachment_scores, paired_trees, relation_scores, word_f1
+from fairseq_syntax.trees.bracket_scores import (
+    DEFAULT_RULES,
+    bracket_scores,
+    paired_brackets,
+    read_parameters,
+)
+from fairseq_syntax.trees.confidence import arc_outcomes, reliability
 from fairseq_syntax.trees.files import holds_brackets
-from fairseq_syntax.trees.scores import attachment_scores, paired_trees, relation_scores, word_f1
 
 _DEPENDENCY_FLAGS = ("no_punctuation", "no_subtypes", "relations", "calibration")
 
@@ -49,7 +54,7 @@ def score_trees(args: Namespace) -> None:
     if args.relations:
         result["relations"] = [asdict(scores) for scores in relation_scores(pairs, **counted)]
     if args.calibration:
-        confidences, right = outcomes(pairs)
+        confidences, right = arc_outcomes(pairs)
         if not len(right):
             raise InputError(f"{args.predicted} has no HeadProb to score")
         result["calibration"] = asdict(reliability(confidences, right))

@@ -12,7 +12,7 @@ from fairseq_syntax.data.batches import InputTree, Names, batch_by_size, input_t
 from fairseq_syntax.data.tree_store import TreeStore
 from fairseq_syntax.modules.loss import IGNORED, Arcs, TreeBatch
 from fairseq_syntax.modules.spans import all_spans
-from fairseq_syntax.trees.controls import control_heads
+from fairseq_syntax.trees.control_trees import control_heads
 
 CONTROL_LABEL = "dep"
 

@@ -12,9 +12,9 @@ import torch
 from fairseq_syntax.inference.parser import MAX_WORDS, Parser
 from fairseq_syntax.text.parallel import chunked
 from fairseq_syntax.text.splits import fingerprint
-from fairseq_syntax.trees.calibration import calibrated, outcomes, reliability
+from fairseq_syntax.trees.attachment_scores import attachment_scores, relation_scores
+from fairseq_syntax.trees.confidence import arc_outcomes, calibrated, reliability
 from fairseq_syntax.trees.conll import read_trees
-from fairseq_syntax.trees.scores import attachment_scores, relation_scores
 
 _SENTENCES_PER_DOMAIN = 100
 _WORDS_PER_DOMAIN = 400
@@ -27,7 +27,7 @@ def detailed_scores(parser: Parser, path: Path, projective: bool) -> dict[str, A
     rows = []
     for kind in parser.confidences:
         pairs = list(zip(parser.parse_uncalibrated(gold, kind, projective), gold, strict=True))
-        confidences, is_right = outcomes(pairs)
+        confidences, is_right = arc_outcomes(pairs)
         if not len(is_right):
             continue
         curve = parser.calibration.curves.get(kind)

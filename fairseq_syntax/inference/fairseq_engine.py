@@ -14,8 +14,8 @@ from fairseq_syntax.data.syntax_dataset import ControlTrees
 from fairseq_syntax.inference.checkpoints import restore
 from fairseq_syntax.inference.folder import ModelSettings
 from fairseq_syntax.models.joint import schemes_of
-from fairseq_syntax.text.batches import batch_slices
-from fairseq_syntax.trees.controls import CONTROLS
+from fairseq_syntax.text.parallel import batch_slices
+from fairseq_syntax.trees.control_trees import CONTROLS
 from fairseq_syntax.trees.layers import Sentence
 
 _BATCH_TOKENS = 8000  # Over all beams.

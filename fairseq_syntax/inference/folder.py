@@ -13,7 +13,7 @@ from fairseq_syntax.parsers.abilities import parser_abilities
 from fairseq_syntax.storage import read_versioned, write_versioned
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.subwords import SUFFIXES, SubwordModel, SubwordTool, load_subwords
-from fairseq_syntax.trees.calibration import Confidence, Curve
+from fairseq_syntax.trees.confidence import Confidence, Curve
 
 FORMAT_VERSION = 1
 CHECKPOINT = "model.pt"

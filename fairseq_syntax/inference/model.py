@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 from fairseq_syntax.inference.folder import ModelSettings
 from fairseq_syntax.inference.translator import Translator
-from fairseq_syntax.trees.calibration import Confidence
-from fairseq_syntax.trees.phrases import PhraseTree
+from fairseq_syntax.trees.confidence import Confidence
+from fairseq_syntax.trees.constituency import PhraseTree
 from fairseq_syntax.trees.tree import Tree
 
 if TYPE_CHECKING:

@@ -27,7 +27,7 @@ from fairseq_syntax.parsers.bert.pretrained import bert_digest, copy_bert, find_
 from fairseq_syntax.storage import copy_folder, staged
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.subwords import load_subwords
-from fairseq_syntax.trees.controls import CONTROLS
+from fairseq_syntax.trees.control_trees import CONTROLS
 from fairseq_syntax.trees.projection import SUBWORD_LABEL
 
 

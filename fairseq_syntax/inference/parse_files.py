@@ -16,9 +16,9 @@ from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.test_sets import MAX_FILE_CHARS, source_lines
 from fairseq_syntax.trees.brackets import parse_brackets
 from fairseq_syntax.trees.conll import COLUMNS_COMMENT, Block, parse_blocks
+from fairseq_syntax.trees.constituency import MAX_PHRASE_WORDS, PhraseTree, strip_annotations
 from fairseq_syntax.trees.faults import list_lines
-from fairseq_syntax.trees.files import format_either
-from fairseq_syntax.trees.phrases import MAX_PHRASE_WORDS, PhraseTree, plain
+from fairseq_syntax.trees.files import format_any_tree
 from fairseq_syntax.trees.tree import Tree
 from fairseq_syntax.trees.ud_output import format_parsed_block, format_parsed_text
 
@@ -64,7 +64,7 @@ def parse_file(
         if sentence.tags:
             tree = replace(tree, tags=sentence.tags)
         if isinstance(tree, PhraseTree):
-            yield format_either(tree)
+            yield format_any_tree(tree)
         elif sentence.block:
             yield format_parsed_block(tree, sentence.block, path)
         elif tree.words:
@@ -96,7 +96,7 @@ def _read_sentences(
         for tree, block in parse_blocks(lines, path, limit=None):
             yield _Sentence(tree.line, tree.words, block=block)
     elif input_format == "brackets":
-        for given in (plain(tree) for tree, _ in parse_brackets(lines, path)):
+        for given in (strip_annotations(tree) for tree, _ in parse_brackets(lines, path)):
             yield _Sentence(given.line, given.words, tags=given.tags)
     elif input_format == "raw" and segmenter.is_raw:
         raise InputError("this model has no word segmenter: give it words, with --input-format segmented")

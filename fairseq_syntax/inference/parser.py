@@ -11,15 +11,13 @@ import torch
 from numpy.typing import NDArray
 
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.inference.folder import PARSER_FOLDER, ModelSettings, part_of
+from fairseq_syntax.inference.folder import PARSER_FOLDER, Calibration, ModelSettings, part_of
 from fairseq_syntax.inference.word_encoders import ParserEncoder, Sentences, Tags, open_encoder
 from fairseq_syntax.modules.positions import root_first
-from fairseq_syntax.text.batches import batch_slices
-from fairseq_syntax.text.parallel import load_in_worker, map_chunks
-from fairseq_syntax.trees.calibration import Confidence, calibrated
-from fairseq_syntax.trees.marginals import arc_marginals
+from fairseq_syntax.text.parallel import batch_slices, load_in_worker, map_chunks
+from fairseq_syntax.trees.confidence import Confidence, arc_outcomes, calibrated, fit_curve, log_loss
 from fairseq_syntax.trees.projection import SUBWORD_LABEL
-from fairseq_syntax.trees.search import best_labels, best_trees
+from fairseq_syntax.trees.search import arc_marginals, best_labels, best_trees
 from fairseq_syntax.trees.tree import Tree
 
 logger = logging.getLogger(__name__)
@@ -163,3 +161,20 @@ class Parser:
         lengths = np.array([len(words) for words in sentences])
         heads, labels, confidences = self.encoder.model.decode(tables, lengths)
         return _Parses(heads, labels, confidences, tags)
+
+
+def calibrate(parser: Parser, gold: Sequence[Tree], projective: bool = False) -> None:
+    """Fit each kind of confidence, make the one that then predicts errors best the default, and save both."""
+    curves, losses = {}, {}
+    for kind in parser.confidences:
+        confidences, right = arc_outcomes(
+            zip(parser.parse_uncalibrated(gold, kind, projective), gold, strict=True)
+        )
+        if not len(right):
+            raise InputError("the gold trees have no annotated word to calibrate on")
+        curves[kind] = fit_curve(confidences, right)
+        losses[kind] = log_loss(calibrated(confidences, curves[kind]), right)
+    parser.calibration = Calibration(curves=curves, default=min(losses, key=losses.__getitem__))
+    parser.confidence = parser.calibration.default
+    parser.settings.calibrations[parser.settings.head_name(parser.scheme)] = parser.calibration
+    parser.settings.save(parser.folder)

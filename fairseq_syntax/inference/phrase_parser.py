@@ -12,11 +12,9 @@ from fairseq_syntax.inference.folder import ModelSettings
 from fairseq_syntax.inference.parser import WINDOW, Numbered, Parser
 from fairseq_syntax.inference.word_encoders import ParserEncoder, Sentences, Tags, open_encoder
 from fairseq_syntax.parsers.phrase.model import by_sentence
-from fairseq_syntax.text.batches import batch_slices
-from fairseq_syntax.text.parallel import load_in_worker, map_chunks
-from fairseq_syntax.trees.binarization import EMPTY, Node, unbinarize
-from fairseq_syntax.trees.calibration import Confidence
-from fairseq_syntax.trees.phrases import MAX_PHRASE_WORDS, PhraseTree
+from fairseq_syntax.text.parallel import batch_slices, load_in_worker, map_chunks
+from fairseq_syntax.trees.confidence import Confidence
+from fairseq_syntax.trees.constituency import EMPTY, MAX_PHRASE_WORDS, Node, PhraseTree, unbinarize
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +22,7 @@ _BATCH_CELLS = 40_000  # Of the charts, so that the spans' vectors stay in the p
 
 
 class PhraseParser:
-    """As `Parser`. Its trees are `plain` ones."""
+    """As `Parser`. Its trees are as parsers learn them, with no trace or function tag."""
 
     def __init__(
         self,

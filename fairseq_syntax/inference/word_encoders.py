@@ -18,7 +18,7 @@ from fairseq_syntax.models.method import Source
 from fairseq_syntax.modules.biaffine import BiaffineHead
 from fairseq_syntax.parsers.bert.features import BertFeatures
 from fairseq_syntax.parsers.bert.pretrained import bert_digest
-from fairseq_syntax.trees.cleaning import MAX_WORD_CHARS
+from fairseq_syntax.trees.corpus import MAX_WORD_CHARS
 
 Sentences = Sequence[Sequence[str]]
 Tags = list[list[str | None]]

@@ -10,7 +10,7 @@ from torch.nn.functional import cross_entropy
 from fairseq_syntax.modules.dropout import Dropout
 from fairseq_syntax.modules.loss import IGNORED, Loss, TreeBatch
 from fairseq_syntax.modules.positions import last_states
-from fairseq_syntax.trees.span_search import by_spans, cky
+from fairseq_syntax.trees.span_search import chart_split_scores, cky
 
 
 def fences(states: Tensor, mask: Tensor) -> Tensor:
@@ -107,5 +107,5 @@ class SpanHead(nn.Module):
         gains, classes = (
             as_chart(part, spans, inside).cpu().numpy() for part in (scores - scores[:, :1]).max(dim=1)
         )
-        nodes = cky(by_spans(gains), lengths)
+        nodes = cky(chart_split_scores(gains), lengths)
         return nodes, classes[nodes[:, 0], nodes[:, 1], nodes[:, 3]]

@@ -27,7 +27,7 @@ from fairseq_syntax.parsers.vocabulary import ParserVocabulary, Pretrained
 from fairseq_syntax.speedups.precision import PrecisionConfig
 from fairseq_syntax.speedups.task import SpeedupTask, keep_freed_memory
 from fairseq_syntax.text.vectors import Vectors, read_vectors
-from fairseq_syntax.trees.phrases import PhraseTree
+from fairseq_syntax.trees.constituency import PhraseTree
 from fairseq_syntax.trees.tree import Tree
 
 Item = TypeVar("Item", bound=Sized)

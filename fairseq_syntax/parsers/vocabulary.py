@@ -9,7 +9,7 @@ from torch import Tensor
 
 from fairseq_syntax.data.batches import pad_rows
 from fairseq_syntax.parsers.bert.features import BertFeatures
-from fairseq_syntax.trees.phrases import PhraseTree
+from fairseq_syntax.trees.constituency import PhraseTree
 from fairseq_syntax.trees.tree import Tree
 
 PAD, UNKNOWN, END = 0, 1, 2

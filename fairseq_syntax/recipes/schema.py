@@ -15,9 +15,9 @@ from fairseq_syntax.text.corpus import CorpusFormat
 from fairseq_syntax.text.segmenters import FullWidth, Segmenter, SegmenterName, default_segmenter
 from fairseq_syntax.text.subwords import SubwordTool
 from fairseq_syntax.text.test_sets import References
-from fairseq_syntax.trees.calibration import Confidence
-from fairseq_syntax.trees.cleaning import DEFAULT_MAX_WORDS
-from fairseq_syntax.trees.controls import CONTROLS
+from fairseq_syntax.trees.confidence import Confidence
+from fairseq_syntax.trees.control_trees import CONTROLS
+from fairseq_syntax.trees.corpus import DEFAULT_MAX_WORDS
 
 FORMAT_VERSION = 2
 BASELINE = "baseline"

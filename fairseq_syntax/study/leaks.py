@@ -11,7 +11,7 @@ from fairseq_syntax.text.lines import read_lines
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.splits import fingerprint
 from fairseq_syntax.text.test_sets import load_test_set
-from fairseq_syntax.trees.files import read_either
+from fairseq_syntax.trees.files import read_any_trees
 
 logger = logging.getLogger(__name__)
 
@@ -96,4 +96,4 @@ def _fingerprints(name: str, folder: Path, data: DataPlan) -> _HeldOut:
 
 
 def treebank_sentences(data: DataPlan, name: str, split: Split, out: Path) -> Iterator[str]:
-    return (" ".join(tree.words) for tree in read_either(out / data.treebank_file(name, split).path))
+    return (" ".join(tree.words) for tree in read_any_trees(out / data.treebank_file(name, split).path))

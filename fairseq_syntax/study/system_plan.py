@@ -15,7 +15,7 @@ from fairseq_syntax.study.parser_plan import ParserPlan, model_step
 from fairseq_syntax.study.records import CHOICE, MODEL, SCORES, read_record
 from fairseq_syntax.study.stages import decoding, training
 from fairseq_syntax.study.tree_plan import TreePlan
-from fairseq_syntax.trees.controls import CONTROLS
+from fairseq_syntax.trees.control_trees import CONTROLS
 
 Settings = FlagValues  # One point of a grid.
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections import deque
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from functools import lru_cache
 from itertools import chain, islice
@@ -72,3 +72,14 @@ def map_chunks(
             yield pending.popleft().result()
     while pending:
         yield pending.popleft().result()
+
+
+def batch_slices(sizes: Sequence[int], max_tokens: int) -> Iterator[slice]:
+    """Runs of the ascending `sizes` that fit `max_tokens` when padded, of one item at least."""
+    start = 0
+    for end, size in enumerate(sizes):
+        if end > start and (end - start + 1) * size > max_tokens:
+            yield slice(start, end)
+            start = end
+    if sizes:
+        yield slice(start, len(sizes))

@@ -33,7 +33,7 @@ from fairseq_syntax.speedups.task import SpeedupTask, keep_freed_memory
 from fairseq_syntax.speedups.transformer import speed_up
 from fairseq_syntax.translation.checks import ONE_SOFT_SCHEME, check_translation_args
 from fairseq_syntax.translation.tree_choice import TreeChoice
-from fairseq_syntax.trees.controls import CONTROLS
+from fairseq_syntax.trees.control_trees import CONTROLS
 from fairseq_syntax.trees.projection import DEFAULT_MIN_CONFIDENCE
 
 TASK = "syntax_translation"

@@ -21,7 +21,7 @@ from fairseq_syntax.errors import InputError
 from fairseq_syntax.models.abilities import Abilities
 from fairseq_syntax.models.schemes import Labels, Schemes
 from fairseq_syntax.translation.checks import ONE_INPUT_TREE
-from fairseq_syntax.trees.controls import CONTROLS
+from fairseq_syntax.trees.control_trees import CONTROLS
 
 if TYPE_CHECKING:
     from fairseq_syntax.translation.task import SyntaxTranslationConfig

@@ -15,7 +15,7 @@ from itertools import accumulate, groupby, pairwise
 from typing import Generic, Literal, NamedTuple, TypeVar, cast
 
 from fairseq_syntax.text.escapes import BPE_MARK, WORD_MARK, unescape
-from fairseq_syntax.trees.phrases import PhraseTree, merge_phrase_words
+from fairseq_syntax.trees.constituency import PhraseTree, merge_phrase_words
 from fairseq_syntax.trees.tree import Multiword, Tree, merge_words, multiword_readings
 
 AnyTree = TypeVar("AnyTree", bound=Tree | PhraseTree)
@@ -39,7 +39,7 @@ def align(tree: AnyTree, subwords: Sequence[str]) -> Alignment[AnyTree] | None:
     """`tree` over a line of subword-nmt's or SentencePiece's output. None if that is another sentence."""
     readings = cast(list[AnyTree], multiword_readings(tree) if isinstance(tree, Tree) else [tree])
     for reading in readings:
-        if groups := group_pieces(reading.words, " ".join(subwords)):
+        if groups := group_subwords(reading.words, " ".join(subwords)):
             return Alignment(reading, groups, "words")
     texts = _subword_texts(subwords)
     for normalize in (_without_spaces, _as_normalized):
@@ -62,7 +62,7 @@ def unaligned(tree: AnyTree, subwords: Sequence[str]) -> Alignment[AnyTree]:
     return Alignment(cast(AnyTree, tree.unparsed(subwords, tree.line)), groups, "none")
 
 
-def group_pieces(words: Sequence[str], line: str) -> Groups | None:
+def group_subwords(words: Sequence[str], line: str) -> Groups | None:
     """The subwords of each word, if the line was split into subwords word by word."""
     subwords = line.split()
     return _group(words, subwords, _bpe_ends) or _group(words, subwords, _sentencepiece_ends)

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from fairseq_syntax.errors import InputError, excerpt
+from fairseq_syntax.trees.constituency import WRAPPERS, PhraseTree, Span, under_top
 from fairseq_syntax.trees.faults import Faults, refuse_sinica
-from fairseq_syntax.trees.phrases import WRAPPERS, PhraseTree, Span, wrapped
 
 MAX_DEPTH = 1000
 MAX_BRACKETS = 20_000  # In one tree.
@@ -187,12 +187,12 @@ class _Builder:
         return PhraseTree(self.words, self.tags, self.spans, self.line)
 
 
-def format_phrases(tree: PhraseTree) -> str:
+def format_brackets(tree: PhraseTree) -> str:
     """One line, with its line end. Words or phrases that no bracket joins get TOP."""
     if not tree.words:
         return "\n"
     if len(tree) > 1 and not (tree.spans and tree.spans[0][:2] == (0, len(tree))):
-        tree = wrapped(tree)
+        tree = under_top(tree)
     openings = [""] * len(tree)
     closings = [0] * len(tree)
     for start, end, label in tree.spans:

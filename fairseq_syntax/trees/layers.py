@@ -14,10 +14,9 @@ from fairseq_syntax.text.lines import read_lines
 from fairseq_syntax.text.parallel import CHUNK_SIZE, chunked, map_chunks
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.subwords import SubwordModel
-from fairseq_syntax.trees.binarization import binarize
 from fairseq_syntax.trees.conll import Block, parse_block, split_blocks
+from fairseq_syntax.trees.constituency import PhraseTree, binarize, project_phrases
 from fairseq_syntax.trees.faults import Faults
-from fairseq_syntax.trees.phrases import PhraseTree, project_phrases
 from fairseq_syntax.trees.projection import Attach, project
 from fairseq_syntax.trees.tree import Tree, as_tokenized
 

@@ -10,7 +10,7 @@ SplitScores = Callable[[NDArray, NDArray, NDArray, NDArray], NDArray]
 _Chooser = Callable[[NDArray, NDArray, NDArray], NDArray]
 
 
-def by_spans(chart: NDArray) -> SplitScores:
+def chart_split_scores(chart: NDArray) -> SplitScores:
     """For a tree that scores the sum over its spans in `chart` (batch, start, end)."""
     return lambda row, start, split, end: chart[row, start, split] + chart[row, split, end]
 

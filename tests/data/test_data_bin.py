@@ -14,7 +14,7 @@ from fairseq_syntax.errors import InputError
 from fairseq_syntax.text import parallel
 from fairseq_syntax.text.subwords import load_subwords
 from fairseq_syntax.trees.conll import read_trees, write_trees
-from fairseq_syntax.trees.files import write_either
+from fairseq_syntax.trees.files import write_any_trees
 from fairseq_syntax.trees.layers import file_layers
 from fairseq_syntax.trees.projection import drop_unsure_arcs, project
 from tests.support import command, conllu, make_batch, make_trainer, phrases_of
@@ -135,7 +135,7 @@ def test_a_folder_that_is_no_store_is_not_replaced_though_its_names_fit(cli, cor
 
 
 def test_constituency_trees_can_replace_our_own_dependency_trees(cli, corpus, own_bin, tmp_path):
-    write_either(path := tmp_path / "train.ptb", map(phrases_of, read_trees(corpus / "train.conllu")))
+    write_any_trees(path := tmp_path / "train.ptb", map(phrases_of, read_trees(corpus / "train.conllu")))
     options = ["--trees", path, "--subword-model", corpus / "zh.codes", "--scheme", "ud"]
     assert cli("binarize-trees", own_bin, *options).code == 0
     assert not (own_bin / "trees/ud/auto.train/heads.bin").exists()

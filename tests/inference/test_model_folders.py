@@ -11,8 +11,8 @@ import fairseq_syntax
 from fairseq_syntax.data.checkpoint_files import read_state
 from fairseq_syntax.inference.checkpoints import average
 from fairseq_syntax.inference.ctranslate2_converter import quantize_rows
+from fairseq_syntax.trees.attachment_scores import attachment_scores
 from fairseq_syntax.trees.conll import read_trees
-from fairseq_syntax.trees.scores import attachment_scores
 from tests.support import JOINT, command
 
 pytestmark = pytest.mark.slow

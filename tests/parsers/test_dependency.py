@@ -18,8 +18,8 @@ from fairseq_syntax.parsers.bert.pretrained import FrozenBert, load_pretrained, 
 from fairseq_syntax.recipes.flags import PARSING, TUNING
 from fairseq_syntax.study.stages.training import train
 from fairseq_syntax.text.segmenters import Segmenter
+from fairseq_syntax.trees.attachment_scores import attachment_scores
 from fairseq_syntax.trees.conll import read_trees, write_trees
-from fairseq_syntax.trees.scores import attachment_scores
 from fairseq_syntax.trees.tree import find_cycle
 from tests.support import AWKWARD_WORDS
 

@@ -15,8 +15,8 @@ from fairseq_syntax.study.stages.training import train
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.subwords import load_subwords
 from fairseq_syntax.trees.conll import read_trees
-from fairseq_syntax.trees.files import read_plain, write_either
-from fairseq_syntax.trees.phrases import project_phrases
+from fairseq_syntax.trees.constituency import project_phrases
+from fairseq_syntax.trees.files import read_constituency_trees, write_any_trees
 from tests.support import AWKWARD_WORDS, JOINT, make_batch, make_trainer, phrases_of, tiny_flags
 
 SMALL = {
@@ -43,7 +43,7 @@ def brackets(corpus, tmp_path_factory):
     folder = tmp_path_factory.mktemp("brackets")
     shutil.copytree(corpus / "bin", folder / "bin")
     for split in ("train", "valid", "test"):
-        write_either(folder / f"{split}.ptb", map(phrases_of, read_trees(corpus / f"{split}.conllu")))
+        write_any_trees(folder / f"{split}.ptb", map(phrases_of, read_trees(corpus / f"{split}.conllu")))
     for split, options in [
         ("train", ["--subwords", corpus / "train.zh"]),
         ("valid", ["--subword-model", corpus / "zh.codes", "--split", "valid"]),
@@ -79,7 +79,7 @@ def test_each_parser_learns_and_takes_any_words_in_any_batch(brackets, f1_of, cl
     assert f1_of(tmp_path / "model") > 85
 
     model = fairseq_syntax.load(tmp_path / "model")
-    sentences = [tree.words for tree in read_plain(brackets / "test.ptb")][:4] + [
+    sentences = [tree.words for tree in read_constituency_trees(brackets / "test.ptb")][:4] + [
         ["我"],
         [*AWKWARD_WORDS, "("],
     ]
@@ -95,7 +95,7 @@ def test_each_parser_learns_and_takes_any_words_in_any_batch(brackets, f1_of, cl
 def test_a_batch_has_each_projected_phrase_and_its_loss_ignores_padding(brackets, corpus, left_pad):
     trainer = make_trainer(brackets / "bin", "transformer_share_equal", schemes="ptb")
     trainer.task.cfg.left_pad_source = left_pad
-    batch, trees = make_batch(trainer, range(6)), list(read_plain(brackets / "train.ptb"))
+    batch, trees = make_batch(trainer, range(6)), list(read_constituency_trees(brackets / "train.ptb"))
     subwords, labels, tokens = (
         load_subwords(corpus / "zh.codes"),
         trainer.model.schemes.constituency["ptb"],

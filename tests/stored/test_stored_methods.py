@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 import fairseq_syntax
-from fairseq_syntax.trees.brackets import format_phrases
-from fairseq_syntax.trees.phrases import wrapped
+from fairseq_syntax.trees.brackets import format_brackets
+from fairseq_syntax.trees.constituency import under_top
 from tests.support import make_batch, make_trainer
 
 ARCHIVES = sorted((Path(__file__).parent / "methods").glob("*.tar.xz"))
@@ -37,7 +37,7 @@ def test_a_translator_keeps_its_output(stored, name):
 def test_a_phrase_parser_keeps_its_output(stored, name):
     folder = stored / "parsers" / name
     trees = fairseq_syntax.load(folder / "model").parse(lines_of(stored / "source"))
-    assert "".join(format_phrases(wrapped(tree)) for tree in trees) == (folder / "output").read_text()
+    assert "".join(format_brackets(under_top(tree)) for tree in trees) == (folder / "output").read_text()
 
 
 def test_both_kinds_of_tree_still_train(stored):

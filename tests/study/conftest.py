@@ -9,7 +9,7 @@ import pytest
 
 from fairseq_syntax.recipes.sample import sentences
 from fairseq_syntax.recipes.sources import public_files
-from fairseq_syntax.trees.brackets import format_phrases
+from fairseq_syntax.trees.brackets import format_brackets
 from fairseq_syntax.trees.conll import format_tree
 from tests.support import phrases_of
 
@@ -49,7 +49,7 @@ def stand_ins(tmp_path_factory, bert):
         if name.startswith("parallel"):
             rows = "".join(f"{en}\t{zh}\tcredit\n" for zh, en in pairs(200))
         elif name.startswith("constituency"):
-            rows = format_phrases(phrases_of(in_latin_letters(next(stream)[0])))
+            rows = format_brackets(phrases_of(in_latin_letters(next(stream)[0])))
         elif "English" in name:
             rows = "".join(format_tree(in_latin_letters(tree)) for tree, _ in islice(stream, 80))
         else:

@@ -14,7 +14,7 @@ from fairseq_syntax.text.escapes import escape, unescape
 from fairseq_syntax.text.files import count_words, subword_lines
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.subwords import learn_subwords, load_subwords
-from fairseq_syntax.trees.alignment import group_pieces
+from fairseq_syntax.trees.alignment import group_subwords
 from tests.support import AWKWARD_WORDS, WORDS
 
 TEXT = Counter(AWKWARD_WORDS * 3 + ["我们", "学习", "汉语", "我们", "学习", "abc", "abc", "cab"])
@@ -49,7 +49,7 @@ def test_every_word_has_subwords_and_none_is_a_control_symbol(models, name, word
     assert all(subwords)
     assert line.split() == [subword for word in subwords for subword in word]
     assert not {"<unk>", "<pad>", "<s>", "</s>"} & set(line.split())
-    assert list(map(tuple, group_pieces(words, line))) == subwords
+    assert list(map(tuple, group_subwords(words, line))) == subwords
 
 
 @pytest.mark.parametrize("name", ["ours.codes", "ours.model"])
@@ -66,7 +66,7 @@ def test_each_awkward_word_comes_back(models, name):
 def test_words_are_found_in_the_output_of_plain_sentencepiece(models):
     words = ["我们", "，", "……", "学习"]
     subwords = models["default.model"].processor.encode(" ".join(words), out_type=str)
-    assert ["".join(group) for group in group_pieces(words, " ".join(subwords))] == [
+    assert ["".join(group) for group in group_subwords(words, " ".join(subwords))] == [
         "▁我们",
         "▁,",
         "▁......",

@@ -22,7 +22,7 @@ from fairseq_syntax.parsers.phrase.model import STRUCTURES
 from fairseq_syntax.recipes.flags import PARSING, PHRASE_PARSING, TUNING, parse_flags
 from fairseq_syntax.text.subwords import load_subwords
 from fairseq_syntax.trees.conll import read_trees
-from fairseq_syntax.trees.files import either_layers, write_either
+from fairseq_syntax.trees.files import any_tree_layers, write_any_trees
 from tests.support import make_batch, phrases_of, tiny_flags
 
 SHARE_EQUAL, STACK_HIDDEN, METHODS = (
@@ -73,8 +73,8 @@ def data(corpus, tmp_path_factory):
     folder = shutil.copytree(corpus / "bin", tmp_path_factory.mktemp("gpu-paths") / "bin")
     shutil.copy(corpus / "valid.conllu", folder / "train.conllu")
     shutil.copy(corpus / "valid.raw.zh", folder / "train.txt")
-    write_either(folder / "train.ptb", map(phrases_of, read_trees(folder / "train.conllu")))
-    layers = either_layers(folder / "train.ptb", load_subwords(corpus / "zh.codes"))
+    write_any_trees(folder / "train.ptb", map(phrases_of, read_trees(folder / "train.conllu")))
+    layers = any_tree_layers(folder / "train.ptb", load_subwords(corpus / "zh.codes"))
     binarize_trees(folder, ("zh", "en"), "ptb", "gold", "train", layers)
     return folder
 

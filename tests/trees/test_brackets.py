@@ -11,10 +11,17 @@ from hypothesis import strategies as st
 
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.text.lines import read_lines
-from fairseq_syntax.trees.binarization import binarize, unbinarize
-from fairseq_syntax.trees.brackets import format_phrases, parse_brackets
-from fairseq_syntax.trees.files import read_plain
-from fairseq_syntax.trees.phrases import PhraseTree, Span, plain, project_phrases, wrapped
+from fairseq_syntax.trees.brackets import format_brackets, parse_brackets
+from fairseq_syntax.trees.constituency import (
+    PhraseTree,
+    Span,
+    binarize,
+    project_phrases,
+    strip_annotations,
+    unbinarize,
+    under_top,
+)
+from fairseq_syntax.trees.files import read_constituency_trees
 from tests.support import phrase_trees
 
 CLEAN = PhraseTree(
@@ -47,7 +54,7 @@ def parsed(text):
     ],
 )
 def test_files_as_users_have_them(write, text):
-    assert list(read_plain(write("trees", text))) == [CLEAN, CLEAN]
+    assert list(read_constituency_trees(write("trees", text))) == [CLEAN, CLEAN]
 
 
 @pytest.mark.parametrize(
@@ -78,7 +85,7 @@ def fold_phrases(tree, words, counts):
 
 
 def assert_reversible(tree, counts):
-    assert [plain(found) for found in parsed(format_phrases(wrapped(tree)))] == [tree]
+    assert [strip_annotations(found) for found in parsed(format_brackets(under_top(tree)))] == [tree]
     subwords = [
         [f"{word}{index}" for index in range(count)] for word, count in zip(tree.words, counts, strict=True)
     ]
@@ -111,8 +118,10 @@ def test_and_so_does_every_public_tree(shared):
     trees = [tree for path in paths for tree in read_phrases(path)]
     assert len(trees) == 3707 + 438 + 491 + 4000
     for tree in trees:
-        assert parsed(format_phrases(tree)) == [tree]
-        assert_reversible(plain(tree), [1 + len(word) // 4 for word in plain(tree).words])
+        assert parsed(format_brackets(tree)) == [tree]
+        assert_reversible(
+            strip_annotations(tree), [1 + len(word) // 4 for word in strip_annotations(tree).words]
+        )
 
 
 def test_project_takes_brackets(cli, write):
@@ -176,7 +185,7 @@ def test_what_cannot_be_scored(score):
     assert (score(f"\n{LINE}\n", two)["skipped"], score(two, f"{LINE}\n\n{LINE}\n")["sentences"]) == (1, 2)
     assert "gold holds no tree" in score(two, "")
     assert "the counts differ: 1 trees in" in score(f"{LINE}\n", two)
-    other = format_phrases(replace(CLEAN, words=["a", "b", "c"])) * 2
+    other = format_brackets(replace(CLEAN, words=["a", "b", "c"])) * 2
     assert "predicted, line 2: the words that count differ from gold line 2" in score(
         other, two, "MAX_ERROR 1"
     )

@@ -6,9 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fairseq_syntax.trees.calibration import calibrated, fit_curve, reliability
+from fairseq_syntax.trees.confidence import (
+    agreed_trees,
+    calibrated,
+    fit_curve,
+    most_confident_trees,
+    reliability,
+)
 from fairseq_syntax.trees.tree import Tree
-from fairseq_syntax.trees.voting import agreed, surest
 from tests.support import conllu
 
 
@@ -58,5 +63,5 @@ def test_voting_needs_every_head_and_label():
     surer = replace(tree, confidences=[0.9, 0.9], tags=["V", "V"])
     others = [surer, replace(tree, heads=[0, 1]), replace(tree, labels=["y", "root"]), skipped]
     ours = [tree, tree, tree, skipped]
-    assert list(agreed([ours, ours, others])) == [tree]
-    assert surest([tree, skipped, surer], 0.5) == [surer]
+    assert list(agreed_trees([ours, ours, others])) == [tree]
+    assert most_confident_trees([tree, skipped, surer], 0.5) == [surer]

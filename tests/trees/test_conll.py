@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairseq_syntax.errors import InputError
+from fairseq_syntax.trees.attachment_scores import attachment_scores, paired_trees
 from fairseq_syntax.trees.conll import format_tree, read_trees, write_trees
-from fairseq_syntax.trees.scores import attachment_scores, paired_trees
 from tests.support import conllu, trees
 
 FULL = """# text = a comment

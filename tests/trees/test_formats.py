@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.trees.cleaning import CorpusFiles, clean_corpus, with_trees
 from fairseq_syntax.trees.conll import format_tree, read_treebank, read_trees
-from fairseq_syntax.trees.files import read_plain
+from fairseq_syntax.trees.corpus import CorpusFiles, clean_corpus, with_trees
+from fairseq_syntax.trees.files import read_constituency_trees
 from fairseq_syntax.trees.tree import Multiword, Tree, find_cycle, merge_words
 from tests.support import conllu, trees
 
@@ -86,7 +86,7 @@ def test_what_no_format_explains_is_refused(write, text, message):
 
 def test_sinicas_notation_is_no_bracket_file_either(write):
     with pytest.raises(InputError, match="no known format"):
-        list(read_plain(write("t", "#1:1.[1] S(Head:VC2:喝)#。(PERIODCATEGORY)\n")))
+        list(read_constituency_trees(write("t", "#1:1.[1] S(Head:VC2:喝)#。(PERIODCATEGORY)\n")))
 
 
 def test_a_spreadsheets_quotes_are_undone_and_no_others(write):
@@ -160,7 +160,7 @@ def test_merging_words_never_makes_a_cycle(tree, data):
 
 FAULTY = {
     read_trees: (conllu("a/0/x", "b/1/x", "c/0/x", "d/5/x", "e/0/x"), [3, 7], ["a", "c", "e"]),
-    read_plain: (
+    read_constituency_trees: (
         "(S (N a))\n(S (N b)\n(S (N c))\n(S\n  (NP (N d)))\n  (VP (V d))\n)\n(S (N e))\n(S (N f)\n",
         [2, 7, 9],
         ["a", "c", "e"],

@@ -13,9 +13,8 @@ from hypothesis import strategies as st
 
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.trees.alignment import align
-from fairseq_syntax.trees.binarization import binarize, unbinarize
 from fairseq_syntax.trees.conll import read_trees, write_trees
-from fairseq_syntax.trees.phrases import project_phrases
+from fairseq_syntax.trees.constituency import binarize, project_phrases, unbinarize
 from fairseq_syntax.trees.projection import project
 from fairseq_syntax.trees.tree import Tree, find_cycle
 from tests.support import conllu, phrase_trees, trees

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairseq_syntax.text.subwords import learn_subwords, load_subwords
-from fairseq_syntax.trees.alignment import group_pieces
+from fairseq_syntax.trees.alignment import group_subwords
 from fairseq_syntax.trees.conll import read_trees
 from fairseq_syntax.trees.projection import drop_unsure_arcs, project
 from fairseq_syntax.trees.tree import Tree, find_cycle
@@ -101,7 +101,7 @@ def test_every_public_tree_folds_back(shared, tmp_path, name, size):
     learn_subwords(Counter(word for tree in bank for word in tree.words), size, tmp_path / name)
     model = load_subwords(tmp_path / name)
     for tree in bank:
-        subwords = group_pieces(tree.words, " ".join(model.encode(tree.words)))
+        subwords = group_subwords(tree.words, " ".join(model.encode(tree.words)))
         projected = project(tree, subwords)
         assert fold(
             replace(projected, words=[]), model.decode(projected.words), list(map(len, subwords))

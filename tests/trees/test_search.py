@@ -6,9 +6,8 @@ from itertools import combinations, product
 import numpy as np
 import pytest
 
-from fairseq_syntax.trees.controls import control_heads
-from fairseq_syntax.trees.marginals import arc_marginals
-from fairseq_syntax.trees.search import best_labels, best_tree, best_trees, is_projective
+from fairseq_syntax.trees.control_trees import control_heads
+from fairseq_syntax.trees.search import arc_marginals, best_labels, best_tree, best_trees, is_projective
 from fairseq_syntax.trees.tree import find_cycle
 
 

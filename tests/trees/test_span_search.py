@@ -7,8 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fairseq_syntax.trees.binarization import binarize
-from fairseq_syntax.trees.span_search import by_spans, children_and_heights, cky, oracle_splits, top_down
+from fairseq_syntax.trees.constituency import binarize
+from fairseq_syntax.trees.span_search import (
+    chart_split_scores,
+    children_and_heights,
+    cky,
+    oracle_splits,
+    top_down,
+)
 from tests.support import phrase_trees
 
 
@@ -31,7 +37,7 @@ def nodes_of(found, row):
 @given(st.lists(st.integers(1, 7), min_size=1, max_size=4), st.integers(0, 10**6), st.booleans())
 def test_cky_equals_brute_force(lengths, seed, by_rules):
     table = np.random.default_rng(seed).normal(size=(len(lengths), 8, 8, 8))
-    scores = (lambda *place: table[place]) if by_rules else by_spans(table[:, 0])
+    scores = (lambda *place: table[place]) if by_rules else chart_split_scores(table[:, 0])
     found = cky(scores, np.array(lengths))
     for row, length in enumerate(lengths):
         totals = {

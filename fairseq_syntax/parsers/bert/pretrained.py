@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.text.batches import batch_slices
+from fairseq_syntax.text.parallel import batch_slices
 
 LAYERS = 4
 MAX_WORD_SUBWORDS = 20

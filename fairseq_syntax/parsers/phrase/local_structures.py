@@ -15,7 +15,12 @@ from fairseq_syntax.modules.bilstm import BiLSTMStack
 from fairseq_syntax.modules.loss import IGNORED
 from fairseq_syntax.modules.spans import SpanScorer, all_spans, as_chart
 from fairseq_syntax.parsers.phrase.labelers import ChainSymbols
-from fairseq_syntax.trees.span_search import SplitScores, by_spans, candidate_splits, children_and_heights
+from fairseq_syntax.trees.span_search import (
+    SplitScores,
+    candidate_splits,
+    chart_split_scores,
+    children_and_heights,
+)
 
 _RULE_DIM = 64
 
@@ -56,7 +61,7 @@ class BinarySpans(Structure):
 
     def split_scores(self, fences: Tensor, mask: Tensor) -> SplitScores:
         spans = all_spans(mask)
-        return by_spans(
+        return chart_split_scores(
             as_chart(self.log_chances(self.scorer(fences, mask, spans)), spans, mask).cpu().numpy()
         )
 

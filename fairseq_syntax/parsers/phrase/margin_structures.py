@@ -11,8 +11,8 @@ from fairseq_syntax.parsers.phrase.labelers import ChainSymbols
 from fairseq_syntax.parsers.phrase.local_structures import Structure
 from fairseq_syntax.trees.span_search import (
     SplitScores,
-    by_spans,
     candidate_splits,
+    chart_split_scores,
     cky,
     oracle_splits,
     top_down,
@@ -47,13 +47,13 @@ class Chart(Structure):
         spans = all_spans(mask)
         best, gold = self.margins(fences, mask, spans, nodes, labels)
         chart = as_chart(best, spans, mask)
-        rival = nodes.new_tensor(cky(by_spans(chart.detach().cpu().numpy()), _lengths(mask)))
+        rival = nodes.new_tensor(cky(chart_split_scores(chart.detach().cpu().numpy()), _lengths(mask)))
         # The gold tree is among the rivals, so no sentence's difference is negative.
         return chart[tuple(rival[:, [0, 1, 3]].T)].sum() - gold.sum()
 
     def split_scores(self, fences: Tensor, mask: Tensor) -> SplitScores:
         spans = all_spans(mask)
-        return by_spans(
+        return chart_split_scores(
             as_chart(self.label_scores(fences, mask, spans).amax(dim=1), spans, mask).cpu().numpy()
         )
 
@@ -76,7 +76,7 @@ class TopDown(Chart):
 
     def loss(self, fences: Tensor, mask: Tensor, nodes: Tensor, labels: Tensor) -> Tensor:
         chart = self.chart(fences, mask)
-        visited = top_down(by_spans(chart.detach().cpu().numpy()), _lengths(mask))
+        visited = top_down(chart_split_scores(chart.detach().cpu().numpy()), _lengths(mask))
         best, gold = self.margins(fences, mask, nodes.new_tensor(visited[:, [0, 1, 3]]), nodes, labels)
         wide = visited[visited[:, 2] > visited[:, 1]]
         right = nodes.new_tensor(oracle_splits(nodes[labels != 0].cpu().numpy(), wide))[:, None]
@@ -87,7 +87,7 @@ class TopDown(Chart):
         return (best - gold).sum() + hinges.sum()
 
     def split_scores(self, fences: Tensor, mask: Tensor) -> SplitScores:
-        return by_spans(self.chart(fences, mask).cpu().numpy())
+        return chart_split_scores(self.chart(fences, mask).cpu().numpy())
 
 
 def _lengths(mask: Tensor) -> NDArray:

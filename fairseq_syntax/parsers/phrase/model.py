@@ -24,9 +24,8 @@ from fairseq_syntax.parsers.encoders import CharWordEncoder, CharWordEncoderConf
 from fairseq_syntax.parsers.phrase import local_structures, margin_structures
 from fairseq_syntax.parsers.phrase.labelers import ChainSymbols, SpanLabeler, TreeLabeler
 from fairseq_syntax.parsers.vocabulary import PAD, ParserVocabulary
-from fairseq_syntax.trees.binarization import Node, unbinarize
-from fairseq_syntax.trees.evalb import sentence_counts
-from fairseq_syntax.trees.phrases import PhraseTree
+from fairseq_syntax.trees.bracket_scores import sentence_counts
+from fairseq_syntax.trees.constituency import Node, PhraseTree, unbinarize
 from fairseq_syntax.trees.span_search import cky, top_down
 
 _ATTENTION_HEADS = 4

@@ -16,9 +16,8 @@ from omegaconf import MISSING
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.modules.loss import IGNORED
 from fairseq_syntax.parsers.task import ParserCriterion, TreebankConfig, TreebankDataset, TreebankTask
-from fairseq_syntax.trees.binarization import EMPTY, binarize
-from fairseq_syntax.trees.files import BRACKETS, read_plain
-from fairseq_syntax.trees.phrases import MAX_PHRASE_WORDS, PhraseTree
+from fairseq_syntax.trees.constituency import EMPTY, MAX_PHRASE_WORDS, PhraseTree, binarize
+from fairseq_syntax.trees.files import BRACKETS, read_constituency_trees
 
 logger = logging.getLogger(__name__)
 
@@ -47,7 +46,7 @@ class PhraseParsingTask(TreebankTask[PhraseTree]):
 
     def read(self, split: str) -> list[PhraseTree]:
         path = Path(self.cfg.data) / f"{split}{BRACKETS}"
-        every = list(read_plain(path))
+        every = list(read_constituency_trees(path))
         trees = [tree for tree in every if len(tree) <= MAX_PHRASE_WORDS]
         if skipped := len(every) - len(trees):
             logger.warning("%s: %d trees of more than %d words are left out", path, skipped, MAX_PHRASE_WORDS)

@@ -15,12 +15,11 @@ from fairseq_syntax.text.files import segment_lines
 from fairseq_syntax.text.lines import read_lines, write_lines
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.splits import fingerprint
-from fairseq_syntax.trees.calibration import Confidence
-from fairseq_syntax.trees.cleaning import DEFAULT_MAX_WORDS
+from fairseq_syntax.trees.confidence import Confidence, agreed_trees, most_confident_trees
 from fairseq_syntax.trees.conll import read_trees, write_trees
-from fairseq_syntax.trees.files import read_either
+from fairseq_syntax.trees.corpus import DEFAULT_MAX_WORDS
+from fairseq_syntax.trees.files import read_any_trees
 from fairseq_syntax.trees.tree import Tree
-from fairseq_syntax.trees.voting import agreed, surest
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +34,7 @@ def gather(
 
     `raw` is the segmenter and encoding of files that are not segmented yet.
     """
-    seen = {fingerprint("".join(tree.words)) for path in held_out for tree in read_either(path)}
+    seen = {fingerprint("".join(tree.words)) for path in held_out for tree in read_any_trees(path)}
 
     def words_of(path: Path) -> Iterator[str]:
         if raw is None:
@@ -77,7 +76,7 @@ def label(
 def select(gold: Path, parses: Sequence[Path], share: float | None, out: Path) -> None:
     """The `gold` trees, and those that all `parses` agree on or else the surest `share` of one."""
     readers = [read_trees(path) for path in parses]
-    added = surest(readers[0], share) if share else list(agreed(readers))
+    added = most_confident_trees(readers[0], share) if share else list(agreed_trees(readers))
     with staged(out) as draft:
         write_trees(draft / "train.conllu", chain(read_trees(gold / "train.conllu"), added))
         shutil.copyfile(gold / "valid.conllu", draft / "valid.conllu")

@@ -28,8 +28,8 @@ from fairseq_syntax.text.test_sets import (
     read_side,
     save_test_set,
 )
-from fairseq_syntax.trees.cleaning import CorpusFiles, clean_corpus, with_trees
 from fairseq_syntax.trees.conll import format_tree, read_trees
+from fairseq_syntax.trees.corpus import CorpusFiles, clean_corpus, with_trees
 from fairseq_syntax.trees.tree import Tree
 
 logger = logging.getLogger(__name__)

@@ -18,8 +18,8 @@ from fairseq_syntax.study.stages.training import saved_checkpoints, training_sum
 from fairseq_syntax.text.lines import write_lines
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.test_sets import load_test_set
-from fairseq_syntax.trees.controls import CONTROLS
-from fairseq_syntax.trees.files import write_either
+from fairseq_syntax.trees.control_trees import CONTROLS
+from fairseq_syntax.trees.files import write_any_trees
 
 
 @dataclass
@@ -134,7 +134,7 @@ def evaluate(
             write_lines(draft / f"{name}.txt", translations)
             scores[name] = asdict(scoring.scorer(references).score(translations))
             for suffix, parser in first_of_each_kind.items():
-                write_either(
+                write_any_trees(
                     draft / f"{name}{suffix}", parser.parse(enumerate(map(settings.source.split, sources), 1))
                 )
         parsing = [

@@ -9,9 +9,8 @@ from pathlib import Path
 from fairseq_syntax.data.binarize import binarize_trees
 from fairseq_syntax.data.tree_store import Kind
 from fairseq_syntax.evaluation.parser_analysis import detailed_scores, principal_components
-from fairseq_syntax.inference.calibrate import calibrate
 from fairseq_syntax.inference.pack import pack_parser
-from fairseq_syntax.inference.parser import Parser
+from fairseq_syntax.inference.parser import Parser, calibrate
 from fairseq_syntax.inference.phrase_parser import PhraseParser, open_parser
 from fairseq_syntax.storage import staged
 from fairseq_syntax.study.records import Findings, read_record, write_record
@@ -21,12 +20,18 @@ from fairseq_syntax.text.lines import read_lines
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.subwords import load_subwords
 from fairseq_syntax.text.test_sets import load_test_set
-from fairseq_syntax.trees.calibration import Confidence
+from fairseq_syntax.trees.attachment_scores import attachment_scores
+from fairseq_syntax.trees.bracket_scores import bracket_scores
+from fairseq_syntax.trees.confidence import Confidence
 from fairseq_syntax.trees.conll import read_trees
-from fairseq_syntax.trees.evalb import bracket_scores
-from fairseq_syntax.trees.files import BRACKETS, CONLLU, either_layers, read_plain, write_either
+from fairseq_syntax.trees.files import (
+    BRACKETS,
+    CONLLU,
+    any_tree_layers,
+    read_constituency_trees,
+    write_any_trees,
+)
 from fairseq_syntax.trees.layers import sentence_layers
-from fairseq_syntax.trees.scores import attachment_scores
 
 logger = logging.getLogger(__name__)
 
@@ -78,7 +83,7 @@ def parse_corpus(
     with staged(out) as draft:
         for split in ("train", "valid"):
             sentences = enumerate(map(str.split, read_lines(words / f"{split}.{lang}")), 1)
-            write_either(
+            write_any_trees(
                 draft / f"{split}{suffix_of(parser)}", parser.parse(sentences, projective, workers=None)
             )
 
@@ -113,14 +118,14 @@ def store(
 ) -> None:
     model = load_subwords(subwords)
     for split, paths in splits.items():
-        chunks = (chunk for path in paths for chunk in either_layers(path, model))
+        chunks = (chunk for path in paths for chunk in any_tree_layers(path, model))
         binarize_trees(data_bin, langs, scheme, kind, split, chunks)
 
 
 def score_treebank(parser: Parser | PhraseParser, path: Path, projective: bool = False) -> Findings:
     """On gold words. Attachment scores count punctuation, and for brackets the gold tags tell what it is."""
     if isinstance(parser, PhraseParser):
-        phrases = list(read_plain(path))
+        phrases = list(read_constituency_trees(path))
         start = time.perf_counter()
         parsed = zip(list(parser.parse((tree.line, tree.words) for tree in phrases)), phrases, strict=True)
         speed = {"sentences_per_second": round(len(phrases) / (time.perf_counter() - start), 1)}

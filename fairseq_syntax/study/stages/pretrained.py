@@ -12,7 +12,7 @@ from fairseq_syntax.study.records import write_record
 from fairseq_syntax.study.stages.training import best_checkpoint
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.vectors import read_vectors, write_vectors
-from fairseq_syntax.trees.files import read_either
+from fairseq_syntax.trees.files import read_any_trees
 
 
 def copy_vectors(path: Path, encoding: str, segmenter: Segmenter, out: Path) -> None:
@@ -33,5 +33,5 @@ def pack_tuned(checkpoints: Path, bert: Path, out: Path) -> None:
 def store_features(bert: Path, trees: Path, cache: Path, out: Path) -> None:
     digest = bert_digest(bert)
     features = BertFeatures(bert, digest, cache, "cuda" if torch.cuda.is_available() else "cpu")
-    features.store(tree.words for tree in read_either(trees))
+    features.store(tree.words for tree in read_any_trees(trees))
     write_record(out, {"digest": digest})

@@ -12,8 +12,15 @@ from fairseq_syntax.storage import staged
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.splits import TRAIN, draw, split_by_share
 from fairseq_syntax.trees.conll import read_treebank
-from fairseq_syntax.trees.files import BRACKETS, CONLLU, holds_brackets, read_either, read_plain, write_either
-from fairseq_syntax.trees.phrases import PhraseTree
+from fairseq_syntax.trees.constituency import PhraseTree
+from fairseq_syntax.trees.files import (
+    BRACKETS,
+    CONLLU,
+    holds_brackets,
+    read_any_trees,
+    read_constituency_trees,
+    write_any_trees,
+)
 from fairseq_syntax.trees.tree import Tree
 
 logger = logging.getLogger(__name__)
@@ -42,7 +49,7 @@ def prepare(treebank: Treebank, segmenter: Segmenter, out: Path) -> None:
         for split, trees in splits.items():
             if not any(map(_is_annotated, trees)):
                 raise InputError(f"the {split} split of treebank {out.name} has no annotated tree")
-            write_either(draft / f"{split}{suffix}", trees)
+            write_any_trees(draft / f"{split}{suffix}", trees)
     logger.info(
         "%s: %s trees", out.name, ", ".join(f"{len(trees)} {split}" for split, trees in splits.items())
     )
@@ -52,7 +59,7 @@ def _read(treebank: Treebank, paths: Sequence[Path], name: str) -> Iterator[Tree
     encoding = str(treebank.encoding)
     for path in _files(paths):
         if treebank.format == "brackets":
-            yield from read_plain(path, encoding, treebank.skip_bad_trees)
+            yield from read_constituency_trees(path, encoding, treebank.skip_bad_trees)
         elif holds_brackets(path, encoding):
             raise InputError(f"{path} holds brackets: give treebank {name} the key format: brackets")
         else:
@@ -74,13 +81,13 @@ def _files(paths: Sequence[Path]) -> Iterator[Path]:
 def remove_trees(trees: Path, numbers: Sequence[int], out: Path) -> None:
     """`numbers` count the trees from 0."""
     removed = set(numbers)
-    kept = [tree for number, tree in enumerate(read_either(trees)) if number not in removed]
+    kept = [tree for number, tree in enumerate(read_any_trees(trees)) if number not in removed]
     if not any(map(_is_annotated, kept)):
         raise InputError(
             f"every training tree of treebank {out.stem} is in a validation or test set; "
             "keep_test_sentences: true trains on them"
         )
-    write_either(out, kept)
+    write_any_trees(out, kept)
 
 
 def join(splits: Mapping[str, Sequence[Path]], out: Path) -> None:

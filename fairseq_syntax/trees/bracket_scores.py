@@ -10,7 +10,7 @@ from typing import Any
 from fairseq_syntax.errors import InputError, excerpt, place
 from fairseq_syntax.text.lines import read_lines, zip_counted
 from fairseq_syntax.trees.brackets import parse_brackets
-from fairseq_syntax.trees.phrases import (
+from fairseq_syntax.trees.constituency import (
     TRACE,
     WRAPPERS,
     PhraseTree,

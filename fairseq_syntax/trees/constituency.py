@@ -1,4 +1,4 @@
-"""The constituency tree. It is flat, so that no depth of nesting troubles Python's stack."""
+"""The constituency tree, and its binary form. Both are flat, so no nesting troubles Python's stack."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -14,6 +14,9 @@ TRACE = "-NONE-"
 WRAPPERS = ("", TOP, "ROOT", "S1")  # Outer brackets that are no phrase.
 
 _FUNCTION_TAGS = re.compile("(?<=.)[-=].*")
+
+
+EMPTY = ""  # The label of a node that is no phrase.
 
 
 class Span(NamedTuple):
@@ -75,14 +78,14 @@ def without_traces(tree: PhraseTree) -> PhraseTree:
     return keep_words(tree, [tag != TRACE for tag in tree.tags])
 
 
-def plain(tree: PhraseTree) -> PhraseTree:
+def strip_annotations(tree: PhraseTree) -> PhraseTree:
     """What parsers learn: no traces, function tags or outer bracket."""
     tree = without_traces(tree)
     spans = [span._replace(label=category(span.label)) for span in tree.spans]
     return replace(tree, spans=[span for span in spans if span.label not in WRAPPERS])
 
 
-def wrapped(tree: PhraseTree) -> PhraseTree:
+def under_top(tree: PhraseTree) -> PhraseTree:
     return replace(tree, spans=[Span(0, len(tree), TOP), *tree.spans])
 
 
@@ -115,3 +118,36 @@ def project_phrases(tree: PhraseTree, subwords: Sequence[Sequence[str]]) -> Phra
         [Span(bounds[start], bounds[end], label) for start, end, label in tree.spans],
         tree.line,
     )
+
+
+class Node(NamedTuple):
+    start: int
+    split: int  # Where its second child starts. A word's node has its `start` here.
+    end: int
+    chain: str  # As in `PhraseTree.chains`.
+
+
+def binarize(tree: PhraseTree) -> list[Node]:
+    """The 2n - 1 nodes of a tree, parents first. Later children go under EMPTY nodes."""
+    chains = tree.chains
+    ends: list[list[int]] = [[start + 1] for start in range(len(tree))]
+    for start, end in reversed(chains):
+        ends[start].append(end)
+    nodes = []
+    waiting = [(0, len(tree))] if tree.words else []
+    while waiting:
+        start, end = waiting.pop()
+        split = max((other for other in ends[start] if other < end), default=start)
+        nodes.append(Node(start, split, end, chains.get((start, end), EMPTY)))
+        if split > start:
+            waiting += [(split, end), (start, split)]
+    return nodes
+
+
+def unbinarize(
+    words: Sequence[str], tags: Sequence[str | None], nodes: Iterable[Node], line: int = 0
+) -> PhraseTree:
+    """The reverse of `binarize`, for `nodes` in any order."""
+    ordered = sorted((node for node in nodes if node.chain), key=lambda node: (node.start, -node.end))
+    spans = [Span(node.start, node.end, label) for node in ordered for label in node.chain.split(" ")]
+    return PhraseTree(list(words), list(tags), spans, line)

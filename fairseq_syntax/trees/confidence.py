@@ -1,14 +1,15 @@
-"""Confidences that say how often an arc is right: fitting them, and measuring how well they do."""
+"""How far automatic trees can be trusted: calibrating confidences, and choosing trees to train on."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fairseq_syntax.trees.attachment_scores import scored_words
 from fairseq_syntax.trees.projection import DEFAULT_MIN_CONFIDENCE
-from fairseq_syntax.trees.scores import scored_words
 from fairseq_syntax.trees.tree import Tree
 
 Confidence = Literal["local", "marginal"]
@@ -19,7 +20,7 @@ IDENTITY: Curve = (1.0, 1.0, 0.0)
 _EDGE = 1e-7  # About what float32 can tell from 1.
 
 
-def outcomes(pairs: Iterable[tuple[Tree, Tree]]) -> tuple[NDArray, NDArray]:
+def arc_outcomes(pairs: Iterable[tuple[Tree, Tree]]) -> tuple[NDArray, NDArray]:
     """Over (predicted, gold) trees: the confidence of each arc with a gold head, and whether it is right."""
     words = [word for word in scored_words(pairs) if word.confidence is not None]
     confidences = np.array([word.confidence for word in words], dtype=float)
@@ -78,3 +79,18 @@ def reliability(
     kept = confidences >= threshold
     kept_right = 100 * float(right[kept].mean()) if kept.any() else None
     return Reliability(error, 100 * float(kept.mean()), kept_right, bins)
+
+
+def agreed_trees(parses: Sequence[Iterable[Tree]]) -> Iterator[Tree]:
+    """The trees in which all parsers give every word the same head and label."""
+    for first, *others in zip(*parses, strict=True):
+        all_agree = all(tree.heads == first.heads and tree.labels == first.labels for tree in others)
+        if all_agree and None not in first.heads:
+            yield first
+
+
+def most_confident_trees(trees: Iterable[Tree], share: float) -> list[Tree]:
+    """The `share` of the parsed trees whose arcs have the highest mean confidence."""
+    parsed = [tree for tree in trees if None not in tree.heads]
+    parsed.sort(key=lambda tree: -fmean(confidence or 0 for confidence in tree.confidences))
+    return parsed[: round(share * len(parsed))]

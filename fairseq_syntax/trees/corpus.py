@@ -16,9 +16,9 @@ from fairseq_syntax.text.corpus import Pair, read_aligned
 from fairseq_syntax.text.lines import different_counts, read_lines
 from fairseq_syntax.trees.alignment import Alignment, align, unaligned, vanishes
 from fairseq_syntax.trees.conll import format_tree, read_trees
+from fairseq_syntax.trees.constituency import PhraseTree
 from fairseq_syntax.trees.faults import list_lines
-from fairseq_syntax.trees.files import read_either
-from fairseq_syntax.trees.phrases import PhraseTree
+from fairseq_syntax.trees.files import read_any_trees
 from fairseq_syntax.trees.tree import Tree, multiword_readings
 
 logger = logging.getLogger(__name__)
@@ -90,7 +90,7 @@ def _match_trees(
 
 def aligned_trees(trees: Path, subwords: Path, encoding: str = "utf-8") -> Iterator[Alignment]:
     """For each line of `subwords`, its dependency or constituency tree. A blank line's has no word."""
-    found = read_either(trees, encoding)
+    found = read_any_trees(trees, encoding)
     if (first := next(found, None)) is None:
         raise InputError(f"{trees} holds no tree")
     lost: list[int] = []  # The lines of the trees.
