@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fairseq_syntax.bitext.packed_corpus import PackedCorpus, pack_corpus, save_array
+from fairseq_syntax.bitext.packed_corpus import PackedCorpus, map_array, pack_corpus, save_array
 from fairseq_syntax.bitext.pairs import AlignedPair
 from fairseq_syntax.bitext.recombination import FORMAT_VERSION, SETTINGS_FILE, Depth, Recombiner
 from fairseq_syntax.bitext.spans import MAX_SOURCE_WORDS, Span, SpanClass, all_spans, subtree_spans
@@ -46,39 +46,43 @@ def build_index(pairs: Iterable[AlignedPair], folder: Path, depth: Depth, contro
     with staged(folder) as draft:
         draft.mkdir()
         pack_corpus(pairs, draft)
-        corpus = PackedCorpus(draft)
-        span_counts = _write_spans(draft, corpus, subtree_spans, depth)
+        span_counts = _write_spans(draft, subtree_spans, depth)
         if control:
             inserted_counts = _inserted_lengths(Recombiner(draft))
-            _write_spans(draft, corpus, _span_sampler(corpus, span_counts), depth, inserted_counts)
+            _write_spans(draft, _span_sampler(PackedCorpus(draft), span_counts), depth, inserted_counts)
 
 
 def _write_spans(
-    folder: Path, corpus: PackedCorpus, find: SpanFinder, depth: Depth, inserted_counts: NDArray | None = None
+    folder: Path, find: SpanFinder, depth: Depth, inserted_counts: NDArray | None = None
 ) -> NDArray:
     """Returns the number of spans of each length. `inserted_counts`, also by length, make it the control."""
-    table = _find_spans(corpus, find)
-    phrases, counts = _distinct_phrases(table)
+    source_starts = map_array(folder, "source_starts")
+    pair_count = len(source_starts) - 1
+    # The corpus is mapped only for this call, so it is out of memory while the spans are sorted.
+    spans, classes, source_hashes, target_hashes = _find_spans(PackedCorpus(folder), find)
+    phrases, counts = _distinct_phrases(classes, source_hashes, target_hashes)
     # A span needs another phrase to be replaced with.
-    class_sizes = np.bincount(table.classes[phrases])
-    is_kept = class_sizes[table.classes] > 1
+    class_sizes = np.bincount(classes[phrases])
+    is_kept = (class_sizes > 1)[classes]
     if not is_kept.any():
         raise InputError(
-            f"no two aligned spans of the {len(corpus)} pairs can be swapped: the corpus is too small, "
+            f"no two aligned spans of the {pair_count} pairs can be swapped: the corpus is too small, "
             "or its links or trees are empty"
         )
     counts = counts[is_kept[phrases]]
-    phrases = (np.cumsum(is_kept) - 1)[phrases[is_kept[phrases]]]
-    spans = table.spans[is_kept]
-    classes = table.classes[is_kept]
-    span_phrases = _phrase_of_each(table.source_hashes[is_kept], phrases)
+    phrases = phrases[is_kept[phrases]]
+    span_phrases = _phrase_of_each(source_hashes, phrases, is_kept)
+    del source_hashes, target_hashes
+    phrases = (np.cumsum(is_kept) - 1)[phrases]
+    spans = spans[is_kept]
+    classes = classes[is_kept]
 
     lengths = spans[:, 1] - spans[:, 0]
     weights = counts.clip(max=depth.count_cap).astype(np.float64) ** depth.count_power
     if inserted_counts is not None:
         phrase_lengths = lengths[phrases]
         weights *= inserted_counts[phrase_lengths] / np.bincount(phrase_lengths, weights)[phrase_lengths]
-    span_starts = np.searchsorted(spans[:, 0], corpus.source_starts)
+    span_starts = np.searchsorted(spans[:, 0], source_starts)
     hosts = np.flatnonzero(np.diff(span_starts))
 
     save_array(folder, "spans", spans)
@@ -92,7 +96,7 @@ def _write_spans(
     has_trees = inserted_counts is None
     write_versioned(folder / SETTINGS_FILE, FORMAT_VERSION, {"depth": asdict(depth), "has_trees": has_trees})
     kind = "subtrees and words" if has_trees else "control spans"
-    found = f"{len(spans)} {kind} in {len(hosts)} of {len(corpus)} pairs"
+    found = f"{len(spans)} {kind} in {len(hosts)} of {pair_count} pairs"
     logger.info("%s can be replaced, with %d distinct phrases", found, len(phrases))
     return np.bincount(lengths, minlength=MAX_SOURCE_WORDS + 1)
 
@@ -120,26 +124,29 @@ def _find_spans(corpus: PackedCorpus, find: SpanFinder) -> _SpanTable:
     )
 
 
-def _distinct_phrases(table: _SpanTable) -> tuple[NDArray, NDArray]:
+def _distinct_phrases(
+    classes: NDArray, source_hashes: NDArray, target_hashes: NDArray
+) -> tuple[NDArray, NDArray]:
     """For each source phrase of each class, the first span with its commonest translation, and its count.
 
     They are sorted by class.
     """
-    order = np.lexsort((table.target_hashes, table.source_hashes))
-    opens_phrase = _differs_from_previous(table.source_hashes[order])
-    translation_starts = np.flatnonzero(opens_phrase | _differs_from_previous(table.target_hashes[order]))
+    order = np.lexsort((target_hashes, source_hashes))
+    opens_phrase = _differs_from_previous(source_hashes[order])
+    translation_starts = np.flatnonzero(opens_phrase | _differs_from_previous(target_hashes[order]))
     translation_counts = np.diff(translation_starts, append=len(order))
     first_spans = order[translation_starts]
-    ranked = np.lexsort((first_spans, -translation_counts, table.source_hashes[first_spans]))
+    ranked = np.lexsort((first_spans, -translation_counts, source_hashes[first_spans]))
     phrases = first_spans[ranked[opens_phrase[translation_starts]]]
     counts = np.diff(np.flatnonzero(opens_phrase), append=len(order))
-    by_class = np.lexsort((phrases, table.classes[phrases]))
+    by_class = np.lexsort((phrases, classes[phrases]))
     return phrases[by_class], counts[by_class]
 
 
-def _phrase_of_each(source_hashes: NDArray, phrases: NDArray) -> NDArray[np.uint32]:
+def _phrase_of_each(source_hashes: NDArray, phrases: NDArray, is_kept: NDArray) -> NDArray[np.uint32]:
+    """For each kept span, the index of its phrase in `phrases`."""
     by_hash = np.argsort(source_hashes[phrases]).astype(np.uint32)
-    return by_hash[np.searchsorted(source_hashes[phrases[by_hash]], source_hashes)]
+    return by_hash[np.searchsorted(source_hashes[phrases[by_hash]], source_hashes[is_kept])]
 
 
 def _differs_from_previous(values: NDArray) -> NDArray[np.bool_]:
