@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 import torch
-from fairseq.dataclass.configs import DistributedTrainingConfig, FairseqConfig
+from fairseq.dataclass.configs import CommonConfig, DistributedTrainingConfig, FairseqConfig
 from fairseq.distributed.utils import distributed_init
 from fairseq.trainer import Trainer
 from torch import Tensor
@@ -87,7 +87,7 @@ def _join(place: Place) -> None:
         distributed_world_size=place.processes,
         distributed_rank=place.rank,
     )
-    distributed_init(FairseqConfig(distributed_training=settings))
+    distributed_init(FairseqConfig(common=CommonConfig(cpu=not place.gpus), distributed_training=settings))
 
 
 @cache

@@ -19,6 +19,7 @@ from fairseq_syntax.inference.pack import pack_parser, pack_translator
 from fairseq_syntax.recipes.flags import command_line
 from fairseq_syntax.study.stages.training import train
 from fairseq_syntax.text.segmenters import Segmenter
+from fairseq_syntax.trees.tree import Tree
 
 _SCHEDULE: dict[str, object] = {"lr": 0.005, "lr_scheduler": "inverse_sqrt", "warmup_updates": 50}
 _SCHEDULE |= {"adam_betas": [0.9, 0.98], "clip_norm": 1}
@@ -34,9 +35,10 @@ def parse(place: Place, system: str) -> Finding:
     right = [
         found == expected
         for tree, (gold, _) in zip(trees, PAIRS, strict=True)
+        if isinstance(tree, Tree)
         for found, expected in zip(tree.heads, gold.heads, strict=True)
     ]
-    return _check_count(sum(right), len(right), 0.75, "heads")
+    return _check_count(sum(right), sum(len(gold) for gold, _ in PAIRS), 0.75, "heads")
 
 
 def export(place: Place, to: Format) -> Finding:
@@ -79,7 +81,7 @@ def _trained(place: Place, system: str) -> Model:
         flags = flags_of(system, place.gpus > 0) | _SCHEDULE | {"max_epoch": 1, "num_workers": 0}
         train(data_of(place, system), flags, folder / "checkpoints")
         _pack(place, system, folder / "checkpoints/checkpoint_last.pt", folder / "model")
-    return fairseq_syntax.load(folder / "model")
+    return fairseq_syntax.load(folder / "model", "cuda" if place.gpus else "cpu")
 
 
 def _pack(place: Place, system: str, checkpoint: Path, out: Path) -> None:

@@ -40,7 +40,8 @@ def base_flags(system: str) -> dict[str, object]:
 
 def trainer_and_batches(data_bin: Path, flags: Flags, count: int) -> tuple[Trainer, list[Batch]]:
     """A fresh model's trainer, and the first batches of an epoch, which are the same for every system."""
-    cfg = configure(data_bin, flags)
+    # A buffer's thread would outlive the epoch that is cut short here, and can abort Python as it exits.
+    cfg = configure(data_bin, {**flags, "data_buffer_size": 0})
     task, model = build(cfg)
     trainer = Trainer(cfg, task, model, task.build_criterion(cfg.criterion))
     return trainer, list(islice(trainer.get_train_iterator(epoch=1).next_epoch_itr(), count))
