@@ -2,6 +2,7 @@
 
 import sys
 from argparse import Namespace
+from contextlib import suppress
 from types import TracebackType
 
 from fairseq.models import MODEL_DATACLASS_REGISTRY
@@ -10,6 +11,7 @@ from fairseq.tasks import TASK_REGISTRY
 import fairseq_syntax.translation.criterion  # noqa: F401
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.models.abilities import model_class, register_models
+from fairseq_syntax.models.plugins import load_plugins
 from fairseq_syntax.modules.flags import FlagError, check_ranges
 from fairseq_syntax.parsers.abilities import register_parsers
 from fairseq_syntax.parsers.encoders import WordParser
@@ -55,3 +57,7 @@ register_models()
 _previous_hook = sys.excepthook
 if _runs_fairseq_command():
     sys.excepthook = _report
+    load_plugins()
+else:
+    with suppress(InputError):  # An import has no one to tell. The first use of a model raises it again.
+        load_plugins()

@@ -1,16 +1,32 @@
 """Reading fairseq's checkpoint files."""
 
+import ast
 import pickle
 import zipfile
 from argparse import Namespace
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from fairseq_syntax.errors import InputError
+from fairseq_syntax.errors import InputError, excerpt
 
 State = dict[str, Any]
+
+# Building a translation model, fairseq passes the settings with these endings to `eval`.
+_EVALUATED = "_cutoff", "xformers_att_config", "coder_attention", "coder_layers"
+_PLAIN_SYNTAX = (
+    ast.Expression,
+    ast.Constant,
+    ast.List,
+    ast.Tuple,
+    ast.Dict,
+    ast.Load,
+    ast.BinOp,
+    ast.Add,
+    ast.Mult,
+)
 
 
 def read_state(path: Path) -> State:
@@ -27,7 +43,37 @@ def read_state(path: Path) -> State:
         raise InputError(f"{path} is damaged: {error}") from None
     if not isinstance(state, dict) or not state.get("cfg") or "model" not in state:
         raise InputError(f"{path} is not a checkpoint of fairseq 0.12")
+    refuse_code([state["cfg"], state.get("args")], str(path))
     return state
+
+
+def refuse_code(settings: object, owner: str) -> None:
+    """A checkpoint may come from a stranger, so what fairseq evaluates in it must be plain values."""
+    for name, text in _texts(settings):
+        if name.endswith(_EVALUATED) and text and not _is_plain(text):
+            raise InputError(f"{owner} is not loaded: fairseq would run its {name}, {excerpt(str(text))}")
+
+
+def _texts(value: object, name: str = "") -> Iterator[tuple[str, str | bytes]]:
+    """Every text in nested settings, with its key."""
+    if isinstance(value, str | bytes | bytearray):
+        yield name, value if isinstance(value, str) else bytes(value)
+    elif isinstance(value, Namespace | Mapping):
+        for key, part in (vars(value) if isinstance(value, Namespace) else value).items():
+            yield from _texts(part, str(key))
+    elif isinstance(value, list | tuple):
+        for part in value:
+            yield from _texts(part, name)
+
+
+def _is_plain(text: str | bytes) -> bool:
+    """Such as `10000,50000` or `[(512, 3)] * 20`."""
+    try:
+        nodes = list(ast.walk(ast.parse(text.strip(), mode="eval")))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return False
+    # omegaconf would put other text in the place of ${...}.
+    return all(isinstance(node, _PLAIN_SYNTAX) for node in nodes) and "$" not in str(text)
 
 
 def update_count(state: State) -> int:

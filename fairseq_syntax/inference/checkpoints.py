@@ -8,17 +8,54 @@ from fairseq import checkpoint_utils, tasks
 from fairseq.data import Dictionary
 from fairseq.dataclass.utils import merge_with_parent
 from fairseq.models import BaseFairseqModel
+from fairseq.models.fconv import FConvModel
+from fairseq.models.lightconv import LightConvModel
+from fairseq.models.lstm import LSTMModel
+from fairseq.models.transformer import TransformerModelBase
 from fairseq.tasks import FairseqTask
 
 import fairseq_syntax.plugin  # noqa: F401  (registers the models that a checkpoint may name)
 from fairseq_syntax.data.checkpoint_files import State, model_flags, read_state
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.inference.folder import CHECKPOINT, SIDES, ModelSettings, reading_parts
+from fairseq_syntax.models.abilities import model_class
+from fairseq_syntax.models.method import methods_in
+from fairseq_syntax.models.plugins import HOW_TO_SUPPLY
+from fairseq_syntax.modules.flags import FlagError
+
+# fairseq's other models and tasks evaluate further settings, or load files that their settings name.
+_STOCK_MODELS = TransformerModelBase, LSTMModel, FConvModel, LightConvModel
+_STOCK_TASK = "translation"
+# The embeddings are in the weights, and their files are not in a model folder.
+_EMBEDDING_FILES = {"encoder_embed_path", "decoder_embed_path"}
+
+
+def check_supplied(state: State, owner: Path) -> None:
+    """Refuse a checkpoint whose model, methods or task are not at hand. Its `user_dir` is never imported."""
+    flags = model_flags(state)
+    arch = str(flags.get("_name"))
+    model = model_class(arch)
+    task_name = state["cfg"]["task"]["_name"]
+    task = tasks.TASK_REGISTRY.get(task_name)
+    if model is object or task is None:
+        missing = f"architecture {arch}" if model is object else f"task {task_name}"
+        raise InputError(f"{owner} needs the {missing}, which is not known here. {HOW_TO_SUPPLY}")
+    if model.__module__.startswith("fairseq.") and not issubclass(model, _STOCK_MODELS):
+        raise InputError(f"{owner} holds a {arch}, which is none of the translation models that load here")
+    if task.__module__.startswith("fairseq.") and task_name != _STOCK_TASK:
+        raise InputError(f"{owner} was trained with --task {task_name}, which does not load here")
+    if state.get("args"):
+        raise InputError(f"{owner} has a second set of settings, which fairseq 0.12 does not write")
+    try:
+        methods_in(flags.get("methods") or "")
+    except FlagError as error:
+        raise InputError(f"{owner} needs a method that is not at hand: {error}") from None
 
 
 def average(paths: Sequence[Path]) -> State:
     """The last checkpoint with the mean weights of all, and without what only training needs."""
     state = read_state(paths[-1])
+    check_supplied(state, paths[-1])
     sums = {name: weight.double().clone() for name, weight in state["model"].items()}
     for path in paths[:-1]:
         weights = read_state(path)["model"]
@@ -30,8 +67,7 @@ def average(paths: Sequence[Path]) -> State:
         state["model"][name] = (sums[name] / len(paths)).to(torch.promote_types(weight.dtype, torch.float32))
     state.pop("last_optimizer_state", None)
     state["extra_state"] = {"train_iterator": state["extra_state"]["train_iterator"]}
-    # The embeddings are in the weights, and their files are not in a model folder.
-    for flag in {"encoder_embed_path", "decoder_embed_path"} & model_flags(state).keys():
+    for flag in _EMBEDDING_FILES & model_flags(state).keys():
         model_flags(state)[flag] = None
     return state
 
@@ -42,8 +78,11 @@ def restore(
     """A model folder's task and its float32 model, ready for inference."""
     dictionaries = [folder / settings.dictionary_file(side) for side in SIDES] if settings.translation else []
     with reading_parts(folder):
-        if (arch := model_flags(read_state(folder / CHECKPOINT))["_name"]) != settings.arch:
+        state = read_state(folder / CHECKPOINT)
+        if (arch := model_flags(state)["_name"]) != settings.arch:
             raise InputError(f"{CHECKPOINT} holds a {arch}, but model.json describes a {settings.arch}")
+    check_supplied(state, folder)
+    with reading_parts(folder):
         task, model = load_checkpoint(folder / CHECKPOINT, dictionaries)
     return task, model.to(device or ("cuda" if torch.cuda.is_available() else "cpu")).eval()
 
@@ -55,6 +94,8 @@ def load_checkpoint(path: Path, dictionaries: Sequence[Path]) -> tuple[FairseqTa
     # fairseq's `setup_task` would look for the dictionaries on a path that it splits at ":" and in which
     # it expands "${...}". So the task is built here, and is given no path.
     cfg.task.data = "."
+    for flag in _EMBEDDING_FILES & vars(cfg.model).keys():
+        setattr(cfg.model, flag, None)
     if "eval_bleu" in cfg.task:
         cfg.task.eval_bleu = False
     task_cfg = merge_with_parent(tasks.TASK_DATACLASS_REGISTRY[cfg.task._name](), cfg.task)

@@ -12,7 +12,7 @@ from fairseq.tasks.translation import TranslationConfig
 
 from fairseq_syntax.data.checkpoint_files import State, model_flags, read_state
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.inference.checkpoints import restore
+from fairseq_syntax.inference.checkpoints import check_supplied, restore
 from fairseq_syntax.inference.ctranslate2_engine import import_ctranslate2
 from fairseq_syntax.inference.folder import (
     CHECKPOINT,
@@ -49,7 +49,9 @@ def export(folder: Path, to: Format, out: Path, quantization: Quantization = "fl
         raise InputError("only --to ctranslate2 takes a --quantization")
     refuse_overwriting(out)
     verify(folder, settings)
-    state = stock_state(read_state(folder / CHECKPOINT))
+    state = read_state(folder / CHECKPOINT)
+    check_supplied(state, folder)
+    state = stock_state(state)
     if not settings.digests:
         restore(folder, settings, "cpu")  # Or the new digests would vouch for damage that only loading shows.
     dictionaries = [settings.dictionary_file(side) for side in SIDES]

@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any
 
 from fairseq_syntax import models
+from fairseq_syntax.models.plugins import load_plugins
 
 BASELINE = "transformer"
 
@@ -72,6 +73,7 @@ def model_class(arch: str) -> type:
     from fairseq.models import ARCH_MODEL_REGISTRY
 
     register_models()
+    load_plugins()
     return ARCH_MODEL_REGISTRY.get(arch, object)
 
 
@@ -82,6 +84,7 @@ def register_models() -> None:
 
 
 def _declared(arch: str) -> Abilities:
+    from fairseq.models import ARCH_CONFIG_REGISTRY, ARCH_MODEL_NAME_REGISTRY
     from fairseq.models.lstm import LSTMModel
     from fairseq.models.transformer import TransformerModel
 
@@ -90,6 +93,11 @@ def _declared(arch: str) -> Abilities:
     model = model_class(arch)
     if issubclass(model, JointModel):
         return model.abilities
-    return Abilities(
-        is_lstm=issubclass(model, LSTMModel), can_widen=issubclass(model, TransformerModel), exports_as=arch
-    )
+    if model is object:
+        return Abilities()
+    abilities = Abilities(is_lstm=issubclass(model, LSTMModel), can_widen=issubclass(model, TransformerModel))
+    if not model.__module__.startswith("fairseq."):
+        return replace(abilities, export_obstacle=not_stock(f"--arch {arch}"))
+    # A plugin may name a size of fairseq's model, and plain fairseq does not know that name.
+    is_stock = ARCH_CONFIG_REGISTRY[arch].__module__.startswith("fairseq.")
+    return replace(abilities, exports_as=arch if is_stock else ARCH_MODEL_NAME_REGISTRY[arch])

@@ -1,6 +1,6 @@
 """What the models with syntax share: a stock translator, and one parser head for each annotation scheme."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import ClassVar
@@ -167,7 +167,7 @@ class JointTransformer(JointModel, TransformerModel):
         super().add_args(parser)
         parser.add_argument(
             "--methods",
-            type=lambda names: ",".join(methods_in(names)),
+            type=_known_methods,
             help=f"ways to use syntax, with commas: {', '.join(all_methods())}",
         )
         parser.add_argument(
@@ -192,6 +192,13 @@ class JointTransformer(JointModel, TransformerModel):
         model = super().build_translator(args, task)
         model.encoder.add_methods(args)
         return model
+
+
+def _known_methods(names: str) -> str:
+    try:
+        return ",".join(methods_in(names))
+    except InputError as error:
+        raise ArgumentTypeError(str(error)) from None  # argparse shows the message of no other error.
 
 
 @register_model("transformer_syntax")

@@ -2,7 +2,7 @@
 
 import importlib
 import pkgutil
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Container
 from dataclasses import dataclass, field
 from functools import cache
@@ -15,7 +15,8 @@ from torch import Tensor, nn
 from fairseq_syntax.data.batches import InputTree
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.models import methods
-from fairseq_syntax.modules.flags import within
+from fairseq_syntax.models.plugins import HOW_TO_SUPPLY, load_plugins
+from fairseq_syntax.modules.flags import FlagError, within
 from fairseq_syntax.modules.loss import Loss, TreeBatch
 
 if TYPE_CHECKING:
@@ -117,10 +118,11 @@ def _import_methods() -> None:
 
 def all_methods() -> dict[str, type[Method]]:
     _import_methods()
+    load_plugins()
     return _METHODS
 
 
-def method_names(value: str | list[str]) -> list[str]:
+def method_names(value: object) -> list[str]:
     """The names in a `--methods` value. A recipe may give a list."""
     return value if isinstance(value, list) else str(value).replace(",", " ").split()
 
@@ -129,5 +131,6 @@ def methods_in(value: str) -> dict[str, type[Method]]:
     """The methods of a `--methods` value, in its order."""
     known, wanted = all_methods(), method_names(value)
     if unknown := [name for name in wanted if name not in known]:
-        raise ArgumentTypeError(f"there is no method {unknown[0]}, only {', '.join(sorted(known))}")
+        cause = f"there is no method {unknown[0]}, only {', '.join(sorted(known))}"
+        raise FlagError("methods", f"{cause}. {HOW_TO_SUPPLY}")
     return {name: known[name] for name in wanted}

@@ -20,10 +20,12 @@ from omegaconf import II, DictConfig
 from torch import Tensor
 
 from fairseq_syntax.data.batches import to_device
+from fairseq_syntax.data.checkpoint_files import refuse_code
 from fairseq_syntax.data.syntax_dataset import SyntaxDataset, Treebank
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.models.abilities import abilities_of, model_class
 from fairseq_syntax.models.joint import JointModel, schemes_of
+from fairseq_syntax.models.plugins import load_plugins
 from fairseq_syntax.models.pretrained_parser import PretrainedParser
 from fairseq_syntax.models.schemes import Schemes
 from fairseq_syntax.modules.flags import check_ranges
@@ -91,6 +93,9 @@ class SyntaxTranslationTask(SpeedupTask, TranslationTask):
         self.has_criterion = False
 
     def build_model(self, cfg: Namespace | DictConfig, from_checkpoint: bool = False) -> BaseFairseqModel:
+        load_plugins()  # A spawned worker parses no flags, which is where a broken plugin would show.
+        if from_checkpoint:
+            refuse_code(cfg, "the checkpoint")
         # Only a new model has flags to check, and labels to learn from the data.
         if isinstance(cfg, Namespace) and not from_checkpoint and not Schemes.stored_in(cfg):
             check_translation_args(cfg)
