@@ -11,8 +11,9 @@ from fairseq.tasks import FairseqTask
 
 from benchmarks.material import Material
 from benchmarks.rounds import Ratio, Work, in_turn, ratio
-from benchmarks.training import BASE, SYSTEMS, build
 from fairseq_syntax.data.batches import to_device
+from fairseq_syntax.doctor.speed import base_flags
+from fairseq_syntax.doctor.systems import build, configure
 from fairseq_syntax.inference.translator import Translator
 from fairseq_syntax.text.lines import read_lines
 
@@ -38,7 +39,7 @@ def held_search(task: FairseqTask, model: BaseFairseqModel, groups: Iterable[Ite
 
 
 def fresh_model(data_bin: Path, system: str) -> Work:
-    _, task, model = build(data_bin, BASE | SYSTEMS[system])
+    task, model = build(configure(data_bin, base_flags(system)))
     task.load_dataset("valid")
     sizes = task.dataset("valid").src_sizes
     return held_search(task, model, [sizes.argsort()[len(sizes) // 2 :][:32]])

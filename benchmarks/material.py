@@ -6,7 +6,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from fairseq_syntax.text.corpus import Pair, read_jsonl, read_tsv
+from fairseq_syntax.text.corpus import Pair, read_corpus, read_jsonl
 from fairseq_syntax.text.lines import write_lines
 
 TATOEBA = "parallel/tatoeba-manythings/cmn.simplified.txt.gz"
@@ -35,7 +35,7 @@ class Material:
         return self.run / "systems" / system / "seed1" / "model"
 
     def tatoeba(self) -> list[Pair]:
-        return list(read_tsv(self.data / TATOEBA, 2, 1))
+        return list(read_corpus([self.data / TATOEBA], ("zh", "en"), columns=(2, 1)))
 
     def news(self) -> list[Pair]:
         paths = sorted((self.data / NEWS).glob("*.jsonl*"))

@@ -11,18 +11,21 @@ import numpy as np
 from benchmarks.decoding import held_search
 from benchmarks.material import Material
 from benchmarks.rounds import Contender, Ratio, Work, in_one_process, ratio
-from benchmarks.training import build, updates
+from benchmarks.training import updates
+from fairseq_syntax.doctor.systems import build, configure
 from fairseq_syntax.inference.folder import ModelSettings
 from fairseq_syntax.inference.parser import Parser
 from fairseq_syntax.models.abilities import abilities_of
+from fairseq_syntax.recipes.flags import TRANSLATION
 from fairseq_syntax.recipes.loading import load_recipe
+from fairseq_syntax.study.data_plan import DataPlan
 from fairseq_syntax.text.test_sets import load_test_set
 
 _UPDATES, _LINES, _BATCH = 5, 200, 50
 
 
 def decoding(data_bin: Path, flags: dict[str, Any]) -> Work:
-    _, task, model = build(data_bin, flags)
+    task, model = build(configure(data_bin, TRANSLATION | flags))
     task.load_dataset("valid")
     longest_last = np.argsort([task.dataset("valid").size(index)[0] for index in range(_LINES)])
     return held_search(task, model, np.split(longest_last, _LINES // _BATCH))
@@ -47,7 +50,7 @@ def measure(material: Material) -> Iterator[Ratio | str]:
     training: dict[str, Contender] = {}
     translating: dict[str, Contender] = {}
     for name in recipe.systems:
-        data_bin = run / "+".join(filter(None, ["data-bin", recipe.parser_of(name)]))
+        data_bin = run / DataPlan(recipe).data_bin(name).path
         flags = recipe.flags_of(name)
         if abilities_of(flags).needs_parser:
             flags |= {"pretrained_parser": run / "parser/model"}

@@ -10,8 +10,10 @@ if TYPE_CHECKING:
     from fairseq_syntax.inference.model import Model
 
 
-def load(folder: str | os.PathLike[str], device: str | None = None) -> "Model":
+def load(
+    folder: str | os.PathLike[str], device: str | None = None, parser_command: str | None = None
+) -> "Model":
     """Open a model folder, to `translate` and `parse` with it."""
     from fairseq_syntax.inference.model import Model
 
-    return Model(folder, device)
+    return Model(folder, device, parser_command)

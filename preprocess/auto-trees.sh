@@ -2,6 +2,7 @@
 # Usage: auto-trees.sh PARSER DIR [SCHEME]
 # Parse the source of train and valid with the model folder PARSER, keep the word trees in DIR/trees,
 # and add them to DIR/data-bin, projected onto its subwords. SCHEME names them (ud).
+# PARSER may also be --spacy=NAME or --parser-command=COMMAND.
 # Environment: SRC and TGT (zh, en).
 source "$(dirname "${BASH_SOURCE[0]}")/../scripts/common.sh"
 usage 2 "$@"

@@ -15,7 +15,6 @@ from tests.support import SHARED, TINY_PARSER, command, tiny_flags
 
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["HF_HUB_OFFLINE"] = "1"
-os.environ["CUDA_VISIBLE_DEVICES"] = ""
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -26,6 +25,12 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 logging.getLogger().addHandler(logging.NullHandler())
+
+
+def pytest_configure(config):
+    """The other tests compare with results on a CPU."""
+    if config.option.markexpr != "gpu":
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -195,3 +200,31 @@ def plain_parser(corpus, tmp_path_factory):
     train(folder, PARSING | TINY_PARSER, folder / "checkpoints")
     pack_parser([folder / "checkpoints/checkpoint_last.pt"], Segmenter("zh", "rjieba"), folder / "model")
     return folder / "model"
+
+
+@pytest.fixture(scope="session")
+def spacy_pipelines(tmp_path_factory):
+    """Two packages: `en_tiny` has learnt one sentence by heart, and `en_noparser` only tokenises."""
+    import spacy
+    from spacy.training import Example
+
+    folder = tmp_path_factory.mktemp("site-packages")
+    spacy.util.fix_random_seed(0)
+    nlp = spacy.blank("en")
+    nlp.to_disk(folder / "en_noparser")
+    nlp.add_pipe("parser", config={"min_action_freq": 1})
+    gold = {"heads": [1, 1, 1, 4, 4, 4], "deps": ["nsubj", "ROOT", "punct"] * 2}
+    examples = [Example.from_dict(nlp.make_doc("Cats sleep. Dogs bark."), gold)]
+    optimizer = nlp.initialize(lambda: examples)
+    for _ in range(40):
+        nlp.update(examples, sgd=optimizer)
+    nlp.to_disk(folder / "en_tiny")
+    for name in ("en_tiny", "en_noparser"):
+        loader = "import spacy\ndef load(**options): return spacy.load(__path__[0], **options)"
+        (folder / name / "__init__.py").write_text(loader)
+        (record := folder / f"{name}-1.2.dist-info").mkdir()
+        (record / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.2\n")
+        (record / "entry_points.txt").write_text(f"[spacy_models]\n{name} = {name}\n")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(folder)
+        yield

@@ -11,12 +11,18 @@ from fairseq_syntax.errors import InputError
 
 def register(commands: Commands) -> None:
     parser = add_command(commands, "translate", translate)
-    _add_model(parser)
+    parser.add_argument("model", type=Path, metavar="MODEL_DIR")
+    _add_running(parser)
     parser.add_argument("--beam", type=positive, help="default: the model folder's")
     parser.add_argument("--lenpen", type=finite, help="length penalty (default: the model folder's)")
 
     parser = add_command(commands, "parse", parse)
-    _add_model(parser)
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument(
+        "model", type=Path, nargs="?", metavar="MODEL_DIR", help="or --spacy, or --parser-command"
+    )
+    which.add_argument("--spacy", metavar="NAME", help="an installed spaCy pipeline")
+    _add_running(parser)
     parser.add_argument(
         "--input-format",
         choices=["raw", "segmented", "conllu", "brackets"],
@@ -58,7 +64,14 @@ def register(commands: Commands) -> None:
         )
     parser.add_argument("--beam", type=positive, default=5, help="translation (default: 5)")
     parser.add_argument("--lenpen", type=finite, default=1.0, help="translation (default: 1)")
-    parser.add_argument("--parser", type=Path, metavar="MODEL_DIR", help="for a model that reads trees")
+    trees = parser.add_mutually_exclusive_group()
+    trees.add_argument("--parser", type=Path, metavar="MODEL_DIR", help="for a model that reads trees")
+    trees.add_argument(
+        "--spacy",
+        metavar="NAME",
+        help="this pipeline gives those trees and, with no --source-segmenter, the words",
+    )
+    trees.add_argument("--external-parser", action="store_true", help="translate's --parser-command does")
     parser.add_argument("--projective", action="store_true", help="that parser uses Eisner's search")
     parser.add_argument("--lang", default="zh", help="a parser's language (default: zh)")
     parser.add_argument("--bert", help="where training's --bert is now, if it has moved")
@@ -66,9 +79,9 @@ def register(commands: Commands) -> None:
     arguments.add_segmenter(parser, "target-")
 
 
-def _add_model(parser: ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, metavar="MODEL_DIR")
+def _add_running(parser: ArgumentParser) -> None:
     arguments.add_streams(parser)
+    arguments.add_parser_command(parser)
     _add_device(parser)
 
 
@@ -89,7 +102,7 @@ def translate(args: Namespace) -> None:
 
     lines = read_source(args.input, args.encoding)
     live = is_typed(args.input)
-    translator = Translator(args.model, args.device)
+    translator = Translator(args.model, args.device, arguments.parser_command_from(args))
     too_long: list[int] = []
     window = 1 if live else WINDOW
     emit_lines(translator.translate(lines, args.beam, args.lenpen, window, too_long), args.output, live)
@@ -102,17 +115,45 @@ def translate(args: Namespace) -> None:
 
 def parse(args: Namespace) -> None:
     """Parse raw text, segmented text or the words of trees into CoNLL-U, or into bracketed trees."""
-    from fairseq_syntax.inference.parse_files import describe_unparsed, parse_file
+    from fairseq_syntax.inference.folder import ModelSettings
+    from fairseq_syntax.inference.parse_files import describe_unparsed, parse_file, parse_file_outside
     from fairseq_syntax.inference.parser import WINDOW
     from fairseq_syntax.inference.phrase_parser import open_parser
+    from fairseq_syntax.parsers.outside.settings import OutsideSettings
 
-    live = is_typed(args.input)
-    parser = open_parser(args.model, args.scheme, args.device, args.confidence)
-    window, workers = (1, 1) if live else (WINDOW, args.workers)
-    unparsed: list[int] = []
-    blocks = parse_file(
-        parser, args.input, args.input_format, args.encoding, args.projective, window, workers, unparsed
+    command = arguments.parser_command_from(args)
+    if not (args.model or args.spacy or command):
+        raise InputError("name the parser: a MODEL_DIR, --spacy or --parser-command")
+    settings = ModelSettings.load(args.model) if args.model else None
+    outside = (
+        settings.outside_parser(command)
+        if settings
+        else OutsideSettings(spacy=args.spacy).open(None, command)
     )
+    live = is_typed(args.input)
+    unparsed: list[int] = []
+    if outside:
+        if args.scheme or args.projective or args.confidence:
+            raise InputError("--scheme, --projective and --confidence do not apply to an outside parser")
+        blocks = parse_file_outside(
+            outside, args.input, args.input_format, args.encoding, args.workers, unparsed
+        )
+    else:
+        assert settings
+        parser = open_parser(args.model, args.scheme, args.device, args.confidence)
+        window, workers = (1, 1) if live else (WINDOW, args.workers)
+        segmenter = settings.outside_segmenter(command) if args.input_format in (None, "raw") else None
+        blocks = parse_file(
+            parser,
+            args.input,
+            args.input_format,
+            args.encoding,
+            args.projective,
+            window,
+            workers,
+            unparsed,
+            segmenter,
+        )
     emit(blocks, args.output, live)
     if unparsed:
         raise InputError(describe_unparsed(unparsed))
@@ -144,6 +185,7 @@ def pack(args: Namespace) -> None:
     from fairseq_syntax.models.abilities import model_class
     from fairseq_syntax.parsers.abilities import parser_abilities
     from fairseq_syntax.parsers.bert.tuning import MaskedBert
+    from fairseq_syntax.parsers.outside.settings import OutsideSettings
 
     arch = model_flags(read_state(args.checkpoints[-1]))["_name"]
     if model_class(arch) is MaskedBert:
@@ -157,6 +199,10 @@ def pack(args: Namespace) -> None:
     if not (args.data_bin and args.subwords):
         raise InputError("a translation model needs --data-bin and --subwords")
     langs = language_pair(args.checkpoints[-1], args.data_bin, (args.source_lang, args.target_lang))
+    outside = None
+    if args.spacy or args.external_parser:
+        outside = OutsideSettings(spacy=args.spacy, segments=not args.source_segmenter)
+        args.source_segmenter = args.source_segmenter or "spaces"
     source = arguments.segmenter_from(args, langs[0], "source_")
     target = arguments.segmenter_from(args, langs[1], "target_")
     pack_translator(
@@ -169,4 +215,5 @@ def pack(args: Namespace) -> None:
         args.lenpen,
         args.parser,
         args.projective,
+        outside,
     )

@@ -4,7 +4,14 @@ import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from fairseq_syntax.cli.arguments import Commands, add_command, add_json, positive
+from fairseq_syntax.cli.arguments import (
+    Commands,
+    add_command,
+    add_json,
+    add_parser_command,
+    parser_command_from,
+    positive,
+)
 from fairseq_syntax.cli.output import print_json, print_table
 
 
@@ -55,6 +62,7 @@ def _add_run_options(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--data-only", action="store_true", help="stop when the data-bin and its trees are made"
     )
+    add_parser_command(parser)
     parser.add_argument("--dry-run", action="store_true", help="list the steps to do and to skip, and why")
     parser.add_argument(
         "--redo",
@@ -79,7 +87,15 @@ def run(args: Namespace) -> None:
     from fairseq_syntax.report.tables import closing_tables
     from fairseq_syntax.study.run import RunOptions, Study
 
-    options = RunOptions(args.out, args.data_dir, args.jobs, args.launcher, args.data_only, args.redo)
+    options = RunOptions(
+        args.out,
+        args.data_dir,
+        args.jobs,
+        args.launcher,
+        args.data_only,
+        args.redo,
+        parser_command_from(args),
+    )
     study = Study(args.recipe, args.set, options)
     if args.dry_run:
         reasons = study.dry_run()

@@ -79,6 +79,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("--valid", required=True, metavar="PREFIX")
     parser.add_argument("--test", metavar="PREFIX")
     parser.add_argument("--out", type=Path, required=True, metavar="DATA_BIN")
+    parser.add_argument("--joined-dictionary", action="store_true", help="one dictionary for both sides")
     arguments.add_languages(parser)
 
 
@@ -154,4 +155,4 @@ def binarize(args: Namespace) -> None:
 
     prefixes = {"train": args.train, "valid": args.valid, "test": args.test}
     splits = {split: _sides(prefix, args) for split, prefix in prefixes.items() if prefix}
-    binarize_text(args.out, (args.source_lang, args.target_lang), splits)
+    binarize_text(args.out, (args.source_lang, args.target_lang), splits, args.joined_dictionary)

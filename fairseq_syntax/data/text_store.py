@@ -3,9 +3,10 @@
 fairseq's own classes are not used: importing them, and torch, takes longer than binarising a small corpus.
 """
 
+import shutil
 import struct
 from array import array
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import chain, count, islice
 from pathlib import Path
 
@@ -22,13 +23,28 @@ _SIZE_STEP = 8
 _UINT16_BELOW = 65500
 
 
-def binarize_text(data_bin: Path, langs: tuple[str, str], splits: Mapping[str, tuple[Path, Path]]) -> None:
-    """A new data-bin. `splits` gives the source and target file of each; `train` makes the dictionaries."""
+def binarize_text(
+    data_bin: Path,
+    langs: tuple[str, str],
+    splits: Mapping[str, tuple[Path, Path]],
+    joined: bool = False,
+    dictionaries: tuple[Path, Path] | None = None,
+) -> None:
+    """A new data-bin. `splits` gives the source and target file of each.
+
+    Unless `dictionaries` are given, `train` makes one for each side, or one `joined` for both.
+    """
     if data_bin.exists() and (not data_bin.is_dir() or any(data_bin.iterdir())):
         raise InputError(f"{data_bin} is not empty: remove it, or choose another folder")
     with staged(data_bin) as draft:
-        for lang, path in zip(langs, splits["train"], strict=True):
-            _write_dictionary(path, draft / f"dict.{lang}.txt")
+        draft.mkdir()
+        for side, lang in enumerate(langs):
+            if dictionaries:
+                shutil.copyfile(dictionaries[side], draft / f"dict.{lang}.txt")
+            else:
+                _write_dictionary(
+                    splits["train"] if joined else [splits["train"][side]], draft / f"dict.{lang}.txt"
+                )
         for split, files in splits.items():
             sources, targets = binarize_split(draft, langs, split, files)
             pairs = min(sources, targets)
@@ -39,9 +55,8 @@ def binarize_text(data_bin: Path, langs: tuple[str, str], splits: Mapping[str, t
             if not pairs:
                 raise InputError(f"{files[0]} is empty")
             if sources != targets:
-                binarize_split(
-                    draft, langs, split, files, pairs
-                )  # Without the blank lines at one side's end.
+                # Again, without the blank lines at one side's end.
+                binarize_split(draft, langs, split, files, pairs)
 
 
 def binarize_split(
@@ -61,10 +76,11 @@ def _has_text_after(lines: int, path: Path) -> bool:
     return any(line.strip() for line in islice(read_lines(path), lines, None))
 
 
-def _write_dictionary(text: Path, out: Path) -> None:
-    counts = count_words([text])
+def _write_dictionary(texts: Sequence[Path], out: Path) -> None:
+    counts = count_words(texts)
     if symbol := next((symbol for symbol in _RESERVED if symbol in counts), None):
-        number = next(n for n, line in enumerate(read_lines(text), 1) if symbol in line.split())
+        lines = ((text, number, line) for text in texts for number, line in enumerate(read_lines(text), 1))
+        text, number = next((text, number) for text, number, line in lines if symbol in line.split())
         cause = f"fairseq would read {symbol} as a control symbol; apply-subwords escapes it"
         raise InputError.at(text, number, cause)
     subwords = sorted(counts, key=lambda subword: (-counts[subword], subword))
@@ -75,7 +91,7 @@ def _write_dictionary(text: Path, out: Path) -> None:
 
 def _write_dataset(text: Path, dictionary: Path, index: Path, limit: int | None) -> int:
     """fairseq's memory-mapped format: the tokens in `.bin`, and each line's size and offset in `index`."""
-    subwords = (line.rpartition(" ")[0] for line in dictionary.read_text(encoding="utf-8").splitlines())
+    subwords = (line.partition(" ")[0] for line in dictionary.read_text(encoding="utf-8").split("\n") if line)
     numbers = {subword: number for number, subword in enumerate(chain(_RESERVED, subwords))}
     dtype, type_code = (np.dtype("<u2"), 8) if len(numbers) < _UINT16_BELOW else (np.dtype("<u4"), 9)
     sizes = array("i")

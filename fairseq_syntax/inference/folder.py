@@ -10,12 +10,14 @@ from pydantic import BaseModel, Field, ValidationError
 
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.parsers.abilities import parser_abilities
+from fairseq_syntax.parsers.outside.parser import OutsideParser
+from fairseq_syntax.parsers.outside.settings import OutsideSettings, ParserCommand
 from fairseq_syntax.storage import read_versioned, write_versioned
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.subwords import SUFFIXES, SubwordModel, SubwordTool, load_subwords
 from fairseq_syntax.trees.confidence import Confidence, Curve
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # What it adds to version 1 has defaults, and version 1's reader would pass over it.
 CHECKPOINT = "model.pt"
 CTRANSLATE2_FOLDER = "ctranslate2"
 BERT_FOLDER = "bert"
@@ -37,6 +39,8 @@ class TranslationSettings(BaseModel):
     engine: Literal["fairseq", "ctranslate2"] = "fairseq"
     carries_parser: bool = False  # The model reads trees, which the folder's own parser makes.
     projective: bool = False
+    outside: OutsideSettings | None = None  # A parser that translating needs, and the user must have.
+    reads_outside_trees: bool = False
 
     def subword_file(self, side: Side) -> str:
         return side + SUFFIXES[self.source_subwords if side == "source" else self.target_subwords]
@@ -68,6 +72,17 @@ class ModelSettings(BaseModel):
 
     def segmenter(self, side: Side) -> Segmenter:
         return self.translation.target if self.translation and side == "target" else self.source
+
+    def outside_segmenter(self, command: ParserCommand | None) -> OutsideParser | None:
+        """The outside parser, if it finds the source's words."""
+        outside = self.translation.outside if self.translation else None
+        return outside.open(self.source.lang, command) if outside and outside.segments else None
+
+    def outside_parser(self, command: ParserCommand | None) -> OutsideParser | None:
+        """The outside parser, if the model reads its trees."""
+        if self.translation and self.translation.outside and self.translation.reads_outside_trees:
+            return self.translation.outside.open(self.source.lang, command)
+        return None
 
     def dictionary_file(self, side: Side) -> str:
         return f"dict.{self.segmenter(side).lang}.txt"

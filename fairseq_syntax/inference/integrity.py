@@ -1,6 +1,5 @@
 """Whether a model folder's files are whole and belong together. Nothing here imports torch."""
 
-import hashlib
 import json
 import zipfile
 from collections.abc import Sequence
@@ -17,6 +16,7 @@ from fairseq_syntax.inference.folder import (
     part_of,
     reading_parts,
 )
+from fairseq_syntax.storage import file_digest
 from fairseq_syntax.text.escapes import BPE_MARK, WORD_MARK
 from fairseq_syntax.text.lines import read_lines
 from fairseq_syntax.text.subwords import Bpe, SentencePiece, SubwordModel, Words
@@ -29,7 +29,7 @@ _FOREIGN_SHARE_SENTENCEPIECE = 0.5
 
 def seal(folder: Path, settings: ModelSettings) -> None:
     """Write `model.json`, with the digest of each file that the folder now has."""
-    settings.digests = {name: _digest(folder / name) for name in _parts(folder, settings)}
+    settings.digests = {name: file_digest(folder / name) for name in _parts(folder, settings)}
     settings.save(folder)
 
 
@@ -38,7 +38,9 @@ def verify(folder: Path, settings: ModelSettings) -> None:
     files = {name: part_of(folder, name) for name in _parts(folder, settings)}
     with reading_parts(folder):
         if settings.digests:
-            changed = [name for name, path in files.items() if _digest(path) != settings.digests.get(name)]
+            changed = [
+                name for name, path in files.items() if file_digest(path) != settings.digests.get(name)
+            ]
             if changed:
                 raise InputError(f"{changed[0]} is cut off, changed or from another model")
             return
@@ -79,11 +81,6 @@ def _parts(folder: Path, settings: ModelSettings) -> list[str]:
         part_of(folder, PARSER_FOLDER)
         names.append(f"{PARSER_FOLDER}/{CHECKPOINT}")
     return [*names, CHECKPOINT, *(settings.dictionary_file(side) for side in SIDES)]
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def _check_archive(path: Path) -> None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from fairseq_syntax.inference.folder import ModelSettings
 from fairseq_syntax.inference.translator import Translator
+from fairseq_syntax.parsers.outside.settings import ParserCommand
 from fairseq_syntax.trees.confidence import Confidence
 from fairseq_syntax.trees.constituency import PhraseTree
 from fairseq_syntax.trees.tree import Tree
@@ -23,16 +24,19 @@ if TYPE_CHECKING:
 class Model:
     """A model folder. Its weights load at the first call; `device` defaults to a GPU if there is one."""
 
-    def __init__(self, folder: str | os.PathLike[str], device: str | None = None) -> None:
+    def __init__(
+        self, folder: str | os.PathLike[str], device: str | None = None, parser_command: str | None = None
+    ) -> None:
         self.folder = Path(folder).absolute()
         self.device = device
+        self.command = ParserCommand(parser_command) if parser_command else None
         self.settings = ModelSettings.load(self.folder)
         self._parsers: dict[tuple[str | None, Confidence | None], Parser | PhraseParser] = {}
 
     @cached_property
     def _translator(self) -> Translator:
         with _logging_untouched():
-            return Translator(self.folder, self.device)
+            return Translator(self.folder, self.device, self.command)
 
     def translate(
         self, lines: Iterable[str], beam: int | None = None, lenpen: float | None = None
@@ -49,7 +53,7 @@ class Model:
             from fairseq_syntax.inference.export import export
 
         export(self.folder, to, Path(out), quantization)
-        return Model(out, self.device)
+        return Model(out, self.device, self.command.line if self.command else None)
 
     def parse(
         self,
@@ -63,10 +67,21 @@ class Model:
             from fairseq_syntax.inference.phrase_parser import open_parser
 
         _refuse_string(sentences)
+        words = self._words(list(sentences))
+        if outside := self.settings.outside_parser(self.command):
+            return list(outside.parse_words(enumerate(words, 1)))
         if (key := (scheme, confidence)) not in self._parsers:
             self._parsers[key] = open_parser(self.folder, scheme, self.device, confidence)
-        words = (self.settings.source.split(text) if isinstance(text, str) else text for text in sentences)
         return list(self._parsers[key].parse(enumerate(words, 1), projective))
+
+    def _words(self, sentences: list[str | Sequence[str]]) -> list[Sequence[str]]:
+        source = self.settings.source
+        raw = [(number, text) for number, text in enumerate(sentences, 1) if isinstance(text, str)]
+        if raw and (outside := self.settings.outside_segmenter(self.command)):
+            split = (tree.words for tree in outside.parse_text(raw, source.unsegmented(), source))
+        else:
+            split = (source.split(text) for _, text in raw)
+        return [next(split) if isinstance(text, str) else text for text in sentences]
 
 
 @contextmanager

@@ -24,6 +24,7 @@ from fairseq_syntax.inference.parser import Parser
 from fairseq_syntax.models.abilities import abilities_of
 from fairseq_syntax.models.joint import schemes_of
 from fairseq_syntax.parsers.bert.pretrained import bert_digest, copy_bert, find_bert, load_pretrained
+from fairseq_syntax.parsers.outside.settings import OutsideSettings
 from fairseq_syntax.storage import copy_folder, staged
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.subwords import load_subwords
@@ -96,10 +97,11 @@ def pack_translator(
     lenpen: float = 1.0,
     parser: Path | None = None,
     projective: bool = False,
+    outside: OutsideSettings | None = None,
 ) -> None:
     """The folder holds the mean of `checkpoints`, and `parser` if the model reads trees.
 
-    Each pair is (source, target).
+    Each pair is (source, target). An `outside` parser finds the words, or gives the trees that are read.
     """
     refuse_overwriting(out)
     state = average(checkpoints)
@@ -123,6 +125,7 @@ def pack_translator(
             max_target_positions=model.max_positions()[1],
             beam=beam,
             lenpen=lenpen,
+            outside=outside if outside and outside.segments else None,
         )
         for side, dictionary, subword_model in zip(SIDES, dictionaries, subwords, strict=True):
             shutil.copyfile(dictionary, draft / dictionary.name)
@@ -131,12 +134,17 @@ def pack_translator(
         abilities = abilities_of(model_flags(state))
         if abilities.reads_trees:
             ((scheme, labels),) = schemes.dependency.items()
-            if scheme not in CONTROLS:
+            if segmenters[0].is_raw and scheme not in CONTROLS:
+                raise InputError("a model that reads trees needs a source that is split into words")
+            if scheme not in CONTROLS and outside:
+                translation.outside = outside
+                translation.reads_outside_trees = True
+            elif scheme not in CONTROLS:
                 _carry_parser(parser, labels, draft / PARSER_FOLDER)
                 translation.carries_parser = True
                 translation.projective = projective
-        # A head that sees the tree which it should predict is no parser.
-        parses = abilities.has_head and not abilities.reads_trees
+        # A head that sees the tree which it should predict is no parser, nor is one that sees no words.
+        parses = abilities.has_head and not abilities.reads_trees and not segmenters[0].is_raw
         settings = ModelSettings(
             arch=model_flags(state)["_name"],
             source=segmenters[0],
@@ -156,7 +164,10 @@ def pack_translator(
 
 def _carry_parser(folder: Path | None, labels: Sequence[str], out: Path) -> None:
     if folder is None:
-        raise InputError("this model reads trees: name the parser that made its training trees with --parser")
+        raise InputError(
+            "this model reads trees: name the parser that made its training trees with --parser, "
+            "--spacy or --external-parser"
+        )
     if unknown := set(labels) - {SUBWORD_LABEL, *Parser(folder, device="cpu").encoder.labels}:
         raise InputError(
             f"{folder} did not make this model's training trees: it has no label {', '.join(sorted(unknown))}"

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.inference.parser import WINDOW, Parser
 from fairseq_syntax.inference.phrase_parser import PhraseParser
+from fairseq_syntax.parsers.outside.parser import OutsideParser
 from fairseq_syntax.text.lines import MAX_LINE_CHARS, read_lines, squeeze
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.test_sets import MAX_FILE_CHARS, source_lines
@@ -37,6 +38,7 @@ class _Sentence(NamedTuple):
     tags: list[str | None] | None = None  # Those of a constituency tree that was given.
     block: Block | None = None
     is_too_long: bool = False
+    is_raw: bool = False
 
 
 def parse_file(
@@ -48,12 +50,18 @@ def parse_file(
     window: int = WINDOW,
     workers: int | None = 1,
     unparsed: list[int] | None = None,
+    outside: OutsideParser | None = None,
 ) -> Iterator[str]:
     """The text of each tree. The lines of sentences that are too long for one are added to `unparsed`.
 
     Between brackets a blank line stays. CoNLL-U has no place for it, so `sent_id` is the number of the line.
+    An `outside` parser finds the words of raw text.
     """
-    sentences, ahead = tee(_read_sentences(path, input_format, encoding, parser.segmenter))
+    found = _read_sentences(path, input_format, encoding, parser.segmenter)
+    if outside:
+        segmented = _outside_trees(outside, found, workers, parse_words=False)
+        found = (sentence._replace(words=tree.words) for sentence, tree in segmented)
+    sentences, ahead = tee(found)
     numbered = ((sentence.line, [] if sentence.is_too_long else sentence.words) for sentence in ahead)
     trees: Iterator[Tree | PhraseTree] = parser.parse(numbered, projective, window, workers)
     for sentence, tree in zip(sentences, trees, strict=True):
@@ -61,14 +69,51 @@ def parse_file(
             tree = tree.unparsed(sentence.words, sentence.line)
         if unparsed is not None and (sentence.is_too_long or _is_unparsed(parser, tree)):
             unparsed.append(sentence.line)
-        if sentence.tags:
-            tree = replace(tree, tags=sentence.tags)
-        if isinstance(tree, PhraseTree):
-            yield format_any_tree(tree)
-        elif sentence.block:
-            yield format_parsed_block(tree, sentence.block, path)
-        elif tree.words:
-            yield format_parsed_text(tree, sentence.text)
+        yield _format(sentence, tree, path)
+
+
+def parse_file_outside(
+    parser: OutsideParser,
+    path: Path,
+    input_format: InputFormat | None = None,
+    encoding: str = "utf-8",
+    workers: int | None = None,
+    unparsed: list[int] | None = None,
+) -> Iterator[str]:
+    """As `parse_file`, by a parser that finds the words of raw text itself."""
+    sentences = _read_sentences(path, input_format, encoding, Segmenter("", "spaces"))
+    for sentence, tree in _outside_trees(parser, sentences, workers, parse_words=True):
+        if sentence.is_too_long and unparsed is not None:
+            unparsed.append(sentence.line)
+        yield _format(sentence, tree, path)
+
+
+def _outside_trees(
+    parser: OutsideParser, sentences: Iterator[_Sentence], workers: int | None, parse_words: bool
+) -> Iterator[tuple[_Sentence, Tree]]:
+    """Sentences that have their words already are parsed only with `parse_words`."""
+    sentences, ahead, opening = tee(sentences, 3)
+    is_raw = next((sentence.is_raw for sentence in opening if not sentence.is_too_long), False)
+    del opening  # Or the tee would keep every sentence.
+    usable = (sentence for sentence in ahead if not sentence.is_too_long)
+    if is_raw:
+        trees = parser.parse_lines(((sentence.line, sentence.text) for sentence in usable), workers)
+    elif parse_words:
+        trees = parser.parse_words(((sentence.line, sentence.words) for sentence in usable), workers)
+    else:
+        trees = (Tree.unparsed(sentence.words, sentence.line) for sentence in usable)
+    for sentence in sentences:
+        yield sentence, Tree.unparsed(sentence.words, sentence.line) if sentence.is_too_long else next(trees)
+
+
+def _format(sentence: _Sentence, tree: Tree | PhraseTree, path: Path) -> str:
+    if sentence.tags:
+        tree = replace(tree, tags=sentence.tags)
+    if isinstance(tree, PhraseTree):
+        return format_any_tree(tree)
+    if sentence.block:
+        return format_parsed_block(tree, sentence.block, path)
+    return format_parsed_text(tree, sentence.text) if tree.words else ""
 
 
 def describe_unparsed(lines: Sequence[int]) -> str:
@@ -108,7 +153,7 @@ def _read_sentences(
                 yield _Sentence(number, text.split(), text, is_too_long=len(line) > MAX_LINE_CHARS)
             else:
                 text = unicodedata.normalize("NFC", text)  # As UD asks.
-                yield _Sentence(number, segmenter.split(text), segmenter.normalize(text))
+                yield _Sentence(number, segmenter.split(text), segmenter.normalize(text), is_raw=True)
 
 
 def _recognize(lines: Iterator[str]) -> tuple[Iterator[str], InputFormat]:

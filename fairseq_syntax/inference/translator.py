@@ -12,8 +12,10 @@ from fairseq_syntax.errors import InputError
 from fairseq_syntax.inference.ctranslate2_engine import CTranslate2Engine
 from fairseq_syntax.inference.folder import PARSER_FOLDER, ModelSettings, part_of
 from fairseq_syntax.inference.integrity import verify
+from fairseq_syntax.parsers.outside.settings import ParserCommand
 from fairseq_syntax.text.parallel import chunked
 from fairseq_syntax.trees.layers import Sentence
+from fairseq_syntax.trees.tree import ROOT, Tree
 
 logger = logging.getLogger(__name__)
 
@@ -37,6 +39,7 @@ class Engine(Protocol):
 class Prepared(NamedTuple):
     """Lines as an engine takes them. They serve every model with the same text settings and parser."""
 
+    words: list[list[str]]
     sources: list[list[str]]
     trees: list[Sentence]  # Empty, unless the model reads a parser's trees.
     too_long: list[int]  # The numbers of the lines that were cut, or that the model gets without their arcs.
@@ -51,13 +54,14 @@ def _load_engine(folder: Path, settings: ModelSettings, device: str | None) -> E
 
 
 class Translator:
-    def __init__(self, folder: Path, device: str | None = None) -> None:
+    def __init__(self, folder: Path, device: str | None = None, command: ParserCommand | None = None) -> None:
         settings = ModelSettings.load(folder)
         if settings.translation is None:
             raise InputError(f"{folder} holds a parser, which cannot translate")
         verify(folder, settings)
         self.settings = settings.translation
         self.source = settings.source
+        self.outside = settings.outside_segmenter(command) or settings.outside_parser(command)
         self.source_subwords = settings.subwords(folder, "source")
         self.target_subwords = settings.subwords(folder, "target")
         self.engine = _load_engine(folder, settings, device)
@@ -86,24 +90,29 @@ class Translator:
 
     def prepare(self, lines: Sequence[tuple[int, str]]) -> Prepared:
         """`lines` come with their numbers."""
-        sentences = [(number, self.source.split(line[:MAX_SOURCE_CHARS])) for number, line in lines]
+        words, trees = self._analyze([(number, line[:MAX_SOURCE_CHARS]) for number, line in lines])
         sources = []
-        too_long = set()
-        for (number, line), (_, words) in zip(lines, sentences, strict=True):
-            subwords = self.source_subwords.encode(words)
+        too_long = {tree.line for tree in trees if tree.words and ROOT not in tree.heads}
+        for (number, line), sentence in zip(lines, words, strict=True):
+            subwords = self.source_subwords.encode(sentence)
             sources.append(kept := subwords[: self.settings.max_source_positions - 1])
             if len(kept) < len(subwords) or line[MAX_SOURCE_CHARS:].strip():
                 logger.warning("line %d is too long: cut to its first %d subwords", number, len(kept))
                 too_long.add(number)
-        trees = (
-            list(self.parser.parse(sentences, self.settings.projective))
-            if self.settings.carries_parser
-            else []
-        )
-        too_long.update(tree.line for tree in trees if None in tree.heads)
-        return Prepared(
-            sources, [(tree, self.source_subwords.split(tree.words)) for tree in trees], sorted(too_long)
-        )
+        parsed: list[Sentence] = [(tree, self.source_subwords.split(tree.words)) for tree in trees]
+        return Prepared(words, sources, parsed, sorted(too_long))
+
+    def _analyze(self, lines: list[tuple[int, str]]) -> tuple[list[list[str]], list[Tree]]:
+        """Each line's words, and its tree if the model reads trees."""
+        if self.outside and self.settings.outside:
+            reader = self.source.unsegmented() if self.settings.outside.segments else self.source
+            trees = list(self.outside.parse_text(lines, reader, self.source))
+            return [tree.words for tree in trees], trees if self.settings.reads_outside_trees else []
+        words = [self.source.split(line) for _, line in lines]
+        if not self.settings.carries_parser:
+            return words, []
+        sentences = zip((number for number, _ in lines), words, strict=True)
+        return words, list(self.parser.parse(sentences, self.settings.projective))
 
     def translate_prepared(
         self, lines: Prepared, beam: int | None = None, lenpen: float | None = None

@@ -4,12 +4,13 @@ from argparse import Namespace
 from collections.abc import Iterator, Mapping
 from importlib.util import find_spec
 
-from fairseq_syntax.errors import nearest
+from fairseq_syntax.errors import InputError, nearest
 from fairseq_syntax.modules.flags import FlagError
 from fairseq_syntax.parsers.abilities import parser_abilities
 from fairseq_syntax.recipes.documents import Document, Key
 from fairseq_syntax.recipes.flags import PARSING, PHRASE_PARSING, TRANSLATION, TUNING, FlagValues, check_flags
 from fairseq_syntax.recipes.schema import DEFAULT_PARSER, Parser, Recipe
+from fairseq_syntax.text.subwords import subword_tool
 
 MAX_TRAININGS = 1000
 
@@ -21,7 +22,7 @@ def parser_flags(recipe: Recipe, parser: Parser) -> FlagValues:
 
 def check_recipe(recipe: Recipe, document: Document) -> None:
     """What no single section can tell."""
-    if not (recipe.systems or recipe.all_parsers):
+    if not (recipe.systems or recipe.own_parsers):
         raise document.error((), "there is nothing to train: give systems or a parser")
     if recipe.systems and not recipe.corpus:
         raise document.error(("corpus",), "this key is required to train systems")
@@ -29,23 +30,60 @@ def check_recipe(recipe: Recipe, document: Document) -> None:
         raise document.error(
             ("target", "lang"), "the codes name the files, so it must differ from the source's"
         )
+    _check_text_settings(recipe, document)
     if len(set(recipe.seeds)) < len(recipe.seeds):
         raise document.error(("seeds",), "a seed is given twice")
     for name, bank in recipe.treebanks.items():
         if recipe.has_phrases(bank.scheme) and bank.format != "brackets":
             cause = f"scheme {bank.scheme} has brackets too: give each format a scheme of its own"
             raise document.error(("treebanks", name), cause)
-    for name, parser in recipe.all_parsers.items():
+    for name, parser in recipe.own_parsers.items():
         _check_parser_data(recipe, parser, _parser_key(name), document)
     for name in recipe.systems:
         _check_system_names(recipe, name, document)
     for name in recipe.systems:
+        _check_start(recipe, name, document)
         baseline = recipe.baseline_of(name)
         if baseline and recipe.trial_count(name) > recipe.trial_count(baseline):
             cause = f"{recipe.trial_count(name)} trials against {recipe.trial_count(baseline)} for {baseline}"
             raise document.error(("systems", name, "grid"), f"{cause}: give the baseline equal effort")
     if recipe.training_count > MAX_TRAININGS:
         raise document.error(("systems",), f"a recipe is limited to {MAX_TRAININGS} trainings")
+
+
+def _check_text_settings(recipe: Recipe, document: Document) -> None:
+    data_bin = recipe.corpus and recipe.corpus.data_bin
+    for key, side, text in (
+        ("source", recipe.source, recipe.source_text),
+        ("target", recipe.target, recipe.target.text),
+    ):
+        try:
+            is_raw = text().is_raw
+        except InputError as error:
+            raise document.error((key,), str(error)) from None
+        tool = subword_tool(side.subword_model) if side.subword_model else side.subwords
+        if is_raw and tool != "sentencepiece":
+            raise document.error(
+                (key, "segmenter"), "none needs subwords: sentencepiece, or such a subword_model"
+            )
+        if (data_bin or side.dictionary) and not side.subword_model:
+            raise document.error((key,), "give the subword_model that the dictionary was made with")
+        if data_bin and side.dictionary:
+            raise document.error((key, "dictionary"), "the data_bin has its own")
+    if bool(recipe.source.dictionary) != bool(recipe.target.dictionary):
+        raise document.error(("target", "dictionary"), "give a dictionary for both sides, or for neither")
+    for name, variant in recipe.variants.items():
+        if (variant.source_subwords or variant.source_subword_size) and recipe.source.subword_model:
+            raise document.error(
+                ("variants", name), "source.subword_model is given, so no subwords are learnt"
+            )
+    if recipe.joined_dictionary and not (recipe.source.subword_model or recipe.target.subword_model):
+        for key in ("subwords", "subword_size"):
+            if key in recipe.target.model_fields_set and getattr(recipe.target, key) != getattr(
+                recipe.source, key
+            ):
+                cause = "with joined_dictionary one subword model serves both sides: give them the same value"
+                raise document.error(("target", key), cause)
 
 
 def _parser_key(name: str) -> Key:
@@ -78,6 +116,7 @@ def _check_system_names(recipe: Recipe, name: str, document: Document) -> None:
 
     require("variant", system.variant, list(recipe.variants))
     require("match_parameters", system.match_parameters, [other for other in recipe.systems if other != name])
+    require("start_from", system.start_from, list(recipe.systems)[: list(recipe.systems).index(name)])
     for parser in system.parser or ():
         require("parser", parser, list(recipe.all_parsers))
     schemes = [recipe.all_parsers[parser].scheme for parser in system.parser or ()]
@@ -88,20 +127,51 @@ def _check_system_names(recipe: Recipe, name: str, document: Document) -> None:
         raise document.error(key, "name an architecture, such as transformer, or leave the key out")
 
 
+def _check_start(recipe: Recipe, name: str, document: Document) -> None:
+    system = recipe.systems[name]
+    assert recipe.corpus
+    if system.checkpoint and not (recipe.corpus.data_bin or recipe.source.dictionary):
+        cause = "its embeddings fit only its own dictionaries: give its data_bin, or each side's dictionary"
+        raise document.error(("systems", name, "checkpoint"), cause)
+    if not system.start_from:
+        return
+    key = ("systems", name, "start_from")
+    if system.checkpoint:
+        raise document.error(key, "give this or checkpoint, not both")
+    if recipe.systems[system.start_from].variant != system.variant:
+        raise document.error(key, "both systems must have the same variant, and so the same dictionaries")
+    if recipe.trial_count(name) > 1:
+        raise document.error(key, "such a system is not tuned: set its own values, or grid_for: baseline")
+
+
 def check_flags_of(recipe: Recipe, document: Document) -> None:
     """This imports fairseq, whose own parser reads the flags."""
     if recipe.tensorboard and not (find_spec("tensorboard") or find_spec("tensorboardX")):
         raise document.error(("tensorboard",), "this needs TensorBoard: pip install tensorboard")
-    for name, parser in recipe.all_parsers.items():
+    for name, parser in recipe.own_parsers.items():
         _check_parser_flags(recipe, parser, _parser_key(name), document)
     for name, system in recipe.systems.items():
         for settings in _grid_values(recipe, name):
             flags = recipe.flags_of(name, settings)
             args = _parse(flags, TRANSLATION, _flag_sections(name), document)
             _check_checkpoints_kept(recipe, name, args, document)
+            if getattr(args, "share_all_embeddings", False) and not _has_one_dictionary(recipe):
+                key = _key_of("share_all_embeddings", _flag_sections(name), document)
+                raise document.error(
+                    key, "this needs one dictionary for both sides: set joined_dictionary: true"
+                )
             if system.match_parameters and not recipe.abilities_of(name, settings).can_widen:
                 cause = f"this widens a Transformer's feed-forward layers, and {args.arch} has none"
                 raise document.error(("systems", name, "match_parameters"), cause)
+
+
+def _has_one_dictionary(recipe: Recipe) -> bool:
+    assert recipe.corpus
+    files = [recipe.source.dictionary, recipe.target.dictionary]
+    if data_bin := recipe.corpus.data_bin:
+        files = [data_bin / f"dict.{side.lang}.txt" for side in (recipe.source, recipe.target)]
+    source, target = files
+    return source.read_bytes() == target.read_bytes() if source and target else recipe.joined_dictionary
 
 
 def _check_parser_flags(recipe: Recipe, parser: Parser, key: Key, document: Document) -> None:
@@ -184,9 +254,13 @@ def _missing_parser(recipe: Recipe, name: str, settings: FlagValues) -> str | No
         return "this system runs a parser, so trees with the corpus are not enough: give one"
     if others or recipe.has_phrases(parser.scheme):
         return "this system runs one parser, which must be a dependency parser"
+    if recipe.source_text().is_raw:
+        return "this system reads words in translating, so source.segmenter cannot be none"
+    if abilities.reads_trees and recipe.parser_segments and parser is not recipe.parser:
+        return "the outside parser finds the words, so it must give the trees that this system reads too"
     if abilities.needs_parser:
         offered = parser_abilities(str(parser.train.get("arch", PARSING["arch"])))
-        if parser.bert or not (offered and offered.serves_translator):
+        if parser.bert or parser.is_outside or not (offered and offered.serves_translator):
             return (
                 "sawr and soft_heads take a biaffine_parser without BERT: choose one of parsers with parser"
             )

@@ -21,8 +21,17 @@ _UNWRITABLE = re.compile("[\x00\ud800-\udfff]")
 Key = tuple[str | int, ...]
 Node = Any  # What YAML gives, before the schema has checked it.
 
-# A section that names all the files of one of these forms owes nothing to the files that it replaces.
-_FILE_GROUPS = [{"source", "target"}, {"source", "references"}, {"tsv"}, {"jsonl"}, {"file"}]
+# A section that names a whole new set of files, or an outside parser, inherits nothing from the old one.
+_FORMS = [
+    {"source", "target"},
+    {"source", "references"},
+    {"tsv"},
+    {"jsonl"},
+    {"file"},
+    {"data_bin"},
+    {"spacy"},
+    {"external"},
+]
 
 
 @dataclass(frozen=True)
@@ -76,8 +85,10 @@ class Document:
     def _merge(self, base: dict[str, Node], over: dict[str, Node], at: Key) -> None:
         for name, value in over.items():
             if isinstance(value, dict) and isinstance(base.get(name), dict):
-                named = {key for key in value if value[key] is not None}
-                if at[:1] == ("corpus",) and any(group <= named for group in _FILE_GROUPS):
+                named = {key for key in value if value[key]}
+                if (*at, name)[0] in ("corpus", "parser", "parsers") and any(
+                    form <= named for form in _FORMS
+                ):
                     base[name] = {}
                     self._forget((*at, name))
                 self._merge(base[name], value, (*at, name))

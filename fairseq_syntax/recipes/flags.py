@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import NoReturn
 
 from fairseq_syntax.errors import nearest
+from fairseq_syntax.models.plugins import HOW_TO_SUPPLY, load_plugins
 from fairseq_syntax.modules.flags import FlagError, option
 
 FlagValues = dict[str, object]
@@ -133,6 +134,8 @@ def _parse(arguments: list[str], flags: Mapping[str, object]) -> tuple[Namespace
 
     import fairseq_syntax.plugin  # noqa: F401
 
+    load_plugins()
+
     def refuse(message: str) -> NoReturn:
         named, _, cause = message.removeprefix("argument ").partition(": ")
         flag = next((flag for flag in flags if option(flag) in named.split("/")), None)
@@ -141,6 +144,8 @@ def _parse(arguments: list[str], flags: Mapping[str, object]) -> tuple[Namespace
         if cause.startswith("invalid choice"):
             choices = parser._option_string_actions[option(flag)].choices or ()
             cause = f"there is no {flags[flag]}{nearest(flags[flag], map(str, choices))}"
+            if flag == "arch":
+                cause += f". {HOW_TO_SUPPLY}"
         raise FlagError(flag, cause)
 
     parser: ArgumentParser = options.get_training_parser()

@@ -1,5 +1,7 @@
 """What a recipe may say. `docs/recipes.md` describes each key."""
 
+from contextlib import suppress
+from dataclasses import replace
 from itertools import product
 from math import prod
 from pathlib import Path
@@ -7,9 +9,11 @@ from typing import Annotated, Literal, NamedTuple, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from fairseq_syntax.errors import InputError
 from fairseq_syntax.evaluation.bleu import Scorer
 from fairseq_syntax.evaluation.tokenization import Metric, Tokenizer
 from fairseq_syntax.models.abilities import Abilities, abilities_of
+from fairseq_syntax.parsers.outside.settings import OutsideSettings
 from fairseq_syntax.recipes.flags import FlagValues
 from fairseq_syntax.text.corpus import CorpusFormat
 from fairseq_syntax.text.segmenters import FullWidth, Segmenter, SegmenterName, default_segmenter
@@ -69,11 +73,8 @@ class Language(Section):
     full_width: FullWidth = "words"
     subwords: SubwordTool = "bpe"
     subword_size: Count = 32000
-
-    @model_validator(mode="after")
-    def _has_segmenter(self) -> Self:
-        self.text()
-        return self
+    subword_model: Path | None = None
+    dictionary: Path | None = None
 
     def text(self) -> Segmenter:
         tool = self.segmenter or default_segmenter(self.lang)
@@ -101,6 +102,7 @@ class ParallelText(Files):
     jsonl: Path | None = None
     keys: tuple[str, str] | None = None
     file: Path | None = None
+    data_bin: Path | None = None
     format: CorpusFormat | None = None
     skip_rows: Annotated[int, Field(strict=True, ge=0)] | None = None
     quoted: bool | None = None
@@ -110,7 +112,7 @@ class ParallelText(Files):
     @model_validator(mode="after")
     def _one_format(self) -> Self:
         if len(self.files) != (2 if self.source else 1) or bool(self.source) != bool(self.target):
-            raise ValueError("give source and target, or one of tsv, jsonl and file")
+            raise ValueError("give source and target, or one of tsv, jsonl, file and data_bin")
         if self.format and not self.file:
             raise ValueError("format goes with file")
         if self.keys and not (self.jsonl or self.file):
@@ -119,7 +121,11 @@ class ParallelText(Files):
 
     @property
     def files(self) -> list[Path]:
-        return [path for path in (self.source, self.target, self.tsv, self.jsonl, self.file) if path]
+        return [
+            path
+            for path in (self.source, self.target, self.tsv, self.jsonl, self.file, self.data_bin)
+            if path
+        ]
 
 
 class TestSet(Files):
@@ -147,7 +153,15 @@ class Corpus(Section):
             raise ValueError("a test set has the name of the validation or held-out split")
         if len({bool(part.trees) for part in self.train}) > 1:
             raise ValueError("give trees for every part of train, or for none")
+        if any(part.data_bin for part in self.train) and (len(self.train) > 1 or self.hold_out):
+            raise ValueError(
+                "a data_bin is all of train, and valid and tests are files: remove the rest, or hold_out"
+            )
         return self
+
+    @property
+    def data_bin(self) -> Path | None:
+        return self.train[0].data_bin
 
     @property
     def has_trees(self) -> bool:
@@ -192,6 +206,8 @@ class Adaptation(Section):
 class Parser(Files):
     scheme: Name = "ud"
     model: Path | None = None
+    spacy: Name | None = None
+    external: bool = False
     train: Flags = {}
     projective: bool = False
     calibrate: bool = False
@@ -205,11 +221,23 @@ class Parser(Files):
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
+        if self.is_outside:
+            if others := sorted(
+                self.model_fields_set - {"spacy" if self.spacy else "external", "scheme", "encoding"}
+            ):
+                raise ValueError(f"an outside parser is used as it is: remove {', '.join(others)}")
+            # Its labels need not be any treebank's, so it shares no head unless the recipe says so.
+            if "scheme" not in self.model_fields_set:
+                self.scheme = "spacy" if self.spacy else "external"
         if self.model and (self.vectors or self.bert or self.adapt):
             raise ValueError("model is used as it is: remove it, or vectors, bert and adapt")
         if self.tune_bert is not None and not self.bert:
             raise ValueError("tune_bert needs bert")
         return self
+
+    @property
+    def is_outside(self) -> bool:
+        return bool(self.spacy or self.external)
 
 
 class Variant(Section):
@@ -229,6 +257,8 @@ class System(Section):
     variant: Name | None = None
     parser: Annotated[Several[Name], Field(min_length=1)] | None = None
     match_parameters: Title | None = None
+    checkpoint: Path | None = None
+    start_from: Title | None = None
 
     @property
     def flags(self) -> FlagValues:
@@ -262,6 +292,7 @@ class Recipe(Section):
     encoding: Encoding = "utf-8"
     source: Source = Source()
     target: Target = Target()
+    joined_dictionary: bool = False
     corpus: Corpus | None = None
     variants: dict[Name, Variant] = {}
     treebanks: dict[Name, Treebank] = {}
@@ -283,6 +314,37 @@ class Recipe(Section):
     @property
     def all_parsers(self) -> dict[str, Parser]:
         return ({DEFAULT_PARSER: self.parser} if self.parser else {}) | self.parsers
+
+    @property
+    def own_parsers(self) -> dict[str, Parser]:
+        """Those that this package trains or loads."""
+        return {name: parser for name, parser in self.all_parsers.items() if not parser.is_outside}
+
+    @property
+    def parser_segments(self) -> bool:
+        """Whether an outside parser finds the source's words, since nothing else is named to."""
+        has_words = self.source.segmenter or not self.corpus or self.corpus.has_trees or self.corpus.data_bin
+        return bool(self.parser and self.parser.is_outside and not has_words)
+
+    def source_text(self) -> Segmenter:
+        """What stands between the source's words, or its raw lines, and the subword model."""
+        source = (
+            self.source.model_copy(update={"segmenter": "spaces"}) if self.parser_segments else self.source
+        )
+        return source.text()
+
+    def source_words(self) -> Segmenter:
+        """What splits raw source text where words are wanted, as by our own parsers."""
+        text = self.source_text()
+        if text.is_raw or self.parser_segments:
+            with suppress(InputError):
+                return replace(text, tool=default_segmenter(text.lang))
+            return replace(text, tool="spaces")
+        return text
+
+    def outside_settings(self, name: str) -> OutsideSettings:
+        segments = self.parser_segments and name == DEFAULT_PARSER
+        return OutsideSettings(spacy=self.all_parsers[name].spacy, segments=segments)
 
     def with_full_width_apart(self) -> "Recipe":
         """Where the recipe is silent, full-width letters and digits are split as in format version 1."""

@@ -13,6 +13,7 @@ from fairseq_syntax.recipes.loading import CONFIGS
 from fairseq_syntax.recipes.schema import Files, Recipe
 from fairseq_syntax.text.lines import read_lines
 
+_COPIED = ("subword_model", "dictionary", "checkpoint")
 _COMPRESSED = ("", ".gz", ".xz", ".bz2", ".zst")
 REGISTRY = CONFIGS / "public-data.tsv"
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
@@ -60,11 +61,12 @@ class Sources:
         """The absolute path of a user's file. The name of a public file or model stays as it is."""
         folders = [folder for folder in (self.data_dir, self.document.origin_of(key).folder) if folder]
         candidates = [(folder / path.expanduser()).absolute() for folder in folders]
-        is_model = key[-1] in ("model", "bert")
-        for found in (Path(f"{candidate}{suffix}") for candidate in candidates for suffix in _COMPRESSED):
+        is_folder = key[-1] in ("model", "bert", "data_bin")
+        suffixes = [""] if key[-1] in _COPIED else _COMPRESSED
+        for found in (Path(f"{candidate}{suffix}") for candidate in candidates for suffix in suffixes):
             # Not a pipe, which the first of several readings would use up.
-            is_file = found.is_file() and not is_model
-            if is_file or (found.is_dir() and (is_model or key[0] == "treebanks")):
+            is_file = found.is_file() and not is_folder
+            if is_file or (found.is_dir() and (is_folder or key[0] == "treebanks")):
                 self.found.append(found)
                 return found
         if key[-1] == "bert" and _HUB_NAME.fullmatch(path.as_posix()):

@@ -30,8 +30,8 @@ def with_words_of_trees(recipe: Recipe) -> Recipe:
     Either the segmenter gives the trees' words, or the model takes segmented text.
     """
     corpus = recipe.corpus
-    segmenter = recipe.source.text()
-    if corpus is None or segmenter.tool == "spaces":
+    segmenter = recipe.source_text()
+    if corpus is None or corpus.data_bin or segmenter.tool in ("spaces", "none"):
         return recipe
     langs = recipe.source.lang, recipe.target.lang
     samples = [islice(read_part(part, segmenter, langs), SAMPLE_LINES) for part in corpus.train if part.trees]
@@ -66,7 +66,7 @@ def check_data(data: DataPlan, out: Path) -> None:
         raise InputError(f"the corpus's target: {cause}. See target.lang, and the corpus's columns")
     for name, test_set in data.held_out_sets.items():
         sources, references = load_test_set(out / test_set.path)
-        if data.segmenters[0].tool == "spaces":
+        if data.source_reader.tool == "spaces":
             _check_word_lengths(name, sources, _first(read_lines(source_words)))
         _check_references(name, references, data, target_words)
 

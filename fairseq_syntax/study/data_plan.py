@@ -5,10 +5,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from fairseq_syntax.recipes.schema import DEFAULT_PARSER, Corpus, Recipe, Treebank, Variant
+from fairseq_syntax.parsers.outside.settings import ParserCommand
+from fairseq_syntax.recipes.schema import DEFAULT_PARSER, Corpus, Language, Recipe, Treebank, Variant
 from fairseq_syntax.runner.steps import Call, Step, call
-from fairseq_syntax.study.stages import corpus, data_bin, treebanks
-from fairseq_syntax.text.subwords import SUFFIXES
+from fairseq_syntax.study.stages import corpus, data_bin, outside, treebanks
+from fairseq_syntax.text.segmenters import Segmenter
+from fairseq_syntax.text.subwords import SUFFIXES, SubwordTool, subword_tool
 from fairseq_syntax.trees.files import BRACKETS, CONLLU
 
 Split = Literal["train", "valid", "test"]
@@ -34,10 +36,20 @@ def steps_of(*artifacts: Artifact) -> list[Step]:
 class DataPlan:
     """`holds_input` tells whether a place in the run's folder is taken by one of the user's inputs."""
 
-    def __init__(self, recipe: Recipe, holds_input: Callable[[Path], bool] = lambda _: False) -> None:
+    def __init__(
+        self,
+        recipe: Recipe,
+        holds_input: Callable[[Path], bool] = lambda _: False,
+        command: ParserCommand | None = None,
+    ) -> None:
         self.recipe = recipe
         self.holds_input = holds_input
-        self.segmenters = recipe.source.text(), recipe.target.text()
+        self.command = command
+        self.segmenters = recipe.source_text(), recipe.target.text()
+        self.word_segmenter = recipe.source_words()
+        self.source_reader = (
+            self.segmenters[0].unsegmented() if recipe.parser_segments else self.segmenters[0]
+        )
         self.langs = recipe.source.lang, recipe.target.lang
         self.steps: dict[str, Step] = {}
         # The training pairs and trees that hold a test sentence, counted from 0. Set before they are used.
@@ -74,8 +86,18 @@ class DataPlan:
     def all_words(self) -> Artifact:
         # Neither changes the words, so neither may change the step's key.
         files = self.corpus.model_copy(update={"tests": {}, "fraction": 1})
+        out = TEXT / "words"
+        if not files.data_bin:
+            stage = call(corpus.prepare, files, (self.source_reader, self.segmenters[1]), out)
+            return self.make("words", "segment the corpus", stage)
+        from fairseq_syntax.study.stages import given_bin  # It imports torch.
+
+        source, target = self.recipe.source.subword_model, self.recipe.target.subword_model
+        assert source and target
         return self.make(
-            "words", "segment the corpus", call(corpus.prepare, files, self.segmenters, TEXT / "words")
+            "words",
+            "read the data-bin",
+            call(given_bin.decode, files, self.segmenters, (source, target), out),
         )
 
     @property
@@ -86,7 +108,7 @@ class DataPlan:
     def test_sets(self) -> dict[str, Artifact]:
         sets = {"test": self.all_words / "held-out/test"} if "test" in self.corpus.hold_out else {}
         for name, files in self.corpus.tests.items():
-            segmenter = self.segmenters[0] if files.trees else None
+            segmenter = self.source_reader if files.trees else None
             stage = call(corpus.copy_test_set, files, TEXT / "test-sets" / name, segmenter)
             sets[name] = self.make(f"test-set.{name}", f"read {name}", stage)
         return sets
@@ -108,6 +130,17 @@ class DataPlan:
 
     def words(self, variant: str | None) -> Artifact:
         """The words to train on."""
+        text = self.training_text(variant)
+        if not self.recipe.parser_segments:
+            return text
+        trees = self.outside_corpus_trees(variant, DEFAULT_PARSER)
+        name = self.trees_label(variant, DEFAULT_PARSER).replace("trees", "parsed-words")
+        stage = call(
+            outside.take_words, text.path, trees.path, self.langs, self.corpus.max_words, TEXT / name
+        )
+        return self.make(name, "take the parser's words", stage, steps_of(text, trees))
+
+    def training_text(self, variant: str | None) -> Artifact:
         words = self.all_words
         if self.leaked_pairs:
             name = "words-without-tests"
@@ -119,21 +152,66 @@ class DataPlan:
             words = self.make(name, f"take {fraction:g} of the corpus", stage, [words.step])
         return words
 
+    def trees_label(self, variant: str | None, parser: str) -> str:
+        fraction = self.fraction(variant)
+        label = f"trees-{fraction}" if fraction < 1 else "trees"
+        return label if parser == DEFAULT_PARSER else f"{label}+{parser}"
+
+    def outside_corpus_trees(self, variant: str | None, parser: str) -> Artifact:
+        segments = self.recipe.outside_settings(parser).segments
+        text = self.training_text(variant) if segments else self.words(variant)
+        texts: dict[str, Path] = {split: text.path / f"{split}.{self.langs[0]}" for split in SPLITS}
+        is_raw = segments or self.segmenters[0].is_raw
+        reader = Segmenter(self.langs[0], "none" if is_raw else "spaces")
+        return self._outside_trees(
+            parser, self.trees_label(variant, parser), "the corpus", texts, reader, text.step
+        )
+
+    def outside_test_trees(self, test_set: str, parser: str) -> Artifact:
+        source = self.test_sets[test_set] / "source"
+        label = f"test-trees.{test_set}+{parser}"
+        trees = self._outside_trees(
+            parser, label, test_set, {"test": source.path}, self.source_reader, source.step
+        )
+        return trees / "test.conllu"
+
+    def _outside_trees(
+        self, parser: str, name: str, title: str, texts: dict[str, Path], reader: Segmenter, need: Step
+    ) -> Artifact:
+        settings = self.recipe.outside_settings(parser)
+        identity = settings.open(self.langs[0], self.command).identity()
+        out = TEXT / name
+        stage = call(outside.parse, texts, reader, self.segmenters[0], settings, identity, out, self.command)
+        step = Step(name, f"parse {title}", stage, [out], [need], ["command"], resumable=True)
+        return Artifact(out, self.add(step))
+
     def subwords(self, variant: str | None) -> tuple[Artifact, Artifact]:
-        words = self.words(variant)
         name = _named("subwords", variant)
 
-        def learn(lang: str, suffix: str, size: int) -> Artifact:
-            stage = call(data_bin.learn, words.path / f"train.{lang}", size, TEXT / name / f"{lang}{suffix}")
-            return self.make(f"{name}.{lang}", f"learn {name} for {lang}", stage, [words.step])
+        def model_for(
+            side: Language, tool: SubwordTool, size: int, other_side: str | None = None
+        ) -> Artifact:
+            step = f"{name}.{side.lang}"
+            if side.subword_model:
+                out = TEXT / name / f"{side.lang}{SUFFIXES[subword_tool(side.subword_model)]}"
+                return self.make(
+                    step,
+                    f"read the subwords for {side.lang}",
+                    call(data_bin.copy_model, side.subword_model, out),
+                )
+            words = self.words(variant)
+            other = words.path / f"train.{other_side}" if other_side else None
+            out = TEXT / name / f"{side.lang}{SUFFIXES[tool]}"
+            stage = call(data_bin.learn, words.path / f"train.{side.lang}", size, out, other)
+            return self.make(step, f"learn {name} for {side.lang}", stage, [words.step])
 
         source, target = self.recipe.source, self.recipe.target
-        source_tool = self.variant(variant).source_subwords or source.subwords
-        source_size = self.variant(variant).source_subword_size or source.subword_size
-        return (
-            learn(source.lang, SUFFIXES[source_tool], source_size),
-            learn(target.lang, SUFFIXES[target.subwords], target.subword_size),
-        )
+        tool = self.variant(variant).source_subwords or source.subwords
+        size = self.variant(variant).source_subword_size or source.subword_size
+        if self.recipe.joined_dictionary and not (source.subword_model or target.subword_model):
+            joint = model_for(source, tool, size, target.lang)
+            return joint, joint
+        return model_for(source, tool, size), model_for(target, target.subwords, target.subword_size)
 
     def data_bin(self, system: str) -> Artifact:
         """A data-bin holds one set of automatic trees a scheme, so each further parser has its own."""
@@ -147,14 +225,50 @@ class DataPlan:
         subwords = source.path, target.path
         outputs = [folder, *(folder / f"dict.{lang}.txt" for lang in self.langs)]
         outputs += [file for split in SPLITS for file in self._split_files(folder, split)]
-        stage = call(data_bin.binarize, words.path, self.langs, subwords, folder)
+        stage = self._binarizing(words.path, subwords, folder)
         step = self.add(Step(name, f"make {name}", stage, outputs, steps_of(words, source, target)))
         for title, split in self.test_splits.items():
             test_set = self.test_sets[title]
-            stage = call(data_bin.add_test_set, test_set.path, split, self.segmenters, subwords, folder)
-            outputs = self._split_files(folder, split)
-            self.add(Step(f"{name}.{split}", f"add {title} to {name}", stage, outputs, [step, test_set.step]))
+            needs = [step, test_set.step]
+            trees = self.outside_test_trees(title, DEFAULT_PARSER) if self.recipe.parser_segments else None
+            if trees:
+                needs.append(trees.step)
+            stage = call(
+                data_bin.add_test_set,
+                test_set.path,
+                split,
+                self.segmenters,
+                subwords,
+                folder,
+                trees.path if trees else None,
+            )
+            self.add(
+                Step(
+                    f"{name}.{split}",
+                    f"add {title} to {name}",
+                    stage,
+                    self._split_files(folder, split),
+                    needs,
+                )
+            )
         return Artifact(folder, step)
+
+    def _binarizing(self, words: Path, subwords: tuple[Path, Path], out: Path) -> Call:
+        if given := self.corpus.data_bin:
+            from fairseq_syntax.study.stages import given_bin
+
+            return call(given_bin.copy, given, self.all_words.path, words, self.segmenters, subwords, out)
+        source, target = self.recipe.source.dictionary, self.recipe.target.dictionary
+        return call(
+            data_bin.binarize,
+            words,
+            self.langs,
+            subwords,
+            out,
+            raw_langs=[side.lang for side in self.segmenters if side.is_raw] or None,
+            joined=self.recipe.joined_dictionary or None,
+            dictionaries=(source, target) if source and target else None,
+        )
 
     def _split_files(self, folder: Path, split: str) -> list[Path]:
         pair = "-".join(self.langs)
@@ -168,7 +282,7 @@ class DataPlan:
         out = Path("treebanks") / name
         if self.holds_input(out):
             out = TEXT / out
-        stage = call(treebanks.prepare, files, self.segmenters[0], out)
+        stage = call(treebanks.prepare, files, self.word_segmenter, out)
         return self.make(f"treebank.{name}", f"read treebank {name}", stage)
 
     def suffix(self, scheme: str) -> str:

@@ -22,7 +22,7 @@ class ParserInputs:
 
     def __init__(self, data: DataPlan) -> None:
         self.data = data
-        self.settings = data.recipe.all_parsers
+        self.settings = data.recipe.own_parsers
         self._shared: dict[str, Artifact] = {}
 
     def share(self, key: object, make: Callable[[], Artifact]) -> Artifact:
@@ -66,7 +66,7 @@ class ParserInputs:
         needs = steps_of(*held_out)
         if settings.text:
             files = settings.text
-            raw = self.data.segmenters[0], str(settings.encoding)
+            raw = self.data.word_segmenter, str(settings.encoding)
         else:
             words = self.data.words(None) / f"train.{self.data.langs[0]}"
             files = [words.path]
@@ -124,7 +124,7 @@ class ParserInputs:
                 pretrained.copy_vectors,
                 settings.vectors,
                 str(settings.encoding),
-                self.data.segmenters[0],
+                self.data.word_segmenter,
                 out,
             )
             vectors = self.make("read the word vectors", stage)

@@ -31,7 +31,7 @@ def last_round(scores: Sequence[float], rounds: int, patience: int) -> int:
 class ParserPlan:
     def __init__(self, data: DataPlan) -> None:
         self.data = data
-        self.settings = data.recipe.all_parsers
+        self.settings = data.recipe.own_parsers
         self.inputs = ParserInputs(data)
         self.adapting = {name: parser.adapt for name, parser in self.settings.items() if parser.adapt}
         self.last_rounds = {
@@ -96,7 +96,7 @@ class ParserPlan:
             parsing.pack,
             checkpoints.path,
             log_path(checkpoints.step.name),
-            self.data.segmenters[0],
+            self.data.word_segmenter,
             out=folder / MODEL,
             record=folder / TRAINING,
             data=data.path if is_validated else None,

@@ -51,8 +51,8 @@ def write_results(
         "comparisons": _comparisons(recipe, tests),
         "leaks": list(leaks or ()),
         "models": [_model(system, seed, out) for system, seed in trainings],
-        "parser": _parser(recipe, DEFAULT_PARSER, out) if recipe.parser else None,
-        "parsers": [{"parser": name, **_parser(recipe, name, out)} for name in recipe.all_parsers],
+        "parser": _parser(recipe, DEFAULT_PARSER, out) if DEFAULT_PARSER in recipe.own_parsers else None,
+        "parsers": [{"parser": name, **_parser(recipe, name, out)} for name in recipe.own_parsers],
     }
     write_versioned((into or out) / "results.json", FORMAT_VERSION, results)
     write_report(results, tests, into or out)
@@ -66,7 +66,7 @@ def _test_file(system: str, seed: int, name: str) -> Path:
 def _outputs(recipe: Recipe, name: str, folder: Path, out: Path) -> TestOutputs:
     sources, references = load_test_set(folder)
     scorer = recipe.scoring.scorer(references)
-    segmenter = recipe.source.text()
+    segmenter = recipe.source_words()
     test = TestOutputs(name, sources, references, scorer, [len(segmenter.split(line)) for line in sources])
     for system in recipe.systems:
         files = [out / _test_file(system, seed, f"{name}.txt") for seed in recipe.seeds]

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import yaml
 
 from fairseq_syntax.errors import InputError, nearest
+from fairseq_syntax.parsers.outside.settings import ParserCommand
 from fairseq_syntax.recipes.checking import check_flags_of, check_trees_of
 from fairseq_syntax.recipes.flags import FlagValues
 from fairseq_syntax.recipes.loading import load_recipe
@@ -44,6 +45,7 @@ class RunOptions:
     launcher: Sequence[str] = ()
     data_only: bool = False
     redo: Sequence[str] = ()
+    parser_command: ParserCommand | None = None
 
 
 @dataclass
@@ -60,8 +62,8 @@ class Study:
         sources = Sources(document, options.data_dir)
         self.recipe = resolve_files(written, sources.find)
         self.options = options
-        self.records = StepRecords(options.out, sources.found)
-        parsers = self.recipe.all_parsers.values()
+        self.records = StepRecords(options.out, [*sources.found, *self._outside_parser_files()])
+        parsers = self.recipe.own_parsers.values()
         self.trains = not options.data_only or any(not parser.model for parser in parsers)
         # Importing fairseq to check flags that will not be used would take longer than a small corpus does.
         if self.trains:
@@ -71,6 +73,21 @@ class Study:
             raise InputError(
                 f"--redo: there is no system {unknown[0]}{nearest(unknown[0], self.recipe.systems)}"
             )
+        self.redo = list(options.redo)
+        for system, settings in self.recipe.systems.items():
+            if settings.start_from in self.redo:
+                self.redo.append(system)
+
+    def _outside_parser_files(self) -> list[Path]:
+        """Opening an outside parser runs nothing, and tells whether it is there."""
+        names = [name for name, parser in self.recipe.all_parsers.items() if parser.is_outside]
+        command = self.options.parser_command
+        if command and not any(self.recipe.all_parsers[name].external for name in names):
+            raise InputError("--parser-command is for a recipe with parser: {external: true}")
+        parsers = [
+            self.recipe.outside_settings(name).open(self.recipe.source.lang, command) for name in names
+        ]
+        return [part for parser in parsers for part in parser.identity() if isinstance(part, Path)]
 
     def dry_run(self) -> dict[Step, str | None]:
         """Each step, with the reason to do it or None."""
@@ -79,7 +96,7 @@ class Study:
             if Preview(self.records).run(data.reading_steps()):
                 check_data(data, self.options.out)
                 remove_leaks(data, self.options.out)
-            return self._preview(data, self.options.redo)
+            return self._preview(data, self.redo)
 
     def run(self, watcher: Watcher) -> Outcome:
         out = self.options.out
@@ -94,8 +111,8 @@ class Study:
             scheduler.run(data.reading_steps())
             check_data(data, out)
             leaks = remove_leaks(data, out)
-            for step in self._preview(data, self.options.redo):
-                if step.group in self.options.redo:
+            for step in self._preview(data, self.redo):
+                if step.group in self.redo:
                     self.records.outdate(step)
             watcher.expect(self._preview(data), len(slots))
             if self.options.data_only:
@@ -108,7 +125,7 @@ class Study:
                 results = write_results(data, chosen, out, leaks, systems.arcs_kept(chosen, out), draft)
             earlier = {
                 run: self.records.version_of(step)
-                for run, step in systems.models.items()
+                for run, step in systems.trainings.items()
                 if step not in scheduler.ran
             }
             return Outcome(results, earlier)
@@ -137,11 +154,13 @@ class Study:
     def _plan_data(self, recipe: Recipe) -> DataPlan:
         recipe = with_words_of_trees(recipe)
         # A run goes on with the word boundaries that it began with.
-        apart = DataPlan(recipe.with_full_width_apart(), self.records.holds_input)
+        apart = DataPlan(
+            recipe.with_full_width_apart(), self.records.holds_input, self.options.parser_command
+        )
         segmented = [apart.all_words] if recipe.corpus else map(apart.treebank, recipe.treebanks)
         if any(self.records.was_started(words.step) for words in segmented):
             return apart
-        return DataPlan(recipe, self.records.holds_input)
+        return DataPlan(recipe, self.records.holds_input, self.options.parser_command)
 
     def _keep_recipe(self, data: DataPlan) -> None:
         if self.records.holds_input(_RECIPE):
@@ -166,7 +185,7 @@ class Study:
         return preview.reasons
 
     def _make_data(self, data: DataPlan, run: Run) -> None:
-        if self.recipe.all_parsers or any(self.recipe.trees_of(system, {}) for system in self.recipe.systems):
+        if self.recipe.own_parsers or any(self.recipe.trees_of(system, {}) for system in self.recipe.systems):
             systems = self._plan_systems(data, run)
             systems.trials()
             for system in self.recipe.systems:
@@ -194,7 +213,7 @@ class Study:
 
         parsers = ParserPlan(data)
         parsers.settle_rounds(run, self.options.out)
-        for parser in self.recipe.all_parsers:
+        for parser in self.recipe.own_parsers:
             parsers.scores(parser)
         return SystemPlan(parsers, self.options.launcher)
 

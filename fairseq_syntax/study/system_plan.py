@@ -7,8 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fairseq_syntax.data.tree_store import passing_share, store_path
+from fairseq_syntax.inference.folder import CHECKPOINT
+from fairseq_syntax.models.plugins import plugin_sources
 from fairseq_syntax.recipes.flags import TRANSLATION, FlagValues, parse_flags
-from fairseq_syntax.recipes.schema import Recipe
+from fairseq_syntax.recipes.schema import DEFAULT_PARSER, Recipe
 from fairseq_syntax.runner.steps import Call, Extent, Step, call, log_path, step_name
 from fairseq_syntax.study.data_plan import Artifact, steps_of
 from fairseq_syntax.study.parser_plan import ParserPlan, model_step
@@ -60,7 +62,9 @@ class SystemPlan:
         self.launcher = launcher
         # `force` changes no score, so it must not change a step's key.
         self.scoring = self.recipe.scoring.model_copy(update={"force": False})
-        self.models: dict[tuple[str, int], Step] = {}  # What trains each system and seed.
+        # By system and seed.
+        self.trainings: dict[tuple[str, int], Step] = {}
+        self.models: dict[tuple[str, int], Artifact] = {}
 
     def trials(self) -> list[Step]:
         """Of each system that is tuned: up to validation BLEU, at the first seed. None sees a test set."""
@@ -96,7 +100,8 @@ class SystemPlan:
             validated = self._trial(system, settings)
         else:
             model = validated = self._validated(system, settings, seed, folder)
-        self.models[system, seed] = validated.needs[0]
+        self.trainings[system, seed] = validated.needs[0]
+        self.models[system, seed] = Artifact(folder / MODEL, model)
         treebanks = {
             name: (scheme, test)
             for scheme in sorted({trees.scheme for trees in self.recipe.trees_of(system, settings)})
@@ -109,11 +114,21 @@ class SystemPlan:
             {name: (scheme, test.path) for name, (scheme, test) in treebanks.items()},
             self.scoring,
             folder / SCORES.parent,
+            self.data.command,
         )
         needs = [model, *steps_of(*self.data.test_sets.values(), *(test for _, test in treebanks.values()))]
-        self.data.make(
-            step_name(folder, "test"), f"score {system}, seed {seed}", stage, needs
-        ).step.group = system
+        title = f"score {system}, seed {seed}"
+        self.data.add(
+            Step(
+                step_name(folder, "test"),
+                title,
+                stage,
+                [folder / SCORES.parent],
+                needs,
+                ["command"],
+                group=system,
+            )
+        )
 
     def arcs_kept(self, chosen: dict[str, Settings], out: Path) -> dict[str, float]:
         """The share of the automatic arcs that each system learns from, where a threshold applies."""
@@ -168,6 +183,12 @@ class SystemPlan:
         if other := self.recipe.systems[system].match_parameters:
             match, more = self._flags(other, {})
             needs += more
+        if earlier := self.recipe.systems[system].start_from:
+            start = self.models[earlier, seed] / CHECKPOINT
+            flags["finetune_from_model"] = start.path
+            needs.append(start.step)
+        elif checkpoint := self.recipe.systems[system].checkpoint:
+            flags["finetune_from_model"] = checkpoint
         out = folder / "checkpoints"
         needed = self.recipe.decoding.checkpoints_needed
 
@@ -182,6 +203,7 @@ class SystemPlan:
                 launcher=self.launcher,
                 keep=needed,
                 tensorboard=self.recipe.tensorboard,
+                plugins=plugin_sources(flags) or None,
             )
 
         extendable = training.extendable_limits(flags)
@@ -211,13 +233,17 @@ class SystemPlan:
         source, target = self.data.subwords(self.recipe.systems[system].variant)
         needs = steps_of(checkpoints, data_bin, self.data.valid_set, source, target)
         parser = projective = None
+        outside = self.recipe.outside_settings(DEFAULT_PARSER) if self.recipe.parser_segments else None
         is_control = self.recipe.flags_of(system, settings).get("tree_source") in CONTROLS
         if self.recipe.abilities_of(system, settings).reads_trees and not is_control:
             (name,) = self.recipe.parsers_of(system)
-            parser, steps = self.parsers.model(name)
-            projective = self.parsers.settings[name].projective
-            needs += steps
             self.trees.add_test_trees(system)
+            if self.recipe.all_parsers[name].is_outside:
+                outside = self.recipe.outside_settings(name)
+            else:
+                parser, steps = self.parsers.model(name)
+                projective = self.parsers.settings[name].projective
+                needs += steps
         stage = call(
             decoding.select,
             checkpoints.path,
@@ -232,7 +258,10 @@ class SystemPlan:
             record=folder / CHOICE,
             parser=parser,
             projective=projective,
+            outside=outside,
+            command=self.data.command,
         )
         step = model_step(folder, "select", f"validate {title}", stage, CHOICE, needs)
+        step.unkeyed = ["command"]
         step.group = system
         return self.data.add(step)

@@ -6,10 +6,10 @@ from pathlib import Path
 from fairseq_syntax.data.tree_store import store_path
 from fairseq_syntax.inference.folder import ModelSettings
 from fairseq_syntax.recipes.schema import DEFAULT_PARSER, TreeSet
-from fairseq_syntax.runner.steps import Step, call
+from fairseq_syntax.runner.steps import Call, Step, call
 from fairseq_syntax.study.data_plan import SPLITS, TEXT, Artifact
 from fairseq_syntax.study.parser_plan import ParserPlan
-from fairseq_syntax.study.stages import parsing
+from fairseq_syntax.study.stages import given_bin, parsing
 from fairseq_syntax.trees.files import BRACKETS, CONLLU
 
 
@@ -31,17 +31,19 @@ class TreePlan:
         )
         variant = self.recipe.systems[system].variant
         corpus = self.data.corpus
+        splits = SPLITS
+        suffix = CONLLU
         if corpus.has_trees and name == DEFAULT_PARSER:
             folder = self.data.words(variant)
             splits = SPLITS[:1] if corpus.valid and not corpus.valid.trees else SPLITS
-            suffix = CONLLU
+        elif self.recipe.all_parsers[name].is_outside:
+            segments = self.recipe.outside_settings(name).segments
+            folder = self.data.words(variant) if segments else self.data.outside_corpus_trees(variant, name)
         else:
             folder = self._parsed_corpus(variant, name)
-            splits = SPLITS
             suffix = self._suffix(name)
-        return self._store(
-            system, trees, {split: [folder.path / f"{split}{suffix}"] for split in splits}, [folder.step]
-        )
+        files = {split: [folder.path / f"{split}{suffix}"] for split in splits}
+        return self._store(system, trees, files, [folder.step])
 
     def _suffix(self, name: str) -> str:
         settings = self.parsers.settings[name]
@@ -53,12 +55,8 @@ class TreePlan:
         settings = self.parsers.settings[name]
         model, needs = self.parsers.model(name)
         words = self.data.words(variant)
-        fraction = self.data.fraction(variant)
-        label = f"trees-{fraction}" if fraction < 1 else "trees"
-        title = "parse the corpus"
-        if name != DEFAULT_PARSER:
-            label += f"+{name}"
-            title += f" with {name}"
+        label = self.data.trees_label(variant, name)
+        title = "parse the corpus" if name == DEFAULT_PARSER else f"parse the corpus with {name}"
         stage = call(
             parsing.parse_corpus,
             model,
@@ -68,16 +66,32 @@ class TreePlan:
             TEXT / label,
             settings.confidence,
             self.parsers.bert_cache(name),
+            raw=self.data.segmenters[0].is_raw or None,
         )
         return self.data.make(label, title, stage, [*needs, words.step])
 
     def _store(self, system: str, trees: TreeSet, files: Mapping[str, list[Path]], needs: list[Step]) -> Step:
         data_bin = self.data.data_bin(system)
         subwords = self.data.subwords(self.recipe.systems[system].variant)[0]
-        stage = call(
-            parsing.store, files, trees.scheme, trees.kind, self.data.langs, subwords.path, data_bin.path
-        )
+        is_raw = self.data.segmenters[0].is_raw
+        langs = self.data.langs
+        if trees.kind == "auto" and (is_raw or self.data.corpus.data_bin):
+            stage = call(
+                parsing.store_aligned,
+                {split: path for split, (path,) in files.items()},
+                trees.scheme,
+                langs,
+                data_bin.path,
+            )
+        else:
+            joiner = self.data.word_segmenter if is_raw else None
+            stage = call(
+                parsing.store, files, trees.scheme, trees.kind, langs, subwords.path, data_bin.path, joiner
+            )
         outputs = [store_path(data_bin.path, trees.scheme, trees.kind, split) for split in files]
+        if trees.kind == "auto" and (given := self.data.corpus.data_bin):
+            further = given_bin.training_parts(given, langs)[1:]
+            outputs += [store_path(data_bin.path, trees.scheme, "auto", part) for part in further]
         name = f"{data_bin.path}.{trees.scheme}.{trees.kind}"
         title = f"add {trees.kind} {trees.scheme} trees to {data_bin.path}"
         return self.data.add(Step(name, title, stage, outputs, [*needs, data_bin.step, subwords.step]))
@@ -85,30 +99,42 @@ class TreePlan:
     def add_test_trees(self, system: str) -> None:
         """So that fairseq-generate can run a model that reads trees on the run's data-bin."""
         (name,) = self.recipe.parsers_of(system)
-        settings = self.parsers.settings[name]
-        model, needs = self.parsers.model(name)
+        scheme = self.recipe.all_parsers[name].scheme
         data_bin = self.data.data_bin(system).path
-        subwords = self.data.subwords(self.recipe.systems[system].variant)[0]
         for title, split in self.data.test_splits.items():
-            test_set = self.data.test_sets[title]
-            stage = call(
-                parsing.add_test_trees,
-                model,
-                test_set.path,
-                split,
-                settings.scheme,
-                self.data.segmenters,
-                subwords.path,
-                data_bin,
-                settings.projective,
-                settings.confidence,
-                self.parsers.bert_cache(name),
-            )
+            stage, needs = self._test_trees(system, name, title)
             step = Step(
-                f"{data_bin}.{settings.scheme}.auto.{split}",
+                f"{data_bin}.{scheme}.auto.{split}",
                 f"add the trees of {title} to {data_bin}",
                 stage,
-                [store_path(data_bin, settings.scheme, "auto", split)],
-                [*needs, test_set.step, subwords.step, self.data.steps[f"{data_bin}.{split}"]],
+                [store_path(data_bin, scheme, "auto", split)],
+                [*needs, self.data.steps[f"{data_bin}.{split}"]],
             )
             self.data.add(step)
+
+    def _test_trees(self, system: str, name: str, title: str) -> tuple[Call, list[Step]]:
+        settings = self.recipe.all_parsers[name]
+        data_bin = self.data.data_bin(system).path
+        split = self.data.test_splits[title]
+        if settings.is_outside:
+            trees = self.data.outside_test_trees(title, name)
+            return call(
+                parsing.store_aligned, {split: trees.path}, settings.scheme, self.data.langs, data_bin
+            ), [trees.step]
+        model, needs = self.parsers.model(name)
+        test_set = self.data.test_sets[title]
+        subwords = self.data.subwords(self.recipe.systems[system].variant)[0]
+        stage = call(
+            parsing.add_test_trees,
+            model,
+            test_set.path,
+            split,
+            settings.scheme,
+            self.data.segmenters,
+            subwords.path,
+            data_bin,
+            settings.projective,
+            settings.confidence,
+            self.parsers.bert_cache(name),
+        )
+        return stage, [*needs, test_set.step, subwords.step]

@@ -237,10 +237,6 @@ def _read_alternating(path: Path, columns: tuple[int, int] | None, encoding: str
             raise InputError.at(path, number - 1, cause)
 
 
-def read_tsv(path: Path, source_column: int, target_column: int, encoding: str = "utf-8") -> Iterator[Pair]:
-    return read_table(path, ("zh", "en"), columns=(source_column, target_column), encoding=encoding)
-
-
 def read_jsonl(path: Path, source_key: str, target_key: str, encoding: str = "utf-8") -> Iterator[Pair]:
     """A key with dots, such as `translation.zh`, reaches into nested objects. `null` is an empty side."""
     for number, line in enumerate(read_lines(path, encoding), 1):

@@ -68,6 +68,10 @@ class Segmenter:
         """The same word boundaries, with full-width characters left as they are."""
         return replace(self, full_width="words") if self.full_width == "ascii" else self
 
+    def unsegmented(self) -> "Segmenter":
+        """For text that a parser is to segment, which needs its case and widths as they are written."""
+        return Segmenter(self.lang, "none", self.simplify)
+
     def normalize(self, text: str) -> str:
         """`text` in the script, case and width that the model was trained on."""
         if self.simplify:

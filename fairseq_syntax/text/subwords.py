@@ -152,18 +152,21 @@ class Words(SubwordModel):
         return " ".join(subwords)
 
 
-def load_subwords(path: Path, raw: bool = False) -> SubwordModel:
-    """A `.model` file is SentencePiece's and `.words` a word list; any other holds BPE codes.
+def subword_tool(path: Path) -> SubwordTool:
+    """A `.model` file is SentencePiece's and `.words` a word list; any other holds BPE codes."""
+    return next((tool for tool, suffix in SUFFIXES.items() if path.suffix == suffix), "bpe")
 
-    With `raw`, the model takes whole lines, and its subwords may cross word boundaries.
-    """
+
+def load_subwords(path: Path, raw: bool = False) -> SubwordModel:
+    """With `raw`, the model takes whole lines, and its subwords may cross word boundaries."""
+    tool = subword_tool(path)
+    if raw and tool != "sentencepiece":
+        raise InputError(f"{path}: text that is not segmented needs a SentencePiece model, NAME.model")
     if raw:
-        if path.suffix != SUFFIXES["sentencepiece"]:
-            raise InputError(f"{path}: text that is not segmented needs a SentencePiece model, NAME.model")
         return RawSentencePiece(path)
-    if path.suffix == SUFFIXES["words"]:
+    if tool == "words":
         return Words(path)
-    return SentencePiece(path) if path.suffix == SUFFIXES["sentencepiece"] else Bpe(path)
+    return SentencePiece(path) if tool == "sentencepiece" else Bpe(path)
 
 
 def learn_subwords(words: Counter[str], size: int, path: Path) -> None:

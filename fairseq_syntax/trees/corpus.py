@@ -158,6 +158,7 @@ def clean_corpus(
     max_words: int = DEFAULT_MAX_WORDS,
     encoding: str = "utf-8",
     name: str = "",
+    max_word_chars: int = MAX_WORD_CHARS,
 ) -> Counter[str]:
     """Copy the usable pairs to `out`, and count them as `kept`, `empty` and `too long`."""
     counts: Counter[str] = Counter()
@@ -165,7 +166,7 @@ def clean_corpus(
     with ExitStack() as stack:
         sources, targets, *trees = (stack.enter_context(text_writer(path)) for path in out if path)
         for source, target, tree in with_trees(pairs, corpus.source, corpus.trees, encoding):
-            fault = _fault(source, max_words) or _fault(target, max_words)
+            fault = _fault(source, max_words, max_word_chars) or _fault(target, max_words, max_word_chars)
             counts[fault or "kept"] += 1
             if not fault:
                 sources.write(f"{source}\n")
@@ -179,10 +180,10 @@ def clean_corpus(
     return counts
 
 
-def _fault(line: str, max_words: int) -> str | None:
+def _fault(line: str, max_words: int, max_word_chars: int) -> str | None:
     if not line:
         return "empty"
     if line.count(" ") >= max_words:
         return "too long"
-    has_long_word = len(line) > MAX_WORD_CHARS and max(map(len, line.split())) > MAX_WORD_CHARS
+    has_long_word = len(line) > max_word_chars and max(map(len, line.split())) > max_word_chars
     return "too long" if has_long_word else None

@@ -163,36 +163,8 @@ def test_only_an_installed_pipeline_is_loaded(write, tmp_path, monkeypatch, name
         SpacyParser(name)
 
 
-@pytest.fixture(scope="module")
-def installed(tmp_path_factory):
-    """Two packages: `en_tiny` has learnt one sentence by heart, and `en_noparser` only tokenises."""
-    import spacy
-    from spacy.training import Example
-
-    folder = tmp_path_factory.mktemp("site-packages")
-    spacy.util.fix_random_seed(0)
-    nlp = spacy.blank("en")
-    nlp.to_disk(folder / "en_noparser")
-    nlp.add_pipe("parser", config={"min_action_freq": 1})
-    gold = {"heads": [1, 1, 1, 4, 4, 4], "deps": ["nsubj", "ROOT", "punct"] * 2}
-    examples = [Example.from_dict(nlp.make_doc("Cats sleep. Dogs bark."), gold)]
-    optimizer = nlp.initialize(lambda: examples)
-    for _ in range(40):
-        nlp.update(examples, sgd=optimizer)
-    nlp.to_disk(folder / "en_tiny")
-    for name in ("en_tiny", "en_noparser"):
-        loader = "import spacy\ndef load(**options): return spacy.load(__path__[0], **options)"
-        (folder / name / "__init__.py").write_text(loader)
-        (record := folder / f"{name}-1.2.dist-info").mkdir()
-        (record / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.2\n")
-        (record / "entry_points.txt").write_text(f"[spacy_models]\n{name} = {name}\n")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.syspath_prepend(folder)
-        yield
-
-
 @pytest.mark.slow
-def test_a_spacy_pipeline(installed):
+def test_a_spacy_pipeline(spacy_pipelines):
     parser = SpacyParser("en_tiny", "en-GB")
     tree, blank = parse(parser, " Cats  sleep.\u3000Dogs bark.", "")
     assert tree.words == ["Cats", "sleep", ".", "Dogs", "bark", "."]
@@ -204,7 +176,7 @@ def test_a_spacy_pipeline(installed):
 
 
 @pytest.mark.slow
-def test_a_spacy_pipeline_that_does_not_fit(installed):
+def test_a_spacy_pipeline_that_does_not_fit(spacy_pipelines):
     with pytest.raises(InputError, match="parses en, but the text is zh"):
         SpacyParser("en_tiny", "zh")
     with pytest.raises(InputError, match="line 1: spaCy's en_noparser returned words without a dependency"):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from fairseq_syntax.errors import InputError, excerpt
 from fairseq_syntax.text.lines import squeeze
+from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.trees.tree import ROOT, Tree
 
 Line = tuple[int, str]  # With its number, for messages.
@@ -26,6 +27,14 @@ class OutsideParser(ABC):
     @abstractmethod
     def identity(self) -> list[str | Path]:
         """What its trees depend on: names, and files."""
+
+    def parse_text(self, lines: Iterable[Line], reader: Segmenter, writer: Segmenter) -> Iterator[Tree]:
+        """`reader` splits the lines or, if it is raw, leaves that to the parser. `writer` normalises."""
+        if reader.is_raw:
+            trees = self.parse_lines((number, reader.normalize(line)) for number, line in lines)
+        else:
+            trees = self.parse_words((number, reader.split(line)) for number, line in lines)
+        return (replace(tree, words=list(map(writer.normalize, tree.words))) for tree in trees)
 
     def parse_lines(self, lines: Iterable[Line], workers: int | None = None) -> Iterator[Tree]:
         """Segment and parse raw text."""

@@ -24,7 +24,7 @@ class OutsideSettings(BaseModel, frozen=True):
     spacy: str | None = None  # An installed pipeline. Without one, the parser is the user's command.
     segments: bool = False  # It finds the source's words too.
 
-    def open(self, lang: str, command: ParserCommand | None) -> OutsideParser:
+    def open(self, lang: str | None, command: ParserCommand | None) -> OutsideParser:
         if self.spacy:
             return SpacyParser(self.spacy, lang)
         if command is None:

@@ -5,7 +5,6 @@ A folder of words holds `SPLIT.LANG` for train and valid, and `SPLIT.conllu` whe
 
 import logging
 import shutil
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -29,10 +28,12 @@ from fairseq_syntax.text.test_sets import (
     save_test_set,
 )
 from fairseq_syntax.trees.conll import format_tree, read_trees
-from fairseq_syntax.trees.corpus import CorpusFiles, clean_corpus, with_trees
+from fairseq_syntax.trees.corpus import MAX_WORD_CHARS, CorpusFiles, clean_corpus, with_trees
 from fairseq_syntax.trees.tree import Tree
 
 logger = logging.getLogger(__name__)
+
+_CHARS_A_WORD = 2
 
 
 class Row(NamedTuple):
@@ -50,33 +51,56 @@ def split_files(folder: Path, split: str, langs: tuple[str, str]) -> CorpusFiles
 
 def prepare(corpus: Corpus, segmenters: tuple[Segmenter, Segmenter], out: Path) -> None:
     """Write the words to `out`, and each held-out split, raw, as a test set in `out/held-out`."""
-    source, target = segmenters
-    langs = source.lang, target.lang
-    with staged(out) as draft, tempfile.TemporaryDirectory(dir=draft.parent) as scratch:
-        raw = Path(scratch) / "raw"
-        words = Path(scratch) / "words"
+    source = segmenters[0]
+    langs = source.lang, segmenters[1].lang
+    with staged(out) as draft:
+        raw = draft.with_name("raw")
         if corpus.valid:
-            rows, references = read_test_set(corpus.valid, source)
-            save_test_set(draft / "held-out/valid", _test_sources(rows, source), references)
-            with _row_writer(raw, "valid", langs, bool(corpus.valid.trees)) as write:
-                for row in rows:
-                    write(row)
+            write_valid_set(corpus.valid, source, langs, raw, draft)
         _write_splits(corpus, source, langs, raw)
         for name in corpus.hold_out:
-            rows = list(_stored_rows(split_files(raw, name, langs)))
+            rows = list(stored_rows(split_files(raw, name, langs)))
             save_test_set(
                 draft / "held-out" / name, _test_sources(rows, source), [[row.target for row in rows]]
             )
         for split in (TRAIN, "valid"):
-            given = split_files(raw, split, langs)
-            segmented = split_files(words, split, langs)._replace(trees=given.trees)
-            if given.trees:
-                write_lines(segmented.source, map(_words_of_tree, _stored_rows(given)))
-            else:
-                write_lines(segmented.source, segment_lines(read_lines(given.source), source))
-            write_lines(segmented.target, segment_lines(read_lines(given.target), target))
-            kept = split_files(draft, split, langs)._replace(trees=given.trees and draft / given.trees.name)
-            clean_corpus(segmented, kept, corpus.max_words, name=split)
+            write_words(raw, split, segmenters, corpus.max_words, draft)
+
+
+def write_valid_set(
+    files: TestSet, segmenter: Segmenter, langs: tuple[str, str], raw: Path, out: Path
+) -> None:
+    """As a test set under `out`, and as a split in the folder `raw`."""
+    rows, references = read_test_set(files, segmenter)
+    save_test_set(out / "held-out/valid", _test_sources(rows, segmenter), references)
+    with _row_writer(raw, "valid", langs, bool(files.trees)) as write:
+        for row in rows:
+            write(row)
+
+
+def write_words(
+    raw: Path, split: str, segmenters: tuple[Segmenter, Segmenter], max_words: int, out: Path
+) -> None:
+    """Segment and clean one split of the folder `raw`. Given trees decide the source's words."""
+    source, target = segmenters
+    langs = source.lang, target.lang
+    given = split_files(raw, split, langs)
+    words = split_files(raw / "words", split, langs)._replace(trees=given.trees)
+    if given.trees and not source.is_raw:
+        write_lines(words.source, map(words_of_tree, stored_rows(given)))
+    else:
+        write_lines(words.source, segment_lines(read_lines(given.source), source))
+    write_lines(words.target, segment_lines(read_lines(given.target), target))
+    clean_words(words, out, split, langs, max_words, source.is_raw or target.is_raw)
+
+
+def clean_words(
+    words: CorpusFiles, out: Path, split: str, langs: tuple[str, str], max_words: int, is_raw: bool = False
+) -> None:
+    kept = split_files(out, split, langs)._replace(trees=words.trees and out / f"{split}.conllu")
+    # In raw Chinese a whole sentence may stand between two spaces.
+    longest = max(MAX_WORD_CHARS, _CHARS_A_WORD * max_words) if is_raw else MAX_WORD_CHARS
+    clean_corpus(words, kept, max_words, name=split, max_word_chars=longest)
 
 
 def read_part(part: ParallelText, segmenter: Segmenter, langs: tuple[str, str]) -> Iterator[Row]:
@@ -127,21 +151,21 @@ def _with_trees(
         yield Row(source, target, tree)
 
 
-def _words_of_tree(row: Row) -> str:
+def words_of_tree(row: Row) -> str:
     return " ".join(row.tree.words) if row.tree else ""
 
 
 def _test_sources(rows: Sequence[Row], segmenter: Segmenter | None) -> list[str]:
     """What a model is given to translate. One that takes segmented text gets the words of the trees."""
     takes_words = segmenter is not None and segmenter.tool == "spaces"
-    return [_words_of_tree(row) if row.tree and takes_words else row.source for row in rows]
+    return [words_of_tree(row) if row.tree and takes_words else row.source for row in rows]
 
 
-def _stored_rows(files: CorpusFiles) -> Iterator[Row]:
+def stored_rows(files: CorpusFiles) -> Iterator[Row]:
     """An empty source has no tree."""
-    trees = read_trees(files.trees) if files.trees else repeat(None)
+    trees = read_trees(files.trees) if files.trees else iter(())
     for source, target in zip(read_lines(files.source), read_lines(files.target), strict=True):
-        yield Row(source, target, next(trees) if source else None)
+        yield Row(source, target, next(trees, None) if source else None)
 
 
 @contextmanager
@@ -191,7 +215,7 @@ def copy_test_set(files: TestSet, out: Path, segmenter: Segmenter | None = None)
 
 def take_fraction(words: Path, langs: tuple[str, str], fraction: float, out: Path) -> None:
     """A random share of the training pairs. A smaller share lies within every larger one."""
-    rows = _stored_rows(split_files(words, TRAIN, langs))
+    rows = stored_rows(split_files(words, TRAIN, langs))
     drawn = (row for row in rows if draw(row.source + row.target, "fraction") < fraction)
     kept = _replace_training(words, langs, drawn, out, f"a fraction of {fraction:g} leaves no training pair")
     logger.info("train: a fraction of %g is %d pairs", fraction, kept)
@@ -200,7 +224,7 @@ def take_fraction(words: Path, langs: tuple[str, str], fraction: float, out: Pat
 def remove_pairs(words: Path, langs: tuple[str, str], numbers: Sequence[int], out: Path) -> None:
     """`numbers` count the training pairs from 0."""
     removed = set(numbers)
-    rows = _stored_rows(split_files(words, TRAIN, langs))
+    rows = stored_rows(split_files(words, TRAIN, langs))
     others = (row for number, row in enumerate(rows) if number not in removed)
     cause = "every training pair is in a validation or test set; keep_test_sentences: true trains on them"
     _replace_training(words, langs, others, out, cause)

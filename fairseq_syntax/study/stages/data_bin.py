@@ -1,29 +1,51 @@
 """Words to subword models and a data-bin."""
 
+import shutil
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 from fairseq_syntax.data.text_store import binarize_split, binarize_text
 from fairseq_syntax.storage import staged
-from fairseq_syntax.study.stages.corpus import split_files
+from fairseq_syntax.study.stages.corpus import Row, words_of_tree
 from fairseq_syntax.text.files import count_words, segment_lines, subword_lines
 from fairseq_syntax.text.lines import read_lines, write_lines
 from fairseq_syntax.text.segmenters import Segmenter
-from fairseq_syntax.text.subwords import learn_subwords
+from fairseq_syntax.text.subwords import learn_subwords, load_subwords
 from fairseq_syntax.text.test_sets import first_references, load_test_set
+from fairseq_syntax.trees.conll import read_trees
 
 
-def learn(words: Path, size: int, out: Path) -> None:
-    learn_subwords(count_words([words]), size, out)
+def learn(words: Path, size: int, out: Path, other_side: Path | None = None) -> None:
+    learn_subwords(count_words([words, other_side] if other_side else [words]), size, out)
 
 
-def binarize(words: Path, langs: tuple[str, str], subwords: tuple[Path, Path], out: Path) -> None:
-    with staged(out) as draft, tempfile.TemporaryDirectory(dir=draft.parent) as scratch:
-        splits = {split: split_files(Path(scratch), split, langs)[:2] for split in ("train", "valid")}
-        for files in splits.values():
-            for path, model in zip(files, subwords, strict=True):
-                write_lines(path, subword_lines(read_lines(words / path.name), model))
-        binarize_text(draft, langs, splits)
+def copy_model(model: Path, out: Path) -> None:
+    load_subwords(model)  # For its messages, which name the user's file.
+    with staged(out) as draft:
+        shutil.copyfile(model, draft)
+
+
+def binarize(
+    words: Path,
+    langs: tuple[str, str],
+    subwords: tuple[Path, Path],
+    out: Path,
+    raw_langs: list[str] | None = None,
+    joined: bool | None = None,
+    dictionaries: tuple[Path, Path] | None = None,
+) -> None:
+    """The subword models of `raw_langs` take whole lines."""
+    with staged(out) as draft:
+        splits = {}
+        for split in ("train", "valid"):
+            source, target = (draft.with_name(f"{split}.{lang}") for lang in langs)
+            for path, lang, model in zip((source, target), langs, subwords, strict=True):
+                write_lines(
+                    path, subword_lines(read_lines(words / path.name), model, raw=lang in (raw_langs or ()))
+                )
+            splits[split] = source, target
+        binarize_text(draft, langs, splits, bool(joined), dictionaries)
 
 
 def add_test_set(
@@ -32,13 +54,26 @@ def add_test_set(
     segmenters: tuple[Segmenter, Segmenter],
     subwords: tuple[Path, Path],
     data_bin: Path,
+    trees: Path | None = None,
 ) -> None:
-    """For `fairseq-generate`, with the first reference as the target."""
+    """For `fairseq-generate`, with the first reference as the target. `trees` give the source's words."""
     sources, references = load_test_set(test_set)
-    langs = segmenters[0].lang, segmenters[1].lang
+    if trees:
+        parsed = read_trees(trees)
+        sources = [words_of_tree(Row(line, "", next(parsed) if line else None)) for line in sources]
+    words = segment_lines(sources, segmenters[0]), segment_lines(first_references(references), segmenters[1])
+    add_split(data_bin, split, words, segmenters, subwords)
+
+
+def add_split(
+    data_bin: Path,
+    split: str,
+    words: tuple[Iterable[str], Iterable[str]],
+    segmenters: tuple[Segmenter, Segmenter],
+    subwords: tuple[Path, Path],
+) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        files = split_files(Path(scratch), split, langs)[:2]
-        sides = zip(files, (sources, first_references(references)), segmenters, subwords, strict=True)
-        for path, lines, segmenter, model in sides:
-            write_lines(path, subword_lines(segment_lines(lines, segmenter), model))
-        binarize_split(data_bin, langs, split, files)
+        files = Path(scratch) / "source", Path(scratch) / "target"
+        for path, lines, segmenter, model in zip(files, words, segmenters, subwords, strict=True):
+            write_lines(path, subword_lines(lines, model, raw=segmenter.is_raw))
+        binarize_split(data_bin, (segmenters[0].lang, segmenters[1].lang), split, files)

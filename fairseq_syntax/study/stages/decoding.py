@@ -10,6 +10,7 @@ from fairseq_syntax.inference.folder import ModelSettings
 from fairseq_syntax.inference.pack import pack_translator
 from fairseq_syntax.inference.phrase_parser import open_parser
 from fairseq_syntax.inference.translator import Prepared, Translator
+from fairseq_syntax.parsers.outside.settings import OutsideSettings, ParserCommand
 from fairseq_syntax.recipes.schema import Decoding, Scoring
 from fairseq_syntax.storage import copy_folder, staged
 from fairseq_syntax.study.records import write_record
@@ -42,6 +43,8 @@ def select(
     record: Path,
     parser: Path | None = None,
     projective: bool | None = None,
+    outside: OutsideSettings | None = None,
+    command: ParserCommand | None = None,
 ) -> None:
     """Choose the checkpoints to average, at the first length penalty, and then the penalty."""
     sources, references = load_test_set(valid)
@@ -52,7 +55,7 @@ def select(
 
     def attempt(window: Sequence[Path], folder: Path, lenpen: float) -> None:
         nonlocal prepared
-        translator = Translator(folder)
+        translator = Translator(folder, command=command)
         prepared = prepared or translator.prepare(list(enumerate(sources, 1)))
         bleu = scorer.score(translator.translate_prepared(prepared, lenpen=lenpen)).bleu
         tried.append(Attempt([path.name for path in window], lenpen, bleu))
@@ -73,6 +76,7 @@ def select(
                 first_lenpen,
                 parser,
                 bool(projective),
+                outside,
             )
             attempt(window, candidate, first_lenpen)
             if best() is tried[-1]:
@@ -114,9 +118,10 @@ def evaluate(
     treebanks: Mapping[str, tuple[str, Path]],
     scoring: Scoring,
     out: Path,
+    command: ParserCommand | None = None,
 ) -> None:
     """Write `scores.json`, and each test set's `NAME.txt` and a joint model's `NAME.conllu` or `.ptb`."""
-    translator = Translator(model)
+    translator = Translator(model, command=command)
     settings = ModelSettings.load(model)
     schemes = [scheme for scheme in settings.schemes if scheme not in CONTROLS]
     parsers = {scheme: open_parser(model, scheme) for scheme in schemes}
@@ -128,15 +133,14 @@ def evaluate(
         for name, folder in test_sets.items():
             sources, references = load_test_set(folder)
             start = time.perf_counter()
-            translations = list(translator.translate(sources))
+            prepared = translator.prepare(list(enumerate(sources, 1)))
+            translations = translator.translate_prepared(prepared)
             seconds += time.perf_counter() - start
             count += len(sources)
             write_lines(draft / f"{name}.txt", translations)
             scores[name] = asdict(scoring.scorer(references).score(translations))
             for suffix, parser in first_of_each_kind.items():
-                write_any_trees(
-                    draft / f"{name}{suffix}", parser.parse(enumerate(map(settings.source.split, sources), 1))
-                )
+                write_any_trees(draft / f"{name}{suffix}", parser.parse(enumerate(prepared.words, 1)))
         parsing = [
             {"treebank": name, "scheme": scheme, **score_treebank(parsers[scheme], path)}
             for name, (scheme, path) in treebanks.items()

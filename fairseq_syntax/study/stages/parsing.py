@@ -1,9 +1,11 @@
 """Using a parser: trees for the corpus, trees into the data-bin, and attachment scores."""
 
 import logging
+import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
+from itertools import islice
 from pathlib import Path
 
 from fairseq_syntax.data.binarize import binarize_trees
@@ -15,23 +17,29 @@ from fairseq_syntax.inference.phrase_parser import PhraseParser, open_parser
 from fairseq_syntax.storage import staged
 from fairseq_syntax.study.records import Findings, read_record, write_record
 from fairseq_syntax.study.stages.adaptation import ADDED
+from fairseq_syntax.study.stages.given_bin import split_size, subword_rows, training_parts
 from fairseq_syntax.study.stages.training import best_checkpoint, training_summary
-from fairseq_syntax.text.lines import read_lines
+from fairseq_syntax.text.lines import read_lines, write_lines
 from fairseq_syntax.text.segmenters import Segmenter
-from fairseq_syntax.text.subwords import load_subwords
+from fairseq_syntax.text.subwords import SubwordModel, load_subwords
 from fairseq_syntax.text.test_sets import load_test_set
+from fairseq_syntax.trees.alignment import align, unaligned
 from fairseq_syntax.trees.attachment_scores import attachment_scores
 from fairseq_syntax.trees.bracket_scores import bracket_scores
 from fairseq_syntax.trees.confidence import Confidence
 from fairseq_syntax.trees.conll import read_trees
+from fairseq_syntax.trees.constituency import PhraseTree
+from fairseq_syntax.trees.corpus import aligned_trees
 from fairseq_syntax.trees.files import (
     BRACKETS,
     CONLLU,
     any_tree_layers,
+    read_any_trees,
     read_constituency_trees,
     write_any_trees,
 )
 from fairseq_syntax.trees.layers import sentence_layers
+from fairseq_syntax.trees.tree import Tree
 
 logger = logging.getLogger(__name__)
 
@@ -78,11 +86,14 @@ def parse_corpus(
     out: Path,
     confidence: Confidence | None = None,
     bert_cache: Path | None = None,
+    raw: bool | None = None,
 ) -> None:
+    """Text that is `raw` gets the words that the parser was trained on."""
     parser = open_parser(model, confidence=confidence, bert_cache=bert_cache)
+    split_line = parser.segmenter.split if raw else str.split
     with staged(out) as draft:
         for split in ("train", "valid"):
-            sentences = enumerate(map(str.split, read_lines(words / f"{split}.{lang}")), 1)
+            sentences = enumerate(map(split_line, read_lines(words / f"{split}.{lang}")), 1)
             write_any_trees(
                 draft / f"{split}{suffix_of(parser)}", parser.parse(sentences, projective, workers=None)
             )
@@ -115,11 +126,40 @@ def store(
     langs: tuple[str, str],
     subwords: Path,
     data_bin: Path,
+    joiner: Segmenter | None = None,
 ) -> None:
-    model = load_subwords(subwords)
+    """A subword model that takes raw text gets each tree's words as `joiner` writes them."""
+    model = load_subwords(subwords, raw=joiner is not None)
     for split, paths in splits.items():
-        chunks = (chunk for path in paths for chunk in any_tree_layers(path, model))
+        if joiner:
+            trees = (tree for path in paths for tree in read_any_trees(path))
+            chunks = sentence_layers(_over_raw_subwords(tree, joiner, model) for tree in trees)
+        else:
+            chunks = (chunk for path in paths for chunk in any_tree_layers(path, model))
         binarize_trees(data_bin, langs, scheme, kind, split, chunks)
+
+
+def _over_raw_subwords(
+    tree: Tree | PhraseTree, joiner: Segmenter, model: SubwordModel
+) -> tuple[Tree | PhraseTree, list[Sequence[str]]]:
+    subwords = model.encode([joiner.join(tree.words)])
+    return (align(tree, subwords) or unaligned(tree, subwords))[:2]
+
+
+def store_aligned(trees: Mapping[str, Path], scheme: str, langs: tuple[str, str], data_bin: Path) -> None:
+    """Each split's trees over the subwords that the data-bin has, which may cross their words' boundaries."""
+    for split, path in trees.items():
+        parts = training_parts(data_bin, langs) if split == "train" else [split]
+        with tempfile.TemporaryDirectory() as scratch:
+            text = Path(scratch) / f"{split} of {data_bin.name}"
+            write_lines(text, map(" ".join, subword_rows(data_bin, parts, langs, langs[0])))
+            sentences = (alignment[:2] for alignment in aligned_trees(path, text))
+            for part in parts:
+                # The last part reads on to the end, where trees that are left over are an error.
+                size = None if part == parts[-1] else split_size(data_bin, part, langs)
+                binarize_trees(
+                    data_bin, langs, scheme, "auto", part, sentence_layers(islice(sentences, size))
+                )
 
 
 def score_treebank(parser: Parser | PhraseParser, path: Path, projective: bool = False) -> Findings:

@@ -41,8 +41,12 @@ def train(
     launcher: Sequence[str] = (),
     keep: int = 0,
     tensorboard: bool = False,
+    plugins: list[Path] | None = None,
 ) -> None:
-    """With `match`, another system's flags, the encoder is widened to as many parameters as that has."""
+    """With `match`, another system's flags, the encoder is widened to as many parameters as that has.
+
+    `plugins` are the sources of the user's own methods, which count in the step's key.
+    """
     if match:
         flags = flags | {"encoder_ffn_embed_dim": matching_width(data, flags, match)}
         flags.setdefault("decoder_ffn_embed_dim", parse_flags(match).decoder_ffn_embed_dim)
