@@ -6,6 +6,12 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 wanted=$(pwd -P | cat - pyproject.toml constraints.txt fairseq_syntax_compat.pth | cksum)
 [[ -f .venv/installed && $(<.venv/installed) == "$wanted" ]] && exit
 
+# Neither the pinned torch nor the pip below runs on a later Python.
+if ! "${PYTHON:-python3}" -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))'; then
+    echo "error: this script needs Python 3.11 to 3.14: name one in PYTHON, or install with uv as in README.md" >&2
+    exit 1
+fi
+
 echo "Installing into $PWD/.venv. Building fairseq takes a few minutes, and needs a C++ compiler." >&2
 "${PYTHON:-python3}" -m venv .venv
 # Later pips refuse the metadata of omegaconf 2.0, which fairseq needs.
