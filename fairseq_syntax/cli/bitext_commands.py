@@ -6,6 +6,7 @@ from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
+from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
 from typing import TextIO
@@ -126,6 +127,8 @@ def _outputs(args: Namespace, corpus: BitextFiles, trees: bool = True) -> Bitext
 
 def align(args: Namespace) -> None:
     """Link the words of a corpus in both directions, as Pharaoh files."""
+    if not find_spec("thot"):
+        raise InputError("this needs the extra `align`: pip install sil-thot")
     from fairseq_syntax.bitext.aligner import align_pairs
 
     links = Path(f"{args.out}.fwd"), Path(f"{args.out}.rev")

@@ -9,7 +9,8 @@ from fairseq_syntax.modules.flags import FlagError
 from fairseq_syntax.parsers.abilities import parser_abilities
 from fairseq_syntax.recipes.documents import Document, Key
 from fairseq_syntax.recipes.flags import PARSING, PHRASE_PARSING, TRANSLATION, TUNING, FlagValues, check_flags
-from fairseq_syntax.recipes.schema import DEFAULT_PARSER, Parser, Recipe
+from fairseq_syntax.recipes.schema import DEFAULT_PARSER, Recipe
+from fairseq_syntax.recipes.sections import Parser
 from fairseq_syntax.text.subwords import subword_tool
 
 MAX_TRAININGS = 1000

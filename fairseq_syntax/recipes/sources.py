@@ -10,7 +10,8 @@ from fairseq_syntax.errors import InputError
 from fairseq_syntax.recipes import sample
 from fairseq_syntax.recipes.documents import Document, Key
 from fairseq_syntax.recipes.loading import CONFIGS
-from fairseq_syntax.recipes.schema import Files, Recipe
+from fairseq_syntax.recipes.schema import Recipe
+from fairseq_syntax.recipes.sections import Files
 from fairseq_syntax.text.lines import read_lines
 
 _COPIED = ("subword_model", "dictionary", "checkpoint")

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from fairseq_syntax.parsers.outside.settings import ParserCommand
-from fairseq_syntax.recipes.schema import DEFAULT_PARSER, Corpus, Language, Recipe, Treebank, Variant
+from fairseq_syntax.recipes.schema import DEFAULT_PARSER, Recipe
+from fairseq_syntax.recipes.sections import Corpus, Language, Treebank, Variant
 from fairseq_syntax.runner.steps import Call, Step, call
 from fairseq_syntax.study.stages import corpus, data_bin, outside, treebanks
 from fairseq_syntax.text.segmenters import Segmenter

@@ -121,6 +121,8 @@ class Study:
             from fairseq_syntax.study.results import write_results  # matplotlib is slow to import.
 
             systems, chosen = self._train(data, scheduler.run)
+            # The choices are made now, and they may have called for other steps than were expected.
+            watcher.expect(self._preview(data), len(slots))
             with self.records.publishing("report") as draft:
                 results = write_results(data, chosen, out, leaks, systems.arcs_kept(chosen, out), draft)
             earlier = {

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from fairseq_syntax.data.tree_store import store_path
 from fairseq_syntax.inference.folder import ModelSettings
-from fairseq_syntax.recipes.schema import DEFAULT_PARSER, TreeSet
+from fairseq_syntax.recipes.schema import DEFAULT_PARSER
+from fairseq_syntax.recipes.sections import TreeSet
 from fairseq_syntax.runner.steps import Call, Step, call
 from fairseq_syntax.study.data_plan import SPLITS, TEXT, Artifact
 from fairseq_syntax.study.parser_plan import ParserPlan

@@ -7,7 +7,7 @@ import pytest
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.recipes.checking import check_flags_of
 from fairseq_syntax.recipes.loading import load_recipe
-from fairseq_syntax.recipes.schema import Treebank
+from fairseq_syntax.recipes.sections import Treebank
 from fairseq_syntax.study.stages.treebanks import prepare
 from fairseq_syntax.text.segmenters import Segmenter
 from tests.support import SCALED_DOWN

@@ -211,6 +211,15 @@ def test_a_higher_limit_goes_on_and_a_wider_average_gets_its_checkpoints(rerun, 
     torch.testing.assert_close(dict(resumed), dict(unbroken), rtol=0, atol=0)
 
 
+def test_checkpoints_that_were_deleted_are_not_left_out_of_an_average(rerun, folder, finished):
+    for path in (folder / "out/systems/baseline/seed1").glob("checkpoints/checkpoint?.pt"):
+        path.unlink()
+    (folder / "out/systems/baseline/seed1/validation.json").unlink()
+    assert "train baseline, seed 1" in rerun("tensorboard=true")
+    assert_same(folder / "out", finished / "out")
+    assert list((folder / "out/systems/baseline/seed1/checkpoints/tensorboard").glob("valid/events.*"))
+
+
 def test_a_damaged_model_folder_is_made_again(rerun, folder, finished):
     os.truncate(folder / "out/systems/baseline/seed1/model/dict.en.txt", 100)
     assert rerun() == ["validate baseline, seed 1"]

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.recipes.schema import Corpus, ParallelText, TestSet
+from fairseq_syntax.recipes.sections import Corpus, ParallelText, TestSet
 from fairseq_syntax.storage import staged, text_writer
 from fairseq_syntax.text.corpus import CorpusFormat, read_corpus
 from fairseq_syntax.text.files import segment_lines

@@ -11,7 +11,7 @@ from fairseq_syntax.inference.pack import pack_translator
 from fairseq_syntax.inference.phrase_parser import open_parser
 from fairseq_syntax.inference.translator import Prepared, Translator
 from fairseq_syntax.parsers.outside.settings import OutsideSettings, ParserCommand
-from fairseq_syntax.recipes.schema import Decoding, Scoring
+from fairseq_syntax.recipes.sections import Decoding, Scoring
 from fairseq_syntax.storage import copy_folder, staged
 from fairseq_syntax.study.records import write_record
 from fairseq_syntax.study.stages.parsing import score_treebank, suffix_of

@@ -8,7 +8,7 @@ from pathlib import Path
 from fairseq.data import Dictionary, FairseqDataset, data_utils, indexed_dataset
 
 from fairseq_syntax.errors import InputError, excerpt
-from fairseq_syntax.recipes.schema import Corpus
+from fairseq_syntax.recipes.sections import Corpus
 from fairseq_syntax.storage import staged
 from fairseq_syntax.study.stages.corpus import split_files, write_valid_set, write_words
 from fairseq_syntax.study.stages.data_bin import add_split

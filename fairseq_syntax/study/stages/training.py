@@ -103,6 +103,12 @@ def extendable_limits(flags: Mapping[str, object]) -> list[str]:
 
 def has_last_checkpoints(folder: Path, flags: Mapping[str, object], needed: int) -> bool:
     """Whether the last `needed` checkpoints that the training saved are still there, and whole."""
+    if not zipfile.is_zipfile(folder / LAST):
+        return False
+    if needed > 1 and not flags.get("no_epoch_checkpoints") and not any(folder.glob("checkpoint[0-9]*.pt")):
+        epoch = read_state(folder / LAST)["extra_state"]["train_iterator"]["epoch"]
+        if epoch > (_count(flags, "save_interval") or 1):
+            return False
     for spacing_flag, number_flag, pattern in _SERIES:
         series = {int(found[1]): path for path in folder.iterdir() if (found := pattern.fullmatch(path.name))}
         last = sorted(series)[-needed:]
@@ -111,7 +117,7 @@ def has_last_checkpoints(folder: Path, flags: Mapping[str, object], needed: int)
         earlier_are_gone = bool(last) and last[0] > (_count(flags, spacing_flag) or 1)
         if len(last) < needed and earlier_are_gone and number_flag not in flags:
             return False
-    return (folder / LAST).exists()
+    return True
 
 
 def saved_checkpoints(folder: Path) -> dict[int, Path]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.recipes.schema import Treebank
+from fairseq_syntax.recipes.sections import Treebank
 from fairseq_syntax.storage import staged
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.splits import TRAIN, draw, split_by_share
