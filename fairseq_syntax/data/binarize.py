@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import ExitStack
-from itertools import chain
+from itertools import chain, count, takewhile
 from pathlib import Path
 
 import numpy as np
@@ -101,11 +101,20 @@ def _write_store(path: Path, chunks: Iterable[Layers], dictionary: Dictionary) -
 
 def load_source(data_bin: Path, langs: tuple[str, str], split: str, dictionary: Dictionary) -> FairseqDataset:
     """A split's binarised source side, from a data-bin made for either direction."""
-    for pair in (langs, langs[::-1]):
-        prefix = data_bin / f"{split}.{'-'.join(pair)}.{langs[0]}"
-        if Path(f"{prefix}.idx").is_file():
-            return data_utils.load_indexed_dataset(str(prefix), dictionary)
+    if prefix := _source_prefix(data_bin, langs, split):
+        return data_utils.load_indexed_dataset(str(prefix), dictionary)
     raise InputError(f"{data_bin} has no {split} split for {'-'.join(langs)}")
+
+
+def split_parts(data_bin: Path, langs: tuple[str, str], split: str) -> list[str]:
+    """`split` and the further parts that fairseq joins to it: train, train1, train2 and so on."""
+    further = (f"{split}{number}" for number in count(1))
+    return [split, *takewhile(lambda part: _source_prefix(data_bin, langs, part), further)]
+
+
+def _source_prefix(data_bin: Path, langs: tuple[str, str], split: str) -> Path | None:
+    prefixes = (data_bin / f"{split}.{'-'.join(pair)}.{langs[0]}" for pair in (langs, langs[::-1]))
+    return next((prefix for prefix in prefixes if Path(f"{prefix}.idx").is_file()), None)
 
 
 def check_text(store: TreeStore, text: FairseqDataset, dictionary: Dictionary, name: str) -> None:

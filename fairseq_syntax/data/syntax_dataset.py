@@ -1,12 +1,13 @@
 """Translation batches with trees: on their own source sentences, and from treebanks beside them."""
 
-from collections.abc import Sequence
-from typing import Any, Protocol
+from collections.abc import Iterator, Sequence
+from typing import Any, Protocol, TypeVar, cast
 
 import numpy as np
 import torch
 from fairseq.data import BaseWrapperDataset, FairseqDataset
 from numpy.typing import NDArray
+from torch import Tensor
 
 from fairseq_syntax.data.batches import InputTree, Names, batch_by_size, input_tree, pad_arcs, renumbering
 from fairseq_syntax.data.tree_store import TreeStore
@@ -15,6 +16,8 @@ from fairseq_syntax.modules.spans import all_spans
 from fairseq_syntax.trees.control_trees import control_heads
 
 CONTROL_LABEL = "dep"
+
+Layered = TypeVar("Layered", Arcs, InputTree)
 
 
 class SourceTrees(Protocol):
@@ -66,6 +69,62 @@ class SchemeTrees:
         found = found[(found[:, 3] != IGNORED) & (found[:, 2] <= end_of_sentence[found[:, 0]])]
         found[:, 3] = self.label_ids[found[:, 3]]
         return found
+
+
+class PartedTrees:
+    """A scheme's trees over a split's parts (train, train1, ...), numbered as fairseq numbers their pairs.
+
+    A part with no trees is None. Its sentences have no arc or phrase, and each subword counts as a word.
+    """
+
+    def __init__(
+        self, parts: Sequence[SchemeTrees | None], sizes: Sequence[int], upsample_primary: int
+    ) -> None:
+        self.parts = parts
+        self.first = next(part for part in parts if part)
+        self.sizes = sizes
+        self.starts = np.cumsum([0, sizes[0] * upsample_primary, *sizes[1:]])
+
+    def on_source(self, ids: NDArray, mask: NDArray) -> TreeBatch:
+        found = [(rows, part.on_source(own, mask[rows])) for part, rows, own in self._by_part(ids)]
+        if not self.first.store.has_phrases:
+            arcs = _merged(_no_arcs(mask), [(rows, trees["arcs"]) for rows, trees in found])
+            return TreeBatch(scheme=self.first.scheme, arcs=arcs)
+        return TreeBatch(
+            scheme=self.first.scheme,
+            phrases=torch.cat([_in_rows(trees["phrases"], rows) for rows, trees in found]),
+            spans=torch.cat([_in_rows(trees["spans"], rows) for rows, trees in found]),
+        )
+
+    def as_input(self, ids: NDArray, mask: NDArray, names: Names) -> InputTree:
+        blank: InputTree = {**_no_arcs(mask), "tags": torch.full(mask.shape, IGNORED)}
+        found = [(rows, part.as_input(own, mask[rows], names)) for part, rows, own in self._by_part(ids)]
+        return _merged(blank, found)
+
+    def _by_part(self, ids: NDArray) -> Iterator[tuple[SchemeTrees, NDArray, NDArray]]:
+        """Each part with trees, its rows in the batch, and their sentences' numbers in the part."""
+        for number, part in enumerate(self.parts):
+            if part:
+                start, end = self.starts[number : number + 2]
+                rows = np.flatnonzero((start <= ids) & (ids < end))
+                yield part, rows, (ids[rows] - start) % self.sizes[number]
+
+
+def _no_arcs(mask: NDArray) -> Arcs:
+    nothing = np.full(mask.shape, IGNORED)
+    return pad_arcs(mask, nothing, nothing, word_ends=mask)
+
+
+def _merged(whole: Layered, parts: Sequence[tuple[NDArray, Layered]]) -> Layered:
+    for rows, part in parts:
+        for layer, values in part.items():
+            cast(dict[str, Tensor], whole)[layer][rows] = cast(Tensor, values)
+    return whole
+
+
+def _in_rows(spans: Tensor, rows: NDArray) -> Tensor:
+    """`spans` (count, columns), whose first column counts among `rows`, with the batch's rows there."""
+    return torch.cat([torch.from_numpy(rows)[spans[:, :1]], spans[:, 1:]], dim=1)
 
 
 class ControlTrees:

@@ -1,13 +1,14 @@
 """What the models with syntax share: a stock translator, and one parser head for each annotation scheme."""
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import ClassVar
 
 import torch
 from fairseq.data import Dictionary
 from fairseq.models import (
+    ARCH_CONFIG_REGISTRY,
     BaseFairseqModel,
     FairseqEncoderDecoderModel,
     register_model,
@@ -29,7 +30,21 @@ from fairseq_syntax.modules.flags import FlagError, option
 from fairseq_syntax.modules.loss import Loss, TreeBatch
 from fairseq_syntax.modules.spans import SpanHead
 
+Defaults = Callable[[Namespace], None]  # It sets an architecture's flags, where they are not given.
+
 _BASE_WIDTH = 512
+_STOCK_SIZES = {
+    "transformer": [
+        "tiny",
+        "iwslt_de_en",
+        "wmt_en_de",
+        "wmt_en_de_big",
+        "wmt_en_de_big_t2t",
+        "vaswani_wmt_en_de_big",
+        "vaswani_wmt_en_fr_big",
+    ],
+    "lstm": ["wiseman_iwslt_de_en", "luong_wmt_en_de"],
+}
 
 
 class JointModel(FairseqEncoderDecoderModel):
@@ -230,9 +245,32 @@ def head_defaults(args: Namespace) -> None:
     set_default(args, "parser_dropout", 0.33)
 
 
+def register_sizes(name: str) -> None:
+    """NAME_iwslt_de_en and so on: fairseq's named sizes, under the model's own defaults."""
+    stock = name.partition("_")[0]
+    sizes = {size: ARCH_CONFIG_REGISTRY[f"{stock}_{size}"] for size in _STOCK_SIZES[stock]}
+    if stock == "transformer":
+        sizes["big"] = sizes["vaswani_wmt_en_de_big"]
+    for size, stock_defaults in sizes.items():
+        register_model_architecture(name, f"{name}_{size}")(
+            _in_turn(stock_defaults, ARCH_CONFIG_REGISTRY[name])
+        )
+
+
+def _in_turn(first: Defaults, second: Defaults) -> Defaults:
+    def architecture(args: Namespace) -> None:
+        first(args)
+        second(args)
+
+    return architecture
+
+
 @register_model_architecture("transformer_syntax", "transformer_syntax")
 def joint_architecture(args: Namespace) -> None:
     base_architecture(args)
     head_defaults(args)
     set_default(args, "methods", "")
     set_default(args, "rotary_positions", False)
+
+
+register_sizes("transformer_syntax")

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_packed_sequence
 
 from fairseq_syntax.models.abilities import Abilities, not_stock
-from fairseq_syntax.models.joint import JointModel, head_defaults, set_default
+from fairseq_syntax.models.joint import JointModel, head_defaults, register_sizes, set_default
 from fairseq_syntax.models.method import Source, within
 from fairseq_syntax.models.stack_hidden import EXPORT_OBSTACLE, ParserStack
 from fairseq_syntax.modules.positions import padding_last
@@ -174,3 +174,7 @@ def stack_hidden_architecture(args: Namespace) -> None:
     base_architecture(args)
     head_defaults(args)
     ParserStack.stack_defaults(args)
+
+
+register_sizes("lstm_share_equal")
+register_sizes("lstm_stack_hidden")

@@ -93,6 +93,16 @@ class Method(nn.Module):
     def check_args(args: Namespace) -> None:
         """Refuse bad values of its flags, with `within`. A recipe calls this before any work."""
 
+    @classmethod
+    def vocabulary(cls, args: Namespace) -> object:
+        """What the rows of its weights stand for. Fine-tuning keeps the weights only where this is equal."""
+        if cls.reads_trees:
+            return list(args.parser_labels.values()), args.parser_tags
+        return args.parser_labels if cls.learns_trees else None
+
+    def start_neutral(self) -> None:
+        """Set its weights so that it changes no translation. Fine-tuning calls this if the method is new."""
+
     def embed(self, embedded: Tensor, source: Source) -> Tensor:
         """The scaled embedding (batch, length, width), before positions are added."""
         return embedded

@@ -7,7 +7,7 @@ from fairseq.models import register_model, register_model_architecture
 from torch import Tensor, nn
 
 from fairseq_syntax.models.abilities import Abilities
-from fairseq_syntax.models.joint import JointTransformer, joint_architecture, set_default
+from fairseq_syntax.models.joint import JointTransformer, joint_architecture, register_sizes, set_default
 from fairseq_syntax.models.method import Source
 from fairseq_syntax.models.syntax_encoder import SyntaxEncoder, TransformerOut
 from fairseq_syntax.modules.flags import within
@@ -61,3 +61,6 @@ class ShareEqualTransformer(JointTransformer):
 def share_equal_architecture(args: Namespace) -> None:
     joint_architecture(args)
     set_default(args, "shared_layers", min(2, args.encoder_layers))
+
+
+register_sizes("transformer_share_equal")

@@ -8,7 +8,13 @@ from fairseq.models import register_model, register_model_architecture
 from torch import Tensor, nn
 
 from fairseq_syntax.models.abilities import Abilities
-from fairseq_syntax.models.joint import JointTransformer, joint_architecture, scaled_width, set_default
+from fairseq_syntax.models.joint import (
+    JointTransformer,
+    joint_architecture,
+    register_sizes,
+    scaled_width,
+    set_default,
+)
 from fairseq_syntax.models.method import Source
 from fairseq_syntax.models.syntax_encoder import SyntaxEncoder, TransformerOut
 from fairseq_syntax.modules.bilstm import BiLSTMStack, LayerMix
@@ -52,6 +58,14 @@ class ParserStack:
         self.mix = LayerMix(args.parser_lstm_layers)
         self.concatenate = args.stack_fusion == "concat"
         self.fuse = nn.Linear(self.parser_dim + width if self.concatenate else self.parser_dim, width)
+
+    def start_neutral(self) -> None:
+        """Pass the embedding on unchanged, as a model that is fine-tuned from a stock one starts."""
+        nn.init.zeros_(self.fuse.bias)
+        if self.concatenate:
+            nn.init.eye_(self.fuse.weight)  # The embedding has the first columns.
+        else:
+            nn.init.zeros_(self.fuse.weight)
 
     def parser_layers(self, embedded: Tensor, mask: Tensor) -> list[Tensor]:
         return self.bilstm(self.parser_input_dropout(embedded), mask)
@@ -101,3 +115,6 @@ class StackHiddenTransformer(JointTransformer):
 def stack_hidden_architecture(args: Namespace) -> None:
     joint_architecture(args)
     ParserStack.stack_defaults(args)
+
+
+register_sizes("transformer_stack_hidden")

@@ -91,7 +91,8 @@ class SpanHead(nn.Module):
         labels = phrases[:, 3]
         classes = as_chart(torch.where(labels == IGNORED, IGNORED, labels + 1), phrases[:, :3], mask)
         total = cross_entropy(scores, classes[tuple(spans.T)], ignore_index=IGNORED, reduction="sum")
-        return Loss(self.loss_name, total, mask.sum() - len(mask))
+        has_tree = mask.new_zeros(len(mask)).index_fill(0, spans[:, 0], True)
+        return Loss(self.loss_name, total, (mask.sum(dim=1) - 1).masked_fill(~has_tree, 0).sum())
 
     def decode(
         self, states: Tensor, mask: Tensor, bounds: Tensor, lengths: NDArray

@@ -44,7 +44,7 @@ class SpeedupTask(FairseqTask):
         with without_cudnn_attention():
             return super().valid_step(sample, model, criterion)
 
-    def inference_step(self, *args: object, **kwargs: object) -> list[list[dict[str, Tensor]]]:
+    def inference_step(self, *args: Any, **kwargs: Any) -> list[list[dict[str, Tensor]]]:
         with without_cudnn_attention():
             return super().inference_step(*args, **kwargs)
 

@@ -30,6 +30,9 @@ class SyntaxTranslationLossConfig(FairseqDataclass):
     parser_loss_decay: int = field(
         default=0, metadata={"help": "the weight decays linearly to zero over this many updates"}
     )
+    report_accuracy: bool = field(
+        default=False, metadata={"help": "log the percentage of target tokens that the model predicts"}
+    )
     sentence_avg: bool = II("optimization.sentence_avg")
 
 
@@ -42,6 +45,7 @@ class SyntaxTranslationLoss(FairseqCriterion):
         parser_loss_weight: float,
         sentence_avg: bool,
         parser_loss_decay: int = 0,
+        report_accuracy: bool = False,
     ) -> None:
         super().__init__(task)
         flags = {"parser_loss_weight": parser_loss_weight, "parser_loss_decay": parser_loss_decay}
@@ -50,16 +54,17 @@ class SyntaxTranslationLoss(FairseqCriterion):
         self.parser_loss_weight = parser_loss_weight
         self.parser_loss_decay = parser_loss_decay
         self.sentence_avg = sentence_avg
+        self.report_accuracy = report_accuracy
         self.uses_trees = isinstance(task, SyntaxTranslationTask) and bool(task.schemes.labels)
 
     def forward(
         self, model: FairseqEncoderDecoderModel, sample: dict[str, Any], reduce: bool = True
     ) -> tuple[Tensor, int, Log]:
-        loss, nll, tree_losses = self._run(model, sample)
+        loss, scores, tree_losses = self._run(model, sample)
         tokens = sample["ntokens"]
         sample_size = sample["nsentences"] if self.sentence_avg else tokens
         log: Log = {"ntokens": tokens, "nsentences": sample["nsentences"], "sample_size": sample_size}
-        log |= mean_log("translation_loss", loss, sample_size) | mean_log("nll_loss", nll, tokens)
+        log |= mean_log("translation_loss", loss, sample_size) | scores
         for part in tree_losses:
             # Means are weighed against each other, so the weight holds however many arcs a batch has.
             count = torch.as_tensor(part.count).clamp(min=1)
@@ -74,14 +79,15 @@ class SyntaxTranslationLoss(FairseqCriterion):
 
     def _run(
         self, model: FairseqEncoderDecoderModel, sample: dict[str, Any]
-    ) -> tuple[Tensor, Tensor, Sequence[Loss]]:
-        """The summed translation loss, its unsmoothed part, and the model's losses on trees."""
+    ) -> tuple[Tensor, Log, Sequence[Loss]]:
+        """The summed translation loss, what else to log of it, and the model's losses on trees."""
         inputs, target = sample["net_input"], sample["target"]
         if self.uses_trees:
             inputs = inputs | {"trees": sample["trees"], "host_lengths": sample["host_lengths"]}
-        if can_project(model):
+        real = target != self.padding_idx
+        scores: Log = {}
+        if can_project(model) and not self.report_accuracy:
             states, extra = model(**inputs, features_only=True)
-            real = target != self.padding_idx
             weight = model.decoder.output_projection.weight
             loss, nll = projected_loss(states[real], weight, target[real], self.label_smoothing)
         else:
@@ -90,7 +96,11 @@ class SyntaxTranslationLoss(FairseqCriterion):
             loss, nll = label_smoothed_nll_loss(
                 log_probs, target.flatten(), self.label_smoothing, self.padding_idx
             )
-        return loss, nll, extra["losses"] if self.uses_trees else ()
+            if self.report_accuracy:
+                right = (logits.argmax(dim=2) == target) & real
+                scores |= mean_log("accuracy", right.sum(), sample["ntokens"])
+        scores |= mean_log("nll_loss", nll, sample["ntokens"])
+        return loss, scores, extra["losses"] if self.uses_trees else ()
 
     @classmethod
     def reduce_metrics(cls, logging_outputs: list[Log]) -> None:

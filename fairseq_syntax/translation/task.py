@@ -13,6 +13,7 @@ from fairseq.data import Dictionary, FairseqDataset
 from fairseq.dataclass import ChoiceEnum
 from fairseq.models import BaseFairseqModel
 from fairseq.optim import FairseqOptimizer
+from fairseq.sequence_generator import SequenceGenerator
 from fairseq.tasks import register_task
 from fairseq.tasks.translation import TranslationConfig, TranslationTask
 from numpy.typing import NDArray
@@ -24,6 +25,7 @@ from fairseq_syntax.data.checkpoint_files import refuse_code
 from fairseq_syntax.data.syntax_dataset import SyntaxDataset, Treebank
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.models.abilities import abilities_of, model_class
+from fairseq_syntax.models.finetuning import prepare_start
 from fairseq_syntax.models.joint import JointModel, schemes_of
 from fairseq_syntax.models.plugins import load_plugins
 from fairseq_syntax.models.pretrained_parser import PretrainedParser
@@ -34,6 +36,7 @@ from fairseq_syntax.speedups.precision import PrecisionConfig, prepare_for_autoc
 from fairseq_syntax.speedups.task import SpeedupTask, keep_freed_memory
 from fairseq_syntax.speedups.transformer import speed_up
 from fairseq_syntax.translation.checks import ONE_SOFT_SCHEME, check_translation_args
+from fairseq_syntax.translation.ensembles import EnsembleDataset, Reader, reading_own_trees
 from fairseq_syntax.translation.tree_choice import TreeChoice
 from fairseq_syntax.trees.control_trees import CONTROLS
 from fairseq_syntax.trees.projection import DEFAULT_MIN_CONFIDENCE
@@ -72,6 +75,11 @@ class SyntaxTranslationConfig(TranslationConfig, PrecisionConfig):
     stock_dropout: bool = field(
         default=False, metadata={"help": "draw dropout masks as stock fairseq does, which is slower on a CPU"}
     )
+    # fairseq's default of -1 ends in an error once there is a train1.
+    upsample_primary: int = field(
+        default=1,
+        metadata={"help": "how often an epoch has each pair of train, beside train1 and later parts"},
+    )
     seed: int = II("common.seed")
 
 
@@ -86,6 +94,7 @@ class SyntaxTranslationTask(SpeedupTask, TranslationTask):
         check_ranges(cfg)
         self.trees = TreeChoice(cfg, src_dict)
         self.schemes = Schemes()
+        self.members: list[Schemes] = []  # Those of each checkpoint that fairseq-generate has loaded.
         self.teacher: PretrainedParser | None = None
         self.treebanks: list[Treebank] = []
         self.updates_made: int | None = None
@@ -105,6 +114,11 @@ class SyntaxTranslationTask(SpeedupTask, TranslationTask):
         speed_up(model, cheap_dropout=not self.cfg.stock_dropout)
         prepare_for_autocast(model)
         self.schemes = schemes_of(model)
+        if from_checkpoint:
+            self.members.append(self.schemes)
+        elif isinstance(cfg, Namespace):
+            dictionaries = {self.cfg.source_lang: self.src_dict, self.cfg.target_lang: self.tgt_dict}
+            prepare_start(model, cfg, dictionaries)
         if self.cfg.soft_heads and isinstance(model, JointModel) and model.heads and not from_checkpoint:
             if len(self.schemes.dependency) != 1 or self.schemes.constituency:
                 raise InputError(ONE_SOFT_SCHEME)
@@ -118,22 +132,41 @@ class SyntaxTranslationTask(SpeedupTask, TranslationTask):
 
     def load_dataset(self, split: str, epoch: int = 1, combine: bool = False, **kwargs: object) -> None:
         super().load_dataset(split, epoch, combine, **kwargs)
-        input_names = self.schemes.input_names
-        if not (self.has_criterion or input_names):
-            return
         pairs = self.datasets[split]
         training = split == self.cfg.train_subset
         folders = utils.split_paths(self.cfg.data)
         folder = Path(folders[(epoch - 1) % len(folders) if training else 0])
+        if len(self.members) > 1 and not self.has_criterion:
+            readers = [self._reader(schemes, folder, split, combine) for schemes in self.members]
+            self.datasets[split] = EnsembleDataset(pairs, self.src_dict.pad(), readers)
+            return
         gold: list[Treebank] = []
-        if input_names:
-            auto = [self.trees.for_input(folder, split, len(pairs), self.schemes.labels)]
+        if input_names := self.schemes.input_names:
+            auto = [self.trees.for_input(folder, split, combine, self.schemes.labels)]
+        elif self.has_criterion:
+            auto, gold = self.trees.for_losses(folder, split, combine, self.schemes.labels)
         else:
-            auto, gold = self.trees.for_losses(folder, split, len(pairs), self.schemes.labels)
+            return
         if training:
             self.treebanks = gold
         held_out = [] if training else gold
         self.datasets[split] = SyntaxDataset(pairs, self.src_dict.pad(), auto, held_out, input_names)
+
+    def _reader(self, schemes: Schemes, folder: Path, split: str, combine: bool) -> Reader | None:
+        if names := schemes.input_names:
+            return self.trees.for_input(folder, split, combine, schemes.labels), names
+        return None
+
+    def inference_step(
+        self,
+        generator: SequenceGenerator,
+        models: list[BaseFairseqModel],
+        sample: dict[str, Any],
+        prefix_tokens: Tensor | None = None,
+        constraints: Tensor | None = None,
+    ) -> list[list[dict[str, Tensor]]]:
+        with reading_own_trees(models, sample.get("member_trees", [None] * len(models))):
+            return super().inference_step(generator, models, sample, prefix_tokens, constraints)
 
     def filter_indices_by_size(
         self,

@@ -7,8 +7,15 @@ from typing import TYPE_CHECKING, get_args
 from fairseq import utils
 from fairseq.data import Dictionary
 
-from fairseq_syntax.data.binarize import check_text, load_source
-from fairseq_syntax.data.syntax_dataset import CONTROL_LABEL, ControlTrees, SchemeTrees, SourceTrees, Treebank
+from fairseq_syntax.data.binarize import check_text, load_source, split_parts
+from fairseq_syntax.data.syntax_dataset import (
+    CONTROL_LABEL,
+    ControlTrees,
+    PartedTrees,
+    SchemeTrees,
+    SourceTrees,
+    Treebank,
+)
 from fairseq_syntax.data.tree_store import (
     MIN_PASSING_SHARE,
     Kind,
@@ -33,6 +40,7 @@ class TreeChoice:
     def __init__(self, cfg: "SyntaxTranslationConfig", src_dict: Dictionary) -> None:
         self.cfg = cfg
         self.src_dict = src_dict
+        self.langs = cfg.source_lang, cfg.target_lang
 
     def training_schemes(self, abilities: Abilities) -> Schemes:
         """The schemes, labels and tags of the training trees, for a new model with these `abilities`."""
@@ -41,30 +49,32 @@ class TreeChoice:
             return Schemes()
         if source in CONTROLS:
             return Schemes({source: [CONTROL_LABEL]}, input_tags=[] if abilities.reads_trees else None)
-        stores = [
-            (kind, scheme, TreeStore(store_path(folder, scheme, kind, self.cfg.train_subset), self.src_dict))
-            for folder in map(Path, utils.split_paths(self.cfg.data))
-            for kind, scheme in self._sources(folder)
-        ]
-        dependency = _labels([(scheme, store) for _, scheme, store in stores if not store.has_phrases])
-        constituency = _labels([(scheme, store) for _, scheme, store in stores if store.has_phrases])
+        stores: list[tuple[str, TreeStore]] = []
+        for folder in map(Path, utils.split_paths(self.cfg.data)):
+            for kind, scheme in self._sources(folder):
+                parts = self._training_stores(folder, scheme, kind)
+                stores += [(scheme, store) for store in parts]
+                if kind == "auto" and abilities.learns_trees:
+                    self._check_enough_arcs(parts)
+        dependency = _labels([(scheme, store) for scheme, store in stores if not store.has_phrases])
+        constituency = _labels([(scheme, store) for scheme, store in stores if store.has_phrases])
         if both := sorted(dependency.keys() & constituency.keys()):
             raise InputError(
                 f"scheme {both[0]} has both dependency and constituency trees: give each its own name"
             )
-        for kind, _, store in stores:
-            if kind == "auto" and abilities.learns_trees:
-                self._check_enough_arcs(store.path)
         if not abilities.reads_trees:
             return Schemes(dependency, constituency if abilities.has_head else {})
         if len(dependency) != 1 or constituency:
             raise InputError(ONE_INPUT_TREE)
-        return Schemes(dependency, input_tags=sorted({tag for *_, store in stores for tag in store.tags}))
+        return Schemes(dependency, input_tags=sorted({tag for _, store in stores for tag in store.tags}))
 
     def for_losses(
-        self, folder: Path, split: str, pairs: int, known: Labels
+        self, folder: Path, split: str, combine: bool, known: Labels
     ) -> tuple[list[SourceTrees], list[Treebank]]:
-        """The trees on a split's own `pairs`, and its treebanks, for a model with the `known` labels."""
+        """The trees on a split's own pairs, and its treebanks, for a model with the `known` labels.
+
+        With `combine`, the split has its further parts too.
+        """
         if not known:
             return [], []
         if (source := str(self.cfg.tree_source)) in CONTROLS:
@@ -72,31 +82,60 @@ class TreeChoice:
         auto: list[SourceTrees] = []
         gold = []
         for kind, scheme in self._sources(folder):
-            if (path := store_path(folder, scheme, kind, split)).is_dir() and scheme in known:
-                trees = SchemeTrees(
-                    scheme, TreeStore(path, self.src_dict), known[scheme], self.cfg.min_confidence
-                )
-                logger.info("%s: %d trees", path, len(trees.store))
-                if kind == "auto":
-                    self._check_aligned(trees.store, folder, split, pairs)
-                    auto.append(trees)
-                else:
-                    gold.append(self._treebank(trees))
+            if scheme not in known:
+                continue
+            if kind == "gold" and (treebank := self._open(folder, scheme, kind, split, known[scheme])):
+                gold.append(self._treebank(treebank))
+            if kind == "auto" and (trees := self._on_pairs(folder, scheme, split, combine, known[scheme])):
+                auto.append(trees)
         return auto, gold
 
-    def for_input(self, folder: Path, split: str, pairs: int, known: Labels) -> SourceTrees:
+    def for_input(self, folder: Path, split: str, combine: bool, known: Labels) -> SourceTrees:
         """The model's own scheme decides, since fairseq-generate is not given the training's flags."""
         ((scheme, labels),) = known.items()
         if scheme in CONTROLS:
             return ControlTrees(scheme)
-        if not (path := store_path(folder, scheme, "auto", split)).is_dir():
-            raise InputError(
-                f"this model reads the source's trees, but {path} is missing. Parse the {split} split and "
-                "add it with `fairseq-syntax binarize-trees`, or give raw text to `fairseq-syntax translate`"
-            )
+        if trees := self._on_pairs(folder, scheme, split, combine, labels):
+            return trees
+        path = store_path(folder, scheme, "auto", split)
+        raise InputError(
+            f"this model reads the source's trees, but {path} is missing. Parse the {split} split and "
+            "add it with `fairseq-syntax binarize-trees`, or give raw text to `fairseq-syntax translate`"
+        )
+
+    def _on_pairs(
+        self, folder: Path, scheme: str, split: str, combine: bool, labels: list[str]
+    ) -> SourceTrees | None:
+        names = split_parts(folder, self.langs, split) if combine else [split]
+        parts = [self._open(folder, scheme, "auto", name, labels) for name in names]
+        if not any(parts):
+            return None
+        sizes = []
+        for name, trees in zip(names, parts, strict=True):
+            text = load_source(folder, self.langs, name, self.src_dict)
+            sizes.append(len(text))
+            if trees:
+                check_text(trees.store, text, self.src_dict, str(trees.store.path))
+            else:
+                logger.warning("%s has no %s trees: its %d pairs go without", name, scheme, len(text))
+        return parts[0] if len(parts) == 1 else PartedTrees(parts, sizes, self.cfg.upsample_primary)
+
+    def _open(
+        self, folder: Path, scheme: str, kind: Kind, split: str, labels: list[str]
+    ) -> SchemeTrees | None:
+        if not (path := store_path(folder, scheme, kind, split)).is_dir():
+            return None
         store = TreeStore(path, self.src_dict)
-        self._check_aligned(store, folder, split, pairs)
+        logger.info("%s: %d trees", path, len(store))
         return SchemeTrees(scheme, store, labels, self.cfg.min_confidence)
+
+    def _training_parts(self, folder: Path, kind: Kind) -> list[str]:
+        train = self.cfg.train_subset
+        return split_parts(folder, self.langs, train) if kind == "auto" else [train]
+
+    def _training_stores(self, folder: Path, scheme: str, kind: Kind) -> list[TreeStore]:
+        paths = (store_path(folder, scheme, kind, part) for part in self._training_parts(folder, kind))
+        return [TreeStore(path, self.src_dict) for path in paths if path.is_dir()]
 
     def _sources(self, folder: Path) -> list[tuple[Kind, str]]:
         """The kinds and schemes of training trees that the flags ask for."""
@@ -104,7 +143,8 @@ class TreeChoice:
         sources: list[tuple[Kind, str]] = []
         for kind in get_args(Kind):
             if str(self.cfg.tree_source) in (kind, "both"):
-                stored = stored_schemes(folder, kind, self.cfg.train_subset)
+                parts = self._training_parts(folder, kind)
+                stored = sorted({scheme for part in parts for scheme in stored_schemes(folder, kind, part)})
                 chosen = [(kind, scheme) for scheme in stored if scheme in (wanted or stored)]
                 if not chosen:
                     raise InputError(
@@ -116,23 +156,19 @@ class TreeChoice:
             raise InputError(f"--schemes names {missing[0]!r}, but {folder} has no such training trees")
         return sources
 
-    def _check_enough_arcs(self, path: Path) -> None:
-        """Or the model would be its baseline in all but name, and syntax would seem to be no use."""
+    def _check_enough_arcs(self, parts: list[TreeStore]) -> None:
+        """Or the model would be its baseline in all but name, and syntax would seem to be no use.
+
+        One good part is enough: the others might as well have no trees.
+        """
         threshold = self.cfg.min_confidence
-        share = passing_share(path, threshold)
-        if threshold and share is not None and share < MIN_PASSING_SHARE:
+        shares = {store.path: passing_share(store.path, threshold) for store in parts}
+        path = max(shares, key=lambda part: shares[part] or 0)
+        if threshold and (share := shares[path]) is not None and share < MIN_PASSING_SHARE:
             raise InputError(
                 f"only {share:.1%} of the words in {path} have an arc that passes --min-confidence "
                 f"{threshold}, so the model would learn almost no syntax. Use a better parser, or lower "
                 "--min-confidence (min_confidence in a recipe); 0 keeps every arc"
-            )
-
-    def _check_aligned(self, store: TreeStore, folder: Path, split: str, pairs: int) -> None:
-        text = load_source(folder, (self.cfg.source_lang, self.cfg.target_lang), split, self.src_dict)
-        check_text(store, text, self.src_dict, str(store.path))
-        if pairs != len(store):
-            raise InputError(
-                f"{store.path} has {len(store)} trees, but all parts of {split} have {pairs} pairs"
             )
 
     def _treebank(self, trees: SchemeTrees) -> Treebank:

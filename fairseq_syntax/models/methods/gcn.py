@@ -1,6 +1,7 @@
 """Gated graph convolution over the tree, on top of the encoder (Bastings et al., 2017)."""
 
 from argparse import ArgumentParser, Namespace
+from typing import cast
 
 import torch
 from fairseq.data import Dictionary
@@ -21,6 +22,10 @@ class GraphLayer(nn.Module):
         self.label_biases = nn.Embedding(labels + 1, 2 * (width + 1))
         nn.init.zeros_(self.label_biases.weight)
         self.edge_dropout = Dropout(edge_dropout)
+
+    def start_neutral(self) -> None:
+        nn.init.zeros_(self.messages.weight)
+        nn.init.constant_(self.messages.bias, 1e-6)  # At exactly 0, the ReLU would pass no gradient.
 
     def forward(self, states: Tensor, heads: Tensor, labels: Tensor) -> Tensor:
         """`states` is (batch, length, width). `heads` and `labels` are (batch, length), as in Arcs."""
@@ -59,6 +64,10 @@ class Gcn(Method, name="gcn"):
     def check_args(args: Namespace) -> None:
         within(args, "gcn_layers", 1)
         within(args, "gcn_edge_dropout", 0, 1)
+
+    def start_neutral(self) -> None:
+        for layer in self.layers:
+            cast(GraphLayer, layer).start_neutral()
 
     def finish(self, states: Tensor, source: Source) -> Tensor:
         for layer in self.layers:

@@ -36,6 +36,14 @@ class Sawr(Method, name="sawr"):
             "--sawr-tuned", action="store_true", default=False, help="let translation train the parser too"
         )
 
+    @classmethod
+    def vocabulary(cls, args: Namespace) -> object:
+        return args.sawr_parser
+
+    def start_neutral(self) -> None:
+        nn.init.zeros_(self.projection.weight)
+        nn.init.zeros_(self.projection.bias)
+
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
         self.pretrained.train(mode and self.tuned)
