@@ -62,6 +62,12 @@ SOURCE_EDITS: dict[str, dict[str, str]] = {
     "fairseq.data.language_pair_dataset": {"np.compat.long": "int"},
     "fairseq.data.token_block_dataset": {"np.compat.long": "int"},
     "fairseq.modules.dynamic_crf_layer": {"np.float(": "float("},
+    # Python 3.14 no longer forks by default, so for each epoch and validation a data worker would import
+    # torch and fairseq anew and be sent the whole dataset.
+    "fairseq.data.iterators": {
+        "num_workers=self.num_workers,": 'num_workers=self.num_workers, multiprocessing_context="fork"'
+        ' if self.num_workers and torch.multiprocessing.get_start_method() == "forkserver" else None,'
+    },
     # Python 3.12 warns of this escape whenever it compiles the module, which `import fairseq` loads.
     "fairseq.models.wav2vec.wav2vec2_asr": {'compile("encoder.layers.': 'compile(r"encoder.layers.'},
     # torch notes by identity which optimizer it has unscaled, and --amp names another one when it steps.

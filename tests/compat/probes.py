@@ -173,6 +173,15 @@ def crf_loss(name):
     assert anew(name).DynamicCRF(5, 2, 3)(torch.zeros(1, 3, 5), targets, targets > 0).isfinite()
 
 
+@probe("fairseq.data.iterators")
+def data_workers_inherit_the_dataset(name):
+    torch.multiprocessing.set_start_method("forkserver", force=True)
+    dataset = torch.utils.data.Subset([3, 4, 5], range(3))
+    # A lambda cannot be sent to another process.
+    batches = anew(name).EpochBatchIterator(dataset, lambda batch: sum(batch), [[0, 1], [2]], num_workers=1)
+    assert list(batches.next_epoch_itr(shuffle=False)) == [7, 5]
+
+
 @probe("fairseq.models.wav2vec.wav2vec2_asr")
 def compiles_without_a_warning(name):
     warnings.simplefilter("error")
