@@ -8,6 +8,7 @@ import inspect
 import os
 import sys
 import traceback
+import zlib
 from collections.abc import Callable, Mapping
 from functools import cache, partial
 from importlib.machinery import ModuleSpec
@@ -82,7 +83,7 @@ def _load_once(name: str, load: Callable[[], object], file_name: str) -> None:
 
 def _import_path(path: Path) -> None:
     """Under a name of its own, since the user's may be that of an installed module."""
-    name = f"fairseq_syntax_plugin_{len(_outcomes)}"
+    name = f"fairseq_syntax_plugin_{zlib.crc32(bytes(path)):08x}"
     if not (path.is_dir() or (path.is_file() and path.suffix == ".py")):
         raise InputError(f"{VARIABLE} names it, but it is no Python file or folder")
     files = sorted(path.glob("[!_.]*.py"))

@@ -2,10 +2,11 @@
 
 from dataclasses import fields
 from pathlib import Path
+from statistics import median
 from typing import Any, Self
 
 import torch
-from fairseq.data import Dictionary
+from fairseq.data import Dictionary, FairseqDataset
 from torch import Tensor, nn
 
 from fairseq_syntax.data.batches import to_device
@@ -16,6 +17,8 @@ from fairseq_syntax.parsers.abilities import parser_abilities
 from fairseq_syntax.parsers.dependency.biaffine import BiaffineParser, BiaffineParserConfig
 from fairseq_syntax.parsers.vocabulary import ParserVocabulary
 from fairseq_syntax.text.escapes import BPE_MARK, WORD_MARK, unescape
+
+_SAMPLE_SIZE = 200
 
 
 class PretrainedParser(nn.Module):
@@ -60,7 +63,8 @@ class PretrainedParser(nn.Module):
     def with_soft_heads(self, tokens: Tensor, arcs: Arcs) -> Arcs:
         """`arcs` over `tokens` (batch, length), with this parser's distribution over each word's heads.
 
-        Arcs inside words stay certain.
+        Arcs inside words stay certain. So do all arcs of a sentence whose subwords spell other words than
+        its tree has, as SentencePiece on raw text does at punctuation.
         """
         states, word_of = self.to(tokens.device).eval()(tokens)
         head = self.parser.head
@@ -70,7 +74,18 @@ class PretrainedParser(nn.Module):
         scores = scores.take_along_dim(word_of[:, :, None], dim=1).take_along_dim(word_of[:, None, :], dim=2)
         soft = scores.masked_fill(~words[:, None, :], -torch.inf).softmax(dim=2)
         certain = arcs["heads"][:, :, None] == torch.arange(tokens.size(1), device=tokens.device)
-        return {**arcs, "soft_heads": torch.where(words[:, :, None], soft, certain.float())}
+        is_subword = (tokens != self.dictionary.pad()) & (tokens != self.dictionary.eos())
+        differs = (is_subword & (words != (word_of != word_of.roll(-1, dims=1)))).any(dim=1, keepdim=True)
+        return {**arcs, "soft_heads": torch.where((words & ~differs)[:, :, None], soft, certain.float())}
+
+    def check_spelling(self, source: FairseqDataset) -> None:
+        """Refuse a corpus whose subwords show no word boundaries: each sentence would be one word."""
+        sample = range(0, len(source), max(1, len(source) // _SAMPLE_SIZE))
+        if median(len(self._words(source[index].tolist())[0]) for index in sample) <= 1:
+            raise InputError(
+                "sawr and --soft-heads spell the parser's words from the subwords, and most source sentences "
+                "spell a single word. Make the subwords from text that is split into words"
+            )
 
     def _words(self, row: list[int]) -> tuple[list[str], list[int]]:
         words: list[str] = []

@@ -96,6 +96,7 @@ class SyntaxTranslationTask(SpeedupTask, TranslationTask):
         self.schemes = Schemes()
         self.members: list[Schemes] = []  # Those of each checkpoint that fairseq-generate has loaded.
         self.teacher: PretrainedParser | None = None
+        self.parsers: list[PretrainedParser] = []  # The teacher, and those inside the model.
         self.treebanks: list[Treebank] = []
         self.updates_made: int | None = None
         # Generation builds no criterion. It learns from no trees, and must skip no sentence silently.
@@ -123,6 +124,9 @@ class SyntaxTranslationTask(SpeedupTask, TranslationTask):
             if len(self.schemes.dependency) != 1 or self.schemes.constituency:
                 raise InputError(ONE_SOFT_SCHEME)
             self.teacher = PretrainedParser.load(self.cfg.pretrained_parser, self.src_dict)
+        self.parsers = [
+            part for part in (self.teacher, *model.modules()) if isinstance(part, PretrainedParser)
+        ]
         return model
 
     def build_criterion(self, cfg: DictConfig) -> FairseqCriterion:
@@ -149,6 +153,8 @@ class SyntaxTranslationTask(SpeedupTask, TranslationTask):
             return
         if training:
             self.treebanks = gold
+            for parser in self.parsers:
+                parser.check_spelling(pairs.src)
         held_out = [] if training else gold
         self.datasets[split] = SyntaxDataset(pairs, self.src_dict.pad(), auto, held_out, input_names)
 

@@ -12,7 +12,8 @@ from fairseq_syntax.inference.pack import pack_translator
 from fairseq_syntax.models import method
 from fairseq_syntax.study.stages.training import train
 from fairseq_syntax.text.segmenters import Segmenter
-from tests.support import ROOT, make_batch, make_trainer, tiny_flags
+from tests.models.plugged import manuals_example, supply
+from tests.support import make_batch, make_trainer, tiny_flags
 
 SYSTEMS = {
     "baseline": {"arch": "transformer"},
@@ -45,9 +46,7 @@ def test_every_method_is_held_to_the_contract():
 
 @pytest.fixture
 def flags_of(plain_parser, monkeypatch, tmp_path):
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/methods.md").read_text(), re.DOTALL)
-    monkeypatch.setattr(method, "_METHODS", dict(method.all_methods()))
-    exec(example, {})
+    supply(monkeypatch, manuals_example(tmp_path))
 
     def flags(name):
         if name not in WITH_PARSER:

@@ -179,3 +179,15 @@ def test_an_ensemble_averages_its_members_each_with_its_own_trees(data_bin, tmp_
     np.testing.assert_allclose(first_token_probabilities(paths, "--score-reference"), mean, rtol=1e-3)
     searched = first_token_probabilities(paths, "--prefix-size", 1, "--beam", 2, "--max-len-b", 3)
     np.testing.assert_allclose(searched, mean, rtol=1e-3)
+
+
+@pytest.mark.slow
+def test_soft_heads_leave_a_sentence_whose_words_the_subwords_do_not_spell(data_bin, plain_parser):
+    trainer = make_trainer(data_bin, SHARE_EQUAL, soft_heads=True, pretrained_parser=plain_parser)
+    batch = make_batch(trainer)
+    arcs = batch["trees"][0]["arcs"]
+    first_word = arcs["words"][0].nonzero()[0]
+    arcs["words"][0, first_word] = False
+    soft = trainer.task.teacher.with_soft_heads(batch["net_input"]["src_tokens"], arcs)["soft_heads"]
+    is_certain = ((soft == 0) | (soft == 1)).flatten(1).all(dim=1)
+    assert is_certain.tolist() == [True] + [False] * 11

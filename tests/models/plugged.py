@@ -1,0 +1,25 @@
+"""Plugins that last for one test."""
+
+import os
+import re
+import sys
+
+from fairseq_syntax.models import method, plugins
+from tests.support import ROOT
+
+
+def manuals_example(folder):
+    """The user's folder, as docs/methods.md has it."""
+    page = (ROOT / "docs/methods.md").read_text()
+    (example,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    file = folder / re.search(r"Save this as `(.*?)`", page)[1]
+    file.parent.mkdir()
+    file.write_text(example)
+    return folder / re.search(rf"export {plugins.VARIABLE}=(.*)", page)[1]
+
+
+def supply(monkeypatch, *paths):
+    monkeypatch.setattr(method, "_METHODS", dict(method.all_methods()))
+    monkeypatch.setattr(plugins, "_outcomes", {})
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setenv(plugins.VARIABLE, os.pathsep.join(map(str, paths)))
