@@ -4,6 +4,7 @@ The models learn a few sentences by heart. So the right output is known, and no 
 """
 
 import importlib.util
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -63,8 +64,13 @@ def train_command(place: Place) -> Finding:
     # fairseq starts a process for each GPU by itself.
     launcher = [] if place.gpus else ["-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
     arguments = ["-m", "fairseq_cli.train", str(data_of(place, "share-equal")), *command_line(flags)]
-    if code := subprocess.run([sys.executable, *launcher, *arguments], cwd=place.folder).returncode:
-        raise CheckFailed(f"it ended with exit code {code}")
+    command = [sys.executable, *launcher, *arguments]
+    done = subprocess.run(command, cwd=place.folder, stderr=subprocess.PIPE, text=True, errors="replace")
+    if done.returncode:
+        # The first error is a worker's. The launcher's own follows it, and would fill the log.
+        error = re.search(r"\w*(Error|Exception|error): .*", done.stderr)
+        print(done.stderr[: error.end()] if error else done.stderr, flush=True)
+        raise CheckFailed(error[0] if error else f"it ended with exit code {done.returncode}")
     state = read_state(out / "checkpoint_last.pt")
     updates, processes = update_count(state), state["cfg"]["distributed_training"]["distributed_world_size"]
     if (updates, processes) != (goal, place.all_processes):
