@@ -16,9 +16,10 @@ shift
 # Only the installed package may be found.
 unset PYTHONPATH
 
-# "torch>=2.6,<2.17" gives torch==2.6.*
+# "torch>=2.6,<2.17" gives torch==2.6.*, and "numpy>=2" numpy==2.0.*
 lower_bounds() {
-    sed -n '/^dependencies/,/^dev /p' "$root/pyproject.toml" | grep -oE '[A-Za-z0-9_-]+>=[0-9.]+' | sed 's/>=/==/; s/$/.*/'
+    sed -n '/^dependencies/,/^dev /p' "$root/pyproject.toml" | grep -oE '[A-Za-z0-9_-]+>=[0-9.]+' |
+        sed -E 's/>=([0-9]+)$/>=\1.0/; s/>=/==/; s/$/.*/'
 }
 
 install() {

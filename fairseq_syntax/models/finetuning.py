@@ -113,7 +113,7 @@ def _take_weights(model: BaseFairseqModel, args: Namespace, state: State) -> Non
 def _check_flags(earlier: Namespace, args: Namespace) -> None:
     before, now = vars(earlier), vars(args)
     for flag in _UNSEEN_FLAGS:
-        if flag in before and flag in now and str(before[flag]) != str(now[flag]):
+        if flag in before and flag in now and str(before[flag] or False) != str(now[flag] or False):
             raise InputError(f"its {option(flag)} is {before[flag]}, and this model's is {now[flag]}")
     if before.get("rotary_positions") and not now.get("rotary_positions"):
         raise InputError("it translates with --rotary-positions, and this model does not")

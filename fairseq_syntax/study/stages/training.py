@@ -171,7 +171,9 @@ def matching_width(data: Path, flags: Mapping[str, object], other: Mapping[str, 
 
 
 def _parameter_count(data: Path, flags: Mapping[str, object]) -> int:
-    cfg = convert_namespace_to_omegaconf(parse_flags(flags, str(data)))
+    # The weights of a starting checkpoint do not count, and need not fit before the width is known.
+    fresh = {flag: value for flag, value in flags.items() if flag != "finetune_from_model"}
+    cfg = convert_namespace_to_omegaconf(parse_flags(fresh, str(data)))
     return sum(weight.numel() for weight in tasks.setup_task(cfg.task).build_model(cfg.model).parameters())
 
 
