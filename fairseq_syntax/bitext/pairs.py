@@ -49,7 +49,10 @@ def read_pairs(files: BitextFiles, encoding: str = "utf-8") -> Iterator[AlignedP
         lines = read_aligned(files.source, files.target, encoding)
     else:
         lines = ((squeeze(line), "") for line in read_lines(files.source, encoding))
-    pairs = _with_trees(lines, files, encoding)
+    return add_links(_with_trees(lines, files, encoding), files, encoding)
+
+
+def add_links(pairs: Iterator[AlignedPair], files: BitextFiles, encoding: str) -> Iterator[AlignedPair]:
     if files.forward:
         linked = _with_links(pairs, files.forward, files.source, encoding)
         pairs = (pair._replace(forward=links, reverse=links) for pair, links in linked)

@@ -6,17 +6,16 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from fairseq_syntax.bitext.packed_corpus import COPY, PackedCorpus, map_array
 from fairseq_syntax.bitext.pairs import AlignedPair
 from fairseq_syntax.bitext.spans import Span
 from fairseq_syntax.storage import read_versioned
+from fairseq_syntax.trees.tree import Tree
 
 FORMAT_VERSION = 1
 SETTINGS_FILE = "index.json"
-
-DepthName = Literal["shallow", "deep"]
 
 
 @dataclass(frozen=True)
@@ -29,10 +28,17 @@ class Depth:
     count_cap: int | None
 
 
-DEPTHS: dict[DepthName, Depth] = {
+DEPTHS: dict[str, Depth] = {
     "shallow": Depth(max_swaps=2, nested=False, count_power=0.5, count_cap=None),
     "deep": Depth(max_swaps=3, nested=True, count_power=1.0, count_cap=3),
 }
+CONTROL_SUFFIX = "-control"
+INDEX_NAMES = [*DEPTHS, *(depth + CONTROL_SUFFIX for depth in DEPTHS)]
+
+
+def parse_index_name(name: str) -> tuple[Depth, bool]:
+    """The depth of one of INDEX_NAMES, and whether it is the control."""
+    return DEPTHS[name.removesuffix(CONTROL_SUFFIX)], name.endswith(CONTROL_SUFFIX)
 
 
 class Swap(NamedTuple):
@@ -74,14 +80,22 @@ class Recombiner:
         host, swaps = self.swaps(seed, epoch, number)
         source, target = self._spliced(host, swaps)
         words = self.corpus.words(host, source, target)
-        tree = None
-        if self.has_trees:
-            heads = [
-                (swap.old.head + swap.copy * COPY, swap.new.head + copy * COPY)
-                for copy, swap in enumerate(swaps, 1)
-            ]
-            tree = self.corpus.tree(words[0], source, heads)
+        tree = self._tree(words[0], source, swaps) if self.has_trees else None
         return AlignedPair(*words, *self.corpus.links(source, target), tree)
+
+    def draw_tree(self, seed: int, epoch: int, number: int) -> tuple[Tree, list[str]]:
+        """The source's tree and the target of the same pair, faster."""
+        host, swaps = self.swaps(seed, epoch, number)
+        source, target = self._spliced(host, swaps)
+        source_words, target_words = self.corpus.words(host, source, target)
+        return self._tree(source_words, source, swaps), target_words
+
+    def _tree(self, words: list[str], source: list[int], swaps: list[Swap]) -> Tree:
+        heads = [
+            (swap.old.head + swap.copy * COPY, swap.new.head + copy * COPY)
+            for copy, swap in enumerate(swaps, 1)
+        ]
+        return self.corpus.tree(words, source, heads)
 
     def draw_words(self, seed: int, epoch: int, number: int) -> tuple[list[str], list[str]]:
         """The source and target of the same pair, faster."""

@@ -9,16 +9,17 @@ import random
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import combinations, pairwise
 from pathlib import Path
 
 from fairseq_syntax.bitext.pairs import AlignedPair, Link
 from fairseq_syntax.bitext.subtrees import Subtree, subtrees
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.storage import read_versioned, write_versioned
-from fairseq_syntax.trees.tree import Tree
+from fairseq_syntax.trees.tree import ROOT, Tree
 
 FORMAT_VERSION = 1
+ORDER_SCHEME = "order"
 MAX_UNITS = 40  # A word with more keeps their order, as the search is quadratic.
 
 _PRIOR = 0.1  # The chance of a swap where nothing is known.
@@ -189,6 +190,14 @@ def reorder_tree(tree: Tree, order: Sequence[int]) -> Tree:
         [tree.tags[old] for old in order],
         tree.line,
     )
+
+
+def order_tree(tree: Tree, order: Sequence[int]) -> Tree:
+    """The words in place, each under the one that follows it in `order`, for a parser head to learn."""
+    heads: list[int | None] = [ROOT] * len(tree)
+    for word, following in pairwise(order):
+        heads[word] = following + 1
+    return Tree(tree.words, heads, [ORDER_SCHEME] * len(tree), [None] * len(tree), tree.tags, tree.line)
 
 
 def reorder_pair(pair: AlignedPair, order: Sequence[int]) -> AlignedPair:

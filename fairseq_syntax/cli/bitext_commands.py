@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TextIO
 
 from fairseq_syntax.bitext.pairs import AlignedPair, BitextFiles, read_pairs, write_pairs
-from fairseq_syntax.bitext.recombination import DEPTHS, Recombiner
+from fairseq_syntax.bitext.recombination import DEPTHS, INDEX_NAMES, Recombiner, parse_index_name
 from fairseq_syntax.bitext.reordering import ReorderingRules, crossings, learn_rules, reorder_pair
 from fairseq_syntax.bitext.span_index import build_index
 from fairseq_syntax.cli import arguments
@@ -23,6 +23,7 @@ from fairseq_syntax.evaluation import compounds
 from fairseq_syntax.storage import refuse_overwriting_inputs, text_writer
 from fairseq_syntax.text.corpus import read_aligned
 from fairseq_syntax.text.lines import different_counts, trim_blank_end
+from fairseq_syntax.text.subwords import load_subwords
 from fairseq_syntax.text.test_sets import read_side
 
 logger = logging.getLogger(__name__)
@@ -49,6 +50,15 @@ def register(commands: Commands) -> None:
     parser.add_argument("--synthetic-only", action="store_true", help="do not write the real pairs first")
     parser.add_argument("--control", action="store_true", help="swap aligned spans regardless of the trees")
     parser.add_argument("--seed", type=int, default=1, help="default: 1")
+
+    parser = add_command(commands, "index-spans", index_spans)
+    parser.add_argument("data_bin", type=Path)
+    _add_corpus(parser)
+    parser.add_argument(
+        "--subwords", type=Path, nargs=2, required=True, metavar=("SOURCE", "TARGET"), help="subword models"
+    )
+    parser.add_argument("--kind", choices=INDEX_NAMES, default="deep", help="default: deep")
+    parser.add_argument("--scheme", default="ud", help="of these trees in the data-bin (default: ud)")
 
     parser = add_command(commands, "learn-reordering", learn_reordering)
     _add_corpus(parser)
@@ -151,6 +161,19 @@ def recombine(args: Namespace) -> None:
         synthetic = (recombiner.draw(args.seed, 1, number) for number in range(synthetic_count))
         write_pairs(chain(real, synthetic), outputs)
     logger.info("wrote %d real and %d synthetic pairs", real_count, synthetic_count)
+
+
+def index_spans(args: Namespace) -> None:
+    """Index a data-bin's training text, so that `--recombine KIND` draws synthetic pairs in each epoch."""
+    from fairseq_syntax.data.span_store import span_store_path, write_span_store
+
+    if not any(args.data_bin.glob("dict.*.txt")):
+        raise InputError(f"{args.data_bin} has no dictionary: binarise the text first")
+    for model in args.subwords:
+        load_subwords(model)  # For its messages, before the long work.
+    pairs = read_pairs(_corpus(args), args.encoding)
+    path = span_store_path(args.data_bin, args.kind)
+    write_span_store(pairs, path, *parse_index_name(args.kind), args.subwords, args.scheme)
 
 
 def learn_reordering(args: Namespace) -> None:

@@ -72,6 +72,7 @@ def register(commands: Commands) -> None:
         help="this pipeline gives those trees and, with no --source-segmenter, the words",
     )
     trees.add_argument("--external-parser", action="store_true", help="translate's --parser-command does")
+    parser.add_argument("--reordering", type=Path, metavar="RULES", help="that the source was reordered by")
     parser.add_argument("--projective", action="store_true", help="that parser uses Eisner's search")
     parser.add_argument("--lang", default="zh", help="a parser's language (default: zh)")
     parser.add_argument("--bert", help="where training's --bert is now, if it has moved")
@@ -216,4 +217,5 @@ def pack(args: Namespace) -> None:
         args.parser,
         args.projective,
         outside,
+        args.reordering,
     )

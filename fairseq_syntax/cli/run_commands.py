@@ -1,7 +1,8 @@
 """Whole experiments from a recipe."""
 
+import re
 import shlex
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
 from fairseq_syntax.cli.arguments import (
@@ -13,6 +14,7 @@ from fairseq_syntax.cli.arguments import (
     positive,
 )
 from fairseq_syntax.cli.output import print_json, print_table
+from fairseq_syntax.evaluation.compounds import COMPOUND_ERROR
 
 
 def register(commands: Commands) -> None:
@@ -63,6 +65,14 @@ def _add_run_options(parser: ArgumentParser) -> None:
         "--data-only", action="store_true", help="stop when the data-bin and its trees are made"
     )
     add_parser_command(parser)
+    parser.add_argument(
+        "--segment-scorer",
+        type=_named_command,
+        action="append",
+        default=[],
+        metavar="NAME=COMMAND",
+        help="prints a score for each line of {hypothesis}, and may read {source} and {reference}",
+    )
     parser.add_argument("--dry-run", action="store_true", help="list the steps to do and to skip, and why")
     parser.add_argument(
         "--redo",
@@ -71,6 +81,15 @@ def _add_run_options(parser: ArgumentParser) -> None:
         metavar="SYSTEM",
         help="train this system again, though it is done",
     )
+
+
+def _named_command(text: str) -> tuple[str, str]:
+    name, _, command = text.partition("=")
+    if not re.fullmatch(r"\w[\w-]*", name) or not shlex.split(command) or "{hypothesis}" not in command:
+        raise ArgumentTypeError("expected NAME=COMMAND, with {hypothesis} in the command")
+    if name in ("bleu", "chrf", COMPOUND_ERROR):
+        raise ArgumentTypeError(f"{name} is built in: choose another name")
+    return name, command
 
 
 def demo(args: Namespace) -> None:
@@ -84,7 +103,7 @@ def demo(args: Namespace) -> None:
 def run(args: Namespace) -> None:
     """Go from raw text to trained systems, scores and a report. Run it again to resume."""
     from fairseq_syntax.cli.progress import RunProgress
-    from fairseq_syntax.report.tables import closing_tables
+    from fairseq_syntax.report.tables import closing_tables, tuning_notes
     from fairseq_syntax.study.run import RunOptions, Study
 
     options = RunOptions(
@@ -95,6 +114,7 @@ def run(args: Namespace) -> None:
         args.data_only,
         args.redo,
         parser_command_from(args),
+        dict(args.segment_scorer),
     )
     study = Study(args.recipe, args.set, options)
     if args.dry_run:
@@ -115,6 +135,9 @@ def run(args: Namespace) -> None:
         print_table(table.header, table.rows)
         if table.note:
             print(table.note)
+    for system in outcome.results["systems"]:
+        for note in tuning_notes(system):
+            print(note)
     if outcome.earlier:
         print("\nTrained by an earlier run (--redo SYSTEM trains one again)")
         rows = [[system, str(seed), version] for (system, seed), version in outcome.earlier.items()]

@@ -1,6 +1,6 @@
 """Scores for translations."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, Namespace, _ActionsContainer
 from collections.abc import Sequence
 from dataclasses import asdict
 from itertools import chain, islice
@@ -14,9 +14,11 @@ from fairseq_syntax.cli.output import print_json, print_table
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.evaluation.bleu import Scorer
 from fairseq_syntax.evaluation.checks import Text, check_output
+from fairseq_syntax.evaluation.segment_scores import compare_scores, parse_scores
 from fairseq_syntax.evaluation.significance import Test, compare_outputs
 from fairseq_syntax.evaluation.tokenization import Metric, Tokenizer
 from fairseq_syntax.report.tables import outputs_table
+from fairseq_syntax.text.lines import read_lines
 from fairseq_syntax.text.test_sets import read_outputs
 
 
@@ -29,7 +31,7 @@ def register(commands: Commands) -> None:
         metavar="HYP",
         help="plain, SGML, XML or fairseq-generate's log; one for each test set",
     )
-    _add_scoring(parser)
+    _add_scoring(parser, parser)
 
     parser = add_command(commands, "compare", compare)
     parser.add_argument("base", type=_seed_files, metavar="BASE", help="the baseline's output")
@@ -37,12 +39,22 @@ def register(commands: Commands) -> None:
         "others", type=_seed_files, nargs="+", metavar="HYP", help="each other system's output"
     )
     parser.add_argument("--test", choices=get_args(Test), default="randomization", help="for single files")
-    _add_scoring(parser)
+    against = parser.add_mutually_exclusive_group(required=True)
+    against.add_argument(
+        "--scores", action="store_true", help="the files hold another tool's score for each segment"
+    )
+    _add_scoring(parser, against)
 
 
-def _add_scoring(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--ref", type=Path, nargs="+", action="append", required=True, metavar="F", help="plain, SGML or XML"
+def _add_scoring(parser: ArgumentParser, references: _ActionsContainer) -> None:
+    references.add_argument(
+        "--ref",
+        type=Path,
+        nargs="+",
+        action="append",
+        required=references is parser,
+        metavar="F",
+        help="plain, SGML or XML",
     )
     parser.add_argument(
         "--refs-per-segment",
@@ -146,6 +158,25 @@ def compare(args: Namespace) -> None:
 
     Join the outputs of a system's seeds with commas (a1.txt,a2.txt,a3.txt) to cover their noise too.
     """
+    result = _compare_scores(args) if args.scores else _compare_outputs(args)
+    if args.json:
+        print_json(result)
+        return
+    table = outputs_table(result)
+    print_table(table.header, table.rows)
+    print(table.note)
+
+
+def _compare_scores(args: Namespace) -> dict[str, Any]:
+    encoding = args.hyp_encoding or args.encoding
+    systems = [
+        {str(path): parse_scores(read_lines(path, encoding), path) for path in files}
+        for files in (args.base, *args.others)
+    ]
+    return compare_scores(systems, args.test)
+
+
+def _compare_outputs(args: Namespace) -> dict[str, Any]:
     source, *more_sources = args.source or [None]
     if more_sources:
         raise InputError("compare takes one test set, and so one --source")
@@ -157,10 +188,4 @@ def compare(args: Namespace) -> None:
     for files in seed_files:
         seeds = list(islice(remaining, len(files)))
         systems.append((",".join(seed.name for seed in seeds), [seed.lines for seed in seeds]))
-    result = compare_outputs(systems, scorer, args.test)
-    if args.json:
-        print_json(result)
-        return
-    table = outputs_table(result)
-    print_table(table.header, table.rows)
-    print(table.note)
+    return compare_outputs(systems, scorer, args.test)

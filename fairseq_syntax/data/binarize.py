@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable
 from contextlib import ExitStack
-from itertools import chain, count, takewhile
+from itertools import chain, count, islice, takewhile
 from pathlib import Path
 
 import numpy as np
 from fairseq.data import Dictionary, FairseqDataset, data_utils
-from fairseq.data.indexed_dataset import MMapIndexedDataset
 from numpy.typing import NDArray
 
+from fairseq_syntax.data.flat_text import as_sentences
 from fairseq_syntax.data.tree_store import (
     FORMAT_VERSION,
     HEADER,
@@ -21,9 +21,8 @@ from fairseq_syntax.data.tree_store import (
     store_path,
 )
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.modules.loss import IGNORED
 from fairseq_syntax.storage import files_in, read_versioned, staged, write_versioned
-from fairseq_syntax.trees.layers import Layers
+from fairseq_syntax.trees.layers import NO_NAME, Layers
 from fairseq_syntax.trees.projection import SUBWORD_LABEL
 
 MAX_LABELS = 5000
@@ -71,20 +70,20 @@ def _own_files(path: Path) -> list[Path]:
 
 def _write_store(path: Path, chunks: Iterable[Layers], dictionary: Dictionary) -> None:
     chunks = iter(chunks)
-    first = next(chunks, None)
-    layers = PHRASE_LAYERS if first and "span_ends" in first.arrays else LAYERS
+    first = list(islice(chunks, 1))
+    layers = PHRASE_LAYERS if first and "span_ends" in first[0].arrays else LAYERS
     names: dict[str, dict[str, int]] = {"labels": {SUBWORD_LABEL: 0} if layers is LAYERS else {}, "tags": {}}
 
     def number(layer: str, name: str | None) -> int:
         if layer == "tokens":
             return dictionary.eos() if name is None else dictionary.index(name)
         table = names[layer.removeprefix("leaf_")]
-        return IGNORED if name is None else table.setdefault(name, len(table))
+        return NO_NAME if name is None else table.setdefault(name, len(table))
 
     path.mkdir(parents=True)
     with ExitStack() as stack:
         files = {layer: stack.enter_context((path / f"{layer}.bin").open("wb")) for layer in layers}
-        for chunk in chain([first], chunks) if first else ():
+        for chunk in chain(first, chunks):
             for layer, dtype in layers.items():
                 values = chunk.arrays[layer]
                 if layer in chunk.names:
@@ -122,8 +121,7 @@ def check_text(store: TreeStore, text: FairseqDataset, dictionary: Dictionary, n
     if len(text) != len(store):
         raise InputError(f"the counts differ: {len(store)} trees in {name}, but {len(text)} source sentences")
     tokens = store.layers["tokens"]
-    comparable = isinstance(text, MMapIndexedDataset) and np.array_equal(text.sizes, store.sizes)
-    if comparable and _equal(np.frombuffer(text._bin_buffer, text._index.dtype), tokens):
+    if np.array_equal(text.sizes, store.sizes) and _equal(as_sentences(text).layers["tokens"], tokens):
         return
     for index, (start, size) in enumerate(zip(store.starts, store.sizes, strict=True)):
         if not np.array_equal(in_tree := tokens[start : start + size], text[index].numpy()):

@@ -13,7 +13,7 @@ from fairseq_syntax.data.batches import InputTree, Names, batch_by_size, input_t
 from fairseq_syntax.data.tree_store import TreeStore
 from fairseq_syntax.modules.loss import IGNORED, Arcs, TreeBatch
 from fairseq_syntax.modules.spans import all_spans
-from fairseq_syntax.trees.control_trees import control_heads
+from fairseq_syntax.trees.control_trees import BALANCED, balanced_spans, control_heads
 
 CONTROL_LABEL = "dep"
 
@@ -69,6 +69,13 @@ class SchemeTrees:
         found = found[(found[:, 3] != IGNORED) & (found[:, 2] <= end_of_sentence[found[:, 0]])]
         found[:, 3] = self.label_ids[found[:, 3]]
         return found
+
+
+def first_part(trees: SourceTrees) -> SchemeTrees | None:
+    """The stored trees of a split's first part, if it has any."""
+    if isinstance(trees, PartedTrees):
+        return trees.parts[0]
+    return trees if isinstance(trees, SchemeTrees) else None
 
 
 class PartedTrees:
@@ -134,6 +141,8 @@ class ControlTrees:
         self.control = control
 
     def on_source(self, ids: NDArray, mask: NDArray) -> TreeBatch:
+        if self.control == BALANCED:
+            return self._balanced_phrases(mask)
         # Chains of one length are alike, and are made once.
         numbers = [0] * len(ids) if self.control == "chain" else ids.tolist()
         sizes = (mask.sum(axis=1) - 1).tolist()
@@ -145,6 +154,16 @@ class ControlTrees:
         ]
         arcs = pad_arcs(mask, heads, np.zeros_like(heads), word_ends=mask)
         return TreeBatch(scheme=self.control, arcs=arcs)
+
+    def _balanced_phrases(self, mask: NDArray) -> TreeBatch:
+        rows = enumerate(zip(mask.argmax(axis=1).tolist(), mask.sum(axis=1).tolist(), strict=True))
+        phrases = [
+            (row, first + start, first + end, 0)
+            for row, (first, size) in rows
+            for start, end in balanced_spans(size - 1)
+        ]
+        found = torch.tensor(phrases, dtype=torch.long).view(-1, 4)
+        return TreeBatch(scheme=self.control, phrases=found, spans=all_spans(torch.from_numpy(mask)))
 
     def as_input(self, ids: NDArray, mask: NDArray, names: Names) -> InputTree:
         # A sentence to translate has no number, so its random tree depends on its length alone.
@@ -186,6 +205,7 @@ class SyntaxDataset(BaseWrapperDataset):
     It stands outside `net_input`, all of which generation would pass to the encoder. Each sentence of the
     `held_out` treebanks joins one pair's batch, so that a validation pass scores it exactly once.
     For a model that reads trees, `input_names` puts those of `auto` in `net_input` too, as `src_tree`.
+    With `twice` a batch has each pair in two rows, which `twin_rows` (2, pairs) names.
     `host_ids` and `host_lengths` are arrays, which fairseq does not move: reading them waits for no GPU.
     """
 
@@ -196,12 +216,14 @@ class SyntaxDataset(BaseWrapperDataset):
         auto: Sequence[SourceTrees],
         held_out: Sequence[Treebank],
         input_names: Names | None = None,
+        twice: bool = False,
     ) -> None:
         super().__init__(pairs)
         self.pad = pad
         self.auto = auto
         self.held_out = held_out
         self.input_names = input_names
+        self.twice = twice
 
     def num_tokens_vec(self, indices: NDArray) -> NDArray:
         return self.dataset.num_tokens_vec(indices)
@@ -209,10 +231,12 @@ class SyntaxDataset(BaseWrapperDataset):
     batch_by_size = batch_by_size
 
     def collater(self, samples: list[dict[str, Any]]) -> dict[str, Any]:
-        batch = self.dataset.collater(samples)
+        batch = self.dataset.collater([*samples, *samples] if self.twice else samples)
         if not batch:
             return batch
         ids = batch["host_ids"] = batch["id"].numpy()
+        if self.twice:
+            batch["twin_rows"] = torch.from_numpy(ids.argsort().reshape(-1, 2).T.copy())
         mask = batch["net_input"]["src_tokens"].numpy() != self.pad
         batch["host_lengths"] = mask.sum(axis=1)
         batch["trees"] = [trees.on_source(ids, mask) for trees in self.auto]

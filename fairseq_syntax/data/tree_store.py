@@ -10,6 +10,8 @@ A scheme has dependency trees or constituency trees, and the layers tell which. 
 
 import hashlib
 import re
+from collections.abc import Mapping
+from copy import copy
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -17,6 +19,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from fairseq_syntax.data.sentences import Sentences
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.storage import read_versioned
 from fairseq_syntax.trees.layers import NO_HEAD
@@ -67,6 +70,7 @@ class TreeStore:
 
     def __init__(self, path: Path, dictionary: "Dictionary | None" = None) -> None:
         self.path = path
+        self._in_memory: Mapping[str, NDArray] = {}
         if not (path / HEADER).is_file():
             raise InputError(f"{path / HEADER} is missing: remove its folder, and binarise the trees again")
         self.header = read_versioned(path / HEADER, FORMAT_VERSION)
@@ -90,10 +94,25 @@ class TreeStore:
 
     def __getstate__(self) -> dict[str, object]:
         # Pickling a memory map would copy it into each data-loading worker.
-        return {key: value for key, value in vars(self).items() if key != "layers"}
+        return {key: value for key, value in vars(self).items() if key != "_mapped"}
+
+    @property
+    def layers(self) -> Mapping[str, NDArray]:
+        return self._in_memory or self._mapped
+
+    def sentences(self) -> Sentences:
+        return Sentences(self.sizes, {name: self.layers[name] for name in self.layers if name != "sizes"})
+
+    def holding(self, sentences: Sentences) -> "TreeStore":
+        """A store in memory, with the same labels and tags."""
+        store = copy(self)
+        store.sizes = sentences.sizes
+        store.starts = sentences.starts
+        store._in_memory = sentences.layers
+        return store
 
     @cached_property
-    def layers(self) -> dict[str, NDArray]:
+    def _mapped(self) -> dict[str, NDArray]:
         layers = self.header["layers"].items()
         return {name: np.asarray(np.memmap(self.path / f"{name}.bin", dtype, "r")) for name, dtype in layers}
 

@@ -7,6 +7,7 @@ import importlib.util
 import re
 import subprocess
 import sys
+from multiprocessing.connection import Listener
 from pathlib import Path
 
 import fairseq_syntax
@@ -56,6 +57,13 @@ def export(place: Place, to: Format) -> Finding:
 
 def train_command(place: Place) -> Finding:
     """As a user starts it on all devices, with fairseq's defaults. It resumes what one device trained."""
+    try:
+        # Data workers pass batches through such a socket, and training hangs if they cannot.
+        Listener().close()
+    except OSError as cause:
+        raise CheckFailed(
+            f"data workers cannot open a socket in TMPDIR ({cause}): set a shorter one"
+        ) from None
     start = _trained(place, "share-equal").folder.with_name("checkpoints") / "checkpoint_last.pt"
     goal = update_count(read_state(start)) + 3
     out = place.folder / "all-devices"

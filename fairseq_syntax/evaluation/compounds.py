@@ -9,6 +9,7 @@ from fairseq_syntax.errors import InputError, excerpt
 from fairseq_syntax.text.lines import read_lines, trim_blank_end
 from fairseq_syntax.text.parallel import chunked
 
+COMPOUND_ERROR = "compound_error"  # The metric's name in recipes and results.
 LINES_PER_COMPOUND = 5
 VALIDATION_INTERVAL = 5
 
@@ -105,6 +106,16 @@ def compound_lines(compounds: Sequence[Compound]) -> list[list[int]]:
     """The lines of each compound, counted from 0: up to five consecutive ones that share it."""
     runs = groupby(range(len(compounds)), key=compounds.__getitem__)
     return [lines for _, run in runs for lines in chunked(run, LINES_PER_COMPOUND)]
+
+
+def error_counts(
+    translations: Sequence[str], compounds: Sequence[Compound], lexicon: Lexicon
+) -> list[list[int]]:
+    """For each compound, 100 times its wrong lines, and its lines. They tend to fail together."""
+    return [
+        [100 * sum(not is_right(translations[line], compounds[line], lexicon) for line in lines), len(lines)]
+        for lines in compound_lines(compounds)
+    ]
 
 
 def split_lines(compounds: Sequence[Compound]) -> tuple[list[int], list[int]]:

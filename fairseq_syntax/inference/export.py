@@ -1,4 +1,4 @@
-"""A model folder without its parser: for plain fairseq, or for CTranslate2."""
+"""A model folder without its parser head: for plain fairseq, or for CTranslate2."""
 
 import copy
 import shutil
@@ -17,6 +17,8 @@ from fairseq_syntax.inference.ctranslate2_engine import import_ctranslate2
 from fairseq_syntax.inference.folder import (
     CHECKPOINT,
     CTRANSLATE2_FOLDER,
+    PARSER_FOLDER,
+    REORDERING,
     SIDES,
     ModelSettings,
     refuse_overwriting,
@@ -25,7 +27,7 @@ from fairseq_syntax.inference.integrity import seal, verify
 from fairseq_syntax.models.abilities import abilities_of
 from fairseq_syntax.models.method import all_methods
 from fairseq_syntax.modules.flags import option
-from fairseq_syntax.storage import staged
+from fairseq_syntax.storage import copy_folder, staged
 
 Format = Literal["fairseq", "ctranslate2"]
 Quantization = Literal["float32", "int8"]
@@ -59,6 +61,10 @@ def export(folder: Path, to: Format, out: Path, quantization: Quantization = "fl
         draft.mkdir()
         for name in (*dictionaries, *map(translation.subword_file, SIDES)):
             shutil.copyfile(folder / name, draft / name)
+        if translation.reorders:
+            shutil.copyfile(folder / REORDERING, draft / REORDERING)
+        if translation.carries_parser:
+            copy_folder(folder / PARSER_FOLDER, draft / PARSER_FOLDER)
         torch.save(state, draft / CHECKPOINT)
         translation.engine = to
         exported = ModelSettings(

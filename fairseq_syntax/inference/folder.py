@@ -22,6 +22,7 @@ CHECKPOINT = "model.pt"
 CTRANSLATE2_FOLDER = "ctranslate2"
 BERT_FOLDER = "bert"
 PARSER_FOLDER = "parser"
+REORDERING = "reordering.json"
 _REMEDY = "Copy the folder again from where it came, or make it anew with `run`, `pack` or `export`"
 
 Side = Literal["source", "target"]
@@ -37,10 +38,11 @@ class TranslationSettings(BaseModel):
     beam: int = Field(ge=1)
     lenpen: float
     engine: Literal["fairseq", "ctranslate2"] = "fairseq"
-    carries_parser: bool = False  # The model reads trees, which the folder's own parser makes.
+    carries_parser: bool = False  # Translating needs trees, which the folder's own parser makes.
     projective: bool = False
     outside: OutsideSettings | None = None  # A parser that translating needs, and the user must have.
     reads_outside_trees: bool = False
+    reorders: bool = False  # The source is reordered along its trees.
 
     def subword_file(self, side: Side) -> str:
         return side + SUFFIXES[self.source_subwords if side == "source" else self.target_subwords]

@@ -10,6 +10,7 @@ from fairseq_syntax.inference.folder import (
     CHECKPOINT,
     CTRANSLATE2_FOLDER,
     PARSER_FOLDER,
+    REORDERING,
     SIDES,
     ModelSettings,
     Side,
@@ -72,14 +73,16 @@ def _parts(folder: Path, settings: ModelSettings) -> list[str]:
     if translation is None:
         return [CHECKPOINT]
     names = [translation.subword_file(side) for side in SIDES]
+    if translation.carries_parser:
+        part_of(folder, PARSER_FOLDER)
+        names.append(f"{PARSER_FOLDER}/{CHECKPOINT}")
+    if translation.reorders:
+        names.append(REORDERING)
     if translation.engine == "ctranslate2":
         vocabularies = sorted(path.name for path in (folder / CTRANSLATE2_FOLDER).glob("*_vocabulary.json"))
         return names + [
             f"{CTRANSLATE2_FOLDER}/{name}" for name in ("model.bin", "config.json", *vocabularies)
         ]
-    if translation.carries_parser:
-        part_of(folder, PARSER_FOLDER)
-        names.append(f"{PARSER_FOLDER}/{CHECKPOINT}")
     return [*names, CHECKPOINT, *(settings.dictionary_file(side) for side in SIDES)]
 
 

@@ -2,11 +2,13 @@
 
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 
 import torch
 
+from fairseq_syntax.bitext.reordering import ReorderingRules
 from fairseq_syntax.data.checkpoint_files import model_flags, read_state
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.inference.checkpoints import average, load_checkpoint
@@ -14,6 +16,7 @@ from fairseq_syntax.inference.folder import (
     BERT_FOLDER,
     CHECKPOINT,
     PARSER_FOLDER,
+    REORDERING,
     SIDES,
     ModelSettings,
     TranslationSettings,
@@ -98,8 +101,9 @@ def pack_translator(
     parser: Path | None = None,
     projective: bool = False,
     outside: OutsideSettings | None = None,
+    reordering: Path | None = None,
 ) -> None:
-    """The folder holds the mean of `checkpoints`, and `parser` if the model reads trees.
+    """The folder holds the mean of `checkpoints`, and `parser` if translating needs trees.
 
     Each pair is (source, target). An `outside` parser finds the words, or gives the trees that are read.
     """
@@ -132,19 +136,24 @@ def pack_translator(
             shutil.copyfile(subword_model, draft / translation.subword_file(side))
         schemes = schemes_of(model)
         abilities = abilities_of(model_flags(state))
-        if abilities.reads_trees:
-            ((scheme, labels),) = schemes.dependency.items()
-            if segmenters[0].is_raw and scheme not in CONTROLS:
+        reads_trees = abilities.reads_trees and not schemes.dependency.keys() & set(CONTROLS)
+        if reads_trees or reordering:
+            if segmenters[0].is_raw:
                 raise InputError("a model that reads trees needs a source that is split into words")
-            if scheme not in CONTROLS and outside:
+            if outside:
                 translation.outside = outside
                 translation.reads_outside_trees = True
-            elif scheme not in CONTROLS:
+            else:
+                labels = chain.from_iterable(schemes.dependency.values()) if reads_trees else ()
                 _carry_parser(parser, labels, draft / PARSER_FOLDER)
                 translation.carries_parser = True
                 translation.projective = projective
-        # A head that sees the tree which it should predict is no parser, nor is one that sees no words.
-        parses = abilities.has_head and not abilities.reads_trees and not segmenters[0].is_raw
+        if reordering:
+            ReorderingRules.load(reordering).save(draft / REORDERING)
+            translation.reorders = True
+        # A head that sees the tree which it should predict is no parser, nor is one that sees no words,
+        # or sees them in another order.
+        parses = abilities.has_head and not (abilities.reads_trees or segmenters[0].is_raw or reordering)
         settings = ModelSettings(
             arch=model_flags(state)["_name"],
             source=segmenters[0],
@@ -162,7 +171,7 @@ def pack_translator(
         seal(draft, settings)
 
 
-def _carry_parser(folder: Path | None, labels: Sequence[str], out: Path) -> None:
+def _carry_parser(folder: Path | None, labels: Iterable[str], out: Path) -> None:
     if folder is None:
         raise InputError(
             "this model reads trees: name the parser that made its training trees with --parser, "

@@ -8,9 +8,10 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from fairseq_syntax.bitext.reordering import ReorderingRules, reorder_tree
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.inference.ctranslate2_engine import CTranslate2Engine
-from fairseq_syntax.inference.folder import PARSER_FOLDER, ModelSettings, part_of
+from fairseq_syntax.inference.folder import PARSER_FOLDER, REORDERING, ModelSettings, part_of
 from fairseq_syntax.inference.integrity import verify
 from fairseq_syntax.parsers.outside.settings import ParserCommand
 from fairseq_syntax.text.parallel import chunked
@@ -43,6 +44,8 @@ class Prepared(NamedTuple):
     sources: list[list[str]]
     trees: list[Sentence]  # Empty, unless the model reads a parser's trees.
     too_long: list[int]  # The numbers of the lines that were cut, or that the model gets without their arcs.
+    parsed: list[Tree]  # That parser's trees, in the source's own order.
+    orders: list[list[int]]  # Empty, unless the model reorders: each new position's word.
 
 
 def _load_engine(folder: Path, settings: ModelSettings, device: str | None) -> Engine:
@@ -65,6 +68,7 @@ class Translator:
         self.source_subwords = settings.subwords(folder, "source")
         self.target_subwords = settings.subwords(folder, "target")
         self.engine = _load_engine(folder, settings, device)
+        self.rules = ReorderingRules.load(folder / REORDERING) if self.settings.reorders else None
         if self.settings.carries_parser:
             from fairseq_syntax.inference.parser import Parser
 
@@ -90,7 +94,13 @@ class Translator:
 
     def prepare(self, lines: Sequence[tuple[int, str]]) -> Prepared:
         """`lines` come with their numbers."""
-        words, trees = self._analyze([(number, line[:MAX_SOURCE_CHARS]) for number, line in lines])
+        words, parsed = self._analyze([(number, line[:MAX_SOURCE_CHARS]) for number, line in lines])
+        trees = parsed
+        orders = []
+        if self.rules:
+            orders = list(map(self.rules.order, parsed))
+            trees = list(map(reorder_tree, parsed, orders))
+            words = [tree.words for tree in trees]
         sources = []
         too_long = {tree.line for tree in trees if tree.words and ROOT not in tree.heads}
         for (number, line), sentence in zip(lines, words, strict=True):
@@ -99,8 +109,8 @@ class Translator:
             if len(kept) < len(subwords) or line[MAX_SOURCE_CHARS:].strip():
                 logger.warning("line %d is too long: cut to its first %d subwords", number, len(kept))
                 too_long.add(number)
-        parsed: list[Sentence] = [(tree, self.source_subwords.split(tree.words)) for tree in trees]
-        return Prepared(words, sources, parsed, sorted(too_long))
+        sentences: list[Sentence] = [(tree, self.source_subwords.split(tree.words)) for tree in trees]
+        return Prepared(words, sources, sentences, sorted(too_long), parsed, orders)
 
     def _analyze(self, lines: list[tuple[int, str]]) -> tuple[list[list[str]], list[Tree]]:
         """Each line's words, and its tree if the model reads trees."""

@@ -10,7 +10,7 @@ from fairseq_syntax.errors import InputError
 _RATES = """
     dropout attention_dropout activation_dropout encoder_layerdrop decoder_layerdrop encoder_dropout_in
     encoder_dropout_out decoder_dropout_in decoder_dropout_out adaptive_softmax_dropout quant_noise_pq
-    quant_noise_scalar label_smoothing word_dropout parser_dropout
+    quant_noise_scalar label_smoothing word_dropout parser_dropout subword_dropout
 """.split()  # noqa: SIM905
 _SIZES = """
     encoder_layers decoder_layers encoder_embed_dim decoder_embed_dim encoder_ffn_embed_dim
@@ -23,8 +23,9 @@ _SIZES = """
 """.split()  # noqa: SIM905
 _NOT_NEGATIVE = """
     lr clip_norm weight_decay adam_eps warmup_updates max_epoch max_update num_workers save_interval_updates
-    validate_interval_updates parser_loss_weight parser_loss_decay min_count
+    validate_interval_updates parser_loss_weight parser_loss_decay min_count rdrop_weight
 """.split()  # noqa: SIM905
+_SHARES = ["min_confidence", "recombine_share", "recombine_final_share", "concatenate"]
 
 
 class FlagError(InputError):
@@ -57,8 +58,9 @@ def check_ranges(args: Namespace) -> None:
         for flag in flags:
             for value in _values(args, flag):
                 _check_range(flag, value, lowest)
-    for value in _values(args, "min_confidence"):
-        _check_range("min_confidence", value, 0, 1)
+    for flag in _SHARES:
+        for value in _values(args, flag):
+            _check_range(flag, value, 0, 1)
     if not all(0 < value < math.inf for value in _values(args, "gold_ratio")):
         raise FlagError("gold_ratio", f"--gold-ratio must be above 0, not {args.gold_ratio}")
     if isinstance(getattr(args, "adam_betas", None), str):

@@ -5,8 +5,10 @@ from collections.abc import Iterator, Mapping
 from importlib.util import find_spec
 
 from fairseq_syntax.errors import InputError, nearest
+from fairseq_syntax.evaluation.compounds import COMPOUND_ERROR
 from fairseq_syntax.modules.flags import FlagError
 from fairseq_syntax.parsers.abilities import parser_abilities
+from fairseq_syntax.recipes.bitext_checks import bitext_obstacle
 from fairseq_syntax.recipes.documents import Document, Key
 from fairseq_syntax.recipes.flags import PARSING, PHRASE_PARSING, TRANSLATION, TUNING, FlagValues, check_flags
 from fairseq_syntax.recipes.schema import DEFAULT_PARSER, Recipe
@@ -48,8 +50,24 @@ def check_recipe(recipe: Recipe, document: Document) -> None:
         if baseline and recipe.trial_count(name) > recipe.trial_count(baseline):
             cause = f"{recipe.trial_count(name)} trials against {recipe.trial_count(baseline)} for {baseline}"
             raise document.error(("systems", name, "grid"), f"{cause}: give the baseline equal effort")
+    for index in range(len(recipe.comparisons)):
+        _check_comparison(recipe, index, document)
     if recipe.training_count > MAX_TRAININGS:
         raise document.error(("systems",), f"a recipe is limited to {MAX_TRAININGS} trainings")
+
+
+def _check_comparison(recipe: Recipe, index: int, document: Document) -> None:
+    found = recipe.comparisons[index]
+    tests = recipe.corpus.tests if recipe.corpus else {}
+    test_names = [*tests, "test"] if recipe.corpus and "test" in recipe.corpus.hold_out else list(tests)
+    for key, known in (("system", recipe.systems), ("against", recipe.systems), ("test_set", test_names)):
+        if (value := getattr(found, key)) and value not in known:
+            raise document.error(("comparisons", index, key), f"there is no {value}{nearest(value, known)}")
+    if (found.against or recipe.baseline_of(found.system)) in (None, found.system):
+        raise document.error(("comparisons", index), "name another system with against")
+    test = tests.get(found.test_set or "")
+    if found.metric == COMPOUND_ERROR and not (test and test.compounds):
+        raise document.error(("comparisons", index, "metric"), "this needs a test_set that has compounds")
 
 
 def _check_text_settings(recipe: Recipe, document: Document) -> None:
@@ -117,6 +135,7 @@ def _check_system_names(recipe: Recipe, name: str, document: Document) -> None:
 
     require("variant", system.variant, list(recipe.variants))
     require("match_parameters", system.match_parameters, [other for other in recipe.systems if other != name])
+    require("twin_of", system.twin_of, [other for other in recipe.systems if other != name])
     require("start_from", system.start_from, list(recipe.systems)[: list(recipe.systems).index(name)])
     for parser in system.parser or ():
         require("parser", parser, list(recipe.all_parsers))
@@ -238,9 +257,16 @@ def _key_of(flag: str, sections: list[Key], document: Document) -> Key:
 
 def check_trees_of(recipe: Recipe, document: Document) -> None:
     """Each system has the trees and the parser that it needs."""
-    for name in recipe.systems:
-        if recipe.role_of(name) == "syntax":
-            for settings in _grid_values(recipe, name):
+    for name, system in recipe.systems.items():
+        if system.twin_of and recipe.role_of(system.twin_of) != "syntax":
+            raise document.error(("systems", name, "twin_of"), f"{system.twin_of} uses no syntax")
+        if system.twin_of and recipe.abilities_of(name).needs_parser:
+            remedy = "use match_parameters, or tree_source: chain"
+            raise document.error(("systems", name, "twin_of"), f"sawr and soft_heads have no twin: {remedy}")
+        for settings in _grid_values(recipe, name):
+            if recipe.uses_links(name, settings) and (cause := bitext_obstacle(recipe, name, settings)):
+                raise document.error(("systems", name), cause)
+            if recipe.role_of(name) == "syntax":
                 if cause := _missing_parser(recipe, name, settings):
                     raise document.error(("systems", name), cause)
                 _check_trees(recipe, name, settings, document)

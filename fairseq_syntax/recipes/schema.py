@@ -4,15 +4,18 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import product
 from math import prod
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
+from fairseq_syntax.bitext.recombination import CONTROL_SUFFIX
+from fairseq_syntax.bitext.reordering import ORDER_SCHEME
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.models.abilities import Abilities, abilities_of
 from fairseq_syntax.parsers.outside.settings import OutsideSettings
 from fairseq_syntax.recipes.flags import FlagValues
 from fairseq_syntax.recipes.sections import (
+    Comparison,
     Corpus,
     Count,
     Decoding,
@@ -33,7 +36,7 @@ from fairseq_syntax.recipes.sections import (
     Variant,
 )
 from fairseq_syntax.text.segmenters import Segmenter, default_segmenter
-from fairseq_syntax.trees.control_trees import CONTROLS
+from fairseq_syntax.trees.control_trees import BALANCED, CONTROLS
 
 FORMAT_VERSION = 2
 BASELINE = "baseline"
@@ -64,6 +67,14 @@ class Recipe(Section):
     processes: Count = 1
     tensorboard: bool = False
     keep_test_sentences: bool = False
+    comparisons: list[Comparison] = []
+
+    @model_validator(mode="after")
+    def _complete_twins(self) -> Self:
+        for name, system in self.systems.items():
+            if system.twin_of in self.systems:
+                self.systems[name] = system.as_twin_of(self.systems[system.twin_of])
+        return self
 
     @property
     def all_parsers(self) -> dict[str, Parser]:
@@ -125,28 +136,48 @@ class Recipe(Section):
         for key in ("schemes", "methods"):
             if isinstance(names := flags.get(key), list):
                 flags[key] = ",".join(map(str, names))
-        return {key: value for key, value in flags.items() if value is not None}
+        flags = {key: value for key, value in flags.items() if value is not None}
+        if flags.get("lr_scheduler") == "polynomial_decay" and "max_update" in flags:
+            flags.setdefault("total_num_update", flags["max_update"])
+        return self._without_syntax(name, flags) if self.systems[name].twin_of else flags
+
+    def _without_syntax(self, name: str, flags: FlagValues) -> FlagValues:
+        if recombine := flags.get("recombine"):
+            flags["recombine"] = str(recombine).removesuffix(CONTROL_SUFFIX) + CONTROL_SUFFIX
+        if "arch" in flags and abilities_of(flags).needs_trees and flags.get("tree_source") not in CONTROLS:
+            has_spans = all(self.has_phrases(trees.scheme) for trees in self._trees_for(name, flags))
+            flags["tree_source"] = BALANCED if has_spans else "chain"
+            flags.pop("schemes", None)
+        return flags
+
+    def uses_links(self, name: str, settings: FlagValues | None = None) -> bool:
+        return bool(self.systems[name].reorder or self.flags_of(name, settings).get("recombine"))
 
     def abilities_of(self, name: str, settings: FlagValues | None = None) -> Abilities:
         return abilities_of(self.flags_of(name, settings))
 
     def schemes_of(self, name: str, settings: FlagValues) -> list[str]:
         """Those that the system names. With none, it takes all."""
-        return str(self.flags_of(name, settings).get("schemes", "")).replace(",", " ").split()
+        return _schemes_in(self.flags_of(name, settings))
 
     def trees_of(self, name: str, settings: FlagValues) -> list[TreeSet]:
         """The stored trees that a system learns from or reads."""
         if not self.abilities_of(name, settings).needs_trees:
             return []
-        source = self.flags_of(name, settings).get("tree_source", "auto")
+        return self._trees_for(name, self.flags_of(name, settings))
+
+    def _trees_for(self, name: str, flags: FlagValues) -> list[TreeSet]:
+        source = flags.get("tree_source", "auto")
         trees = []
-        if source in ("auto", "both"):
+        if source in ("auto", "both") and self.systems[name].reorder == "signal":
+            trees.append(TreeSet("auto", ORDER_SCHEME))
+        elif source in ("auto", "both"):
             trees += [TreeSet("auto", self.parser_settings(one).scheme) for one in self.parsers_of(name)]
         if source in ("gold", "both"):
             trees += sorted(
                 {TreeSet("gold", bank.scheme) for bank in self.treebanks.values() if bank.has("train")}
             )
-        wanted = self.schemes_of(name, settings)
+        wanted = _schemes_in(flags)
         return [one for one in trees if not wanted or one.scheme in wanted]
 
     def baseline_of(self, name: str) -> str | None:
@@ -163,7 +194,13 @@ class Recipe(Section):
         return BASELINE if BASELINE in peers else next(iter(plain), None)
 
     def role_of(self, name: str) -> Literal["plain", "control", "syntax"]:
-        if self.systems[name].match_parameters or self.flags_of(name).get("tree_source") in CONTROLS:
+        system, flags = self.systems[name], self.flags_of(name)
+        if system.match_parameters or system.twin_of:
+            return "control"
+        recombine = str(flags.get("recombine", ""))
+        if system.reorder in ("source", "signal") or (recombine and not recombine.endswith(CONTROL_SUFFIX)):
+            return "syntax"
+        if flags.get("tree_source") in CONTROLS or self.uses_links(name):
             return "control"
         abilities = self.abilities_of(name)
         return "syntax" if abilities.needs_trees or abilities.needs_parser else "plain"
@@ -185,3 +222,7 @@ class Recipe(Section):
     def training_count(self) -> int:
         """Of systems. The best trial serves as the first seed."""
         return sum(self.trial_count(name) + len(self.seeds) - 1 for name in self.systems)
+
+
+def _schemes_in(flags: FlagValues) -> list[str]:
+    return str(flags.get("schemes", "")).replace(",", " ").split()

@@ -37,6 +37,13 @@ def _as_flags(flags: dict[str, Item]) -> dict[str, Item]:
     return {key.lstrip("-").replace("-", "_"): value for key, value in flags.items()}
 
 
+def _rising(lines: tuple[int, int]) -> tuple[int, int]:
+    if lines[0] > lines[1]:
+        raise ValueError("give the first line and then the last")
+    return lines
+
+
+Lines = Annotated[tuple[Count, Count], AfterValidator(_rising)]
 Encoding = Annotated[str, AfterValidator(_known_encoding)]
 Flags = Annotated[FlagValues, AfterValidator(_as_flags)]
 Grid = Annotated[dict[str, Annotated[list[object], Field(min_length=1)]], AfterValidator(_as_flags)]
@@ -96,6 +103,8 @@ class ParallelText(Files):
     quoted: bool | None = None
     delimiter: str | None = None
     trees: Path | None = None
+    links: Annotated[Several[Path], Field(max_length=2)] = []
+    lines: Lines | None = None
 
     @model_validator(mode="after")
     def _one_format(self) -> Self:
@@ -103,6 +112,8 @@ class ParallelText(Files):
             raise ValueError("give source and target, or one of tsv, jsonl, file and data_bin")
         if self.format and not self.file:
             raise ValueError("format goes with file")
+        if self.data_bin and (self.lines or self.links):
+            raise ValueError("a data_bin takes no lines or links")
         if self.keys and not (self.jsonl or self.file):
             raise ValueError("jsonl and keys go together, as in keys: [zh, en]")
         return self
@@ -121,6 +132,17 @@ class TestSet(Files):
     references: Annotated[Several[Path], Field(min_length=1)]
     references_per_segment: Count = 1
     trees: Path | None = None
+    lines: Lines | None = None
+    groups: Path | None = None
+    compounds: Path | None = None
+    lexicon: Path | None = None
+    part: Literal["valid", "test"] | None = None
+
+    @model_validator(mode="after")
+    def _has_compounds(self) -> Self:
+        if bool(self.compounds) != bool(self.lexicon) or (self.part and not self.compounds):
+            raise ValueError("compounds and lexicon go together, and part needs both")
+        return self
 
 
 class Corpus(Section):
@@ -139,8 +161,9 @@ class Corpus(Section):
             raise ValueError("give tests or hold_out.test")
         if "valid" in self.tests or ("test" in self.tests and "test" in self.hold_out):
             raise ValueError("a test set has the name of the validation or held-out split")
-        if len({bool(part.trees) for part in self.train}) > 1:
-            raise ValueError("give trees for every part of train, or for none")
+        for key in ("trees", "links"):
+            if len({bool(getattr(part, key)) for part in self.train}) > 1:
+                raise ValueError(f"give {key} for every part of train, or for none")
         if any(part.data_bin for part in self.train) and (len(self.train) > 1 or self.hold_out):
             raise ValueError(
                 "a data_bin is all of train, and valid and tests are files: remove the rest, or hold_out"
@@ -247,10 +270,30 @@ class System(Section):
     match_parameters: Title | None = None
     checkpoint: Path | None = None
     start_from: Title | None = None
+    reorder: Literal["source", "signal", "shuffled"] | None = None
+    twin_of: Title | None = None
+
+    @property
+    def reorders_source(self) -> bool:
+        return self.reorder in ("source", "shuffled")
+
+    def as_twin_of(self, original: "System") -> "System":
+        """What it does not set is as in the `original`. `Recipe.flags_of` takes out the syntax."""
+        keys = original.model_dump(exclude_unset=True) | self.model_dump(exclude_unset=True)
+        return System.model_validate(keys | {"reorder": "shuffled" if original.reorders_source else None})
 
     @property
     def flags(self) -> FlagValues:
         return _as_flags(self.model_extra or {})
+
+
+class Comparison(Section):
+    """One that is named before the results are known. With no `test_set` it is of the mean over all."""
+
+    system: Title
+    against: Title | None = None  # By default, the system's baseline.
+    test_set: Name | None = None
+    metric: Name = "bleu"
 
 
 class Decoding(Section):

@@ -1,4 +1,4 @@
-"""The report's charts, as SVG."""
+"""The report's charts, as SVG for the page and PDF for a paper."""
 
 import io
 import warnings
@@ -6,12 +6,11 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import cycle
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib
 from matplotlib.figure import Figure
 
-from fairseq_syntax.evaluation.analysis import TestOutputs, bleu_by_length
 from fairseq_syntax.report.parser_tables import treebank_scores
 from fairseq_syntax.report.tables import Results, entries_of, stand_alone_parsers
 
@@ -20,9 +19,16 @@ Series = Mapping[str, Mapping[Any, float]]  # For each name, y by x.
 _COLOURS = ["#555555", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7b3294"]
 _LINE_STYLES = ["-", "--", ":"]
 _FEWEST_ARCS = 10  # A smaller bin of confidences is mostly noise.
+_BREAKDOWN_AXES = {
+    "source length": "Source words",
+    "tree depth": "Words on the longest path from the root",
+    "dependency distance": "Mean words between a dependent and its head",
+    "reordering": "Pairs of words that the rules swap (%)",
+}
 _STYLE: Any = {
     "svg.fonttype": "none",  # The browser's fonts have Chinese.
     "svg.hashsalt": "report",
+    "pdf.fonttype": 42,  # Publishers refuse the default, Type 3.
     "text.parse_math": False,
     "font.size": 10,
     "axes.spines.top": False,
@@ -30,17 +36,23 @@ _STYLE: Any = {
 }
 
 
-def _svg(figure: Figure) -> str:
-    text = io.StringIO()
+class Chart(NamedTuple):
+    svg: str
+    pdf: bytes
+
+
+def _render(figure: Figure) -> Chart:
+    svg, pdf = io.StringIO(), io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|constrained_layout")
-        figure.savefig(text, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
-    return text.getvalue()
+        figure.savefig(svg, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
+        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    return Chart(svg.getvalue(), pdf.getvalue())
 
 
 def _line_chart(
     series: Series, names: Sequence[str], x_label: str, y_label: str, diagonal: bool = False
-) -> str:
+) -> Chart:
     """A name has the same look in every chart that is given the same `names`."""
     with matplotlib.rc_context(_STYLE):
         figure = Figure(figsize=(4.8, 3.3), layout="constrained")
@@ -61,10 +73,10 @@ def _line_chart(
         axes.set(xlabel=x_label, ylabel=y_label)
         axes.grid(axis="y", color="#e6e6e6")
         axes.legend(lines, list(series), frameon=False, fontsize=8.5)
-        return _svg(figure)
+        return _render(figure)
 
 
-def _scatter_chart(groups: Mapping[str, Sequence[Sequence[float]]]) -> str:
+def _scatter_chart(groups: Mapping[str, Sequence[Sequence[float]]]) -> Chart:
     with matplotlib.rc_context(_STYLE):
         figure = Figure(figsize=(4.8, 3.3), layout="constrained")
         axes = figure.subplots()
@@ -74,10 +86,10 @@ def _scatter_chart(groups: Mapping[str, Sequence[Sequence[float]]]) -> str:
         ]
         axes.set(xlabel="First component", ylabel="Second component", xticks=[], yticks=[])
         figure.legend(dots, list(groups), frameon=False, fontsize=8.5, loc="outside upper center", ncols=3)
-        return _svg(figure)
+        return _render(figure)
 
 
-def difference_chart(comparisons: Sequence[Mapping[str, Any]]) -> str:
+def difference_chart(comparisons: Sequence[Mapping[str, Any]]) -> Chart:
     with matplotlib.rc_context(_STYLE):
         figure = Figure(figsize=(9.6, 0.8 + 0.3 * len(comparisons)), layout="constrained")
         axes = figure.subplots()
@@ -90,7 +102,7 @@ def difference_chart(comparisons: Sequence[Mapping[str, Any]]) -> str:
             range(len(comparisons)), [f"{c['system']} against {c['against']}" for c in comparisons]
         )
         axes.set(xlabel="Difference in BLEU, with its 95% interval", ylim=(len(comparisons) - 0.5, -0.5))
-        return _svg(figure)
+        return _render(figure)
 
 
 def _mean_curve(curves: Sequence[Sequence[Mapping[str, float]]], key: str) -> dict[float, float]:
@@ -101,8 +113,8 @@ def _mean_curve(curves: Sequence[Sequence[Mapping[str, float]]], key: str) -> di
     return {updates: fmean(values[updates]) for updates in sorted(values)}
 
 
-def system_charts(results: Results, tests: Sequence[TestOutputs]) -> dict[str, str]:
-    """BLEU by source length and the learning curves, by title."""
+def system_charts(results: Results) -> dict[str, Chart]:
+    """BLEU by kind of sentence and the learning curves, by title."""
     roles = {system["system"]: system["role"] for system in results["systems"]}
     curves = {name: [model["curve"] for model in entries_of(name, results["models"])] for name in roles}
     stand_alone = stand_alone_parsers(results)
@@ -111,8 +123,12 @@ def system_charts(results: Results, tests: Sequence[TestOutputs]) -> dict[str, s
     loss = {name: _mean_curve(seeds, "nll_loss") for name, seeds in curves.items()}
     uas = {name: _mean_curve(seeds, "uas") for name, seeds in parsers.items()}
     f1 = {name: _mean_curve(seeds, "f1") for name, seeds in parsers.items()}
-    plots: dict[str, tuple[Series, str, str]] = {
-        "BLEU by source length": (bleu_by_length(tests) if tests else {}, "Source words", "BLEU"),
+    plots: dict[str, tuple[Series, str, str]] = {}
+    for by, groups in results.get("breakdowns", {}).items():
+        if by in _BREAKDOWN_AXES:
+            bleu = {name: {group: found["bleu"][name] for group, found in groups.items()} for name in roles}
+            plots[f"BLEU by {by}"] = bleu, _BREAKDOWN_AXES[by], "BLEU"
+    plots |= {
         "Learning to translate": (loss, "Updates", "Validation loss (bits a subword)"),
         "Learning to parse": (uas, "Updates", "UAS on each model's validation trees"),
         "Learning constituency trees": (f1, "Updates", "F1 on the validation trees"),
@@ -124,7 +140,7 @@ def system_charts(results: Results, tests: Sequence[TestOutputs]) -> dict[str, s
     return charts
 
 
-def parser_charts(results: Results) -> dict[str, str]:
+def parser_charts(results: Results) -> dict[str, Chart]:
     """Adaptation, calibration and domains of the stand-alone parsers, by title."""
     parsers = results.get("parsers", ())
     names = [parser["parser"] for parser in parsers]

@@ -8,10 +8,13 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
+from fairseq_syntax.evaluation.compounds import COMPOUND_ERROR
+
 Results = dict[str, Any]  # The content of results.json.
 Entry = dict[str, Any]  # An item of one of its lists.
 
 _DIFFERENCE_HEADER = ["Difference", "95% interval", "Corrected p", "Verdict"]
+_DETECTABLE = "Detectable: the smallest true difference that would get a verdict in four runs of five."
 _NUMBER = re.compile(r"[-+]?[0-9.]+")
 _LATEX_ESCAPES = str.maketrans(
     {
@@ -20,6 +23,8 @@ _LATEX_ESCAPES = str.maketrans(
         "^": r"\textasciicircum{}",
         "<": r"\textless{}",
         ">": r"\textgreater{}",
+        "†": r"\dag{}",
+        "‡": r"\ddag{}",
         "|": r"\textbar{}",
         **{char: f"{{{char}}}" for char in "[]*"},
         **{char: f"\\{char}" for char in "&%$#_{}"},
@@ -34,6 +39,7 @@ class Table:
     header: list[str]
     rows: list[list[str]]
     note: str = ""
+    prints_note: bool = False  # In LaTeX too.
 
     def as_csv(self) -> str:
         text = io.StringIO()
@@ -47,9 +53,13 @@ class Table:
             for row in [self.header, *self.rows]
         )
         opening = rf"\begin{{tabular}}{{l{'r' * (len(self.header) - 1)}}}"
-        return "\n".join(
-            [opening, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", ""]
-        )
+        lines = [opening, r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
+        if self.prints_note:
+            for line in self.note.translate(_LATEX_ESCAPES).splitlines():
+                lines.append(
+                    rf"\multicolumn{{{len(self.header)}}}{{p{{0.9\linewidth}}}}{{\scriptsize {line}}} \\"
+                )
+        return "\n".join([*lines, r"\end{tabular}", ""])
 
 
 def _as_text(cell: str) -> str:
@@ -98,11 +108,81 @@ def scores_table(results: Results, intervals: bool = True) -> Table:
     return Table("bleu", title, header, rows, signatures)
 
 
+def metric_title(metric: str) -> str:
+    return {"bleu": "BLEU", "chrf": "chrF", COMPOUND_ERROR: "compound error"}.get(metric, metric)
+
+
+def _digits(found: Entry) -> int:
+    """Another tool's scores often lie between 0 and 1."""
+    return 2 if found.get("better", "higher") else 4
+
+
 def _difference_cells(found: Entry) -> list[str]:
-    interval = f"[{found['low']:+.2f}, {found['high']:+.2f}]"
+    digits = _digits(found)
+    interval = f"[{found['low']:+.{digits}f}, {found['high']:+.{digits}f}]"
     # A p-value that leaves out the seeds' noise would be read as a finding.
     p_value = "" if found["verdict"] == "needs more seeds" else p_text(found["p_adjusted"])
-    return [f"{found['difference']:+.2f}", interval, p_value, found["verdict"]]
+    return [f"{found['difference']:+.{digits}f}", interval, p_value, found["verdict"]]
+
+
+def _detectable_cell(found: Entry) -> str:
+    return "" if found.get("detectable") is None else f"{found['detectable']:.{_digits(found)}f}"
+
+
+def _metric_comparisons(name: str, title: str, comparisons: Sequence[Entry]) -> Table:
+    header = ["System", "Against", "Test set", "Metric", *_DIFFERENCE_HEADER, "Detectable"]
+    rows = [
+        [found["system"], found["against"], found["test_set"] or "mean", metric_title(found["metric"])]
+        + [*_difference_cells(found), _detectable_cell(found)]
+        for found in comparisons
+    ]
+    return Table(name, title, header, rows, _DETECTABLE)
+
+
+def main_comparisons_table(results: Results) -> Table:
+    found = results.get("main_comparisons", ())
+    return _metric_comparisons("main-comparisons", "Comparisons that the recipe named", found)
+
+
+def by_test_set_table(results: Results) -> Table:
+    """Left empty where it would repeat `comparisons_table`."""
+    found = results.get("comparisons_by_test_set", ())
+    several = len({(entry["test_set"], entry["metric"]) for entry in found}) > 1
+    return _metric_comparisons("by-test-set", "Differences by test set and metric", found if several else ())
+
+
+def means_table(results: Results) -> Table:
+    runs = [run for run in results["runs"] if "means" in run]
+    columns = list(dict.fromkeys((run["test_set"], metric) for run in runs for metric in run["means"]))
+    rows = []
+    for system in dict.fromkeys(run["system"] for run in runs):
+        rows.append([system])
+        for name, metric in columns:
+            mean = _mean(
+                (run["means"] for run in entries_of(system, runs) if run["test_set"] == name), metric
+            )
+            rows[-1].append(f"{mean:.2f}" if metric == COMPOUND_ERROR else f"{mean:.4f}")
+    header = ["System", *(f"{name} {metric_title(metric)}" for name, metric in columns)]
+    return Table("other-scores", "Other scores", header, rows)
+
+
+def breakdowns_table(results: Results) -> Table:
+    rows = [
+        [by, group, str(found["segments"]), *(f"{found['bleu'][name]:.2f}" for name in _names(results))]
+        for by, groups in results.get("breakdowns", {}).items()
+        for group, found in groups.items()
+    ]
+    return Table("groups", "BLEU by kind of sentence", ["By", "Group", "Segments", *_names(results)], rows)
+
+
+def tuning_notes(system: Entry) -> list[str]:
+    notes = [
+        f"The best {flag} of {system['system']}, {system['settings'][flag]}, lies at the grid's edge."
+        for flag in system.get("at_edge", ())
+    ]
+    if system.get("still_improving"):
+        notes.append(f"{system['system']} was still improving on validation data when its training ended.")
+    return notes
 
 
 def comparisons_table(results: Results) -> Table:
@@ -115,6 +195,11 @@ def comparisons_table(results: Results) -> Table:
         notes.append(
             "With one seed, intervals cover the test set's noise alone. For verdicts: --set 'seeds=[1,2,3]'"
         )
+    else:
+        header.append("Detectable")
+        for row, found in zip(rows, results["comparisons"], strict=True):
+            row.append(_detectable_cell(found))
+        notes.append(_DETECTABLE)
     shares = {system["system"]: system["arcs_kept"] for system in results["systems"] if "arcs_kept" in system}
     if shares:
         header.append("Arcs kept")
@@ -240,7 +325,11 @@ def trials_table(results: Results) -> Table:
 
 RUN_TABLES = (
     scores_table,
+    means_table,
+    main_comparisons_table,
     comparisons_table,
+    by_test_set_table,
+    breakdowns_table,
     leaks_table,
     details_table,
     parsing_table,
@@ -258,7 +347,9 @@ def closing_tables(results: Results) -> Sequence[Table]:
         constituency_table(results),
         leaks_table(results),
         replace(scores, note=f"{scores.note}\n{leaks_summary(results)}".strip()),
+        means_table(results),
         comparisons_table(results),
+        main_comparisons_table(results),
     )
     return [table for table in tables if table.rows]
 
@@ -266,15 +357,20 @@ def closing_tables(results: Results) -> Sequence[Table]:
 def outputs_table(result: dict[str, Any]) -> Table:
     """What `compare` prints."""
     base, *others = result["systems"]
+    columns = (
+        {"Score": ("score", 4)}
+        if "score" in base
+        else {"BLEU": ("bleu", 2), "Length ratio": ("length_ratio", 3)}
+    )
     rows = [
-        [found["system"], f"{found['bleu']:.2f}", f"{found['length_ratio']:.3f}"]
+        [found["system"], *(f"{found[key]:.{digits}f}" for key, digits in columns.values())]
         + (["", "", "", "baseline"] if found is base else _difference_cells(found))
         for found in result["systems"]
     ]
-    notes = [f"signature: {result['signature']}"]
+    notes = [f"signature: {result['signature']}"] if "signature" in result else []
     if not all(found["covers_seeds"] for found in others):
         notes.insert(
             0, "A test of two single files says whether those outputs differ, not whether another seed would."
         )
-    header = ["System", "BLEU", "Length ratio", *_DIFFERENCE_HEADER]
+    header = ["System", *columns, *_DIFFERENCE_HEADER]
     return Table("compare", "", header, rows, "\n".join(notes))

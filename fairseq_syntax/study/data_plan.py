@@ -85,8 +85,9 @@ class DataPlan:
 
     @cached_property
     def all_words(self) -> Artifact:
-        # Neither changes the words, so neither may change the step's key.
-        files = self.corpus.model_copy(update={"tests": {}, "fraction": 1})
+        # None of these changes the words, so none may change the step's key.
+        train = [part.model_copy(update={"links": []}) for part in self.corpus.train]
+        files = self.corpus.model_copy(update={"tests": {}, "fraction": 1, "train": train})
         out = TEXT / "words"
         if not files.data_bin:
             stage = call(corpus.prepare, files, (self.source_reader, self.segmenters[1]), out)
@@ -214,20 +215,27 @@ class DataPlan:
             return joint, joint
         return model_for(source, tool, size), model_for(target, target.subwords, target.subword_size)
 
-    def data_bin(self, system: str) -> Artifact:
-        """A data-bin holds one set of automatic trees a scheme, so each further parser has its own."""
+    def data_bin(self, system: str, reordered: Artifact | None = None) -> Artifact:
+        """A data-bin holds one set of automatic trees a scheme, so each further parser has its own.
+
+        One of `reordered` words has no test sets, which only the model folder reorders.
+        """
         variant = self.recipe.systems[system].variant
         name = _named("data-bin", variant)
         if (parsers := self.recipe.parsers_of(system)) != [DEFAULT_PARSER]:
             name = "+".join([name, *parsers])
+        if kind := self.recipe.systems[system].reorder:
+            name += f"+reorder-{kind}"
         folder = Path(name)
-        words = self.words(variant)
+        words = reordered or self.words(variant)
         source, target = self.subwords(variant)
         subwords = source.path, target.path
         outputs = [folder, *(folder / f"dict.{lang}.txt" for lang in self.langs)]
         outputs += [file for split in SPLITS for file in self._split_files(folder, split)]
         stage = self._binarizing(words.path, subwords, folder)
         step = self.add(Step(name, f"make {name}", stage, outputs, steps_of(words, source, target)))
+        if reordered:
+            return Artifact(folder, step)
         for title, split in self.test_splits.items():
             test_set = self.test_sets[title]
             needs = [step, test_set.step]

@@ -1,21 +1,29 @@
 """`results.json`: every finding of a run, gathered from the steps' records."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+import numpy as np
+
+from fairseq_syntax.evaluation import compounds
 from fairseq_syntax.evaluation.analysis import TestOutputs
 from fairseq_syntax.evaluation.bleu import bleu_of
-from fairseq_syntax.evaluation.significance import compare, judge, score_interval
+from fairseq_syntax.evaluation.breakdowns import breakdowns
+from fairseq_syntax.evaluation.segment_scores import as_counts, parse_scores
+from fairseq_syntax.evaluation.significance import score_interval
 from fairseq_syntax.recipes.schema import DEFAULT_PARSER, Recipe
 from fairseq_syntax.report.page import write_report
 from fairseq_syntax.report.tables import Entry, Results
 from fairseq_syntax.storage import write_versioned
-from fairseq_syntax.study.data_plan import DataPlan
+from fairseq_syntax.study.comparisons import all_comparisons, comparisons_by_test_set, main_comparisons
+from fairseq_syntax.study.data_plan import SPLITS, DataPlan
 from fairseq_syntax.study.parser_inputs import parser_folder
 from fairseq_syntax.study.records import CHOICE, PARSER_SCORES, SCORES, TRAINING, read_record
-from fairseq_syntax.study.system_plan import Settings, run_folder, trial_folder
+from fairseq_syntax.study.system_plan import Settings, run_folder, segment_scores_folder, trial_folder
+from fairseq_syntax.study.test_parts import COMPOUNDS, GROUPS, LEXICON
+from fairseq_syntax.study.tuning_notes import flags_at_edge, was_still_improving
 from fairseq_syntax.text.lines import read_lines
 from fairseq_syntax.text.test_sets import load_test_set
 
@@ -29,15 +37,19 @@ def write_results(
     leaks: Sequence[Entry] | None = None,
     arcs_kept: Mapping[str, float] | None = None,
     into: Path | None = None,
+    scorers: Collection[str] = (),
 ) -> Results:
     """Read the run in `out`, write `results.json`, `report.html` and `tables/` into `into` or else `out`.
 
     `leaks` counts the sentences of each test set that the training data held. `arcs_kept` is each system's
-    share of automatic arcs that pass its threshold.
+    share of automatic arcs that pass its threshold. `scorers` name the outside segment scores.
     """
     recipe = data.recipe
     test_sets = data.test_sets if chosen else {}
     tests = [_outputs(recipe, name, out / test_set.path, out) for name, test_set in test_sets.items()]
+    for test in tests:
+        _add_annotations(test, out / test_sets[test.name].path)
+        _add_outside_scores(test, recipe, scorers, out)
     systems = [_system(recipe, system, settings, tests, out) for system, settings in chosen.items()]
     for entry in systems:
         if arcs_kept and entry["system"] in arcs_kept:
@@ -48,7 +60,11 @@ def write_results(
         "seeds": recipe.seeds,
         "runs": [_run(recipe, system, seed, test, out) for system, seed in trainings for test in tests],
         "systems": systems,
-        "comparisons": _comparisons(recipe, tests),
+        "comparisons": all_comparisons(recipe, tests),
+        "main_comparisons": main_comparisons(recipe, tests),
+        "comparisons_by_test_set": comparisons_by_test_set(recipe, tests),
+        "breakdowns": breakdowns(tests),
+        "corpus": _corpus(data, tests, out),
         "leaks": list(leaks or ()),
         "models": [_model(system, seed, out) for system, seed in trainings],
         "parser": _parser(recipe, DEFAULT_PARSER, out) if DEFAULT_PARSER in recipe.own_parsers else None,
@@ -74,7 +90,35 @@ def _outputs(recipe: Recipe, name: str, folder: Path, out: Path) -> TestOutputs:
         test.counts[system] = scorer.counts(test.translations[system])
         if (trees := files[0].with_suffix(".conllu")).exists():
             test.tree_files[system] = trees
+        if recipe.systems[system].reorder == "source" and not test.orders:
+            test.orders = [
+                list(map(int, line.split())) for line in read_lines(files[0].with_suffix(".order"))
+            ]
     return test
+
+
+def _add_annotations(test: TestOutputs, folder: Path) -> None:
+    if (folder / GROUPS).exists():
+        test.groups = list(read_lines(folder / GROUPS))
+    if (folder / COMPOUNDS).exists():
+        lexicon = compounds.read_lexicon(folder / LEXICON)
+        found = compounds.read_compounds(folder / COMPOUNDS, lexicon)
+        test.means[compounds.COMPOUND_ERROR] = {
+            system: np.array([compounds.error_counts(lines, found, lexicon) for lines in seeds], dtype=float)
+            for system, seeds in test.translations.items()
+        }
+
+
+def _add_outside_scores(test: TestOutputs, recipe: Recipe, scorers: Collection[str], out: Path) -> None:
+    for scorer in scorers:
+        test.means[scorer] = {}
+        for system in recipe.systems:
+            files = (
+                out / segment_scores_folder(system, seed, scorer) / f"{test.name}.txt"
+                for seed in recipe.seeds
+            )
+            scores = as_counts([parse_scores(read_lines(path), path) for path in files])
+            test.means[scorer][system] = scores[:, test.scorer.scored]
 
 
 def _run(recipe: Recipe, system: str, seed: int, test: TestOutputs, out: Path) -> Entry:
@@ -85,6 +129,9 @@ def _run(recipe: Recipe, system: str, seed: int, test: TestOutputs, out: Path) -
     if not math.isclose(scores["bleu"], bleu, abs_tol=1e-6):
         scores = asdict(test.scorer.score(test.translations[system][index]))
     translations = _test_file(system, seed, f"{test.name}.txt").as_posix()
+    if test.means:
+        sums = {metric: counts[system][index].sum(axis=0) for metric, counts in test.means.items()}
+        scores["means"] = {metric: float(total / count) for metric, (total, count) in sums.items()}
     return {"system": system, "seed": seed, "test_set": test.name, **scores, "translations": translations}
 
 
@@ -102,6 +149,10 @@ def _interval(system: str, tests: Sequence[TestOutputs]) -> dict[str, float]:
 
 def _system(recipe: Recipe, system: str, settings: Settings, tests: list[TestOutputs], out: Path) -> Entry:
     trials = recipe.trials_of(system) if recipe.trial_count(system) > 1 else []
+    curves = [read_record(out / run_folder(system, seed) / CHOICE)["curve"] for seed in recipe.seeds]
+    flags = recipe.flags_of(system, settings)
+    if reorder := recipe.systems[system].reorder:
+        flags["reorder"] = reorder
     return {
         "system": system,
         "role": "baseline" if recipe.baseline_of(system) == system else recipe.role_of(system),
@@ -109,6 +160,9 @@ def _system(recipe: Recipe, system: str, settings: Settings, tests: list[TestOut
         **_interval(system, tests),
         "test_sets": {test.name: _interval(system, [test]) for test in tests},
         "settings": settings,
+        "flags": {flag: str(value) for flag, value in flags.items()},
+        "at_edge": flags_at_edge(recipe.grid_of(system), settings),
+        "still_improving": all(map(was_still_improving, curves)),
         "trials": [
             {
                 "settings": trial,
@@ -119,36 +173,19 @@ def _system(recipe: Recipe, system: str, settings: Settings, tests: list[TestOut
     }
 
 
-def _controls_of(recipe: Recipe, system: str) -> list[str]:
-    """The controls on the same data and baseline, but for those that match another system's size."""
+def _corpus(data: DataPlan, tests: Sequence[TestOutputs], out: Path) -> list[Entry]:
+    """The size of each variant's training pairs, of the validation set and of each test set."""
+    parts = []
+    for variant in dict.fromkeys(system.variant for system in data.recipe.systems.values()):
+        for split in SPLITS:
+            lines = read_lines(out / data.words(variant).path / f"{split}.{data.langs[0]}")
+            lengths = [len(line.split()) for line in lines]
+            parts.append((f"{split} ({variant})" if variant else split, lengths, 1))
+    parts += [(test.name, test.source_lengths, len(test.references)) for test in tests]
     return [
-        name
-        for name, other in recipe.systems.items()
-        if recipe.role_of(name) == "control"
-        and other.variant == recipe.systems[system].variant
-        and recipe.baseline_of(name) == recipe.baseline_of(system)
-        and other.match_parameters in (None, system)
+        {"name": name, "segments": len(lengths), "source_words": sum(lengths), "references": references}
+        for name, lengths, references in parts
     ]
-
-
-def _comparisons(recipe: Recipe, tests: Sequence[TestOutputs]) -> list[Entry]:
-    """Each system against its baseline, and each that uses syntax against its controls."""
-    pairs: list[Entry] = []
-    for system in recipe.systems:
-        if (baseline := recipe.baseline_of(system)) not in (None, system):
-            pairs.append({"system": system, "against": baseline, "against_role": "baseline"})
-        if recipe.role_of(system) == "syntax":
-            for control in _controls_of(recipe, system):
-                pairs.append({"system": system, "against": control, "against_role": "control"})
-    differences = [
-        compare(
-            [test.counts[pair["against"]] for test in tests],
-            [test.counts[pair["system"]] for test in tests],
-            metric=tests[0].scorer.metric,
-        )
-        for pair in pairs
-    ]
-    return [pair | judged for pair, judged in zip(pairs, judge(differences, needs_seeds=True), strict=True)]
 
 
 def _parser(recipe: Recipe, name: str, out: Path) -> Entry:

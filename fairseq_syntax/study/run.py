@@ -1,7 +1,7 @@
 """One `run`: check the recipe and its data, choose settings on validation data, train every seed, report."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import yaml
 
 from fairseq_syntax.errors import InputError, nearest
+from fairseq_syntax.evaluation.compounds import COMPOUND_ERROR
 from fairseq_syntax.parsers.outside.settings import ParserCommand
 from fairseq_syntax.recipes.checking import check_flags_of, check_trees_of
 from fairseq_syntax.recipes.flags import FlagValues
@@ -46,6 +47,7 @@ class RunOptions:
     data_only: bool = False
     redo: Sequence[str] = ()
     parser_command: ParserCommand | None = None
+    segment_scorers: Mapping[str, str] = field(default_factory=dict)  # Commands, by name.
 
 
 @dataclass
@@ -69,6 +71,10 @@ class Study:
         if self.trains:
             check_flags_of(self.recipe, document)
         check_trees_of(self.recipe, document)
+        for index, named in enumerate(self.recipe.comparisons):
+            if named.metric not in ("bleu", COMPOUND_ERROR, *options.segment_scorers):
+                cause = f"this takes bleu, {COMPOUND_ERROR} or a name that --segment-scorer gives"
+                raise document.error(("comparisons", index, "metric"), cause)
         if unknown := [system for system in options.redo if system not in self.recipe.systems]:
             raise InputError(
                 f"--redo: there is no system {unknown[0]}{nearest(unknown[0], self.recipe.systems)}"
@@ -124,7 +130,10 @@ class Study:
             # The choices are made now, and they may have called for other steps than were expected.
             watcher.expect(self._preview(data), len(slots))
             with self.records.publishing("report") as draft:
-                results = write_results(data, chosen, out, leaks, systems.arcs_kept(chosen, out), draft)
+                arcs_kept = systems.arcs_kept(chosen, out)
+                results = write_results(
+                    data, chosen, out, leaks, arcs_kept, draft, self.options.segment_scorers
+                )
             earlier = {
                 run: self.records.version_of(step)
                 for run, step in systems.trainings.items()
@@ -187,7 +196,10 @@ class Study:
         return preview.reasons
 
     def _make_data(self, data: DataPlan, run: Run) -> None:
-        if self.recipe.own_parsers or any(self.recipe.trees_of(system, {}) for system in self.recipe.systems):
+        recipe = self.recipe
+        if recipe.own_parsers or any(
+            recipe.trees_of(name, {}) or recipe.uses_links(name) for name in recipe.systems
+        ):
             systems = self._plan_systems(data, run)
             systems.trials()
             for system in self.recipe.systems:
@@ -217,7 +229,7 @@ class Study:
         parsers.settle_rounds(run, self.options.out)
         for parser in self.recipe.own_parsers:
             parsers.scores(parser)
-        return SystemPlan(parsers, self.options.launcher)
+        return SystemPlan(parsers, self.options.launcher, self.options.segment_scorers)
 
 
 def _goals(data: DataPlan) -> list[Step]:

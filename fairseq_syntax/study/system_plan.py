@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from fairseq_syntax.data.tree_store import passing_share, store_path
@@ -15,7 +15,7 @@ from fairseq_syntax.runner.steps import Call, Extent, Step, call, log_path, step
 from fairseq_syntax.study.data_plan import Artifact, steps_of
 from fairseq_syntax.study.parser_plan import ParserPlan, model_step
 from fairseq_syntax.study.records import CHOICE, MODEL, SCORES, read_record
-from fairseq_syntax.study.stages import decoding, training
+from fairseq_syntax.study.stages import decoding, outside_scores, training
 from fairseq_syntax.study.tree_plan import TreePlan
 from fairseq_syntax.trees.control_trees import CONTROLS
 
@@ -40,6 +40,10 @@ def run_folder(system: str, seed: int) -> Path:
     return Path("systems") / folder_name(system) / f"seed{seed}"
 
 
+def segment_scores_folder(system: str, seed: int, scorer: str) -> Path:
+    return run_folder(system, seed) / "segment-scores" / scorer
+
+
 def trial_folder(recipe: Recipe, system: str, settings: Settings) -> Path:
     """Named by the settings, so that a changed grid leaves the other trials as they are."""
     name = _trial_name(settings)
@@ -54,9 +58,14 @@ def _trial_name(settings: Settings) -> str:
 
 
 class SystemPlan:
-    def __init__(self, parsers: ParserPlan, launcher: Sequence[str] = ()) -> None:
+    def __init__(
+        self, parsers: ParserPlan, launcher: Sequence[str] = (), scorers: Mapping[str, str] = {}
+    ) -> None:
+        """`scorers` are the user's commands for segment scores, by name."""
+        self.scorers = scorers
         self.parsers = parsers
         self.trees = TreePlan(parsers)
+        self.bitext = self.trees.bitext
         self.data = parsers.data
         self.recipe = parsers.data.recipe
         self.launcher = launcher
@@ -107,10 +116,11 @@ class SystemPlan:
             for scheme in sorted({trees.scheme for trees in self.recipe.trees_of(system, settings)})
             for name, test in self.data.treebank_files(scheme, "test").items()
         }
+        test_sets = {name: test.path for name, test in self.data.test_sets.items()}
         stage = call(
             decoding.evaluate,
             folder / MODEL,
-            {name: test.path for name, test in self.data.test_sets.items()},
+            test_sets,
             {name: (scheme, test.path) for name, (scheme, test) in treebanks.items()},
             self.scoring,
             folder / SCORES.parent,
@@ -118,17 +128,19 @@ class SystemPlan:
         )
         needs = [model, *steps_of(*self.data.test_sets.values(), *(test for _, test in treebanks.values()))]
         title = f"score {system}, seed {seed}"
-        self.data.add(
-            Step(
-                step_name(folder, "test"),
-                title,
-                stage,
-                [folder / SCORES.parent],
-                needs,
-                ["command"],
-                group=system,
-            )
+        outputs = [folder / SCORES.parent]
+        scored = self.data.add(
+            Step(step_name(folder, "test"), title, stage, outputs, needs, ["command"], group=system)
         )
+        for name, command in self.scorers.items():
+            out = segment_scores_folder(system, seed, name)
+            stage = call(
+                outside_scores.score, command, str(Path.cwd()), folder / SCORES.parent, test_sets, out
+            )
+            step = Step(
+                step_name(out), f"{title}, with {name}", stage, [out], [scored], ["folder"], group=system
+            )
+            self.data.add(step)
 
     def arcs_kept(self, chosen: dict[str, Settings], out: Path) -> dict[str, float]:
         """The share of the automatic arcs that each system learns from, where a threshold applies."""
@@ -139,7 +151,7 @@ class SystemPlan:
         if not self.recipe.abilities_of(system, settings).learns_trees:
             return None
         threshold = parse_flags(TRANSLATION | self.recipe.flags_of(system, settings)).min_confidence
-        data_bin = out / self.data.data_bin(system).path
+        data_bin = out / self.bitext.data_bin(system).path
         shares = (
             passing_share(store_path(data_bin, trees.scheme, "auto", "train"), threshold)
             for trees in self.recipe.trees_of(system, settings)
@@ -171,13 +183,15 @@ class SystemPlan:
             # Naming them keeps out whatever else the data-bin holds, or comes to hold.
             flags["schemes"] = ",".join(sorted({trees.scheme for trees in tree_sets}))
         needs = [self.trees.stored(system, trees) for trees in tree_sets]
+        if index := flags.get("recombine"):
+            needs.append(self.bitext.index(system, str(index)))
         if self.recipe.abilities_of(system, settings).needs_parser:
             flags["pretrained_parser"], steps = self.parsers.model(self.recipe.parsers_of(system)[0])
             needs += steps
         return flags, needs
 
     def _trained(self, system: str, settings: Settings, seed: int, folder: Path, title: str) -> Artifact:
-        data_bin = self.data.data_bin(system)
+        data_bin = self.bitext.data_bin(system)
         flags, needs = self._flags(system, settings)
         match = None
         if other := self.recipe.systems[system].match_parameters:
@@ -229,15 +243,20 @@ class SystemPlan:
         """The step that leaves a model folder in `folder`."""
         title = ", ".join([system, *(f"{flag} {value}" for flag, value in settings.items()), f"seed {seed}"])
         checkpoints = self._trained(system, settings, seed, folder, title)
-        data_bin = self.data.data_bin(system)
+        data_bin = self.bitext.data_bin(system)
         source, target = self.data.subwords(self.recipe.systems[system].variant)
         needs = steps_of(checkpoints, data_bin, self.data.valid_set, source, target)
-        parser = projective = None
+        parser = projective = reordering = None
         outside = self.recipe.outside_settings(DEFAULT_PARSER) if self.recipe.parser_segments else None
         is_control = self.recipe.flags_of(system, settings).get("tree_source") in CONTROLS
-        if self.recipe.abilities_of(system, settings).reads_trees and not is_control:
-            (name,) = self.recipe.parsers_of(system)
+        reads_trees = self.recipe.abilities_of(system, settings).reads_trees and not is_control
+        if self.recipe.systems[system].reorders_source:
+            reordering, step = self.bitext.rules(system)
+            needs.append(step)
+        elif reads_trees:
             self.trees.add_test_trees(system)
+        if reads_trees or reordering:
+            (name,) = self.recipe.parsers_of(system)
             if self.recipe.all_parsers[name].is_outside:
                 outside = self.recipe.outside_settings(name)
             else:
@@ -260,6 +279,7 @@ class SystemPlan:
             projective=projective,
             outside=outside,
             command=self.data.command,
+            reordering=reordering,
         )
         step = model_step(folder, "select", f"validate {title}", stage, CHOICE, needs)
         step.unkeyed = ["command"]

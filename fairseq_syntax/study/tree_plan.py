@@ -8,6 +8,7 @@ from fairseq_syntax.inference.folder import ModelSettings
 from fairseq_syntax.recipes.schema import DEFAULT_PARSER
 from fairseq_syntax.recipes.sections import TreeSet
 from fairseq_syntax.runner.steps import Call, Step, call
+from fairseq_syntax.study.bitext_plan import BitextPlan
 from fairseq_syntax.study.data_plan import SPLITS, TEXT, Artifact
 from fairseq_syntax.study.parser_plan import ParserPlan
 from fairseq_syntax.study.stages import given_bin, parsing
@@ -19,34 +20,43 @@ class TreePlan:
         self.parsers = parsers
         self.data = parsers.data
         self.recipe = parsers.data.recipe
+        self.bitext = BitextPlan(self.data, self._corpus_trees)
 
     def stored(self, system: str, trees: TreeSet) -> Step:
         """The training and validation trees of one kind and scheme."""
         if trees.kind == "gold":
             files, needs = self.data.gold_files(trees.scheme)
             return self._store(system, trees, files, needs)
-        (name,) = (
-            name
-            for name in self.recipe.parsers_of(system)
-            if self.recipe.parser_settings(name).scheme == trees.scheme
-        )
-        variant = self.recipe.systems[system].variant
-        corpus = self.data.corpus
-        splits = SPLITS
-        suffix = CONLLU
-        if corpus.has_trees and name == DEFAULT_PARSER:
-            folder = self.data.words(variant)
-            splits = SPLITS[:1] if corpus.valid and not corpus.valid.trees else SPLITS
-        elif self.recipe.all_parsers[name].is_outside:
-            segments = self.recipe.outside_settings(name).segments
-            folder = self.data.words(variant) if segments else self.data.outside_corpus_trees(variant, name)
+        if self.recipe.systems[system].reorder:
+            (name,) = self.recipe.parsers_of(system)
+            folder = self.bitext.reordered(system)
         else:
-            folder = self._parsed_corpus(variant, name)
-            suffix = self._suffix(name)
-        files = {split: [folder.path / f"{split}{suffix}"] for split in splits}
+            (name,) = (
+                name
+                for name in self.recipe.parsers_of(system)
+                if self.recipe.parser_settings(name).scheme == trees.scheme
+            )
+            folder = self._corpus_trees(self.recipe.systems[system].variant, name)
+        valid = self.data.corpus.valid
+        splits = SPLITS[:1] if self._is_given(name) and valid and not valid.trees else SPLITS
+        files = {split: [folder.path / f"{split}{self._suffix(name)}"] for split in splits}
         return self._store(system, trees, files, [folder.step])
 
+    def _is_given(self, name: str) -> bool:
+        return self.data.corpus.has_trees and name == DEFAULT_PARSER
+
+    def _corpus_trees(self, variant: str | None, name: str) -> Artifact:
+        """The folder that has them."""
+        if self._is_given(name):
+            return self.data.words(variant)
+        if not self.recipe.all_parsers[name].is_outside:
+            return self._parsed_corpus(variant, name)
+        segments = self.recipe.outside_settings(name).segments
+        return self.data.words(variant) if segments else self.data.outside_corpus_trees(variant, name)
+
     def _suffix(self, name: str) -> str:
+        if self._is_given(name) or self.recipe.all_parsers[name].is_outside:
+            return CONLLU
         settings = self.parsers.settings[name]
         if not settings.model:
             return self.data.suffix(settings.scheme)
@@ -72,7 +82,7 @@ class TreePlan:
         return self.data.make(label, title, stage, [*needs, words.step])
 
     def _store(self, system: str, trees: TreeSet, files: Mapping[str, list[Path]], needs: list[Step]) -> Step:
-        data_bin = self.data.data_bin(system)
+        data_bin = self.bitext.data_bin(system)
         subwords = self.data.subwords(self.recipe.systems[system].variant)[0]
         is_raw = self.data.segmenters[0].is_raw
         langs = self.data.langs

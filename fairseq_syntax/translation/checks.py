@@ -1,5 +1,6 @@
 """Flags of a translation model that cannot work, found before any data is read."""
 
+import re
 from argparse import Namespace
 
 from fairseq.models.transformer import TransformerModel
@@ -7,6 +8,8 @@ from fairseq.models.transformer import TransformerModel
 from fairseq_syntax.models.abilities import Abilities, abilities_of, model_class
 from fairseq_syntax.models.joint import JointModel
 from fairseq_syntax.modules.flags import FlagError, check_ranges, option
+from fairseq_syntax.translation.augmentation import changes_each_epoch
+from fairseq_syntax.trees.control_trees import BALANCED
 
 CRITERION = "syntax_translation_loss"
 ONE_INPUT_TREE = (
@@ -27,6 +30,7 @@ def check_translation_args(args: Namespace) -> None:
     if issubclass(model, JointModel):
         model.check_args(args)
     _check_trees(args, abilities)
+    _check_augmentation(args)
     # An LSTM always has this flag, and reads it only under fairseq's adaptive_loss.
     if (
         args.criterion == CRITERION
@@ -56,5 +60,23 @@ def _check_trees(args: Namespace, abilities: Abilities) -> None:
         raise FlagError("criterion", f"this model's parser learns only with --criterion {CRITERION}")
     if abilities.reads_trees and (source in ("gold", "both") or len(schemes) > 1):
         raise FlagError("schemes" if len(schemes) > 1 else "tree_source", ONE_INPUT_TREE)
+    if source == BALANCED and (abilities.reads_trees or (abilities.learns_trees and not abilities.has_head)):
+        raise FlagError("tree_source", "balanced spans are for the span head; methods take chain or random")
     if args.soft_heads and abilities.has_head and (source != "auto" or len(schemes) > 1):
         raise FlagError("soft_heads", ONE_SOFT_SCHEME)
+
+
+def _check_augmentation(args: Namespace) -> None:
+    if args.rdrop_weight and args.criterion != CRITERION:
+        raise FlagError("rdrop_weight", f"--rdrop-weight needs --criterion {CRITERION}")
+    if args.recombine_decay:
+        epochs = re.fullmatch("([0-9]{1,9})-([0-9]{1,9})", args.recombine_decay)
+        if not epochs or int(epochs[1]) >= int(epochs[2]):
+            cause = f"--recombine-decay takes two rising epochs, as 5-12, not {args.recombine_decay}"
+            raise FlagError("recombine_decay", cause)
+    elif args.recombine_final_share:
+        raise FlagError("recombine_final_share", "--recombine-final-share needs --recombine-decay")
+    fixed = [flag for flag in ("truncate_source", "load_alignments", "num_batch_buckets") if vars(args)[flag]]
+    if fixed and changes_each_epoch(args):
+        cause = f"{option(fixed[0])} does not go with --recombine, --subword-dropout or --concatenate"
+        raise FlagError(fixed[0], cause)

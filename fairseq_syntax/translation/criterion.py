@@ -36,6 +36,16 @@ class SyntaxTranslationLossConfig(FairseqDataclass):
     sentence_avg: bool = II("optimization.sentence_avg")
 
 
+def twin_divergence(log_probs: Tensor, real: Tensor, twin_rows: Tensor) -> Tensor:
+    """R-Drop's loss (Liang et al., 2021): the mean of both KL divergences, summed over one copy's tokens.
+
+    `log_probs` is (batch, length, vocabulary), `real` (batch, length) and `twin_rows` (2, batch / 2).
+    """
+    first, second = (log_probs.index_select(0, rows) for rows in twin_rows)
+    both = ((first.exp() - second.exp()) * (first - second)).sum(dim=2)
+    return both.masked_fill(~real.index_select(0, twin_rows[0]), 0).sum() / 2
+
+
 @register_criterion(CRITERION, dataclass=SyntaxTranslationLossConfig)
 class SyntaxTranslationLoss(FairseqCriterion):
     def __init__(
@@ -86,7 +96,7 @@ class SyntaxTranslationLoss(FairseqCriterion):
             inputs = inputs | {"trees": sample["trees"], "host_lengths": sample["host_lengths"]}
         real = target != self.padding_idx
         scores: Log = {}
-        if can_project(model) and not self.report_accuracy:
+        if can_project(model) and not self.report_accuracy and "twin_rows" not in sample:
             states, extra = model(**inputs, features_only=True)
             weight = model.decoder.output_projection.weight
             loss, nll = projected_loss(states[real], weight, target[real], self.label_smoothing)
@@ -96,6 +106,10 @@ class SyntaxTranslationLoss(FairseqCriterion):
             loss, nll = label_smoothed_nll_loss(
                 log_probs, target.flatten(), self.label_smoothing, self.padding_idx
             )
+            if "twin_rows" in sample:
+                divergence = twin_divergence(log_probs.view_as(logits), real, sample["twin_rows"])
+                loss = loss + self.task.cfg.rdrop_weight * divergence
+                scores |= mean_log("rdrop_loss", divergence, sample["ntokens"])
             if self.report_accuracy:
                 right = (logits.argmax(dim=2) == target) & real
                 scores |= mean_log("accuracy", right.sum(), sample["ntokens"])

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from fairseq import utils
 from fairseq.criterions import FairseqCriterion
-from fairseq.data import Dictionary, FairseqDataset
+from fairseq.data import Dictionary, FairseqDataset, LanguagePairDataset
 from fairseq.dataclass import ChoiceEnum
 from fairseq.models import BaseFairseqModel
 from fairseq.optim import FairseqOptimizer
@@ -22,7 +22,8 @@ from torch import Tensor
 
 from fairseq_syntax.data.batches import to_device
 from fairseq_syntax.data.checkpoint_files import refuse_code
-from fairseq_syntax.data.syntax_dataset import SyntaxDataset, Treebank
+from fairseq_syntax.data.flat_text import as_sentences, with_first_part
+from fairseq_syntax.data.syntax_dataset import SourceTrees, SyntaxDataset, Treebank, first_part
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.models.abilities import abilities_of, model_class
 from fairseq_syntax.models.finetuning import prepare_start
@@ -35,6 +36,7 @@ from fairseq_syntax.modules.loss import Log, TreeBatch
 from fairseq_syntax.speedups.precision import PrecisionConfig, prepare_for_autocast
 from fairseq_syntax.speedups.task import SpeedupTask, keep_freed_memory
 from fairseq_syntax.speedups.transformer import speed_up
+from fairseq_syntax.translation.augmentation import AugmentationConfig, Augmenter, changes_each_epoch
 from fairseq_syntax.translation.checks import ONE_SOFT_SCHEME, check_translation_args
 from fairseq_syntax.translation.ensembles import EnsembleDataset, Reader, reading_own_trees
 from fairseq_syntax.translation.tree_choice import TreeChoice
@@ -46,12 +48,12 @@ TreeSource: Any = ChoiceEnum(["auto", "gold", "both", *CONTROLS])
 
 
 @dataclass
-class SyntaxTranslationConfig(TranslationConfig, PrecisionConfig):
+class SyntaxTranslationConfig(TranslationConfig, PrecisionConfig, AugmentationConfig):
     tree_source: TreeSource = field(
         default="auto",
         metadata={
             "help": "auto: trees on the source sentences; gold: treebanks of other sentences; both; "
-            "chain or random: control trees that hold no syntax"
+            "chain, random or balanced (spans): control trees that hold no syntax"
         },
     )
     schemes: str = field(
@@ -71,6 +73,10 @@ class SyntaxTranslationConfig(TranslationConfig, PrecisionConfig):
     )
     word_dropout: float = field(
         default=0.0, metadata={"help": "share of the encoder's and the decoder's input that training hides"}
+    )
+    rdrop_weight: float = field(
+        default=0.0,
+        metadata={"help": "R-Drop: weight of the divergence between two passes, at twice the cost"},
     )
     stock_dropout: bool = field(
         default=False, metadata={"help": "draw dropout masks as stock fairseq does, which is slower on a CPU"}
@@ -134,6 +140,10 @@ class SyntaxTranslationTask(SpeedupTask, TranslationTask):
         keep_freed_memory()
         return super().build_criterion(cfg)
 
+    def has_sharded_data(self, split: str) -> bool:
+        """If so, fairseq loads the training data again for each epoch."""
+        return changes_each_epoch(self.cfg) or super().has_sharded_data(split)
+
     def load_dataset(self, split: str, epoch: int = 1, combine: bool = False, **kwargs: object) -> None:
         super().load_dataset(split, epoch, combine, **kwargs)
         pairs = self.datasets[split]
@@ -155,8 +165,26 @@ class SyntaxTranslationTask(SpeedupTask, TranslationTask):
             self.treebanks = gold
             for parser in self.parsers:
                 parser.check_spelling(pairs.src)
+        # fairseq-validate and fairseq-generate may read the training split too, and want it as it is.
+        learning = training and self.has_criterion and not self.members
+        if learning and changes_each_epoch(self.cfg):
+            pairs = self._augmented(pairs, auto, folder, epoch)
         held_out = [] if training else gold
-        self.datasets[split] = SyntaxDataset(pairs, self.src_dict.pad(), auto, held_out, input_names)
+        twice = learning and self.cfg.rdrop_weight > 0
+        self.datasets[split] = SyntaxDataset(pairs, self.src_dict.pad(), auto, held_out, input_names, twice)
+
+    def _augmented(
+        self, pairs: LanguagePairDataset, auto: list[SourceTrees], folder: Path, epoch: int
+    ) -> LanguagePairDataset:
+        """The epoch's pairs. Each of `auto` then holds their trees."""
+        stored = [trees for trees in map(first_part, auto) if trees]
+        stores = {trees.scheme: trees.store for trees in stored}
+        limits = self.cfg.max_source_positions, self.cfg.max_target_positions
+        augmenter = Augmenter(self.cfg, self.cfg.seed, (self.src_dict, self.tgt_dict), limits)
+        drawn = augmenter.epoch(epoch, folder, as_sentences(pairs.src), as_sentences(pairs.tgt), stores)
+        for trees in stored:
+            trees.store = trees.store.holding(drawn.trees[trees.scheme])
+        return with_first_part(pairs, drawn.source, drawn.target)
 
     def _reader(self, schemes: Schemes, folder: Path, split: str, combine: bool) -> Reader | None:
         if names := schemes.input_names:

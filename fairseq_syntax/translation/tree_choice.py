@@ -28,7 +28,7 @@ from fairseq_syntax.errors import InputError
 from fairseq_syntax.models.abilities import Abilities
 from fairseq_syntax.models.schemes import Labels, Schemes
 from fairseq_syntax.translation.checks import ONE_INPUT_TREE
-from fairseq_syntax.trees.control_trees import CONTROLS
+from fairseq_syntax.trees.control_trees import BALANCED, CONTROLS
 
 if TYPE_CHECKING:
     from fairseq_syntax.translation.task import SyntaxTranslationConfig
@@ -47,6 +47,8 @@ class TreeChoice:
         source = str(self.cfg.tree_source)
         if not abilities.needs_trees:
             return Schemes()
+        if source == BALANCED:
+            return Schemes(constituency={source: [CONTROL_LABEL]})
         if source in CONTROLS:
             return Schemes({source: [CONTROL_LABEL]}, input_tags=[] if abilities.reads_trees else None)
         stores: list[tuple[str, TreeStore]] = []

@@ -6,7 +6,8 @@ import numpy as np
 
 from fairseq_syntax.trees.tree import ROOT
 
-CONTROLS = ("chain", "random")
+BALANCED = "balanced"  # The control of constituency trees. The others are dependency trees.
+CONTROLS = ("chain", "random", BALANCED)
 
 
 @lru_cache(100_000)
@@ -21,3 +22,13 @@ def control_heads(control: str, length: int, sentence: int) -> tuple[int, ...]:
     heads[order] = order[(rng.random(length) * np.arange(length)).astype(int)] + 1
     heads[order[:1]] = ROOT
     return tuple(heads.tolist())
+
+
+@lru_cache(10_000)
+def balanced_spans(length: int) -> tuple[tuple[int, int], ...]:
+    """The start and end of each phrase, if every span of two tokens or more divides in its middle."""
+    if length < 2:
+        return ()
+    middle = length // 2
+    right = ((middle + start, middle + end) for start, end in balanced_spans(length - middle))
+    return ((0, length), *balanced_spans(middle), *right)

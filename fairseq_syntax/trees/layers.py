@@ -21,6 +21,7 @@ from fairseq_syntax.trees.projection import Attach, project
 from fairseq_syntax.trees.tree import Tree, as_tokenized
 
 NO_HEAD = -1
+NO_NAME = -1  # In a store, for a label or a tag.
 
 Subwords = Sequence[Sequence[str]]  # Those of each word.
 Sentence = tuple[Tree, Subwords]
@@ -66,6 +67,13 @@ def to_layers(sentences: Sequence[Sentence], attach: Attach = "next") -> Layers:
     return _with_names(
         arrays, {"tokens": column("words"), "labels": column("labels"), "tags": column("tags")}
     )
+
+
+def text_layers(sentences: Sequence[Sequence[str]]) -> Layers:
+    """Subwords with no trees."""
+    sizes = np.array([len(subwords) + 1 for subwords in sentences])
+    tokens = [token for subwords in sentences for token in (*subwords, None)]
+    return _with_names({"sizes": sizes}, {"tokens": tokens})
 
 
 def _to_phrase_layers(sentences: Sequence[tuple[PhraseTree, Subwords]]) -> Layers:

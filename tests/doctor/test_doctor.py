@@ -3,6 +3,8 @@
 import json
 import os
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -33,13 +35,19 @@ if "--multiprocessing-fork" in sys.orig_argv:
 
 
 @pytest.fixture
-def doctor(write, tmp_path):
-    """Run it with `files` in front of everything that is installed, and its scratch space in tmp_path."""
+def scratch():
+    """tmp_path is too long for a socket's name."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder)
+
+
+@pytest.fixture
+def doctor(write, tmp_path, scratch):
+    """Run it with `files` in front of everything that is installed, and `scratch` as its TMPDIR."""
 
     def run(*options, files=None, **environment):
         for name, content in (files or {}).items():
             write(f"site/{name}", content).chmod(0o755)
-        (scratch := tmp_path / "scratch").mkdir(exist_ok=True)
         site = tmp_path / "site"
         environment |= {"PYTHONPATH": f"{site}:{ROOT}", "PATH": f"{site}:{os.environ['PATH']}"}
         environment = os.environ | {"TMPDIR": str(scratch)} | environment
@@ -78,6 +86,14 @@ def test_a_sound_installation_passes_every_check(doctor):
     assert errors[0] < 1e-6 < 1e-3 < errors[1]
     assert json.loads(done.stdout)["versions"]["fairseq"] == "0.12.2"
     assert done.stderr == ""
+
+
+def test_a_tmpdir_in_which_data_workers_would_hang_is_named(monkeypatch, tmp_path):
+    from fairseq_syntax.doctor.models import train_command
+
+    monkeypatch.setattr("multiprocessing.util.get_temp_dir", lambda: str(tmp_path / ("long" * 30)))
+    with pytest.raises(CheckFailed, match="TMPDIR"):
+        train_command(Place(tmp_path))
 
 
 def test_broken_precisions_are_named_and_hide_no_other_check(doctor):

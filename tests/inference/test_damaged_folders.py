@@ -186,7 +186,7 @@ class Payload:
             lambda folder: torch.save({"cfg": Payload()}, folder / "model.pt"),
             "more than weights and settings",
         ),
-        (lambda folder: (folder / "model.json").write_text(json.dumps({"format_version": 2})), "upgrade"),
+        (lambda folder: (folder / "model.json").write_text(json.dumps({"format_version": 99})), "upgrade"),
         (lambda folder: (folder / "model.json").unlink(), "not a model folder"),
     ],
     ids=range(3),

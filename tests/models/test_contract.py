@@ -93,7 +93,7 @@ def test_it_trains_resumes_moves_and_translates_alike_alone_and_in_a_batch(
 
     # So little training gives few distinct translations, while the encoder's states show any difference.
     translator = moved._translator
-    sources, trees, _ = translator.prepare([(1, line) for line in lines if line])
+    _, sources, trees, *_ = translator.prepare([(1, line) for line in lines if line])
 
     def encoded(rows):
         inputs = translator.engine._net_input(

@@ -8,6 +8,7 @@ from fairseq_syntax.report.tables import closing_tables
 
 INTERVAL = {"bleu": 30.0, "low": 29.0, "high": 31.0}
 SCORES = {"bleu": 30.0, "chrf": 50.0, "brevity_penalty": 1.0, "length_ratio": 1.0, "signature": "tok:13a"}
+SCORES["chrf_signature"] = "nc:6"
 MODEL = {"parsing": [], "curve": [], "valid_bleu": 1, "parameters": 1, "updates": 1}
 MODEL |= {"train_seconds": 1, "sentences_per_second": 1}
 

@@ -46,6 +46,8 @@ def stand_ins(tmp_path_factory, bert):
         return "".join(format_tree(tree) for tree, _ in islice(stream, count))
 
     for name in public_files():
+        if name.startswith(("parallel/cognition", "parallel/coursera")):
+            continue
         if name.startswith("parallel"):
             rows = "".join(f"{en}\t{zh}\tcredit\n" for zh, en in pairs(200))
         elif name.startswith("constituency"):

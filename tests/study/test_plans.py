@@ -15,7 +15,7 @@ def plan(recipe):
     data = DataPlan(recipe)
     parsers = ParserPlan(data)
     parsers.settle_rounds(lambda _: False, None)
-    for parser in recipe.all_parsers:
+    for parser in recipe.own_parsers:
         parsers.scores(parser)
     systems = SystemPlan(parsers)
     systems.trials()

@@ -22,7 +22,9 @@ def run(cli, name, stand_ins, out, *extra):
 
 
 def test_ldc_nist(cli, stand_ins, tmp_path):
-    recipe, results = run(cli, "ldc-nist", stand_ins, tmp_path)
+    # So small a parser is sure of no arc.
+    thresholds = [f"systems.{name}.min_confidence=0" for name in ("share-equal", "stack-hidden")]
+    recipe, results = run(cli, "ldc-nist", stand_ins, tmp_path, *thresholds)
     expected = [(system, f"nist0{year}") for system in recipe.systems for year in range(3, 7)]
     assert [(found["system"], found["test_set"]) for found in results["runs"]] == expected
     assert all(found["signature"].startswith("nrefs:4|case:lc") for found in results["runs"])

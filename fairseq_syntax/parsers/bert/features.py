@@ -42,7 +42,9 @@ class BertFeatures:
         return FrozenBert(self.bert, self.device)
 
     def _refresh(self) -> None:
-        for path in sorted(set(self.folder.glob("*.index")) - self._indexed) if self.folder else ():
+        if not self.folder:
+            return
+        for path in sorted(set(self.folder.glob("*.index")) - self._indexed):
             self._indexed.add(path)
             keys, counts = np.load(path).T
             for key, start in zip(keys.tolist(), (counts.cumsum() - counts).tolist(), strict=True):

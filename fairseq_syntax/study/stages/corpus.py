@@ -15,6 +15,7 @@ from typing import NamedTuple
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.recipes.sections import Corpus, ParallelText, TestSet
 from fairseq_syntax.storage import staged, text_writer
+from fairseq_syntax.study.test_parts import chosen_lines, copy_annotations, within_lines
 from fairseq_syntax.text.corpus import CorpusFormat, read_corpus
 from fairseq_syntax.text.files import segment_lines
 from fairseq_syntax.text.lines import read_lines, write_lines
@@ -122,7 +123,8 @@ def read_part(part: ParallelText, segmenter: Segmenter, langs: tuple[str, str]) 
         delimiter=part.delimiter,
         encoding=str(part.encoding),
     )
-    return _with_trees(pairs, part.files[0], part.trees, str(part.encoding), segmenter)
+    rows = _with_trees(pairs, part.files[0], part.trees, str(part.encoding), segmenter)
+    return within_lines(rows, part.lines, part.files[0]) if part.lines else rows
 
 
 def read_test_set(files: TestSet, segmenter: Segmenter | None) -> tuple[list[Row], References]:
@@ -133,7 +135,9 @@ def read_test_set(files: TestSet, segmenter: Segmenter | None) -> tuple[list[Row
     if not any(map(any, references)):
         raise InputError(f"every reference of {files.source} is empty")
     pairs = zip(source.texts, first_references(references), strict=True)
-    return list(_with_trees(pairs, files.source, files.trees, encoding, segmenter)), references
+    rows = list(_with_trees(pairs, files.source, files.trees, encoding, segmenter))
+    lines = chosen_lines(files, len(rows))
+    return [rows[line] for line in lines], [[texts[line] for line in lines] for texts in references]
 
 
 def _with_trees(
@@ -210,7 +214,9 @@ def _write_splits(corpus: Corpus, segmenter: Segmenter, langs: tuple[str, str], 
 
 def copy_test_set(files: TestSet, out: Path, segmenter: Segmenter | None = None) -> None:
     rows, references = read_test_set(files, segmenter)
-    save_test_set(out, _test_sources(rows, segmenter), references)
+    with staged(out) as draft:
+        save_test_set(draft, _test_sources(rows, segmenter), references)
+        copy_annotations(files, draft)
 
 
 def take_fraction(words: Path, langs: tuple[str, str], fraction: float, out: Path) -> None:

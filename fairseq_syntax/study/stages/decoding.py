@@ -20,7 +20,7 @@ from fairseq_syntax.text.lines import write_lines
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.test_sets import load_test_set
 from fairseq_syntax.trees.control_trees import CONTROLS
-from fairseq_syntax.trees.files import write_any_trees
+from fairseq_syntax.trees.files import CONLLU, write_any_trees
 
 
 @dataclass
@@ -45,6 +45,7 @@ def select(
     projective: bool | None = None,
     outside: OutsideSettings | None = None,
     command: ParserCommand | None = None,
+    reordering: Path | None = None,
 ) -> None:
     """Choose the checkpoints to average, at the first length penalty, and then the penalty."""
     sources, references = load_test_set(valid)
@@ -77,6 +78,7 @@ def select(
                 parser,
                 bool(projective),
                 outside,
+                reordering,
             )
             attempt(window, candidate, first_lenpen)
             if best() is tried[-1]:
@@ -120,7 +122,7 @@ def evaluate(
     out: Path,
     command: ParserCommand | None = None,
 ) -> None:
-    """Write `scores.json`, and each test set's `NAME.txt` and a joint model's `NAME.conllu` or `.ptb`."""
+    """Write `scores.json`, each test set's `NAME.txt`, and any `.conllu`, `.ptb` or `.order` of it."""
     translator = Translator(model, command=command)
     settings = ModelSettings.load(model)
     schemes = [scheme for scheme in settings.schemes if scheme not in CONTROLS]
@@ -139,6 +141,10 @@ def evaluate(
             count += len(sources)
             write_lines(draft / f"{name}.txt", translations)
             scores[name] = asdict(scoring.scorer(references).score(translations))
+            if prepared.orders:
+                write_lines(draft / f"{name}.order", (" ".join(map(str, order)) for order in prepared.orders))
+            if prepared.parsed and not parsers:
+                write_any_trees(draft / f"{name}{CONLLU}", prepared.parsed)
             for suffix, parser in first_of_each_kind.items():
                 write_any_trees(draft / f"{name}{suffix}", parser.parse(enumerate(prepared.words, 1)))
         parsing = [

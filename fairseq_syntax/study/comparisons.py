@@ -1,0 +1,78 @@
+"""Which systems a run compares, and the verdicts."""
+
+from collections.abc import Sequence
+
+from fairseq_syntax.evaluation.analysis import TestOutputs
+from fairseq_syntax.evaluation.compounds import COMPOUND_ERROR
+from fairseq_syntax.evaluation.significance import MEAN, Difference, compare, judge
+from fairseq_syntax.recipes.schema import Recipe
+from fairseq_syntax.report.tables import Entry
+
+
+def all_comparisons(recipe: Recipe, tests: Sequence[TestOutputs]) -> list[Entry]:
+    """In mean BLEU: each system against its baseline, and each that uses syntax against its controls."""
+    pairs = []
+    for system in recipe.systems:
+        pairs += _against_baseline(recipe, system)
+        if recipe.role_of(system) == "syntax":
+            pairs += [_pair(recipe, system, control) for control in _controls_of(recipe, system)]
+    return _judged(pairs, tests)
+
+
+def main_comparisons(recipe: Recipe, tests: Sequence[TestOutputs]) -> list[Entry]:
+    """Those that the recipe names. They are corrected for their own number alone."""
+    pairs = [
+        _pair(recipe, named.system, named.against or str(recipe.baseline_of(named.system)))
+        | {"test_set": named.test_set, "metric": named.metric}
+        for named in recipe.comparisons
+    ]
+    return _judged(pairs, tests)
+
+
+def comparisons_by_test_set(recipe: Recipe, tests: Sequence[TestOutputs]) -> list[Entry]:
+    """Each system against its baseline, in each metric of each test set."""
+    pairs = [
+        pair | {"test_set": test.name, "metric": metric}
+        for system in recipe.systems
+        for pair in _against_baseline(recipe, system)
+        for test in tests
+        for metric in ("bleu", *test.means)
+    ]
+    return _judged(pairs, tests)
+
+
+def _against_baseline(recipe: Recipe, system: str) -> list[Entry]:
+    baseline = recipe.baseline_of(system)
+    return [_pair(recipe, system, baseline)] if baseline and baseline != system else []
+
+
+def _pair(recipe: Recipe, system: str, other: str) -> Entry:
+    role = "baseline" if other == recipe.baseline_of(system) else recipe.role_of(other)
+    return {"system": system, "against": other, "against_role": role}
+
+
+def _controls_of(recipe: Recipe, system: str) -> list[str]:
+    """The controls on the same data and baseline, but for another system's twin or match in size."""
+    return [
+        name
+        for name, other in recipe.systems.items()
+        if recipe.role_of(name) == "control"
+        and other.variant == recipe.systems[system].variant
+        and recipe.baseline_of(name) == recipe.baseline_of(system)
+        and (other.twin_of or other.match_parameters) in (None, system)
+    ]
+
+
+def _judged(pairs: Sequence[Entry], tests: Sequence[TestOutputs]) -> list[Entry]:
+    verdicts = judge([_difference(pair, tests) for pair in pairs], needs_seeds=True)
+    return [pair | judged for pair, judged in zip(pairs, verdicts, strict=True)]
+
+
+def _difference(pair: Entry, tests: Sequence[TestOutputs]) -> Difference:
+    chosen = [test for test in tests if pair.get("test_set") in (None, test.name)]
+    names = pair["against"], pair["system"]
+    if (metric := pair.get("metric", "bleu")) == "bleu":
+        base, other = ([test.counts[name] for test in chosen] for name in names)
+        return compare(base, other, metric=tests[0].scorer.metric)
+    base, other = ([test.means[metric][name] for test in chosen] for name in names)
+    return compare(base, other, metric=MEAN, better="lower" if metric == COMPOUND_ERROR else None)
