@@ -14,7 +14,7 @@ from benchmarks.rounds import Ratio, Work, in_turn, ratio
 from fairseq_syntax.data.batches import to_device
 from fairseq_syntax.doctor.speed import base_flags
 from fairseq_syntax.doctor.systems import build, configure
-from fairseq_syntax.inference.translator import Translator
+from fairseq_syntax.inference.translator import Options, Translator
 from fairseq_syntax.text.lines import read_lines
 
 _PAIR = ("stack-hidden", "baseline")
@@ -45,12 +45,13 @@ def fresh_model(data_bin: Path, system: str) -> Work:
     return held_search(task, model, [sizes.argsort()[len(sizes) // 2 :][:32]])
 
 
-def trained_model(folder: Path, source: Path) -> Work:
+def trained_model(folder: Path, source: Path, length: int | None = None) -> Work:
+    """With `length`, every output has that many subwords."""
     translator = Translator(folder)
-    sources = translator.prepare(list(enumerate(read_lines(source), 1))).sources
+    sources = translator.reader.prepare(list(enumerate(read_lines(source), 1))).sources
 
     def work() -> None:
-        translator.search(sources, beam=5, lenpen=1)
+        translator.search(sources, Options(beam=5, lenpen=1, min_length=length or 1, max_length=length))
 
     return work
 

@@ -78,6 +78,16 @@ def parser_command_from(args: Namespace) -> "ParserCommand | None":
     return None if args.parser_command is None else ParserCommand(args.parser_command, args.parser_timeout)
 
 
+def add_device(parser: ArgumentParser) -> None:
+    parser.add_argument("--cpu", action="store_const", const="cpu", dest="device", help="use no GPU")
+
+
+def add_running(parser: ArgumentParser) -> None:
+    add_streams(parser)
+    add_parser_command(parser)
+    add_device(parser)
+
+
 def add_json(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
 

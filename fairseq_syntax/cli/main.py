@@ -14,6 +14,7 @@ from fairseq_syntax.cli import (
     run_commands,
     score_commands,
     text_commands,
+    translate_command,
     tree_commands,
     tree_score_commands,
 )
@@ -30,6 +31,7 @@ def build_parser() -> ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in (
         run_commands,
+        translate_command,
         model_commands,
         score_commands,
         tree_score_commands,

@@ -3,26 +3,21 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+import fairseq_syntax
 from fairseq_syntax.cli import arguments
 from fairseq_syntax.cli.arguments import Commands, add_command, finite, positive
-from fairseq_syntax.cli.output import emit, emit_lines, is_typed
+from fairseq_syntax.cli.output import emit, is_typed
 from fairseq_syntax.errors import InputError
 
 
 def register(commands: Commands) -> None:
-    parser = add_command(commands, "translate", translate)
-    parser.add_argument("model", type=Path, metavar="MODEL_DIR")
-    _add_running(parser)
-    parser.add_argument("--beam", type=positive, help="default: the model folder's")
-    parser.add_argument("--lenpen", type=finite, help="length penalty (default: the model folder's)")
-
     parser = add_command(commands, "parse", parse)
     which = parser.add_mutually_exclusive_group()
     which.add_argument(
         "model", type=Path, nargs="?", metavar="MODEL_DIR", help="or --spacy, or --parser-command"
     )
     which.add_argument("--spacy", metavar="NAME", help="an installed spaCy pipeline")
-    _add_running(parser)
+    arguments.add_running(parser)
     parser.add_argument(
         "--input-format",
         choices=["raw", "segmented", "conllu", "brackets"],
@@ -40,7 +35,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL_DIR")
     parser.add_argument("--gold", type=Path, required=True, help="trees that the model was not trained on")
     arguments.add_encoding(parser)
-    _add_device(parser)
+    arguments.add_device(parser)
     _add_parsing(parser)
 
     parser = add_command(commands, "export", export)
@@ -49,6 +44,14 @@ def register(commands: Commands) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
     parser.add_argument(
         "--quantization", choices=["float32", "int8"], default="float32", help="for ctranslate2"
+    )
+    parser.add_argument(
+        "--shortlist",
+        type=Path,
+        nargs="+",
+        default=[],
+        metavar="F",
+        help="for ctranslate2: learn one from segmented SOURCE and TARGET and one or two files of LINKS",
     )
 
     parser = add_command(commands, "pack", pack)
@@ -80,38 +83,9 @@ def register(commands: Commands) -> None:
     arguments.add_segmenter(parser, "target-")
 
 
-def _add_running(parser: ArgumentParser) -> None:
-    arguments.add_streams(parser)
-    arguments.add_parser_command(parser)
-    _add_device(parser)
-
-
 def _add_parsing(parser: ArgumentParser) -> None:
     parser.add_argument("--scheme", help="which of a joint model's annotation schemes")
     parser.add_argument("--projective", action="store_true", help="Eisner's search, for no crossing arcs")
-
-
-def _add_device(parser: ArgumentParser) -> None:
-    parser.add_argument("--cpu", action="store_const", const="cpu", dest="device", help="use no GPU")
-
-
-def translate(args: Namespace) -> None:
-    """Translate raw text: one line out for each line, or SGML or XML segment, in."""
-    from fairseq_syntax.inference.translator import WINDOW, Translator
-    from fairseq_syntax.text.test_sets import read_source
-    from fairseq_syntax.trees.faults import list_lines
-
-    lines = read_source(args.input, args.encoding)
-    live = is_typed(args.input)
-    translator = Translator(args.model, args.device, arguments.parser_command_from(args))
-    too_long: list[int] = []
-    window = 1 if live else WINDOW
-    emit_lines(translator.translate(lines, args.beam, args.lenpen, window, too_long), args.output, live)
-    if too_long:
-        raise InputError(
-            f"too long to translate whole: {list_lines(too_long)}. The others are whole and in place. "
-            "Split long lines into sentences"
-        )
 
 
 def parse(args: Namespace) -> None:
@@ -174,9 +148,7 @@ def calibrate(args: Namespace) -> None:
 
 def export(args: Namespace) -> None:
     """Strip a model of its syntax for plain fairseq, or convert it for CTranslate2."""
-    from fairseq_syntax.inference.export import export as export_folder
-
-    export_folder(args.model, args.to, args.out, args.quantization)
+    fairseq_syntax.load(args.model).export(args.to, args.out, args.quantization, args.shortlist)
 
 
 def pack(args: Namespace) -> None:

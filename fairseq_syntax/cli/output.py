@@ -35,7 +35,16 @@ def protect_inputs(args: Namespace) -> None:
 
 def _model_files(folder: Path) -> list[Path]:
     """Users may keep translations in a model folder, beside its own files."""
-    patterns = ("model.*", "dict.*.txt", "source.*", "target.*", "ctranslate2/*", "bert/*", "parser/**/*")
+    patterns = (
+        "model.*",
+        "dict.*.txt",
+        "source.*",
+        "target.*",
+        "reordering.json",
+        "ctranslate2/*",
+        "bert/*",
+        "parser/**/*",
+    )
     return [path for pattern in patterns for path in folder.glob(pattern)]
 
 

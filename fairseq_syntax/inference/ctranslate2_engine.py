@@ -1,6 +1,7 @@
 """CTranslate2's beam search. Nothing here imports torch."""
 
 import logging
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
@@ -8,6 +9,7 @@ from types import ModuleType
 import loky
 
 from fairseq_syntax.errors import InputError
+from fairseq_syntax.inference.engine import Hypothesis, Resources, Search, Subwords
 from fairseq_syntax.inference.folder import CTRANSLATE2_FOLDER, reading_parts
 from fairseq_syntax.trees.layers import Sentence
 
@@ -25,12 +27,13 @@ def import_ctranslate2() -> ModuleType:
 
 
 class CTranslate2Engine:
-    def __init__(self, folder: Path, device: str | None = None) -> None:
+    def __init__(self, folder: Path, resources: Resources, shortlist: bool = False) -> None:
         self.library = import_ctranslate2()
         self.path = folder / CTRANSLATE2_FOLDER
-        kind, _, index = (device or ("cuda" if self.library.get_cuda_device_count() else "cpu")).partition(
-            ":"
-        )
+        self.batch_size = resources.batch_size
+        self.shortlist = shortlist
+        device = resources.device or ("cuda" if self.library.get_cuda_device_count() else "cpu")
+        kind, _, index = device.partition(":")
         if kind != "cpu":
             try:
                 self._load(kind, int(index or 0), workers=1)
@@ -42,7 +45,7 @@ class CTranslate2Engine:
         with reading_parts(folder):
             try:
                 # Whole batches side by side use a CPU better than threads within one.
-                self._load("cpu", 0, workers=loky.cpu_count())
+                self._load("cpu", 0, workers=resources.threads or loky.cpu_count())
             except (RuntimeError, ValueError) as error:
                 raise InputError(f"{CTRANSLATE2_FOLDER} cannot be loaded: {error}") from None
 
@@ -57,22 +60,36 @@ class CTranslate2Engine:
         )
 
     def search(
-        self,
-        sources: Sequence[list[str]],
-        max_length: int,
-        beam: int,
-        lenpen: float,
-        trees: Sequence[Sentence] = (),
-    ) -> Iterator[list[str]]:
+        self, sources: Sequence[Subwords], search: Search, trees: Sequence[Sentence]
+    ) -> Iterator[list[Hypothesis]]:
         """The work starts at once, and the iterator waits for it."""
         pending = self.translator.translate_batch(
             sources,
-            asynchronous=True,
-            max_batch_size=max(1, _BATCH_TOKENS // beam),
-            batch_type="tokens",
-            beam_size=beam,
-            length_penalty=lenpen,
-            max_input_length=0,
-            max_decoding_length=max_length,
+            beam_size=search.beam,
+            num_hypotheses=search.nbest,
+            length_penalty=search.lenpen,
+            min_decoding_length=search.min_length,
+            max_decoding_length=search.max_length,
+            return_scores=True,
+            use_vmap=self.shortlist,
+            **self._batching(search.beam),
         )
-        return (result.result().hypotheses[0] for result in pending)
+        return (
+            [
+                Hypothesis(subwords, score / math.log(2))
+                for subwords, score in zip(done.hypotheses, done.scores, strict=True)
+            ]
+            for done in (result.result() for result in pending)
+        )
+
+    def log_probs(
+        self, sources: Sequence[Subwords], targets: Sequence[Subwords], trees: Sequence[Sentence]
+    ) -> Iterator[list[float]]:
+        pending = self.translator.score_batch(sources, targets, **self._batching(beam=2))
+        return (result.result().log_probs for result in pending)
+
+    def _batching(self, beam: int) -> dict[str, object]:
+        size, unit = (
+            (self.batch_size, "examples") if self.batch_size else (max(1, _BATCH_TOKENS // beam), "tokens")
+        )
+        return {"asynchronous": True, "max_batch_size": size, "batch_type": unit, "max_input_length": 0}

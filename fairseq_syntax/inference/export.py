@@ -3,6 +3,7 @@
 import copy
 import shutil
 import tempfile
+from collections.abc import Iterable
 from dataclasses import fields
 from pathlib import Path
 from typing import Literal
@@ -10,6 +11,7 @@ from typing import Literal
 import torch
 from fairseq.tasks.translation import TranslationConfig
 
+from fairseq_syntax.bitext.pairs import AlignedPair
 from fairseq_syntax.data.checkpoint_files import State, model_flags, read_state
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.inference.checkpoints import check_supplied, restore
@@ -19,15 +21,18 @@ from fairseq_syntax.inference.folder import (
     CTRANSLATE2_FOLDER,
     PARSER_FOLDER,
     REORDERING,
+    SHORTLIST,
     SIDES,
     ModelSettings,
     refuse_overwriting,
 )
 from fairseq_syntax.inference.integrity import seal, verify
+from fairseq_syntax.inference.shortlist import shortlist_lines
 from fairseq_syntax.models.abilities import abilities_of
 from fairseq_syntax.models.method import all_methods
 from fairseq_syntax.modules.flags import option
 from fairseq_syntax.storage import copy_folder, staged
+from fairseq_syntax.text.lines import write_lines
 
 Format = Literal["fairseq", "ctranslate2"]
 Quantization = Literal["float32", "int8"]
@@ -39,20 +44,32 @@ _STOCK_CRITERION = "label_smoothed_cross_entropy"
 _UNCONVERTED = ("no_cross_attention", "cross_self_attention", "adaptive_softmax_cutoff", "base_layers")
 
 
-def export(folder: Path, to: Format, out: Path, quantization: Quantization = "float32") -> None:
-    """`out` is a model folder too, which translates as `folder` does but cannot parse."""
+def export(
+    folder: Path,
+    to: Format,
+    out: Path,
+    quantization: Quantization = "float32",
+    shortlist: Iterable[AlignedPair] | None = None,
+) -> None:
+    """`out` is a model folder too, which translates as `folder` does but cannot parse.
+
+    `shortlist` has the pairs to learn one from.
+    """
     settings = ModelSettings.load(folder)
     translation = settings.translation
     if translation is None:
         raise InputError(f"{folder} holds a parser; only translation models can be exported")
     if translation.engine != "fairseq":
         raise InputError(f"{folder} is exported already; export from the folder that it was made from")
-    if to == "fairseq" and quantization != "float32":
-        raise InputError("only --to ctranslate2 takes a --quantization")
+    if to == "fairseq" and (quantization != "float32" or shortlist):
+        raise InputError("only --to ctranslate2 takes a --quantization or a --shortlist")
+    if shortlist and (settings.source.is_raw or translation.target.is_raw):
+        raise InputError("a shortlist is learnt from words, and this model's subwords cross their boundaries")
     refuse_overwriting(out)
     verify(folder, settings)
     state = read_state(folder / CHECKPOINT)
     check_supplied(state, folder)
+    rotary = to == "ctranslate2" and model_flags(state).pop("rotary_positions", False)
     state = stock_state(state)
     if not settings.digests:
         restore(folder, settings, "cpu")  # Or the new digests would vouch for damage that only loading shows.
@@ -71,9 +88,15 @@ def export(folder: Path, to: Format, out: Path, quantization: Quantization = "fl
             arch=model_flags(state)["arch"], source=settings.source, translation=translation
         )
         if to == "ctranslate2":
-            _convert(draft, state, dictionaries, quantization)
+            _convert(draft, state, dictionaries, quantization, rotary)
             for name in {CHECKPOINT, *dictionaries}:
                 (draft / name).unlink()
+        if shortlist:
+            write_lines(
+                draft / SHORTLIST,
+                shortlist_lines(shortlist, *(settings.subwords(folder, side) for side in SIDES)),
+            )
+            translation.shortlist = True
         seal(draft, exported)
 
 
@@ -105,11 +128,11 @@ def stock_state(state: State) -> State:
     return state
 
 
-def _convert(folder: Path, state: State, dictionaries: list[str], quantization: Quantization) -> None:
+def _convert(
+    folder: Path, state: State, dictionaries: list[str], quantization: Quantization, rotary: bool
+) -> None:
     import_ctranslate2()
-    from ctranslate2.converters import FairseqConverter
-
-    from fairseq_syntax.inference.ctranslate2_converter import Int8Converter
+    from fairseq_syntax.inference.ctranslate2_converter import Converter
 
     if flags := [flag for flag in _UNCONVERTED if model_flags(state).get(flag)]:
         raise InputError(f"CTranslate2 cannot run a model with {option(flags[0])}")
@@ -121,9 +144,9 @@ def _convert(folder: Path, state: State, dictionaries: list[str], quantization: 
             shutil.copy(folder / name, data)
         arguments = str(folder / CHECKPOINT), data, task["source_lang"], task["target_lang"]
         try:
-            if quantization == "int8":
-                Int8Converter(*arguments).convert(out)
-            else:
-                FairseqConverter(*arguments).convert(out, quantization="float32")
+            converter = Converter(*arguments)
+            converter.int8 = quantization == "int8"
+            converter.rotary = rotary
+            converter.convert(out, quantization=None if converter.int8 else "float32")
         except ValueError as error:
             raise InputError(f"CTranslate2 cannot run this model. {error}") from None

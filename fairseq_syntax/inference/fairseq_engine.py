@@ -1,20 +1,28 @@
 """fairseq's beam search."""
 
+import math
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
 import torch
 from fairseq.data import Dictionary, data_utils
 from fairseq.sequence_generator import SequenceGenerator
+from fairseq.sequence_scorer import SequenceScorer
+from numpy.typing import NDArray
 from torch import Tensor
 
 from fairseq_syntax.data.batches import InputTree, parsed_input, to_device
 from fairseq_syntax.data.syntax_dataset import ControlTrees
+from fairseq_syntax.errors import InputError
 from fairseq_syntax.inference.checkpoints import restore
+from fairseq_syntax.inference.engine import Hypothesis, Resources, Search, Subwords
 from fairseq_syntax.inference.folder import ModelSettings
 from fairseq_syntax.models.joint import schemes_of
+from fairseq_syntax.models.schemes import Schemes
 from fairseq_syntax.text.parallel import batch_slices
+from fairseq_syntax.translation.ensembles import reading_own_trees
 from fairseq_syntax.trees.control_trees import CONTROLS
 from fairseq_syntax.trees.layers import Sentence
 
@@ -28,40 +36,91 @@ def source_tokens(sources: Sequence[Sequence[str]], dictionary: Dictionary, left
 
 
 class FairseqEngine:
-    def __init__(self, folder: Path, settings: ModelSettings, device: str | None = None) -> None:
-        self.task, self.model = restore(folder, settings, device)
-        self.model.make_generation_fast_(need_attn=False)
-        self.device = next(self.model.parameters()).device
+    """Its `members` have the same dictionaries, and each reads the trees if it does so alone."""
+
+    def __init__(self, members: Sequence[tuple[Path, ModelSettings]], resources: Resources) -> None:
+        if resources.threads:
+            torch.set_num_threads(resources.threads)
+        tasks, self.models = zip(*(restore(*member, resources.device) for member in members), strict=True)
+        self.task = tasks[0]
+        if len({task.cfg.left_pad_source for task in tasks}) > 1:
+            raise InputError("the models cannot form an ensemble: they differ in --left-pad-source")
+        for model in self.models:
+            model.make_generation_fast_(need_attn=False)
+        self.device = next(self.models[0].parameters()).device
+        self.batch_size = resources.batch_size
 
     def search(
-        self,
-        sources: Sequence[list[str]],
-        max_length: int,
-        beam: int,
-        lenpen: float,
-        trees: Sequence[Sentence] = (),
-    ) -> Iterator[list[str]]:
+        self, sources: Sequence[Subwords], search: Search, trees: Sequence[Sentence]
+    ) -> Iterator[list[Hypothesis]]:
         target = self.task.target_dictionary
-        generator = SequenceGenerator([self.model], target, beam, max_len_b=max_length, len_penalty=lenpen)
-        for batch in batch_slices([len(subwords) + 1 for subwords in sources], _BATCH_TOKENS // beam):
-            # fairseq's LSTM wants the longest sentence first.
-            net_input = self._net_input(sources[batch][::-1], trees[batch][::-1])
-            for hypotheses in reversed(generator.generate([self.model], {"net_input": net_input})):
-                yield [target[index] for index in hypotheses[0]["tokens"][:-1].tolist()]
+        generator = SequenceGenerator(
+            self.models,
+            target,
+            search.beam,
+            max_len_b=search.max_length,
+            min_len=search.min_length,
+            len_penalty=search.lenpen,
+        )
+        for batch in self._batches([len(subwords) + 1 for subwords in sources], search.beam):
+            for beam in self._generate(generator, sources[batch], trees[batch]):
+                yield [
+                    Hypothesis(
+                        [target[index] for index in found["tokens"][:-1].tolist()],
+                        float(found["score"]) / math.log(2),
+                    )
+                    for found in beam[: search.nbest]
+                ]
 
-    def _net_input(
-        self, sources: Sequence[list[str]], trees: Sequence[Sentence]
-    ) -> dict[str, Tensor | InputTree]:
+    def log_probs(
+        self, sources: Sequence[Subwords], targets: Sequence[Subwords], trees: Sequence[Sentence]
+    ) -> Iterator[list[float]]:
+        scorer = SequenceScorer(self.task.target_dictionary)
+        lengths = (max(map(len, pair)) + 1 for pair in zip(sources, targets, strict=True))
+        for batch in self._batches(list(accumulate(lengths, max)), beam=4):
+            for (found,) in self._generate(scorer, sources[batch], trees[batch], targets[batch]):
+                yield found["positional_scores"].tolist()
+
+    def _batches(self, sizes: Sequence[int], beam: int) -> Iterator[slice]:
+        if self.batch_size:
+            return batch_slices([1] * len(sizes), self.batch_size)
+        return batch_slices(sizes, _BATCH_TOKENS // beam)
+
+    def _generate(
+        self,
+        generator: SequenceGenerator | SequenceScorer,
+        sources: Sequence[Subwords],
+        trees: Sequence[Sentence],
+        targets: Sequence[Subwords] = (),
+    ) -> list[list[dict[str, Tensor]]]:
+        # fairseq's LSTM wants the longest sentence first.
+        net_input, own_trees = self.inputs(sources[::-1], trees[::-1])
+        sample: dict[str, object] = {"net_input": net_input}
+        if targets:
+            dictionary = self.task.target_dictionary
+            tokens = source_tokens(targets[::-1], dictionary, left_pad=False).to(self.device)
+            previous = tokens.roll(1, dims=1).masked_fill(tokens == dictionary.pad(), dictionary.pad())
+            previous[:, 0] = dictionary.eos()
+            net_input["prev_output_tokens"] = previous
+            sample["target"] = tokens
+        with reading_own_trees(self.models, own_trees):
+            return generator.generate(self.models, sample)[::-1]
+
+    def inputs(
+        self, sources: Sequence[Subwords], trees: Sequence[Sentence]
+    ) -> tuple[dict[str, Tensor], list[InputTree | None]]:
+        """The encoders' input, and the tree that each model reads."""
         dictionary = self.task.source_dictionary
         tokens = source_tokens(sources, dictionary, self.task.cfg.left_pad_source)
         mask = tokens != dictionary.pad()
-        net_input: dict[str, Tensor | InputTree] = {"src_tokens": tokens, "src_lengths": mask.sum(dim=1)}
-        schemes = schemes_of(self.model)
-        if names := schemes.input_names:
-            (scheme,) = schemes.dependency
-            net_input["src_tree"] = (
-                ControlTrees(scheme).as_input(np.arange(len(sources)), mask.numpy(), names)
-                if scheme in CONTROLS
-                else parsed_input(trees, mask.numpy(), names)
-            )
-        return to_device(net_input, self.device)
+        own_trees = [_input_tree(schemes_of(model), trees, mask.numpy()) for model in self.models]
+        return to_device(({"src_tokens": tokens, "src_lengths": mask.sum(dim=1)}, own_trees), self.device)
+
+
+def _input_tree(schemes: Schemes, trees: Sequence[Sentence], mask: NDArray) -> InputTree | None:
+    if not (names := schemes.input_names):
+        return None
+    (scheme,) = schemes.dependency
+    if scheme in CONTROLS:
+        return ControlTrees(scheme).as_input(np.arange(len(mask)), mask, names)
+    return parsed_input(trees, mask, names)

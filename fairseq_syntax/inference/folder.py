@@ -20,6 +20,7 @@ from fairseq_syntax.trees.confidence import Confidence, Curve
 FORMAT_VERSION = 2  # What it adds to version 1 has defaults, and version 1's reader would pass over it.
 CHECKPOINT = "model.pt"
 CTRANSLATE2_FOLDER = "ctranslate2"
+SHORTLIST = f"{CTRANSLATE2_FOLDER}/vmap.txt"
 BERT_FOLDER = "bert"
 PARSER_FOLDER = "parser"
 REORDERING = "reordering.json"
@@ -43,6 +44,11 @@ class TranslationSettings(BaseModel):
     outside: OutsideSettings | None = None  # A parser that translating needs, and the user must have.
     reads_outside_trees: bool = False
     reorders: bool = False  # The source is reordered along its trees.
+    shortlist: bool = False  # CTranslate2 scores only the target subwords that SHORTLIST names.
+
+    @property
+    def needs_trees(self) -> bool:
+        return self.carries_parser or self.reads_outside_trees
 
     def subword_file(self, side: Side) -> str:
         return side + SUFFIXES[self.source_subwords if side == "source" else self.target_subwords]

@@ -11,6 +11,7 @@ from fairseq_syntax.inference.folder import (
     CTRANSLATE2_FOLDER,
     PARSER_FOLDER,
     REORDERING,
+    SHORTLIST,
     SIDES,
     ModelSettings,
     Side,
@@ -76,6 +77,8 @@ def _parts(folder: Path, settings: ModelSettings) -> list[str]:
     if translation.carries_parser:
         part_of(folder, PARSER_FOLDER)
         names.append(f"{PARSER_FOLDER}/{CHECKPOINT}")
+    if translation.shortlist:
+        names.append(SHORTLIST)
     if translation.reorders:
         names.append(REORDERING)
     if translation.engine == "ctranslate2":

@@ -8,9 +8,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from fairseq_syntax.bitext.pairs import BitextFiles, read_pairs
+from fairseq_syntax.errors import InputError
+from fairseq_syntax.inference.engine import Resources
 from fairseq_syntax.inference.folder import ModelSettings
-from fairseq_syntax.inference.translator import Translator
+from fairseq_syntax.inference.translator import WINDOW, Options, Translation, Translator
 from fairseq_syntax.parsers.outside.settings import ParserCommand
+from fairseq_syntax.text.lines import zip_counted
+from fairseq_syntax.text.parallel import chunked
 from fairseq_syntax.trees.confidence import Confidence
 from fairseq_syntax.trees.constituency import PhraseTree
 from fairseq_syntax.trees.tree import Tree
@@ -21,14 +26,20 @@ if TYPE_CHECKING:
     from fairseq_syntax.inference.phrase_parser import PhraseParser
 
 
+StrPath = str | os.PathLike[str]
+
+
 class Model:
-    """A model folder. Its weights load at the first call; `device` defaults to a GPU if there is one."""
+    """A model folder, or an ensemble of several. Weights load at the first call."""
 
     def __init__(
-        self, folder: str | os.PathLike[str], device: str | None = None, parser_command: str | None = None
+        self, folders: Sequence[StrPath], resources: Resources, parser_command: str | None = None
     ) -> None:
-        self.folder = Path(folder).absolute()
-        self.device = device
+        if not folders:
+            raise InputError("name a model folder")
+        self.folders = [Path(folder).absolute() for folder in folders]
+        self.folder = self.folders[0]
+        self.resources = resources
         self.command = ParserCommand(parser_command) if parser_command else None
         self.settings = ModelSettings.load(self.folder)
         self._parsers: dict[tuple[str | None, Confidence | None], Parser | PhraseParser] = {}
@@ -36,24 +47,68 @@ class Model:
     @cached_property
     def _translator(self) -> Translator:
         with _logging_untouched():
-            return Translator(self.folder, self.device, self.command)
+            return Translator(*self.folders, resources=self.resources, command=self.command)
 
     def translate(
-        self, lines: Iterable[str], beam: int | None = None, lenpen: float | None = None
+        self,
+        lines: Iterable[str],
+        beam: int | None = None,
+        lenpen: float | None = None,
+        min_length: int = 1,
+        max_length: int | None = None,
+        keep_segments: bool = False,
     ) -> list[str]:
         """One translation for each raw line."""
+        return [
+            best.text for (best,) in self.nbest(lines, 1, beam, lenpen, min_length, max_length, keep_segments)
+        ]
+
+    def nbest(
+        self,
+        lines: Iterable[str],
+        count: int,
+        beam: int | None = None,
+        lenpen: float | None = None,
+        min_length: int = 1,
+        max_length: int | None = None,
+        keep_segments: bool = False,
+    ) -> list[list[Translation]]:
+        """Up to `count` translations of each line, the best first, each with its `text` and `score`."""
         _refuse_string(lines)
-        return list(self._translator.translate(lines, beam, lenpen))
+        options = Options(beam, lenpen, count, min_length, max_length, keep_segments)
+        return list(self._translator.translate(chunked(lines, WINDOW), options))
+
+    def score(self, lines: Iterable[str], translations: Iterable[str]) -> list[float]:
+        """The mean log2 probability of each translation's subwords, as in `fairseq-generate`."""
+        _refuse_string(lines)
+        _refuse_string(translations)
+        pairs = zip_counted(lines, translations, "lines", "translations")
+        return list(self._translator.score(chunked(pairs, WINDOW)))
 
     def export(
-        self, to: "Format", out: str | os.PathLike[str], quantization: "Quantization" = "float32"
+        self,
+        to: "Format",
+        out: StrPath,
+        quantization: "Quantization" = "float32",
+        shortlist: Sequence[StrPath] = (),
     ) -> "Model":
-        """Write a folder for plain fairseq or for CTranslate2, and open it."""
+        """Write a folder for plain fairseq or for CTranslate2, and open it.
+
+        `shortlist` names segmented source and target text, and one or two files of their links.
+        """
         with _logging_untouched():
             from fairseq_syntax.inference.export import export
 
-        export(self.folder, to, Path(out), quantization)
-        return Model(out, self.device, self.command.line if self.command else None)
+        if shortlist and len(shortlist) not in (3, 4):
+            raise InputError("a shortlist takes the source, the target, and one or two files of links")
+        pairs = read_pairs(BitextFiles(*map(Path, shortlist))) if shortlist else None
+        export(self._only_folder(), to, Path(out), quantization, pairs)
+        return Model([out], self.resources, self.command.line if self.command else None)
+
+    def _only_folder(self) -> Path:
+        if len(self.folders) > 1:
+            raise InputError("an ensemble only translates and scores: load one of its folders")
+        return self.folder
 
     def parse(
         self,
@@ -71,7 +126,7 @@ class Model:
         if outside := self.settings.outside_parser(self.command):
             return list(outside.parse_words(enumerate(words, 1)))
         if (key := (scheme, confidence)) not in self._parsers:
-            self._parsers[key] = open_parser(self.folder, scheme, self.device, confidence)
+            self._parsers[key] = open_parser(self._only_folder(), scheme, self.resources.device, confidence)
         return list(self._parsers[key].parse(enumerate(words, 1), projective))
 
     def _words(self, sentences: list[str | Sequence[str]]) -> list[Sequence[str]]:

@@ -55,10 +55,11 @@ def abilities_of(flags: Mapping[str, Any]) -> Abilities:
     names = method_names(flags.get("methods") or "")
     methods = {name: all_methods()[name] for name in names if name in all_methods()}
     in_translation = [name for name, method in methods.items() if not method.training_only]
-    if flags.get("rotary_positions"):
-        in_translation.append("--rotary-positions")
     if in_translation and not abilities.export_obstacle:
         abilities = replace(abilities, export_obstacle=not_stock(in_translation[0]))
+    if flags.get("rotary_positions") and not abilities.export_obstacle:
+        obstacle = "plain fairseq has no --rotary-positions, so this model cannot be exported to it"
+        abilities = replace(abilities, export_obstacle=f"{obstacle}: use --to ctranslate2")
     soft_heads = abilities.has_head and bool(flags.get("soft_heads"))
     return replace(
         abilities,

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+POSITION_BASE = 10_000
+
 
 def word_spans(words: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
     """The first and the last position of each token's word. `words` is True at each word's last subword.
@@ -44,7 +46,7 @@ def last_states(states: Tensor, mask: Tensor) -> Tensor:
 
 def position_angles(length: int, width: int, device: torch.device) -> Tensor:
     """(length, width / 2): the angles of sinusoidal and rotary positions."""
-    speeds = 10_000 ** (-torch.arange(0, width, 2, device=device) / width)
+    speeds = POSITION_BASE ** (-torch.arange(0, width, 2, device=device) / width)
     return torch.arange(length, device=device)[:, None] * speeds
 
 

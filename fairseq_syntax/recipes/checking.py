@@ -136,7 +136,9 @@ def _check_system_names(recipe: Recipe, name: str, document: Document) -> None:
     require("variant", system.variant, list(recipe.variants))
     require("match_parameters", system.match_parameters, [other for other in recipe.systems if other != name])
     require("twin_of", system.twin_of, [other for other in recipe.systems if other != name])
-    require("start_from", system.start_from, list(recipe.systems)[: list(recipe.systems).index(name)])
+    earlier = list(recipe.systems)[: list(recipe.systems).index(name)]
+    require("start_from", system.start_from, earlier)
+    require("distill_from", system.distill_from, earlier)
     for parser in system.parser or ():
         require("parser", parser, list(recipe.all_parsers))
     schemes = [recipe.all_parsers[parser].scheme for parser in system.parser or ()]
@@ -153,15 +155,23 @@ def _check_start(recipe: Recipe, name: str, document: Document) -> None:
     if system.checkpoint and not (recipe.corpus.data_bin or recipe.source.dictionary):
         cause = "its embeddings fit only its own dictionaries: give its data_bin, or each side's dictionary"
         raise document.error(("systems", name, "checkpoint"), cause)
-    if not system.start_from:
-        return
-    key = ("systems", name, "start_from")
-    if system.checkpoint:
-        raise document.error(key, "give this or checkpoint, not both")
-    if recipe.systems[system.start_from].variant != system.variant:
-        raise document.error(key, "both systems must have the same variant, and so the same dictionaries")
-    if recipe.trial_count(name) > 1:
-        raise document.error(key, "such a system is not tuned: set its own values, or grid_for: baseline")
+    if system.start_from and system.checkpoint:
+        raise document.error(("systems", name, "start_from"), "give this or checkpoint, not both")
+    for key in ("start_from", "distill_from"):
+        earlier = getattr(system, key)
+        if earlier and recipe.systems[earlier].variant != system.variant:
+            cause = "both systems must have the same variant, and so the same dictionaries"
+            raise document.error(("systems", name, key), cause)
+        if earlier and recipe.trial_count(name) > 1:
+            cause = "such a system is not tuned: set its own values, or grid_for: baseline"
+            raise document.error(("systems", name, key), cause)
+    if system.distill_from and (
+        recipe.corpus.data_bin or recipe.uses_links(name) or recipe.abilities_of(name).needs_trees
+    ):
+        cause = (
+            "a student takes no trees, links or data_bin: give it arch: transformer, and the corpus as text"
+        )
+        raise document.error(("systems", name, "distill_from"), cause)
 
 
 def check_flags_of(recipe: Recipe, document: Document) -> None:

@@ -197,6 +197,8 @@ class Recipe(Section):
         system, flags = self.systems[name], self.flags_of(name)
         if system.match_parameters or system.twin_of:
             return "control"
+        if system.distill_from:
+            return "syntax" if self.role_of(system.distill_from) == "syntax" else "control"
         recombine = str(flags.get("recombine", ""))
         if system.reorder in ("source", "signal") or (recombine and not recombine.endswith(CONTROL_SUFFIX)):
             return "syntax"

@@ -270,6 +270,7 @@ class System(Section):
     match_parameters: Title | None = None
     checkpoint: Path | None = None
     start_from: Title | None = None
+    distill_from: Title | None = None
     reorder: Literal["source", "signal", "shuffled"] | None = None
     twin_of: Title | None = None
 

@@ -81,7 +81,7 @@ class Study:
             )
         self.redo = list(options.redo)
         for system, settings in self.recipe.systems.items():
-            if settings.start_from in self.redo:
+            if settings.start_from in self.redo or settings.distill_from in self.redo:
                 self.redo.append(system)
 
     def _outside_parser_files(self) -> list[Path]:

@@ -15,7 +15,7 @@ from fairseq_syntax.runner.steps import Call, Extent, Step, call, log_path, step
 from fairseq_syntax.study.data_plan import Artifact, steps_of
 from fairseq_syntax.study.parser_plan import ParserPlan, model_step
 from fairseq_syntax.study.records import CHOICE, MODEL, SCORES, read_record
-from fairseq_syntax.study.stages import decoding, outside_scores, training
+from fairseq_syntax.study.stages import decoding, distillation, outside_scores, training
 from fairseq_syntax.study.tree_plan import TreePlan
 from fairseq_syntax.trees.control_trees import CONTROLS
 
@@ -190,8 +190,29 @@ class SystemPlan:
             needs += steps
         return flags, needs
 
+    def _distilled(self, teacher: str, seed: int, data_bin: Artifact) -> Artifact:
+        model = self.models[teacher, seed]
+        words = self.data.words(self.recipe.systems[teacher].variant)
+        out = run_folder(teacher, seed) / f"distilled-{data_bin.path}"
+        stage = call(
+            distillation.distil,
+            model.path,
+            words.path,
+            data_bin.path,
+            self.data.langs,
+            out,
+            self.data.command,
+        )
+        title = f"translate the corpus with {teacher}, seed {seed}"
+        step = Step(
+            step_name(out), title, stage, [out], steps_of(model, words, data_bin), ["command"], group=teacher
+        )
+        return Artifact(out, self.data.add(step))
+
     def _trained(self, system: str, settings: Settings, seed: int, folder: Path, title: str) -> Artifact:
         data_bin = self.bitext.data_bin(system)
+        if teacher := self.recipe.systems[system].distill_from:
+            data_bin = self._distilled(teacher, seed, data_bin)
         flags, needs = self._flags(system, settings)
         match = None
         if other := self.recipe.systems[system].match_parameters:

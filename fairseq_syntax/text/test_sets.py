@@ -2,16 +2,14 @@
 
 import logging
 import re
-import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, groupby, repeat, zip_longest
 from pathlib import Path
 
-from fairseq_syntax.errors import InputError, place
+from fairseq_syntax.errors import InputError
 from fairseq_syntax.storage import staged
 from fairseq_syntax.text.lines import (
-    MAX_LINE_CHARS,
     STDIN,
     read_lines,
     read_opening,
@@ -60,14 +58,6 @@ def holds_markup(path: Path, encoding: str = "utf-8") -> bool:
     return is_markup(read_opening(path, encoding))
 
 
-def read_source(path: Path, encoding: str = "utf-8") -> Iterator[str]:
-    """Text to translate or parse, from a file or a stream: SGML's or XML's segments, or else each line."""
-    if path == STDIN and sys.stdin.isatty():
-        return read_lines(path, encoding, cut=True)
-    # XML may stand on one line, so the line limit waits until the format is known.
-    return _cut(path, source_lines(read_lines(path, encoding, limit=MAX_FILE_CHARS, cut=True), path))
-
-
 def source_lines(lines: Iterator[str], path: Path) -> Iterator[str]:
     """The source segments if `lines`, read from `path`, are SGML or XML. Otherwise the lines, streamed."""
     blanks = 0
@@ -79,13 +69,6 @@ def source_lines(lines: Iterator[str], path: Path) -> Iterator[str]:
             )
         blanks += 1
     return repeat("", blanks)
-
-
-def _cut(path: Path, lines: Iterable[str]) -> Iterator[str]:
-    for number, line in enumerate(lines, 1):
-        if len(line) > MAX_LINE_CHARS:
-            logger.warning("%s: cut to %d characters", place(path, number), MAX_LINE_CHARS)
-        yield line[:MAX_LINE_CHARS]
 
 
 def read_sides(path: Path, role: Role, encoding: str = "utf-8", per_segment: int = 1) -> list[Side]:

@@ -11,6 +11,7 @@ import fairseq_syntax
 from fairseq_syntax.data.checkpoint_files import read_state
 from fairseq_syntax.inference.checkpoints import average
 from fairseq_syntax.inference.ctranslate2_converter import quantize_rows
+from fairseq_syntax.inference.translator import Options
 from fairseq_syntax.trees.attachment_scores import attachment_scores
 from fairseq_syntax.trees.conll import read_trees
 from tests.support import JOINT, command
@@ -70,15 +71,7 @@ def test_a_moved_folder_gives_a_line_for_each_line(cli, trained, lines, write, t
     assert output[4] == output[5] != ""
 
 
-def test_an_over_long_line_is_cut_or_skipped_and_the_others_stay(cli, trained, lines, write):
-    path = write("in", f"{lines[0]}\n{'我们' * 60_000}\n{lines[1]}\n")
-    done = cli("translate", trained(SHARE_EQUAL), "--input", path, "--beam", 1)
-    assert (done.code, done.out.splitlines()[::2]) == (
-        1,
-        fairseq_syntax.load(trained(SHARE_EQUAL)).translate(lines[:2], beam=1),
-    )
-    assert "line 2 is too long: cut" in done.err
-    assert "error: too long to translate whole: line 2." in done.err
+def test_an_over_long_line_is_not_parsed_and_the_others_are(cli, trained, lines, write):
     done = cli(
         "parse", trained(SHARE_EQUAL), "--input", write("in", f"{lines[0]}\n{'我们' * 600}\n{lines[1]}\n")
     )
@@ -152,7 +145,7 @@ def test_plain_fairseq_runs_an_exported_model_without_the_plugin(cli, trained, c
     )
     subwords = [line.split() for line in (corpus / "test.zh").read_text().splitlines()]
     assert generated(done.stdout) == [
-        " ".join(found) for found in source._translator.search(subwords, beam=1)
+        " ".join(best.subwords) for (best,) in source._translator.search(subwords, Options(beam=1))
     ]
     assert fairseq_syntax.load(tmp_path / "out").translate(lines) == source.translate(lines)
 

@@ -93,13 +93,14 @@ def test_it_trains_resumes_moves_and_translates_alike_alone_and_in_a_batch(
 
     # So little training gives few distinct translations, while the encoder's states show any difference.
     translator = moved._translator
-    _, sources, trees, *_ = translator.prepare([(1, line) for line in lines if line])
+    prepared = translator.reader.prepare(list(enumerate(lines, 1)))
+    sources, trees = prepared.sources, prepared.trees
 
     def encoded(rows):
-        inputs = translator.engine._net_input(
+        inputs, (tree,) = translator.engine.inputs(
             [sources[row] for row in rows], [trees[row] for row in rows] if trees else []
         )
-        out = translator.engine.model.encoder(**inputs)
+        out = translator.engine.models[0].encoder(**inputs, **({"src_tree": tree} if tree else {}))
         if isinstance(out, dict):
             return out["encoder_out"][0][~out["encoder_padding_mask"][0][-1], -1]
         return out[0][~out[3][:, -1], -1]

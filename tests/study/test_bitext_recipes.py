@@ -9,9 +9,10 @@ import pytest
 
 import fairseq_syntax
 from fairseq_syntax.bitext.reordering import ReorderingRules
+from fairseq_syntax.data.binarize import load_source
 from fairseq_syntax.data.checkpoint_files import read_state
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.inference.translator import Translator
+from fairseq_syntax.inference.translator import Options, Translator
 from fairseq_syntax.recipes.checking import check_trees_of
 from fairseq_syntax.recipes.loading import load_recipe
 from fairseq_syntax.recipes.sections import ParallelText
@@ -21,7 +22,8 @@ from fairseq_syntax.text.segmenters import Segmenter
 from tests.support import SMALL_RECIPE
 
 SYSTEMS = """systems={baseline: , best: {arch: transformer_share_equal, recombine: deep, reorder: source},
-    twin: {twin_of: best}, signal: {arch: transformer_share_equal, recombine: shallow, reorder: signal}}"""
+    twin: {twin_of: best}, signal: {arch: transformer_share_equal, recombine: shallow, reorder: signal},
+    student: {distill_from: best}}"""
 SCORER = "import sys\nfor line in open(sys.argv[1]): print(len(line.split()))"
 
 
@@ -47,7 +49,13 @@ def test_from_trees_to_verdicts_and_an_exported_model_that_reorders(
     assert done.code == 0, done.err
 
     results = json.loads(Path("out/results.json").read_text())
-    assert [system["role"] for system in results["systems"]] == ["baseline", "syntax", "control", "syntax"]
+    assert [system["role"] for system in results["systems"]] == [
+        "baseline",
+        "syntax",
+        "control",
+        "syntax",
+        "syntax",
+    ]
     controls = [(c["system"], c["against"]) for c in results["comparisons"] if c["against_role"] == "control"]
     assert controls == [("best", "twin")]
     words = {
@@ -70,6 +78,12 @@ def test_from_trees_to_verdicts_and_an_exported_model_that_reorders(
     assert ReorderingRules.load(models["twin"] / "reordering.json").control
     assert not (models["signal"] / "parser").exists()
 
+    learnt = load_source(Path("out/systems/best/seed1/distilled-data-bin"), ("en", "zh"), "train", None)
+    first = Path("out/text/words/train.zh").read_text().splitlines()[0]
+    teacher = Translator(models["best"])
+    ((best,),) = teacher.search(teacher.reader.prepare([(1, first)]).sources, Options())
+    assert teacher.engine.task.target_dictionary.string(learnt[0]).split() == best.subwords
+
     # Translating sees its input as training did.
     lines = Path("valid.words.zh").read_text().splitlines()
     trained_on = Path("out/text/reorder-source/valid.zh").read_text().splitlines()
@@ -77,8 +91,8 @@ def test_from_trees_to_verdicts_and_an_exported_model_that_reorders(
     original = fairseq_syntax.load(models["best"])
     exported = original.export("ctranslate2", "fast")
     for model in (original, exported):
-        prepared = Translator(model.folder).prepare(list(enumerate(lines, 1)))
-        assert list(map(" ".join, prepared.words)) == trained_on
+        sources = Translator(model.folder).reader.prepare(list(enumerate(lines, 1))).sources
+        assert [" ".join(subwords).replace("@@ ", "") for subwords in sources] == trained_on
     assert exported.translate(lines) == original.translate(lines)
     Path("fast/reordering.json").write_text('{"format_version": 1, "control": false, "weights": {}}')
     with pytest.raises(InputError, match="reordering.json is cut off, changed"):

@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.text.lines import STDIN
+from fairseq_syntax.text.streams import source_batches
 from fairseq_syntax.text.test_sets import (
     read_outputs,
     read_references,
     read_side,
     read_sides,
-    read_source,
     source_lines,
 )
 
@@ -231,6 +231,10 @@ def test_fairseq_generates_log_gives_the_best_outputs_in_order(write, kept):
 def test_a_log_that_cannot_be_scored(write, output, reference, message):
     with pytest.raises(InputError, match=message):
         read(write, output, reference)
+
+
+def read_source(path):
+    return [line for batch in source_batches(path, "utf-8", 100) for line in batch]
 
 
 SOURCES = [

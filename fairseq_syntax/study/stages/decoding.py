@@ -9,7 +9,8 @@ from pathlib import Path
 from fairseq_syntax.inference.folder import ModelSettings
 from fairseq_syntax.inference.pack import pack_translator
 from fairseq_syntax.inference.phrase_parser import open_parser
-from fairseq_syntax.inference.translator import Prepared, Translator
+from fairseq_syntax.inference.source_reader import Prepared
+from fairseq_syntax.inference.translator import Options, Translator
 from fairseq_syntax.parsers.outside.settings import OutsideSettings, ParserCommand
 from fairseq_syntax.recipes.sections import Decoding, Scoring
 from fairseq_syntax.storage import copy_folder, staged
@@ -57,8 +58,8 @@ def select(
     def attempt(window: Sequence[Path], folder: Path, lenpen: float) -> None:
         nonlocal prepared
         translator = Translator(folder, command=command)
-        prepared = prepared or translator.prepare(list(enumerate(sources, 1)))
-        bleu = scorer.score(translator.translate_prepared(prepared, lenpen=lenpen)).bleu
+        prepared = prepared or translator.reader.prepare(list(enumerate(sources, 1)))
+        bleu = scorer.score(_best(translator, prepared, lenpen)).bleu
         tried.append(Attempt([path.name for path in window], lenpen, bleu))
 
     def best() -> Attempt:
@@ -93,6 +94,10 @@ def select(
         settings.save(draft)
         findings = {**asdict(best()), "tried": [asdict(entry) for entry in tried]}
         write_record(record, findings | training_summary(checkpoints, log))
+
+
+def _best(translator: Translator, prepared: Prepared, lenpen: float | None = None) -> list[str]:
+    return [best.text for (best,) in translator.translate_prepared(prepared, Options(lenpen=lenpen))]
 
 
 def _windows(saved: Sequence[Path], decoding: Decoding) -> list[tuple[Path, ...]]:
@@ -135,8 +140,8 @@ def evaluate(
         for name, folder in test_sets.items():
             sources, references = load_test_set(folder)
             start = time.perf_counter()
-            prepared = translator.prepare(list(enumerate(sources, 1)))
-            translations = translator.translate_prepared(prepared)
+            prepared = translator.reader.prepare(list(enumerate(sources, 1)))
+            translations = _best(translator, prepared)
             seconds += time.perf_counter() - start
             count += len(sources)
             write_lines(draft / f"{name}.txt", translations)

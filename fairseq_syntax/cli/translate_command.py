@@ -1,0 +1,97 @@
+"""Translating with a model folder, and scoring given translations."""
+
+import json
+import math
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fairseq_syntax.cli import arguments
+from fairseq_syntax.cli.arguments import Commands, add_command, finite, positive
+from fairseq_syntax.cli.output import emit_lines
+from fairseq_syntax.errors import InputError
+from fairseq_syntax.text.lines import STDIN, zip_counted
+from fairseq_syntax.text.parallel import chunked
+from fairseq_syntax.text.streams import is_pipe, source_batches
+from fairseq_syntax.text.test_sets import read_side
+
+if TYPE_CHECKING:
+    from fairseq_syntax.inference.translator import Translation, Translator
+
+
+def register(commands: Commands) -> None:
+    parser = add_command(commands, "translate", translate)
+    parser.add_argument("models", type=Path, nargs="+", metavar="MODEL_DIR", help="several form an ensemble")
+    arguments.add_running(parser)
+    parser.add_argument("--beam", type=positive, help="default: the model folder's")
+    parser.add_argument("--lenpen", type=finite, help="length penalty (default: the model folder's)")
+    task = parser.add_mutually_exclusive_group()
+    task.add_argument(
+        "--nbest", type=positive, metavar="N", help="write N lines for each: its number, a score and the text"
+    )
+    task.add_argument(
+        "--score-reference", type=Path, metavar="FILE", help="write the scores of these translations"
+    )
+    parser.add_argument("--json", action="store_true", help="write JSON Lines, with scores")
+    parser.add_argument("--keep-segments", action="store_true", help="do not split lines into sentences")
+    parser.add_argument("--min-length", type=positive, default=1, metavar="N", help="subwords a sentence")
+    parser.add_argument(
+        "--max-length", type=positive, metavar="N", help="default: about 3 times the source's"
+    )
+    parser.add_argument(
+        "--batch-size", type=positive, metavar="N", help="sentences (default: by their length)"
+    )
+    parser.add_argument("--threads", type=positive, metavar="N", help="on a CPU (default: one for each core)")
+
+
+def translate(args: Namespace) -> None:
+    """Translate raw text: one line out for each line, or SGML or XML segment, in."""
+    from fairseq_syntax.inference.engine import Resources
+    from fairseq_syntax.inference.translator import WINDOW, Options, Translator
+
+    options = Options(
+        args.beam, args.lenpen, args.nbest or 1, args.min_length, args.max_length, args.keep_segments
+    )
+    if args.input != STDIN and not args.input.exists():
+        raise InputError(f"{args.input}: No such file or directory")
+    resources = Resources(args.device, args.threads, args.batch_size)
+    translator = Translator(*args.models, resources=resources, command=arguments.parser_command_from(args))
+    batches = source_batches(args.input, args.encoding, WINDOW)
+    if args.score_reference:
+        given = read_side(args.score_reference, "hypothesis", args.encoding).texts
+        names = f"lines in {args.input}", f"in {args.score_reference}"
+        pairs = zip_counted(chain.from_iterable(batches), given, *names)
+        lines = (_score_line(score, args.json) for score in translator.score(chunked(pairs, WINDOW)))
+    else:
+        found = enumerate(translator.translate(batches, options), 1)
+        lines = (line for number, best in found for line in _translation_lines(number, best, args))
+    emit_lines(_with_progress(lines, translator, args), args.output, live=is_pipe(args.input))
+
+
+def _score_line(score: float, as_json: bool) -> str:
+    return json.dumps({"score": score if math.isfinite(score) else None}) if as_json else f"{score:.6f}"
+
+
+def _translation_lines(number: int, best: list["Translation"], args: Namespace) -> list[str]:
+    if args.json:
+        return [json.dumps({"translations": [found._asdict() for found in best]}, ensure_ascii=False)]
+    return [f"{number}\t{found.score:.6f}\t{found.text}" for found in best] if args.nbest else [best[0].text]
+
+
+def _with_progress(lines: Iterator[str], translator: "Translator", args: Namespace) -> Iterator[str]:
+    """A bar on a terminal, for a file. It is gone before standard output is written."""
+    if not sys.stderr.isatty() or is_pipe(args.input):
+        yield from lines
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    total = None if args.input == STDIN else sum(map(len, source_batches(args.input, args.encoding, 1000)))
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("lines", total=total)
+        translator.on_progress = lambda count: bar.advance(task, count)
+        yield from lines

@@ -1,0 +1,86 @@
+"""What a translator asks of an engine, which sees only subwords."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from fairseq_syntax.errors import InputError
+from fairseq_syntax.trees.layers import Sentence
+
+Subwords = list[str]
+
+
+class Hypothesis(NamedTuple):
+    subwords: Subwords
+    score: float  # The log2 probability, over the length to the power of the penalty. Both count the end.
+
+
+@dataclass(frozen=True)
+class Search:
+    beam: int
+    lenpen: float
+    nbest: int
+    min_length: int
+    max_length: int
+
+
+@dataclass(frozen=True)
+class Resources:
+    device: str | None = None  # By default a GPU, if there is one.
+    threads: int | None = None
+    batch_size: int | None = None  # In sentences. By default a batch has a fixed number of subwords.
+
+    def __post_init__(self) -> None:
+        if any(count is not None and count < 1 for count in (self.threads, self.batch_size)):
+            raise InputError("threads and batch_size must be 1 or more")
+
+
+class Engine(Protocol):
+    """`sources` are sorted by length, and none is empty. They have `trees` if a parser made any."""
+
+    def search(
+        self, sources: Sequence[Subwords], search: Search, trees: Sequence[Sentence]
+    ) -> Iterable[list[Hypothesis]]:
+        """The best first."""
+
+    def log_probs(
+        self, sources: Sequence[Subwords], targets: Sequence[Subwords], trees: Sequence[Sentence]
+    ) -> Iterable[list[float]]:
+        """The natural logarithm for each subword of each target, and for its end."""
+
+
+def score_of(log_probs: Sequence[float], lenpen: float = 1) -> float:
+    return sum(log_probs) / len(log_probs) ** lenpen / math.log(2)
+
+
+class RescoringEnsemble:
+    """CTranslate2 searches with one model. So each member fills its beam, and together they rank them all."""
+
+    def __init__(self, members: Sequence[Engine]) -> None:
+        self.members = members
+
+    def search(
+        self, sources: Sequence[Subwords], search: Search, trees: Sequence[Sentence]
+    ) -> Iterator[list[Hypothesis]]:
+        beams = [member.search(sources, replace(search, nbest=search.beam), trees) for member in self.members]
+        pools = [
+            list(dict.fromkeys(tuple(found.subwords) for beam in of_source for found in beam))
+            for of_source in zip(*beams, strict=True)
+        ]
+        rows = [row for row, pool in enumerate(pools) for _ in pool]
+        targets = [list(subwords) for pool in pools for subwords in pool]
+        own_trees = [trees[row] for row in rows] if trees else []
+        scores = self.log_probs([sources[row] for row in rows], targets, own_trees)
+        for pool in pools:
+            scored = [Hypothesis(list(subwords), score_of(next(scores), search.lenpen)) for subwords in pool]
+            yield sorted(scored, key=lambda found: -found.score)[: search.nbest]
+
+    def log_probs(
+        self, sources: Sequence[Subwords], targets: Sequence[Subwords], trees: Sequence[Sentence]
+    ) -> Iterator[list[float]]:
+        """Of the members' mean probability, as in fairseq's ensembles."""
+        for rows in zip(*(member.log_probs(sources, targets, trees) for member in self.members), strict=True):
+            yield (np.logaddexp.reduce(rows) - math.log(len(rows))).tolist()

@@ -1,0 +1,112 @@
+"""Raw lines to what an engine takes: sentences of a length that it can translate, in subwords, with trees."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate
+from pathlib import Path
+
+from fairseq_syntax.bitext.reordering import ReorderingRules, reorder_tree
+from fairseq_syntax.inference.folder import PARSER_FOLDER, REORDERING, ModelSettings, part_of
+from fairseq_syntax.parsers.outside.parser import Line, join_sentences
+from fairseq_syntax.parsers.outside.settings import ParserCommand
+from fairseq_syntax.text.segmenters import Segmenter
+from fairseq_syntax.text.sentences import halves, split_sentences
+from fairseq_syntax.trees.layers import Sentence
+from fairseq_syntax.trees.tree import Tree
+
+MAX_SOURCE_CHARS = 5_000
+
+
+@dataclass
+class Prepared:
+    """It serves every model with the same text settings and parser. Only a blank line has no part."""
+
+    # For each part:
+    sources: list[list[str]] = field(default_factory=list)
+    trees: list[Sentence] = field(default_factory=list)  # Empty, unless translating needs a parser.
+    # For each line, in the source's own word order:
+    part_counts: list[int] = field(default_factory=list)
+    words: list[list[str]] = field(default_factory=list)
+    parsed: list[Tree] = field(default_factory=list)  # Empty, as `trees` is.
+    orders: list[list[int]] = field(default_factory=list)  # Empty, unless the model reorders.
+
+
+class SourceReader:
+    def __init__(
+        self, folder: Path, settings: ModelSettings, device: str | None, command: ParserCommand | None
+    ) -> None:
+        assert settings.translation
+        self.settings = settings.translation
+        self.segmenter = settings.source
+        self.max_subwords = self.settings.max_source_positions - 1
+        self.subwords = settings.subwords(folder, "source")
+        self.outside = settings.outside_segmenter(command) or settings.outside_parser(command)
+        self.rules = ReorderingRules.load(folder / REORDERING) if self.settings.reorders else None
+        if self.settings.carries_parser:
+            from fairseq_syntax.inference.parser import MAX_WORDS, Parser
+
+            self.parser = Parser(part_of(folder, PARSER_FOLDER), device=device)
+            self.max_parsed_words = MAX_WORDS
+
+    def prepare(self, lines: Sequence[Line], keep_segments: bool = True, segmented: bool = False) -> Prepared:
+        """`lines` come with their numbers, which rise. `segmented` ones have the words of training."""
+        texts = lines
+        if not keep_segments:
+            lang = self.segmenter.lang
+            texts = [(number, text) for number, line in lines for text in split_sentences(line, lang)]
+        parts = list(self._fitting(texts, segmented))
+        if self.settings.carries_parser:
+            parts = list(
+                self.parser.parse(((part.line, part.words) for part in parts), self.settings.projective)
+            )
+        by_line: dict[int, list[Tree]] = {number: [] for number, _ in lines}
+        for part in parts:
+            by_line[part.line].append(part)
+        prepared = Prepared()
+        for number, of_line in by_line.items():
+            self._add_line(prepared, number, of_line)
+        return prepared
+
+    def _add_line(self, prepared: Prepared, number: int, parts: list[Tree]) -> None:
+        prepared.part_counts.append(len(parts))
+        prepared.words.append([word for part in parts for word in part.words])
+        if self.settings.needs_trees:
+            prepared.parsed.append(join_sentences(parts, number))
+        if self.rules:
+            orders = list(map(self.rules.order, parts))
+            starts = accumulate(map(len, parts), initial=0)
+            prepared.orders.append(
+                [start + word for start, order in zip(starts, orders, strict=False) for word in order]
+            )
+            parts = list(map(reorder_tree, parts, orders))
+        for part in parts:
+            # Only a single character, which cannot be divided, may still be too long.
+            prepared.sources.append(self.subwords.encode(part.words)[: self.max_subwords])
+            if self.settings.needs_trees:
+                prepared.trees.append((part, self.subwords.split(part.words)))
+
+    def _fitting(self, texts: Sequence[Line], segmented: bool) -> Iterator[Tree]:
+        """The words of each text that is not blank, or of its parts if it is too long."""
+        found = iter(self._segment([line for line in texts if len(line[1]) <= MAX_SOURCE_CHARS], segmented))
+        for number, text in texts:
+            tree = next(found) if len(text) <= MAX_SOURCE_CHARS else None
+            if tree is None or (len(text) > 1 and not self._fits(tree.words)):
+                yield from self._fitting([(number, half) for half in halves(text)], segmented)
+            elif self.subwords.encode(tree.words):
+                yield tree
+
+    def _fits(self, words: list[str]) -> bool:
+        if self.settings.carries_parser and len(words) > self.max_parsed_words:
+            return False
+        return len(self.subwords.encode(words)) <= self.max_subwords
+
+    def _segment(self, texts: Sequence[Line], segmented: bool) -> list[Tree]:
+        """With an outside parser, they have their arcs too."""
+        reader = self.segmenter
+        if segmented and not reader.is_raw:
+            reader = Segmenter(reader.lang, "spaces")
+        elif self.settings.outside and self.settings.outside.segments:
+            reader = reader.unsegmented()
+        if self.outside and texts:
+            return list(self.outside.parse_text(texts, reader, self.segmenter))
+        return [Tree.unparsed(reader.split(text), number) for number, text in texts]
