@@ -53,7 +53,7 @@ class SourceReader:
         texts = lines
         if not keep_segments:
             lang = self.segmenter.lang
-            texts = [(number, text) for number, line in lines for text in split_sentences(line, lang)]
+            texts = [(number, text.strip()) for number, line in lines for text in split_sentences(line, lang)]
         parts = list(self._fitting(texts, segmented))
         if self.settings.carries_parser:
             parts = list(
