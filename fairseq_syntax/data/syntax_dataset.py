@@ -234,7 +234,8 @@ class SyntaxDataset(BaseWrapperDataset):
         batch = self.dataset.collater([*samples, *samples] if self.twice else samples)
         if not batch:
             return batch
-        ids = batch["host_ids"] = batch["id"].numpy()
+        # A data worker moves each tensor to shared memory, and frees the memory that a view would read.
+        ids = batch["host_ids"] = batch["id"].numpy().copy()
         if self.twice:
             batch["twin_rows"] = torch.from_numpy(ids.argsort().reshape(-1, 2).T.copy())
         mask = batch["net_input"]["src_tokens"].numpy() != self.pad

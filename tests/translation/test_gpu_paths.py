@@ -294,3 +294,9 @@ def test_on_a_gpu_checkpointing_activations_keeps_the_gradient(trainer_of, preci
     assert_checkpointing_keeps_the_gradient(
         trainer_of, "share-equal, gold", option, 1e-4, precision=precision, cpu=False
     )
+
+
+def test_a_batchs_arrays_outlive_its_tensors_memory(data_bin):
+    batch = make_batch(make_trainer(data_bin, SHARE_EQUAL))
+    assert batch["host_ids"].flags.owndata and batch["host_lengths"].flags.owndata
+    assert batch["host_ids"].tolist() == batch["id"].share_memory_().tolist()
