@@ -3,7 +3,7 @@
 fairseq batches by the source's length, so a good part of a batch's target is padding. No loss reads it.
 """
 
-from typing import Any
+from typing import Any, cast
 
 from fairseq.modules.transformer_layer import TransformerDecoderLayer, TransformerDecoderLayerBase
 from torch import Tensor, nn
@@ -18,8 +18,10 @@ _MIN_PADDING = 0.1
 class UnpaddedDecoderLayer(TransformerDecoderLayerBase):
     @staticmethod
     def can_replace(module: nn.Module) -> bool:
-        is_stock = type(module) in (TransformerDecoderLayerBase, TransformerDecoderLayer)
-        return is_stock and module.embed_dim >= _MIN_WIDTH and not module.cross_self_attention
+        if type(module) not in (TransformerDecoderLayerBase, TransformerDecoderLayer):
+            return False
+        layer = cast(TransformerDecoderLayerBase, module)
+        return layer.embed_dim >= _MIN_WIDTH and not layer.cross_self_attention
 
     def forward(
         self, x: Tensor, *args: Any, self_attn_padding_mask: Tensor | None = None, **kwargs: Any

@@ -23,7 +23,7 @@ from fairseq_syntax.recipes.flags import PARSING, PHRASE_PARSING, TUNING, parse_
 from fairseq_syntax.text.subwords import load_subwords
 from fairseq_syntax.trees.conll import read_trees
 from fairseq_syntax.trees.files import any_tree_layers, write_any_trees
-from tests.support import make_batch, phrases_of, tiny_flags
+from tests.support import make_batch, make_trainer, phrases_of, tiny_flags
 
 SHARE_EQUAL, STACK_HIDDEN, METHODS = (
     "transformer_share_equal",
