@@ -52,7 +52,7 @@ def describe_machine() -> str:
 def describe(found: Ratio) -> str:
     spread = f"{found.median:.2f}x ({found.low:.2f}-{found.high:.2f})"
     seconds = " / ".join(f"{value:.2f} s" for value in found.seconds)
-    return f"{found.work:<56}{spread:<20} of {found.peer:<17} {seconds}"
+    return f"{found.work:<60}{spread:<20} of {found.peer:<17} {seconds}"
 
 
 if __name__ == "__main__":

@@ -43,7 +43,8 @@ def in_turn(contenders: Mapping[str, Contender], rounds: int) -> Times:
     """
     with ExitStack() as stack:
         pools = {
-            name: stack.enter_context(ProcessPoolExecutor(1, get_context("spawn"))) for name in contenders
+            name: stack.enter_context(ProcessPoolExecutor(1, get_context("spawn"), _keep_quiet))
+            for name in contenders
         }
         for ready in [pools[name].submit(_set_up, contenders[name]) for name in pools]:
             ready.result()
@@ -67,10 +68,14 @@ def _rounds(names: list[str], rounds: int, timed: Callable[[str], float]) -> Tim
     return {name: seconds[1:] for name, seconds in times.items()}
 
 
+def _keep_quiet() -> None:
+    """The peers' logs and deprecation notices would bury the table."""
+    logging.getLogger().addHandler(logging.NullHandler())
+    warnings.simplefilter("ignore")
+
+
 def _set_up(contender: Contender) -> None:
     global _work
-    logging.getLogger().addHandler(logging.NullHandler())
-    warnings.simplefilter("ignore")  # The peers' deprecation notices would bury the table.
     _work = contender()
 
 

@@ -16,7 +16,12 @@ _PEERS = [("share-equal", "stock"), ("share-equal", "baseline"), ("stack-hidden"
 
 
 def updates(data_bin: Path, flags: FlagValues, count: int) -> Work:
-    return partial(train_on, *trainer_and_batches(data_bin, TRANSLATION | flags, count))
+    trainer, batches = trainer_and_batches(data_bin, TRANSLATION | flags, count)
+
+    def work() -> None:
+        train_on(trainer, batches)  # What it returns is memory, not seconds.
+
+    return work
 
 
 def measure(material: Material) -> Iterator[Ratio]:

@@ -16,6 +16,9 @@ from fairseq_syntax.trees.layers import Sentence
 logger = logging.getLogger(__name__)
 
 _BATCH_TOKENS = 2500  # Over all beams.
+# A small model's weights are quick to read for each batch, and a small batch stays in a CPU's cache.
+_SMALL_BATCH_TOKENS = 700
+_SMALL_MODEL_BYTES = 20_000_000
 
 
 def import_ctranslate2() -> ModuleType:
@@ -31,6 +34,7 @@ class CTranslate2Engine:
         self.library = import_ctranslate2()
         self.path = folder / CTRANSLATE2_FOLDER
         self.batch_size = resources.batch_size
+        self.batch_tokens = _BATCH_TOKENS
         self.shortlist = shortlist
         device = resources.device or ("cuda" if self.library.get_cuda_device_count() else "cpu")
         kind, _, index = device.partition(":")
@@ -42,6 +46,8 @@ class CTranslate2Engine:
                 return
             except (RuntimeError, ValueError) as error:
                 logger.warning("translating on the CPU, as CTranslate2 cannot use the GPU: %s", error)
+        if (self.path / "model.bin").stat().st_size < _SMALL_MODEL_BYTES:
+            self.batch_tokens = _SMALL_BATCH_TOKENS
         with reading_parts(folder):
             try:
                 # Whole batches side by side use a CPU better than threads within one.
@@ -90,6 +96,8 @@ class CTranslate2Engine:
 
     def _batching(self, beam: int) -> dict[str, object]:
         size, unit = (
-            (self.batch_size, "examples") if self.batch_size else (max(1, _BATCH_TOKENS // beam), "tokens")
+            (self.batch_size, "examples")
+            if self.batch_size
+            else (max(1, self.batch_tokens // beam), "tokens")
         )
         return {"asynchronous": True, "max_batch_size": size, "batch_type": unit, "max_input_length": 0}

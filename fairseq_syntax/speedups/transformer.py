@@ -7,7 +7,6 @@ from torch.nn.modules.module import _IncompatibleKeys
 
 from fairseq_syntax.modules.dropout import dropout
 from fairseq_syntax.speedups.attention import FusedAttention
-from fairseq_syntax.speedups.padding import UnpaddedDecoderLayer
 from fairseq_syntax_compat.repairs import DEAD_WEIGHTS
 
 
@@ -28,8 +27,6 @@ def speed_up(model: nn.Module, cheap_dropout: bool = True) -> None:
             module.register_load_state_dict_post_hook(_zero_marker)
         if FusedAttention.can_replace(module):
             module.__class__ = FusedAttention
-        if UnpaddedDecoderLayer.can_replace(module):
-            module.__class__ = UnpaddedDecoderLayer
         for name, child in list(module.named_children()):
             if cheap_dropout and type(child) is FairseqDropout:
                 setattr(module, name, CheapDropout(child.p, child.module_name))

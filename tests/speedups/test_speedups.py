@@ -91,20 +91,3 @@ def test_bf16_gives_nearly_the_float32_loss_and_gradient(data_bin, arch):
     assert rough != exact
     assert rough == pytest.approx(exact, rel=0.005)
     assert torch.cosine_similarity(exact_gradient, rough_gradient, dim=0) > 0.995
-
-
-@pytest.mark.parametrize("pre_norm", [False, True])
-def test_skipping_padding_changes_no_gradient(data_bin, monkeypatch, pre_norm):
-    results = []
-    for width in (1000, 1):
-        monkeypatch.setattr("fairseq_syntax.speedups.padding._MIN_WIDTH", width)
-        trainer = make_trainer(data_bin, "transformer", decoder_layers=2, decoder_normalize_before=pre_norm)
-        rows = []
-        trainer.model.decoder.layers[0].fc1.register_forward_hook(
-            lambda *call, rows=rows: rows.append(call[2].shape[:-1].numel())
-        )
-        batch = make_batch(trainer)
-        loss = trainer.task.train_step(batch, trainer.model, trainer.criterion, trainer.optimizer, 0)[0]
-        assert rows == [batch["ntokens"] if width == 1 else batch["target"].numel()]
-        results.append((loss, [weight.grad for weight in trainer.model.parameters()]))
-    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
