@@ -33,7 +33,7 @@ COMMANDS = [
     ("binarize --train a --valid a --out OUT", []),
     ("binarize-trees OUT --trees a.conllu --subwords a.zh", []),
     ("export model --to fairseq --out OUT", []),
-    ("pack model/model.pt --data-bin model --subwords model/source.codes model/target.codes --out OUT", []),
+    ("pack model/model.pt --data-bin model --subwords model/source.codes model/target.model --out OUT", []),
 ]
 OUTPUTS = ["new", "a", "link", "hard", "folder", "model", "model/model.pt", "bin", *INPUTS]
 

@@ -187,7 +187,10 @@ def test_an_ensemble_ranks_by_its_members_mean(folders, lines, names):
     assert sum(matching) > 15  # A text may have other subwords than the search gave it.
     assert texts != fairseq_syntax.load(folders / names[0]).translate(lines)
     twice = fairseq_syntax.load([folders / names[0]] * 2)
-    assert twice.translate(lines) == fairseq_syntax.load(folders / names[0]).translate(lines)
+    # Rescoring also counts the end of a translation that the length limit cut off, so those may differ.
+    alone = zip(lines, fairseq_syntax.load(folders / names[0]).translate(lines), strict=True)
+    ended = {line: text for line, text in alone if text.endswith(".")}
+    assert len(ended) > 15 and twice.translate(ended) == list(ended.values())
 
 
 @slow

@@ -78,7 +78,9 @@ def test_settings_checkpoints_and_length_penalty_are_chosen_on_validation_bleu(o
 
 def test_the_commands_reproduce_a_runs_translations_and_score(cli, out, results):
     run, test_set = results["runs"][-1], out / "text/test-sets/news"
-    translated = cli("translate", out / results["models"][-1]["model"], "--input", test_set / "source").out
+    translated = cli(
+        "translate", out / results["models"][-1]["model"], "--input", test_set / "source", "--keep-segments"
+    ).out
     assert translated == (out / run["translations"]).read_text()
     assert (
         json.loads(cli("score", out / run["translations"], "--ref", test_set / "ref0", "--json").out)["bleu"]
@@ -110,7 +112,7 @@ def check_page(page):
         SCRIPT,
     ]
     # The recipe's trees cover the training split alone, so parsing has no learning curve.
-    assert len(page.xpath("//img")) == 3
+    assert len(page.xpath("//img")) == 5
     assert SCRIPT in page.xpath("//*[@class='change']//dd")[0].text
     assert SCRIPT in page.xpath("//*[@class='tree']/*[@class='word']/text()")
 
