@@ -2,6 +2,25 @@ format_version: 2
 description: The rival methods and the LSTM models on the synthetic sample, with no download.
 extends: demo
 
+# The target's parser, for target-tree.
+treebanks:
+  english: {scheme: target, format: brackets, train: sample/english.ptb, hold_out: {valid: 0.05, test: 0.1}}
+parsers:
+  english:
+    side: target
+    train:
+      phrase_model: in-order-shift
+      word_embed_dim: 32
+      char_embed_dim: 8
+      char_lstm_dim: 8
+      parser_lstm_dim: 32
+      parser_lstm_layers: 1
+      phrase_span_dim: 64
+      parser_dropout: 0.1
+      lr: 0.005
+      max_tokens: 400
+      max_epoch: 4
+
 systems:
   baseline: {arch: transformer}
   sawr-frozen: {arch: transformer_syntax, methods: sawr}
@@ -11,6 +30,10 @@ systems:
   label-features: {arch: transformer_syntax, methods: label-features}
   gcn: {arch: transformer_syntax, methods: gcn}
   linearized: {arch: transformer_syntax, methods: linearized}
+  tree-lstm: {arch: transformer_syntax, methods: tree-lstm}
+  tree-input: {arch: transformer_syntax, methods: tree-input}
+  phrase-heads: {arch: transformer_syntax, methods: phrase-heads}
+  target-tree: {arch: transformer, target_tree: english}
   lstm-baseline:
     arch: lstm
     encoder_bidirectional: true

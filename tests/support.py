@@ -102,7 +102,8 @@ def phrases_of(tree):
 
 @st.composite
 def phrase_trees(draw, words=None, max_size=8):
-    words = words or st.sampled_from(["(", ")", "a(b)", "{", "#", "<S>", "*x*", "我", "a"])
+    if words is None:
+        words = st.sampled_from(["(", ")", "a(b)", "{", "#", "<S>", "*x*", "我", "a"])
     forms, spans = draw(st.lists(words, min_size=1, max_size=max_size)), []
 
     def grow(start, end):

@@ -65,6 +65,8 @@ def export(
         raise InputError("only --to ctranslate2 takes a --quantization or a --shortlist")
     if shortlist and (settings.source.is_raw or translation.target.is_raw):
         raise InputError("a shortlist is learnt from words, and this model's subwords cross their boundaries")
+    if shortlist and translation.writes_trees:
+        raise InputError("a shortlist is learnt from words, and this model writes brackets too")
     refuse_overwriting(out)
     verify(folder, settings)
     state = read_state(folder / CHECKPOINT)

@@ -44,6 +44,7 @@ class TranslationSettings(BaseModel):
     outside: OutsideSettings | None = None  # A parser that translating needs, and the user must have.
     reads_outside_trees: bool = False
     reorders: bool = False  # The source is reordered along its trees.
+    writes_trees: bool = False  # The decoder writes brackets among the subwords.
     shortlist: bool = False  # CTranslate2 scores only the target subwords that SHORTLIST names.
 
     @property

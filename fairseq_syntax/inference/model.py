@@ -118,18 +118,32 @@ class Model:
         confidence: Confidence | None = None,
     ) -> list[Tree | PhraseTree]:
         """One tree for each sentence: a raw string, or a list of words."""
+        words = self._words(sentences)
+        if outside := self.settings.outside_parser(self.command):
+            return list(outside.parse_words(enumerate(words, 1)))
+        return list(self._parser(scheme, confidence).parse(enumerate(words, 1), projective))
+
+    def log_probs(self, sentences: Iterable[str | Sequence[str]], samples: int = 100) -> list[float]:
+        """The log2 probability of each sentence by a constituency parser's reranker, over all its trees."""
+        with _logging_untouched():
+            from fairseq_syntax.inference.phrase_parser import PhraseParser
+            from fairseq_syntax.parsers.phrase.transitions.head import NO_PROBABILITY
+
+        if self.settings.translation or not isinstance(parser := self._parser(None, None), PhraseParser):
+            raise InputError(NO_PROBABILITY)
+        return list(parser.log_probs(self._words(sentences), samples))
+
+    def _parser(self, scheme: str | None, confidence: Confidence | None) -> "Parser | PhraseParser":
         with _logging_untouched():
             from fairseq_syntax.inference.phrase_parser import open_parser
 
-        _refuse_string(sentences)
-        words = self._words(list(sentences))
-        if outside := self.settings.outside_parser(self.command):
-            return list(outside.parse_words(enumerate(words, 1)))
         if (key := (scheme, confidence)) not in self._parsers:
             self._parsers[key] = open_parser(self._only_folder(), scheme, self.resources.device, confidence)
-        return list(self._parsers[key].parse(enumerate(words, 1), projective))
+        return self._parsers[key]
 
-    def _words(self, sentences: list[str | Sequence[str]]) -> list[Sequence[str]]:
+    def _words(self, given: Iterable[str | Sequence[str]]) -> list[Sequence[str]]:
+        _refuse_string(given)
+        sentences = list(given)
         source = self.settings.source
         raw = [(number, text) for number, text in enumerate(sentences, 1) if isinstance(text, str)]
         if raw and (outside := self.settings.outside_segmenter(self.command)):

@@ -33,6 +33,7 @@ from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.subwords import load_subwords
 from fairseq_syntax.trees.control_trees import CONTROLS
 from fairseq_syntax.trees.projection import SUBWORD_LABEL
+from fairseq_syntax.trees.target_trees import CLOSING
 
 
 def language_pair(checkpoint: Path, data_bin: Path, given: tuple[str | None, str | None]) -> tuple[str, str]:
@@ -118,7 +119,7 @@ def pack_translator(
         draft.mkdir()
         torch.save(state, draft / CHECKPOINT)
         try:
-            _, model = load_checkpoint(draft / CHECKPOINT, dictionaries)
+            task, model = load_checkpoint(draft / CHECKPOINT, dictionaries)
         except InputError as error:
             raise InputError(f"{checkpoints[-1]} cannot be loaded with {data_bin}: {error}") from None
         translation = TranslationSettings(
@@ -130,6 +131,7 @@ def pack_translator(
             beam=beam,
             lenpen=lenpen,
             outside=outside if outside and outside.segments else None,
+            writes_trees=CLOSING in task.target_dictionary,
         )
         for side, dictionary, subword_model in zip(SIDES, dictionaries, subwords, strict=True):
             shutil.copyfile(dictionary, draft / dictionary.name)

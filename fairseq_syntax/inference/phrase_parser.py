@@ -1,6 +1,7 @@
 """Words to constituency trees, with a stand-alone parser or a joint model's span head."""
 
 import logging
+import math
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -55,6 +56,17 @@ class PhraseParser:
                 logger.warning("line %d is too long to parse: skipped, so it has no phrase", line)
             yield from trees
 
+    @torch.inference_mode()
+    def log_probs(self, sentences: Sentences, samples: int) -> Iterator[float]:
+        """In bits, by the parser's generative model."""
+        assert isinstance(self.encoder, ParserEncoder)
+        for number, given in enumerate(sentences, 1):
+            if not 0 < len(given) <= MAX_PHRASE_WORDS:
+                raise InputError(f"sentence {number} must have 1 to {MAX_PHRASE_WORDS} words")
+            words = [list(map(self.segmenter.normalize, given))]
+            (log_prob,) = self.encoder.model.log_probs(self.encoder.encode(words)[0], words, samples)
+            yield log_prob / math.log(2)
+
     def _parse_chunk(self, chunk: list[Numbered]) -> tuple[list[PhraseTree], list[int]]:
         inputs = {}
         too_long = []
@@ -76,10 +88,10 @@ class PhraseParser:
     @torch.inference_mode()
     def _decode(self, sentences: Sentences) -> tuple[list[list[Node]], Tags]:
         encoder = self.encoder
-        lengths = list(map(len, sentences))
         if isinstance(encoder, ParserEncoder):
             states, tags = encoder.encode(sentences)
-            return encoder.model.decode(states, lengths), tags
+            return encoder.model.decode(states, sentences), tags
+        lengths = list(map(len, sentences))
         states, mask, word_ends = encoder.encode_subwords(sentences)
         bounds = torch.nn.functional.pad(word_ends[:, :-1] + 1, (1, 0)).clamp(max=mask.size(1) - 1)
         nodes, classes = encoder.head.decode(states, mask, bounds, np.array(lengths))

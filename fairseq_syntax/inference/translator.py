@@ -15,6 +15,7 @@ from fairseq_syntax.inference.source_reader import Prepared, SourceReader
 from fairseq_syntax.parsers.outside.settings import ParserCommand
 from fairseq_syntax.text.languages import WITHOUT_SPACES, base_language
 from fairseq_syntax.trees.layers import Sentence
+from fairseq_syntax.trees.target_trees import without_brackets
 
 WINDOW = 2000  # Lines that are read, sorted by length and batched together.
 _LENGTH_STEP = 8
@@ -108,13 +109,19 @@ class Translator:
             searches.append(zip(indices, outputs, strict=True))
         found = {}
         for index, hypotheses in chain.from_iterable(searches):
-            found[index] = hypotheses
+            found[index] = list(map(self._plain, hypotheses))
             self.on_progress(share)
         return [found[index] for index in range(len(sources))]
 
+    def _plain(self, found: Hypothesis) -> Hypothesis:
+        return (
+            Hypothesis(without_brackets(found.subwords), found.score) if self.settings.writes_trees else found
+        )
+
     def _search_for(self, source_length: int, options: Options) -> Search:
         rounded = math.ceil(source_length / _LENGTH_STEP) * _LENGTH_STEP
-        longest = min(options.max_length or max(3 * rounded + 10, options.min_length), self.max_target)
+        ratio = 6 if self.settings.writes_trees else 3
+        longest = min(options.max_length or max(ratio * rounded + 10, options.min_length), self.max_target)
         return Search(
             options.beam or max(self.settings.beam, options.nbest),
             self.settings.lenpen if options.lenpen is None else options.lenpen,
@@ -125,6 +132,8 @@ class Translator:
 
     def score(self, batches: Iterable[Sequence[tuple[str, str]]]) -> Iterator[float]:
         """For each source and translation, the mean log2 probability of its subwords and its end."""
+        if self.settings.writes_trees:
+            raise InputError("this model writes each translation with its tree, and cannot score plain text")
         done = 0
         for pairs in batches:
             yield from self._score(pairs, done + 1)

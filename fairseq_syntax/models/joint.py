@@ -193,11 +193,16 @@ class JointTransformer(JointModel, TransformerModel):
 
     @classmethod
     def check_args(cls, args: Namespace) -> None:
-        for name, method in methods_in(args.methods).items():
+        methods = methods_in(args.methods)
+        longer = [name for name, method in methods.items() if method.interleave is not Method.interleave]
+        attending = [name for name, method in methods.items() if method.attend is not Method.attend]
+        if longer and (others := longer[1:] + attending):
+            raise FlagError("methods", f"{longer[0]} moves the positions that {others[0]} works on")
+        for name, method in methods.items():
             method.check_args(args)
             # These run a layer again after the pass that set its hooks, or not at all.
             flags = [flag for flag in ("checkpoint_activations", "encoder_layerdrop") if getattr(args, flag)]
-            if flags and method.attend is not Method.attend:
+            if flags and name in attending:
                 raise FlagError(flags[0], f"{name} works on attention, and takes no {option(flags[0])}")
         if args.rotary_positions and args.encoder_embed_dim // args.encoder_attention_heads % 2:
             raise FlagError("rotary_positions", "--rotary-positions needs attention heads of even width")

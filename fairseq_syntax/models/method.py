@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Container
 from dataclasses import dataclass, field
 from functools import cache
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from fairseq.data import Dictionary
 from numpy.typing import NDArray
@@ -22,7 +22,7 @@ from fairseq_syntax.modules.loss import Loss, TreeBatch
 if TYPE_CHECKING:
     from fairseq_syntax.models.joint import JointModel
 
-__all__ = ["Method", "Source", "within"]  # What a method's file takes from here.
+__all__ = ["Interleaved", "Method", "Source", "within"]  # What a method's file takes from here.
 
 EncoderOut = dict[str, list[Tensor]] | tuple[Tensor, ...]  # A Transformer's, or an LSTM's.
 
@@ -55,6 +55,14 @@ class Source:
                 "or fairseq-generate with --task syntax_translation on a data-bin with trees"
             )
         return self.given_tree
+
+
+class Interleaved(NamedTuple):
+    """The encoder's input with further symbols among the tokens."""
+
+    embedded: Tensor  # (batch, longer, width)
+    mask: Tensor  # (batch, longer), True but at the padding.
+    places: Tensor  # (batch, length): where each token went.
 
 
 class Method(nn.Module):
@@ -106,6 +114,10 @@ class Method(nn.Module):
     def embed(self, embedded: Tensor, source: Source) -> Tensor:
         """The scaled embedding (batch, length, width), before positions are added."""
         return embedded
+
+    def interleave(self, embedded: Tensor, source: Source) -> Interleaved | None:
+        """A longer input for the layers. The decoder, `finish` and a parser head get the tokens' states."""
+        return None
 
     def attend(self, scores: Tensor, source: Source) -> Tensor:
         """Self-attention scores (batch, heads, query, key), scaled, before the mask and the softmax."""

@@ -6,11 +6,12 @@ from contextlib import contextmanager
 from functools import partial
 from typing import cast
 
+import torch
 from fairseq.models.transformer import TransformerEncoder
 from torch import Tensor, nn
 
 from fairseq_syntax.data.batches import InputTree
-from fairseq_syntax.models.method import Method, Source, methods_in
+from fairseq_syntax.models.method import Interleaved, Method, Source, methods_in
 from fairseq_syntax.modules.positions import rotate
 from fairseq_syntax.speedups.attention import FusedAttention
 
@@ -87,11 +88,29 @@ class SyntaxEncoder(TransformerEncoder):
     def run_layers(
         self, source: Source, token_embeddings: Tensor | None, return_all_hiddens: bool = False
     ) -> TransformerOut:
-        with self.score_hooks(source):
-            out = super().forward(source.tokens, None, return_all_hiddens, token_embeddings)
+        if longer := self._interleaved(source, token_embeddings):
+            out = self._run_longer(source, longer, return_all_hiddens)
+        else:
+            with self.score_hooks(source):
+                out = super().forward(source.tokens, None, return_all_hiddens, token_embeddings)
         for method in self.methods.values():
             finished = method.finish(out["encoder_out"][0].transpose(0, 1), source)
             out["encoder_out"] = [finished.transpose(0, 1)]
+        return out
+
+    def _interleaved(self, source: Source, token_embeddings: Tensor | None) -> Interleaved | None:
+        methods = [one for one in self.methods.values() if type(one).interleave is not Method.interleave]
+        if not methods or token_embeddings is None:
+            return None
+        return methods[0].interleave(token_embeddings * self.embed_scale, source)
+
+    def _run_longer(self, source: Source, longer: Interleaved, return_all_hiddens: bool) -> TransformerOut:
+        # Given the embeddings, fairseq reads only the padding from the tokens.
+        tokens = torch.where(longer.mask, self.dictionary.unk(), self.padding_idx)
+        out = super().forward(tokens, None, return_all_hiddens, longer.embedded / self.embed_scale)
+        for key in ("encoder_out", "encoder_states"):
+            out[key] = [states.take_along_dim(longer.places.T[:, :, None], dim=0) for states in out[key]]
+        out["encoder_padding_mask"] = [~source.mask]
         return out
 
     @contextmanager

@@ -13,6 +13,7 @@ from fairseq_syntax.recipes.documents import Document, Key
 from fairseq_syntax.recipes.flags import PARSING, PHRASE_PARSING, TRANSLATION, TUNING, FlagValues, check_flags
 from fairseq_syntax.recipes.schema import DEFAULT_PARSER, Recipe
 from fairseq_syntax.recipes.sections import Parser
+from fairseq_syntax.recipes.target_tree_checks import check_target_parsers, target_tree_obstacle
 from fairseq_syntax.text.subwords import subword_tool
 
 MAX_TRAININGS = 1000
@@ -44,6 +45,7 @@ def check_recipe(recipe: Recipe, document: Document) -> None:
         _check_parser_data(recipe, parser, _parser_key(name), document)
     for name in recipe.systems:
         _check_system_names(recipe, name, document)
+    check_target_parsers(recipe, document)
     for name in recipe.systems:
         _check_start(recipe, name, document)
         baseline = recipe.baseline_of(name)
@@ -139,8 +141,11 @@ def _check_system_names(recipe: Recipe, name: str, document: Document) -> None:
     earlier = list(recipe.systems)[: list(recipe.systems).index(name)]
     require("start_from", system.start_from, earlier)
     require("distill_from", system.distill_from, earlier)
+    of_target = [other for other, parser in recipe.parsers.items() if parser.side == "target"]
+    if system.target_tree and system.target_tree not in of_target:
+        raise document.error(("systems", name, "target_tree"), "name one of parsers that has side: target")
     for parser in system.parser or ():
-        require("parser", parser, list(recipe.all_parsers))
+        require("parser", parser, [other for other in recipe.all_parsers if other not in of_target])
     schemes = [recipe.all_parsers[parser].scheme for parser in system.parser or ()]
     if len(set(schemes)) < len(schemes):
         raise document.error(("systems", name, "parser"), "a system's parsers must differ in scheme")
@@ -275,6 +280,8 @@ def check_trees_of(recipe: Recipe, document: Document) -> None:
             raise document.error(("systems", name, "twin_of"), f"sawr and soft_heads have no twin: {remedy}")
         for settings in _grid_values(recipe, name):
             if recipe.uses_links(name, settings) and (cause := bitext_obstacle(recipe, name, settings)):
+                raise document.error(("systems", name), cause)
+            if cause := target_tree_obstacle(recipe, name, settings):
                 raise document.error(("systems", name), cause)
             if recipe.role_of(name) == "syntax":
                 if cause := _missing_parser(recipe, name, settings):

@@ -10,10 +10,11 @@ from itertools import islice
 from pathlib import Path
 
 from fairseq_syntax.text.lines import write_lines
-from fairseq_syntax.trees.conll import write_trees
+from fairseq_syntax.trees.constituency import PhraseTree, Span
+from fairseq_syntax.trees.files import write_any_trees
 from fairseq_syntax.trees.tree import ROOT, Tree
 
-FILES = ("sample/pairs.tsv", "sample/treebank.conllu")
+FILES = ("sample/pairs.tsv", "sample/treebank.conllu", "sample/english.ptb")
 PAIRS, TREES = 5000, 1000
 
 
@@ -54,7 +55,10 @@ _SPEECH = _entries("认为/think 知道/know 相信/believe")
 
 @dataclass
 class _Phrase:
-    """A Chinese head word with its dependents, each under a label, and the whole phrase in English."""
+    """A Chinese head word with its dependents, each under a label, and the whole phrase in English.
+
+    The English has the brackets of its constituents, as in `[NP the cat]`.
+    """
 
     word: str
     tag: str
@@ -106,11 +110,11 @@ def _noun_phrase(rng: random.Random, nouns: list[list[str]], may_embed: bool = T
         if nouns is _PEOPLE:
             thing = _noun_phrase(rng, things, False)
             clause.after.append(("obj", thing))
-            english += f" who {past} {thing.english}"
+            english += f" [SBAR who [VP {past} {thing.english}]]"
         else:
             subject = _subject(rng, False)
             clause.before.append(("nsubj", subject))
-            english += f" that {subject.english} {past}"
+            english += f" [SBAR that {subject.english} [VP {past}]]"
         noun.before.append(("acl:relcl", _with_de(clause, "mark:rel")))
     elif choice < 0.65:
         pointer, determiner = rng.choice([("这个", "this"), ("那个", "that")])
@@ -119,7 +123,7 @@ def _noun_phrase(rng: random.Random, nouns: list[list[str]], may_embed: bool = T
         adjective, quality = rng.choice(_TRAITS if nouns is _PEOPLE else _QUALITIES)
         noun.before.append(("amod", _with_de(_Phrase(adjective, "ADJ"), "mark:rel")))
         english = f"{quality} {english}"
-    noun.english = f"{determiner} {english}"
+    noun.english = f"[NP {determiner} {english}]"
     return noun
 
 
@@ -148,19 +152,40 @@ def _clause(rng: random.Random, question: bool) -> _Phrase:
     if rng.random() < 0.3:
         place, name = rng.choice(_PLACES)
         verb.before.append(("obl", _Phrase(place, "NOUN", before=[("case", _Phrase("在", "ADP"))])))
-        rest = f"{thing.english} at the {name} {time}"
+        rest = f"{thing.english} [PP at [NP the {name}]] {time}"
     helper = {"past": "did", "future": "will"}.get(tense, "does" if _is_singular(subject) else "do")
     plain = {"did": past, "will": f"will {base}", "does": f"{base}s", "do": base}[helper]
     if question:
         verb.after.append(("discourse", _Phrase("吗", "PART")))
-        verb.english = f"{helper} {subject.english} {base} {rest}"
+        verb.english = f"[SQ {helper} {subject.english} [VP {base} {rest}]]"
     else:
-        verb.english = f"{subject.english} {f'{helper} not {base}' if negative else plain} {rest}"
+        verb.english = f"[S {subject.english} [VP {f'{helper} not {base}' if negative else plain} {rest}]]"
     return verb
+
+
+def _english_tree(brackets: str, stop: str) -> PhraseTree:
+    words: list[str] = []
+    spans: list[Span] = []
+    unclosed: list[int] = []
+    for token in brackets.replace("]", " ]").split():
+        if token == "]":
+            at = unclosed.pop()
+            spans[at] = spans[at]._replace(end=len(words))
+        elif token.startswith("["):
+            unclosed.append(len(spans))
+            spans.append(Span(len(words), len(words), token[1:]))
+        else:
+            words.append(token)
+    return PhraseTree([words[0].capitalize(), *words[1:], stop], [*["X"] * len(words), "."], spans)
 
 
 def sentences(seed: int) -> Iterator[tuple[Tree, str]]:
     """An endless run of trees, each with its English."""
+    for tree, english in _tree_pairs(seed):
+        yield tree, " ".join(english.words[:-1]) + english.words[-1]
+
+
+def _tree_pairs(seed: int) -> Iterator[tuple[Tree, PhraseTree]]:
     rng = random.Random(seed)
     while True:
         question = rng.random() < 0.2
@@ -169,19 +194,21 @@ def sentences(seed: int) -> Iterator[tuple[Tree, str]]:
             word, english = rng.choice(_SPEECH)
             speaker = _subject(rng, False)
             verb = f"{english}s" if _is_singular(speaker) else english
-            text = f"{speaker.english} {verb} that {top.english}"
+            text = f"[S {speaker.english} [VP {verb} [SBAR that {top.english}]]]"
             top = _Phrase(word, "VERB", text, [("nsubj", speaker)], [("ccomp", top)])
         top.after.append(("punct", _Phrase("？" if question else "。", "PUNCT")))
-        yield top.tree(), f"{top.english[0].upper()}{top.english[1:]}{'?' if question else '.'}"
+        yield top.tree(), _english_tree(top.english, "?" if question else ".")
 
 
 def write_file(name: str, folder: Path) -> Path:
-    """One of FILES. The treebank has sentences of its own, as a real one does."""
+    """One of FILES. A treebank has sentences of its own, as a real one does."""
     path = folder / name
     if name == FILES[0]:
         write_lines(
             path, (f"{''.join(tree.words)}\t{english}" for tree, english in islice(sentences(1), PAIRS))
         )
+    elif name == FILES[1]:
+        write_any_trees(path, (tree for tree, _ in islice(_tree_pairs(2), TREES)))
     else:
-        write_trees(path, (tree for tree, _ in islice(sentences(2), TREES)))
+        write_any_trees(path, (english for _, english in islice(_tree_pairs(3), TREES)))
     return path

@@ -107,6 +107,13 @@ class Recipe(Section):
             return replace(text, tool="spaces")
         return text
 
+    def is_of_target(self, scheme: str) -> bool:
+        """Whether its treebanks are in the target's language."""
+        return any(one.side == "target" and one.scheme == scheme for one in self.all_parsers.values())
+
+    def words_of(self, scheme: str) -> Segmenter:
+        return self.target.text() if self.is_of_target(scheme) else self.source_words()
+
     def outside_settings(self, name: str) -> OutsideSettings:
         segments = self.parser_segments and name == DEFAULT_PARSER
         return OutsideSettings(spacy=self.all_parsers[name].spacy, segments=segments)
@@ -174,9 +181,8 @@ class Recipe(Section):
         elif source in ("auto", "both"):
             trees += [TreeSet("auto", self.parser_settings(one).scheme) for one in self.parsers_of(name)]
         if source in ("gold", "both"):
-            trees += sorted(
-                {TreeSet("gold", bank.scheme) for bank in self.treebanks.values() if bank.has("train")}
-            )
+            schemes = {bank.scheme for bank in self.treebanks.values() if bank.has("train")}
+            trees += [TreeSet("gold", scheme) for scheme in sorted(schemes) if not self.is_of_target(scheme)]
         wanted = _schemes_in(flags)
         return [one for one in trees if not wanted or one.scheme in wanted]
 
@@ -197,6 +203,8 @@ class Recipe(Section):
         system, flags = self.systems[name], self.flags_of(name)
         if system.match_parameters or system.twin_of:
             return "control"
+        if system.target_tree:
+            return "syntax"
         if system.distill_from:
             return "syntax" if self.role_of(system.distill_from) == "syntax" else "control"
         recombine = str(flags.get("recombine", ""))

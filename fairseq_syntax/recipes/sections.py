@@ -216,6 +216,7 @@ class Adaptation(Section):
 
 class Parser(Files):
     scheme: Name = "ud"
+    side: Literal["source", "target"] = "source"
     model: Path | None = None
     spacy: Name | None = None
     external: bool = False
@@ -234,12 +235,17 @@ class Parser(Files):
     def _fits_together(self) -> Self:
         if self.is_outside:
             if others := sorted(
-                self.model_fields_set - {"spacy" if self.spacy else "external", "scheme", "encoding"}
+                self.model_fields_set - {"spacy" if self.spacy else "external", "scheme", "side", "encoding"}
             ):
                 raise ValueError(f"an outside parser is used as it is: remove {', '.join(others)}")
             # Its labels need not be any treebank's, so it shares no head unless the recipe says so.
             if "scheme" not in self.model_fields_set:
                 self.scheme = "spacy" if self.spacy else "external"
+        if self.side == "target":
+            if self.adapt or self.tune_bert is not None:
+                raise ValueError("adapt and tune_bert are for parsers of the source")
+            if "scheme" not in self.model_fields_set:
+                self.scheme = "target"
         if self.model and (self.vectors or self.bert or self.adapt):
             raise ValueError("model is used as it is: remove it, or vectors, bert and adapt")
         if self.tune_bert is not None and not self.bert:
@@ -273,6 +279,7 @@ class System(Section):
     distill_from: Title | None = None
     reorder: Literal["source", "signal", "shuffled"] | None = None
     twin_of: Title | None = None
+    target_tree: Name | None = None
 
     @property
     def reorders_source(self) -> bool:

@@ -59,6 +59,9 @@ def with_words_of_trees(recipe: Recipe) -> Recipe:
 def check_data(data: DataPlan, out: Path) -> None:
     """The corpus, its test sets and the treebanks fit each other. The reading steps are done."""
     _check_scripts(_source_samples(data, out), data.langs[0])
+    for name, lines in _treebank_samples(data, out, of_target=True).items():
+        if cause := script_mismatch(lines, data.langs[1]):
+            raise InputError(f"{name}: {cause}. Its scheme is that of a parser with side: target")
     if not data.recipe.corpus:
         return
     source_words, target_words = (out / data.all_words.path / f"train.{lang}" for lang in data.langs)
@@ -81,10 +84,16 @@ def _source_samples(data: DataPlan, out: Path) -> dict[str, list[str]]:
     for name, test_set in data.held_out_sets.items():
         sources, _ = load_test_set(out / test_set.path)
         samples[f"the source of {name}"] = _first(map(data.segmenters[0].normalize, sources))
-    for name, bank in data.recipe.treebanks.items():
-        for split in filter(bank.has, get_args(Split)):
-            samples[f"treebank {name} ({split})"] = _first(treebank_sentences(data, name, split, out))
-    return samples
+    return samples | _treebank_samples(data, out, of_target=False)
+
+
+def _treebank_samples(data: DataPlan, out: Path, of_target: bool) -> dict[str, list[str]]:
+    return {
+        f"treebank {name} ({split})": _first(treebank_sentences(data, name, split, out))
+        for name, bank in data.recipe.treebanks.items()
+        if data.recipe.is_of_target(bank.scheme) == of_target
+        for split in filter(bank.has, get_args(Split))
+    }
 
 
 def _check_references(name: str, references: References, data: DataPlan, target_words: Path) -> None:

@@ -165,25 +165,26 @@ class DataPlan:
         texts: dict[str, Path] = {split: text.path / f"{split}.{self.langs[0]}" for split in SPLITS}
         is_raw = segments or self.segmenters[0].is_raw
         reader = Segmenter(self.langs[0], "none" if is_raw else "spaces")
-        return self._outside_trees(
+        return self.outside_trees(
             parser, self.trees_label(variant, parser), "the corpus", texts, reader, text.step
         )
 
     def outside_test_trees(self, test_set: str, parser: str) -> Artifact:
         source = self.test_sets[test_set] / "source"
         label = f"test-trees.{test_set}+{parser}"
-        trees = self._outside_trees(
+        trees = self.outside_trees(
             parser, label, test_set, {"test": source.path}, self.source_reader, source.step
         )
         return trees / "test.conllu"
 
-    def _outside_trees(
+    def outside_trees(
         self, parser: str, name: str, title: str, texts: dict[str, Path], reader: Segmenter, need: Step
     ) -> Artifact:
         settings = self.recipe.outside_settings(parser)
-        identity = settings.open(self.langs[0], self.command).identity()
+        identity = settings.open(reader.lang, self.command).identity()
+        writer = self.segmenters[self.langs.index(reader.lang)]
         out = TEXT / name
-        stage = call(outside.parse, texts, reader, self.segmenters[0], settings, identity, out, self.command)
+        stage = call(outside.parse, texts, reader, writer, settings, identity, out, self.command)
         step = Step(name, f"parse {title}", stage, [out], [need], ["command"], resumable=True)
         return Artifact(out, self.add(step))
 
@@ -291,7 +292,7 @@ class DataPlan:
         out = Path("treebanks") / name
         if self.holds_input(out):
             out = TEXT / out
-        stage = call(treebanks.prepare, files, self.word_segmenter, out)
+        stage = call(treebanks.prepare, files, self.recipe.words_of(self.recipe.treebanks[name].scheme), out)
         return self.make(f"treebank.{name}", f"read treebank {name}", stage)
 
     def suffix(self, scheme: str) -> str:

@@ -34,9 +34,9 @@ def remove_leaks(data: DataPlan, out: Path) -> list[Findings]:
     for name, bank in data.recipe.treebanks.items():
         if bank.has("test"):
             marks = list(map(fingerprint, treebank_sentences(data, name, "test", out)))
-            parsed.append(
-                _HeldOut(f"treebank {name}", len(marks), list(zip(marks, range(len(marks)), strict=True)), [])
-            )
+            numbered = list(zip(marks, range(len(marks)), strict=True))
+            sides = ([], numbered) if data.recipe.is_of_target(bank.scheme) else (numbered, [])
+            parsed.append(_HeldOut(f"treebank {name}", len(marks), *sides))
     keep = data.recipe.keep_test_sentences
     leaks = []
     if data.recipe.corpus:
@@ -46,7 +46,9 @@ def remove_leaks(data: DataPlan, out: Path) -> list[Findings]:
         data.leaked_pairs = numbers
     for name, bank in data.recipe.treebanks.items():
         if bank.has("train"):
-            rows = ((line, "") for line in treebank_sentences(data, name, "train", out))
+            is_target = data.recipe.is_of_target(bank.scheme)
+            lines = treebank_sentences(data, name, "train", out)
+            rows = (("", line) if is_target else (line, "") for line in lines)
             found, numbers = _find_leaks(f"treebank {name}", rows, translated + parsed, keep)
             leaks += found
             data.leaked_trees[name] = numbers

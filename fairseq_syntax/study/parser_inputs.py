@@ -124,7 +124,7 @@ class ParserInputs:
                 pretrained.copy_vectors,
                 settings.vectors,
                 str(settings.encoding),
-                self.data.word_segmenter,
+                self.data.recipe.words_of(settings.scheme),
                 out,
             )
             vectors = self.make("read the word vectors", stage)

@@ -96,7 +96,7 @@ class ParserPlan:
             parsing.pack,
             checkpoints.path,
             log_path(checkpoints.step.name),
-            self.data.word_segmenter,
+            self.data.recipe.words_of(settings.scheme),
             out=folder / MODEL,
             record=folder / TRAINING,
             data=data.path if is_validated else None,

@@ -90,8 +90,10 @@ class Study:
         command = self.options.parser_command
         if command and not any(self.recipe.all_parsers[name].external for name in names):
             raise InputError("--parser-command is for a recipe with parser: {external: true}")
+        langs = {"source": self.recipe.source.lang, "target": self.recipe.target.lang}
         parsers = [
-            self.recipe.outside_settings(name).open(self.recipe.source.lang, command) for name in names
+            self.recipe.outside_settings(name).open(langs[self.recipe.all_parsers[name].side], command)
+            for name in names
         ]
         return [part for parser in parsers for part in parser.identity() if isinstance(part, Path)]
 
@@ -198,7 +200,8 @@ class Study:
     def _make_data(self, data: DataPlan, run: Run) -> None:
         recipe = self.recipe
         if recipe.own_parsers or any(
-            recipe.trees_of(name, {}) or recipe.uses_links(name) for name in recipe.systems
+            recipe.trees_of(name, {}) or recipe.uses_links(name) or system.target_tree
+            for name, system in recipe.systems.items()
         ):
             systems = self._plan_systems(data, run)
             systems.trials()

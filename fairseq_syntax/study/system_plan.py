@@ -16,6 +16,7 @@ from fairseq_syntax.study.data_plan import Artifact, steps_of
 from fairseq_syntax.study.parser_plan import ParserPlan, model_step
 from fairseq_syntax.study.records import CHOICE, MODEL, SCORES, read_record
 from fairseq_syntax.study.stages import decoding, distillation, outside_scores, training
+from fairseq_syntax.study.target_tree_plan import bracketed_data_bin
 from fairseq_syntax.study.tree_plan import TreePlan
 from fairseq_syntax.trees.control_trees import CONTROLS
 
@@ -190,6 +191,11 @@ class SystemPlan:
             needs += steps
         return flags, needs
 
+    def _data_bin(self, system: str) -> Artifact:
+        if parser := self.recipe.systems[system].target_tree:
+            return bracketed_data_bin(self.parsers, system, parser)
+        return self.bitext.data_bin(system)
+
     def _distilled(self, teacher: str, seed: int, data_bin: Artifact) -> Artifact:
         model = self.models[teacher, seed]
         words = self.data.words(self.recipe.systems[teacher].variant)
@@ -210,7 +216,7 @@ class SystemPlan:
         return Artifact(out, self.data.add(step))
 
     def _trained(self, system: str, settings: Settings, seed: int, folder: Path, title: str) -> Artifact:
-        data_bin = self.bitext.data_bin(system)
+        data_bin = self._data_bin(system)
         if teacher := self.recipe.systems[system].distill_from:
             data_bin = self._distilled(teacher, seed, data_bin)
         flags, needs = self._flags(system, settings)
@@ -264,7 +270,7 @@ class SystemPlan:
         """The step that leaves a model folder in `folder`."""
         title = ", ".join([system, *(f"{flag} {value}" for flag, value in settings.items()), f"seed {seed}"])
         checkpoints = self._trained(system, settings, seed, folder, title)
-        data_bin = self.bitext.data_bin(system)
+        data_bin = self._data_bin(system)
         source, target = self.data.subwords(self.recipe.systems[system].variant)
         needs = steps_of(checkpoints, data_bin, self.data.valid_set, source, target)
         parser = projective = reordering = None

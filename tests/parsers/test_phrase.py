@@ -29,9 +29,14 @@ SMALL = {
 SMALL |= {"phrase_span_dim": 48, "parser_dropout": 0, "lr": 0.015, "max_tokens": 300, "clip_norm": 5}
 SMALL |= {"precision": "fp32"}
 CASES = [{"phrase_model": name} for name in STRUCTURES]
+CASES += [{"phrase_model": "bottom-up-shift"}, {"phrase_model": "span-shift"}]
+RERANKER = {"phrase_reranker_dim": 16, "phrase_candidates": 4}
 CASES += [
+    {"phrase_model": "top-down-shift", "phrase_reranker": "rnng"} | RERANKER,
+    {"phrase_model": "in-order-shift", "phrase_reranker": "bracket-lm", "policy_gradient_after": 45}
+    | RERANKER,
     {"phrase_encoder": "attention", "phrase_decoder": "top-down", "phrase_model": "linear-rule"}
-    | {"phrase_labeler": "span", "precision": "bf16", "lr": 0.008}
+    | {"phrase_labeler": "span", "precision": "bf16", "lr": 0.008},
 ]
 
 
@@ -72,7 +77,9 @@ def f1_of(cli, brackets, tmp_path):
 @pytest.mark.parametrize("flags", CASES, ids=lambda flags: " ".join(map(str, flags.values())))
 def test_each_parser_learns_and_takes_any_words_in_any_batch(brackets, f1_of, cli, write, tmp_path, flags):
     # The Tree-LSTM takes longer to learn its labels.
-    slow = STRUCTURES[flags["phrase_model"]].labeler == flags.get("phrase_labeler", "tree-lstm")
+    structure = STRUCTURES.get(flags["phrase_model"])
+    slow = structure and structure.labeler == flags.get("phrase_labeler", "tree-lstm")
+    slow = slow or flags["phrase_model"] == "span-shift"  # It spends its first updates off the gold path.
     epochs = dict.fromkeys(["max_epoch", "save_interval", "validate_interval"], 5 if slow else 3)
     train(brackets, PHRASE_PARSING | SMALL | epochs | flags, tmp_path)
     pack_parser([tmp_path / "checkpoint_best.pt"], Segmenter("zh", "rjieba"), tmp_path / "model")
@@ -84,6 +91,12 @@ def test_each_parser_learns_and_takes_any_words_in_any_batch(brackets, f1_of, cl
         [*AWKWARD_WORDS, "("],
     ]
     assert model.parse(sentences) == [model.parse([words])[0] for words in sentences]
+    if "phrase_reranker" in flags:
+        real, reversed_ = model.log_probs([sentences[0], sentences[0][::-1]], samples=20)
+        assert reversed_ < real < 0
+    else:
+        with pytest.raises(InputError, match="with a --phrase-reranker"):
+            model.log_probs(sentences)
     done = cli("parse", model.folder, "--input", write("raw", f"老师(阅读)了报纸。\n\n{'猫。' * 200}\n"))
     first, blank, long = done.out.splitlines()
     assert ("-LRB-" in first, blank, long.count("(")) == (True, "", 401)

@@ -41,14 +41,17 @@ def test_demo_methods(cli, write, stand_ins, tmp_path):
         write("blank.en", "One.\nTwo.\nThree.\n"),
     )
     small = ["corpus.fraction=0.02", "corpus.hold_out={valid: 4}", "treebanks.sample.fraction=0.2"]
+    small += ["treebanks.english.fraction=0.3"]
     small += [f"corpus.tests.blank={{source: {source}, references: {reference}}}", "source.segmenter=rjieba"]
     recipe, results = run(cli, "demo-methods", stand_ins, tmp_path / "run", *small)
     against = {found["system"]: found["against"] for found in results["comparisons"]}
     lstms = dict.fromkeys(["lstm-share-equal", "lstm-stack-hidden"], "lstm-baseline")
     assert against == dict.fromkeys(list(recipe.systems)[1:], "baseline") | lstms
     carriers = {path.parts[-4] for path in (tmp_path / "run").glob("systems/*/seed1/model/parser")}
-    assert carriers == {"pascal", "label-features", "gcn"}
+    assert carriers == {"pascal", "label-features", "gcn", "tree-lstm", "tree-input", "phrase-heads"}
     assert {model["system"] for model in results["models"] if model["parsing"]} == set(lstms)
+    (bracketed,) = (tmp_path / "run").glob("data-bin+target-english*/dict.en.txt")
+    assert "<phrase:NP>" in bracketed.read_text()
     # For fairseq-generate: a tree for each line, the blank one too.
     assert (tmp_path / "run/data-bin/trees/ud/auto.test/sizes.bin").stat().st_size == 3 * 4
 

@@ -46,6 +46,9 @@ TRANSLATORS = {
     "pascal": {"arch": METHODS, "methods": "pascal", "schemes": "ud"},
     "gcn": {"arch": METHODS, "methods": "gcn", "schemes": "ud"},
     "label-features": {"arch": METHODS, "methods": "label-features", "schemes": "ud"},
+    "tree-lstm": {"arch": METHODS, "methods": "tree-lstm", "schemes": "ud"},
+    "tree-input": {"arch": METHODS, "methods": "tree-input", "schemes": "ud"},
+    "phrase-heads": {"arch": METHODS, "methods": "phrase-heads", "schemes": "ud"},
 }
 WORDS = {"word_embed_dim": 8, "char_embed_dim": 8, "parser_dropout": 0, "max_tokens": 300}
 ENCODER = WORDS | {"char_lstm_dim": 4, "parser_lstm_dim": 8, "parser_lstm_layers": 2}
@@ -54,6 +57,8 @@ PARSERS = {
     "biaffine": PARSING | ENCODER | {"parser_arc_dim": 8, "parser_label_dim": 8},
     "transition": PARSING | WORDS | {"arch": "transition_parser"},
     **{name: PHRASES | {"phrase_model": name} for name in STRUCTURES},
+    "span-shift": PHRASES | {"phrase_model": "span-shift", "phrase_reranker": "bracket-lm"},
+    "top-down-shift": PHRASES | {"phrase_model": "top-down-shift", "phrase_reranker": "rnng"},
     "self-attention": PHRASES | {"phrase_encoder": "attention"},
     "masked BERT": TUNING,
 }

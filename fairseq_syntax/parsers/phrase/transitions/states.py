@@ -1,0 +1,80 @@
+"""What the engine needs of a transition system: its actions, its states, and an oracle."""
+
+from collections.abc import Callable, Sequence
+from enum import IntEnum
+from typing import ClassVar, NamedTuple
+
+from fairseq_syntax.trees.constituency import EMPTY, PhraseTree, Span
+
+
+class Kind(IntEnum):
+    SHIFT = 0
+    REDUCE = 1
+    LABEL = 2  # It opens a phrase, or puts a label on the top of the stack.
+    FINISH = 3
+
+
+class Action(NamedTuple):
+    kind: Kind
+    label: str = EMPTY
+
+
+SHIFT, REDUCE, FINISH = Action(Kind.SHIFT), Action(Kind.REDUCE), Action(Kind.FINISH)
+
+Legal = tuple[bool, bool, bool, bool]  # For each Kind.
+Oracle = Callable[["State"], Sequence[Action]]  # The best actions in a state.
+
+
+class State:
+    """One sentence's parse so far. Any legal actions end in a tree, after a number linear in its length."""
+
+    fence_count: ClassVar[int]
+    symbol_count: ClassVar[int]
+    has_dynamic_oracle: ClassVar[bool] = False  # Its oracle also serves states off the gold path.
+    has_one_path: ClassVar[bool] = False  # A tree's probability is that of its oracle's actions.
+
+    def __init__(self, length: int, longest_chain: int) -> None:
+        self.length = length
+        self.position = 0  # The words before it are shifted.
+        self.history: list[Action] = []
+        self.closed: list[Span] = []  # Inner phrases first.
+        # A tree has at most 2n - 1 different extents. With no limit, labels could go on forever.
+        self.labels_left = (2 * length - 1) * longest_chain
+
+    @property
+    def is_final(self) -> bool:
+        return bool(self.history) and self.history[-1].kind == Kind.FINISH
+
+    def tree(self, words: Sequence[str]) -> PhraseTree:
+        outer_first = self.closed[::-1]  # The sort keeps that order within a unary chain.
+        spans = sorted(outer_first, key=lambda span: (span.start, -span.end))
+        return PhraseTree(list(words), [None] * len(words), spans)
+
+    @classmethod
+    def actions(cls, chains: Sequence[str]) -> list[Action]:
+        """All that there are, for a treebank with these `chains` of labels."""
+        raise NotImplementedError
+
+    @classmethod
+    def path(cls, tree: PhraseTree) -> list[Action]:
+        """The actions that build `tree`."""
+        raise NotImplementedError
+
+    @classmethod
+    def oracle(cls, tree: PhraseTree) -> Oracle:
+        path = cls.path(tree)
+        return lambda state: [path[len(state.history)]]
+
+    def legal(self) -> Legal:
+        raise NotImplementedError
+
+    def apply(self, action: Action) -> None:
+        raise NotImplementedError
+
+    def features(self) -> tuple[Sequence[int], Sequence[Action]]:
+        """The fences that the next decision reads, and the actions that made the parts between them."""
+        raise NotImplementedError
+
+
+def single_labels(chains: Sequence[str]) -> list[str]:
+    return sorted({label for chain in chains for label in chain.split()})
