@@ -33,6 +33,8 @@ train:
   encoder_normalize_before: true
   decoder_normalize_before: true
   share_decoder_input_output_embed: true
+  rotary_positions: true
+  concatenate: 0.3
   dropout: 0.1
   label_smoothing: 0.1
   adam_betas: [0.9, 0.98]
@@ -42,7 +44,25 @@ train:
   max_tokens: 1000
   max_update: 3000
 
-systems:
-  baseline: {arch: transformer}
+seeds: [1, 2, 3]
 
-decoding: {beam: 4, average: [1], lenpen: [1.0]}
+# cognition-screening chose these settings, on validation data.
+systems:
+  baseline: {arch: transformer_syntax}
+  share-equal: {arch: transformer_share_equal}
+  best:
+    arch: transformer_share_equal
+    reorder: source
+    recombine: deep
+    recombine_final_share: 0.2
+    recombine_decay: 5-9
+  # At the usual weight a chain's loss harms translation, which would flatter best.
+  twin: {twin_of: best, parser_loss_weight: 0.05}
+
+decoding: {beam: 4, average: [1], lenpen: [1.0, 1.5, 2.0, 3.0]}
+
+comparisons:
+  - {system: best, test_set: test}
+  - {system: best, test_set: compositional}
+  - {system: best, test_set: compositional, metric: compound_error}
+  - {system: best, against: twin, test_set: compositional, metric: compound_error}

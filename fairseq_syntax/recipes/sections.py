@@ -233,6 +233,11 @@ class Parser(Files):
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
+        if self.side == "target":
+            if self.adapt or self.tune_bert is not None:
+                raise ValueError("adapt and tune_bert are for parsers of the source")
+            if "scheme" not in self.model_fields_set:
+                self.scheme = "target"
         if self.is_outside:
             if others := sorted(
                 self.model_fields_set - {"spacy" if self.spacy else "external", "scheme", "side", "encoding"}
@@ -241,11 +246,6 @@ class Parser(Files):
             # Its labels need not be any treebank's, so it shares no head unless the recipe says so.
             if "scheme" not in self.model_fields_set:
                 self.scheme = "spacy" if self.spacy else "external"
-        if self.side == "target":
-            if self.adapt or self.tune_bert is not None:
-                raise ValueError("adapt and tune_bert are for parsers of the source")
-            if "scheme" not in self.model_fields_set:
-                self.scheme = "target"
         if self.model and (self.vectors or self.bert or self.adapt):
             raise ValueError("model is used as it is: remove it, or vectors, bert and adapt")
         if self.tune_bert is not None and not self.bert:

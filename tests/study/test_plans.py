@@ -1,7 +1,10 @@
 """Recipes as plans: which steps they come to, with nothing run."""
 
+from types import SimpleNamespace
+
 import pytest
 
+from fairseq_syntax.parsers.outside import spacy_pipeline
 from fairseq_syntax.recipes.checking import check_flags_of, check_trees_of
 from fairseq_syntax.recipes.loading import load_recipe, shipped_recipes
 from fairseq_syntax.study.data_plan import DataPlan
@@ -26,11 +29,13 @@ def plan(recipe):
 
 
 def trainings(steps):
-    return [step for step in steps.values() if step.resumable]
+    return [step for step in steps.values() if step.call.stage == "training.train"]
 
 
 @pytest.mark.parametrize("name", shipped_recipes())
-def test_a_shipped_recipe_passes_the_checks_and_reads_only_what_it_makes(name):
+def test_a_shipped_recipe_passes_the_checks_and_reads_only_what_it_makes(name, monkeypatch):
+    # spaCy's pipelines are not on PyPI, and a plan needs only their versions.
+    monkeypatch.setattr(spacy_pipeline, "_installed", lambda _: SimpleNamespace(dist=None))
     recipe, document = load_recipe(name)
     check_flags_of(recipe, document)
     check_trees_of(recipe, document)
