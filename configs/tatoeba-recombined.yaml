@@ -2,11 +2,9 @@ format_version: 2
 description: The settings of cognition, not tuned again, on a quarter of Tatoeba.
 extends: tatoeba-quarter
 
-# So few pairs overfit at cognition's dropout, which would flatter any new data.
 train:
   rotary_positions: true
   concatenate: 0.3
-  dropout: 0.3
   lr: 0.004
   lr_scheduler: polynomial_decay
   max_epoch: null
@@ -15,12 +13,14 @@ train:
 seeds: [1, 2, 3]
 
 systems:
-  baseline: {arch: transformer_syntax}
+  # So few pairs overfit at cognition's dropout, which would flatter any new data.
+  baseline: {arch: transformer_syntax, dropout: 0.3}
   best:
     arch: transformer_share_equal
     reorder: source
     recombine: deep
     recombine_final_share: 0.2
     recombine_decay: 13-25    # the same part of the training as in cognition
+  more-dropout: {extends: best, dropout: 0.3}
 
 decoding: {beam: 4, average: [1], lenpen: [1.0, 1.5, 2.0, 3.0]}
