@@ -272,7 +272,9 @@ def test_an_update_waits_for_the_device_once_to_log(trainer_of, name, monkeypatc
         trainer.train_step([batch])
     # A pretrained parser spells its words on the host.
     spelling = {"pretrained_parser.py": 1} if name.startswith(("sawr", "soft")) else {}
-    assert stalls.places == {"loss.py": 1} | spelling
+    # The tree decides the shapes of these methods' tensors.
+    shapes = {"tree-lstm": {"tree_lstm.py": 1}, "tree-input": {"tree_input.py": 1}}.get(name, {})
+    assert stalls.places == {"loss.py": 1} | spelling | shapes
 
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

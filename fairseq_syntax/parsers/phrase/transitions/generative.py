@@ -10,6 +10,7 @@ from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pack_padded_sequence
 
 from fairseq_syntax.data.batches import pad_rows
+from fairseq_syntax.modules.bilstm import AutocastSafeLSTM
 from fairseq_syntax.modules.dropout import Dropout
 from fairseq_syntax.modules.subtrees import Levels
 from fairseq_syntax.parsers.phrase.transitions.shift_reduce import TopDownShift
@@ -118,7 +119,7 @@ class BracketLanguageModel(GenerativeModel):
 
     def __init__(self, vocabulary: ParserVocabulary, width: int, dropout: float) -> None:
         super().__init__(vocabulary, width, dropout)
-        self.lstm = nn.LSTM(width, width, batch_first=True)
+        self.lstm = AutocastSafeLSTM(width, width, batch_first=True)
 
     def histories(self, steps: Steps, symbols: Tensor) -> Tensor:
         states, _ = self.lstm(nn.utils.rnn.pad_sequence(list(symbols.split(steps.sizes)), batch_first=True))
@@ -131,7 +132,7 @@ class Rnng(GenerativeModel):
 
     def __init__(self, vocabulary: ParserVocabulary, width: int, dropout: float) -> None:
         super().__init__(vocabulary, width, dropout)
-        self.compose = nn.LSTM(width, width // 2, batch_first=True, bidirectional=True)
+        self.compose = AutocastSafeLSTM(width, width // 2, batch_first=True, bidirectional=True)
         self.phrase = nn.Sequential(nn.Linear(2 * (width // 2), width), nn.Tanh())
         self.stack = nn.LSTMCell(width, width)
 
