@@ -52,7 +52,7 @@ def test_english_to_chinese_with_either_head_and_both(cli, stand_ins, tmp_path):
 def test_gum_parsers_has_each_model():
     recipe, document = load_recipe("gum-parsers")
     check_flags_of(recipe, document)
-    assert len({parser.train["phrase_model"] for parser in recipe.all_parsers.values()}) == 7
+    assert len({parser.train["phrase_model"] for parser in recipe.all_parsers.values()}) == 11
 
 
 @pytest.mark.parametrize(
