@@ -58,10 +58,11 @@ def test_rotary_positions_export(folders, lines):
     ours, exported = (fairseq_syntax.load(folders / name) for name in ("fairseq", "ctranslate2"))
     texts = ours.translate(lines, beam=1)
     assert len(set(texts)) > 10 and exported.translate(lines, beam=1) == texts
-    (best,), (found,) = ours.nbest(lines[:1], 3), exported.nbest(lines[:1], 3)
-    # The two searches stop by different rules, so the lists' last entries may differ.
-    assert found[0].score == pytest.approx(best[0].score, abs=1e-4)
-    assert sum(any(abs(one.score - other.score) < 1e-4 for other in best) for one in found) >= 2
+    # At one width the two searches may keep different hypotheses, so fairseq's gets a wider beam.
+    (wide,), (found,) = ours.nbest(lines[:1], 30), exported.nbest(lines[:1], 3)
+    scores = {one.text: one.score for one in reversed(wide)}
+    assert len(found) == 3
+    assert [one.score for one in found] == pytest.approx([scores[one.text] for one in found], abs=1e-4)
     with pytest.raises(InputError, match="use --to ctranslate2"):
         fairseq_syntax.load(folders / "fairseq").export("fairseq", folders / "plain")
 
