@@ -9,6 +9,7 @@ from pathlib import Path
 import torch
 
 from fairseq_syntax.bitext.reordering import ReorderingRules
+from fairseq_syntax.bitext.target_trees import CLOSING
 from fairseq_syntax.data.checkpoint_files import model_flags, read_state
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.inference.checkpoints import average, load_checkpoint
@@ -33,7 +34,6 @@ from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.subwords import load_subwords
 from fairseq_syntax.trees.control_trees import CONTROLS
 from fairseq_syntax.trees.projection import SUBWORD_LABEL
-from fairseq_syntax.trees.target_trees import CLOSING
 
 
 def language_pair(checkpoint: Path, data_bin: Path, given: tuple[str | None, str | None]) -> tuple[str, str]:

@@ -8,6 +8,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
+from fairseq_syntax.bitext.target_trees import without_brackets
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.inference.engine import Hypothesis, Resources, Search, Subwords, score_of
 from fairseq_syntax.inference.members import load_engine, load_members
@@ -15,7 +16,6 @@ from fairseq_syntax.inference.source_reader import Prepared, SourceReader
 from fairseq_syntax.parsers.outside.settings import ParserCommand
 from fairseq_syntax.text.languages import WITHOUT_SPACES, base_language
 from fairseq_syntax.trees.layers import Sentence
-from fairseq_syntax.trees.target_trees import without_brackets
 
 WINDOW = 2000  # Lines that are read, sorted by length and batched together.
 _LENGTH_STEP = 8

@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 import fairseq_syntax
+from fairseq_syntax.bitext.target_trees import CLOSING, without_brackets
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.inference.translator import Options, Translator
 from fairseq_syntax.recipes.checking import check_trees_of
 from fairseq_syntax.recipes.loading import load_recipe
-from fairseq_syntax.trees.target_trees import CLOSING, without_brackets
 from tests.support import SMALL_RECIPE
 
 ENGLISH = [

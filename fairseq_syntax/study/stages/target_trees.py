@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from fairseq_syntax.bitext.target_trees import is_bracket, with_brackets, without_brackets
 from fairseq_syntax.data.text_store import binarize_split
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.storage import staged
@@ -13,7 +14,6 @@ from fairseq_syntax.text.lines import read_lines, write_lines, zip_counted
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.subwords import load_subwords
 from fairseq_syntax.trees.files import read_any_trees
-from fairseq_syntax.trees.target_trees import is_bracket, with_brackets, without_brackets
 
 
 def add_brackets(

@@ -15,6 +15,7 @@ from fairseq_syntax.parsers.phrase.transitions.states import (
     Kind,
     Legal,
     State,
+    last_of,
     single_labels,
 )
 from fairseq_syntax.trees.constituency import EMPTY, PhraseTree, Span, binarize
@@ -69,9 +70,9 @@ class OpenPhrases(State):
             self.closed.append(Span(phrase.start, self.position, phrase.made_by.label))
 
     def features(self) -> tuple[Sequence[int], Sequence[Action]]:
-        second, top = [_NO_ITEM, _NO_ITEM, *self.stack[-2:]][-2:]
-        outer, parent, inner = [_NO_PHRASE] * (3 - len(self.open)) + self.open[-3:]
-        before, last = [FINISH, FINISH, *self.history[-2:]][-2:]
+        second, top = last_of(self.stack, 2, _NO_ITEM)
+        outer, parent, inner = last_of(self.open, 3, _NO_PHRASE)
+        before, last = last_of(self.history, 2, FINISH)
         # Only where they start tells a phrase in its parent's left corner from a later child.
         corner = outer.made_by if outer.start == inner.start else SHIFT
         return (
@@ -164,8 +165,8 @@ class BottomUpShift(State):
                 self.closed.append(Span(start, self.position, action.label))
 
     def features(self) -> tuple[Sequence[int], Sequence[Action]]:
-        items = [_NO_ITEM] * (3 - len(self.stack)) + self.stack[-3:]
-        before = self.history[-2] if len(self.history) > 1 else FINISH
+        items = last_of(self.stack, 3, _NO_ITEM)
+        before, _ = last_of(self.history, 2, FINISH)
         return (self.position, *(item.start for item in items)), (before, *(item.made_by for item in items))
 
     @classmethod

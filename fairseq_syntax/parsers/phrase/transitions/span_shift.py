@@ -12,6 +12,7 @@ from fairseq_syntax.parsers.phrase.transitions.states import (
     Legal,
     Oracle,
     State,
+    last_of,
 )
 from fairseq_syntax.trees.constituency import EMPTY, PhraseTree, Span
 
@@ -53,8 +54,7 @@ class SpanShift(State):
             self.closed += [Span(self.starts[-1], self.position, label) for label in labels]
 
     def features(self) -> tuple[Sequence[int], Sequence[Action]]:
-        starts = [0] * (3 - len(self.starts)) + self.starts[-3:]
-        return (self.position, *starts), self.history[-1:] or [FINISH]
+        return (self.position, *last_of(self.starts, 3, 0)), last_of(self.history, 1, FINISH)
 
     @classmethod
     def oracle(cls, tree: PhraseTree) -> Oracle:

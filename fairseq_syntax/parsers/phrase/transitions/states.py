@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from enum import IntEnum
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, TypeVar
 
 from fairseq_syntax.trees.constituency import EMPTY, PhraseTree, Span
 
@@ -23,6 +23,7 @@ SHIFT, REDUCE, FINISH = Action(Kind.SHIFT), Action(Kind.REDUCE), Action(Kind.FIN
 
 Legal = tuple[bool, bool, bool, bool]  # For each Kind.
 Oracle = Callable[["State"], Sequence[Action]]  # The best actions in a state.
+Entry = TypeVar("Entry")
 
 
 class State:
@@ -62,8 +63,8 @@ class State:
 
     @classmethod
     def oracle(cls, tree: PhraseTree) -> Oracle:
-        path = cls.path(tree)
-        return lambda state: [path[len(state.history)]]
+        """Only for a system that `has_dynamic_oracle`."""
+        raise NotImplementedError
 
     def legal(self) -> Legal:
         raise NotImplementedError
@@ -78,3 +79,9 @@ class State:
 
 def single_labels(chains: Sequence[str]) -> list[str]:
     return sorted({label for chain in chains for label in chain.split()})
+
+
+def last_of(entries: list[Entry], count: int, filler: Entry) -> list[Entry]:
+    """The last `count` of them, with `filler` in front where there are fewer."""
+    missing = max(0, count - len(entries))
+    return [filler] * missing + entries[-count:]

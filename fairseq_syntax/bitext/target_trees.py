@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from fairseq_syntax.bitext.subtrees import subtrees
 from fairseq_syntax.trees.constituency import PhraseTree, Span
 from fairseq_syntax.trees.tree import Tree
 
@@ -31,15 +32,9 @@ def with_brackets(tree: Tree | PhraseTree, subwords: Sequence[Sequence[str]]) ->
 
 def _subtrees(tree: Tree) -> list[Span]:
     """Those of several words with no gap, under their head's relation."""
-    inside: list[list[int]] = [[] for _ in tree.words]
-    for word in range(len(tree)):
-        head: int | None = word + 1
-        while head:
-            inside[head - 1].append(word)
-            head = tree.heads[head - 1]
     spans = [
-        Span(words[0], words[-1] + 1, label or "dep")
-        for words, label in zip(inside, tree.labels, strict=True)
-        if 1 < len(words) == words[-1] + 1 - words[0]
+        Span(subtree.start, subtree.end, tree.labels[subtree.head] or "dep")
+        for subtree in subtrees(tree.heads)
+        if subtree.is_whole and subtree.end - subtree.start > 1
     ]
     return sorted(spans, key=lambda span: (span.start, -span.end))
