@@ -191,9 +191,9 @@ class SystemPlan:
             needs += steps
         return flags, needs
 
-    def _data_bin(self, system: str) -> Artifact:
+    def _data_bin(self, system: str, settings: Settings) -> Artifact:
         if parser := self.recipe.systems[system].target_tree:
-            return bracketed_data_bin(self.parsers, system, parser)
+            return bracketed_data_bin(self.parsers, system, settings, parser)
         return self.bitext.data_bin(system)
 
     def _distilled(self, teacher: str, seed: int, data_bin: Artifact) -> Artifact:
@@ -216,7 +216,7 @@ class SystemPlan:
         return Artifact(out, self.data.add(step))
 
     def _trained(self, system: str, settings: Settings, seed: int, folder: Path, title: str) -> Artifact:
-        data_bin = self._data_bin(system)
+        data_bin = self._data_bin(system, settings)
         if teacher := self.recipe.systems[system].distill_from:
             data_bin = self._distilled(teacher, seed, data_bin)
         flags, needs = self._flags(system, settings)
@@ -270,7 +270,7 @@ class SystemPlan:
         """The step that leaves a model folder in `folder`."""
         title = ", ".join([system, *(f"{flag} {value}" for flag, value in settings.items()), f"seed {seed}"])
         checkpoints = self._trained(system, settings, seed, folder, title)
-        data_bin = self._data_bin(system)
+        data_bin = self._data_bin(system, settings)
         source, target = self.data.subwords(self.recipe.systems[system].variant)
         needs = steps_of(checkpoints, data_bin, self.data.valid_set, source, target)
         parser = projective = reordering = None

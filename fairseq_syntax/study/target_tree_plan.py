@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from fairseq_syntax.recipes.flags import FlagValues
 from fairseq_syntax.runner.steps import call
 from fairseq_syntax.study.data_plan import SPLITS, TEXT, Artifact, steps_of
 from fairseq_syntax.study.parser_plan import ParserPlan
@@ -11,14 +12,14 @@ from fairseq_syntax.text.segmenters import Segmenter
 _MAX_POSITIONS = 1024  # fairseq's default.
 
 
-def bracketed_data_bin(parsers: ParserPlan, system: str, parser: str) -> Artifact:
+def bracketed_data_bin(parsers: ParserPlan, system: str, settings: FlagValues, parser: str) -> Artifact:
     data = parsers.data
     variant = data.recipe.systems[system].variant
     words = data.words(variant)
     trees = _target_trees(parsers, variant, parser)
     plain = data.data_bin(system)
     source, target = data.subwords(variant)
-    limit = int(str(data.recipe.flags_of(system).get("max_target_positions", _MAX_POSITIONS)))
+    limit = int(str(data.recipe.flags_of(system, settings).get("max_target_positions", _MAX_POSITIONS)))
     out = plain.path.with_name(f"{plain.path.name}+target-{parser}-{limit}")
     stage = call(
         target_trees.add_brackets,

@@ -127,6 +127,10 @@ class Node(NamedTuple):
     chain: str  # As in `PhraseTree.chains`.
 
 
+def single_labels(chains: Sequence[str]) -> list[str]:
+    return sorted({label for chain in chains for label in chain.split()})
+
+
 def binarize(tree: PhraseTree) -> list[Node]:
     """The 2n - 1 nodes of a tree, parents first. Later children go under EMPTY nodes."""
     chains = tree.chains

@@ -1,5 +1,6 @@
 """Recipes whose decoder writes the target's tree."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -46,6 +47,15 @@ def test_the_decoder_writes_brackets_and_translate_drops_them(cli, corpus, write
     assert without_brackets(written.subwords)[: len(plain.subwords)] == list(plain.subwords)
     with pytest.raises(InputError, match="cannot score plain text"):
         model.score(lines, translations)
+
+
+def test_each_limit_of_a_grid_gets_a_data_bin_that_fits_it(cli, corpus, write, monkeypatch):
+    monkeypatch.chdir(write("r.yaml", SMALL_RECIPE).parent)
+    for path in corpus.glob("*.*"):
+        shutil.copy(path, ".")
+    grid = "systems.tree.grid={max_target_positions: [64, 128]}"
+    planned = cli("run", "r.yaml", "--out", "out", "--dry-run", "--set", *ENGLISH, grid).out
+    assert set(re.findall(r"make data-bin\+target-english-(\d+)", planned)) == {"64", "128"}
 
 
 @pytest.mark.parametrize(

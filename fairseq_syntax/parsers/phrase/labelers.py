@@ -11,6 +11,7 @@ from torch.nn.functional import cross_entropy
 from fairseq_syntax.modules.dropout import Dropout
 from fairseq_syntax.modules.loss import IGNORED
 from fairseq_syntax.modules.spans import SpanScorer
+from fairseq_syntax.trees.constituency import single_labels
 from fairseq_syntax.trees.span_search import children_and_heights
 
 _STOP = 0  # Also what the label decoder starts from.
@@ -21,7 +22,7 @@ class ChainSymbols:
 
     def __init__(self, chains: Sequence[str]) -> None:
         self.chains = ["", *chains]
-        self.atoms = ["", *sorted({label for chain in chains for label in chain.split()})]
+        self.atoms = ["", *single_labels(chains)]
         rows = [[self.atoms.index(label) for label in reversed(chain.split())] for chain in self.chains]
         longest = max(map(len, rows))
         # (chains, longest + 1): from the innermost label outwards, then _STOP, then IGNORED.

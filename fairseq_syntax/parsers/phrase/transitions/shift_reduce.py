@@ -16,9 +16,8 @@ from fairseq_syntax.parsers.phrase.transitions.states import (
     Legal,
     State,
     last_of,
-    single_labels,
 )
-from fairseq_syntax.trees.constituency import EMPTY, PhraseTree, Span, binarize
+from fairseq_syntax.trees.constituency import EMPTY, PhraseTree, Span, binarize, single_labels
 
 
 class Item(NamedTuple):

@@ -77,10 +77,6 @@ class State:
         raise NotImplementedError
 
 
-def single_labels(chains: Sequence[str]) -> list[str]:
-    return sorted({label for chain in chains for label in chain.split()})
-
-
 def last_of(entries: list[Entry], count: int, filler: Entry) -> list[Entry]:
     """The last `count` of them, with `filler` in front where there are fewer."""
     missing = max(0, count - len(entries))
