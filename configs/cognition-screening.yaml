@@ -25,6 +25,8 @@ systems:
   early-decay: {extends: late-decay, recombine_decay: 5-9, concatenate: 0.3}
   signal: {extends: early-decay, reorder: signal}
   stack-hidden: {extends: early-decay, arch: transformer_stack_hidden}
+  longer: {extends: concatenate, max_update: 6000}
+  longer-decay: {extends: early-decay, max_update: 6000, recombine_decay: 10-18}
   twin: {twin_of: early-decay}
 
 decoding: {lenpen: [1.0]}

@@ -101,7 +101,8 @@ def difference_chart(comparisons: Sequence[Mapping[str, Any]]) -> Chart:
         axes.set_yticks(
             range(len(comparisons)), [f"{c['system']} against {c['against']}" for c in comparisons]
         )
-        axes.set(xlabel="Difference in BLEU, with its 95% interval", ylim=(len(comparisons) - 0.5, -0.5))
+        axes.set_xlabel("Difference in BLEU over all test sets, with its 95% interval")
+        axes.set_ylim(len(comparisons) - 0.5, -0.5)
         return _render(figure)
 
 

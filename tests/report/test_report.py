@@ -54,6 +54,14 @@ def test_one_seed_shows_no_p_value(results, shown, tmp_path):
         assert "0.001" not in text
 
 
+def test_a_mean_over_test_sets_says_that_it_is_one(results, shown):
+    assert "mean of" not in shown(results)[1]
+    for system in results["systems"]:
+        system["test_sets"]["talks"] = INTERVAL
+    results["runs"] += [{**run, "test_set": "talks"} for run in results["runs"]]
+    assert "30.00 BLEU mean of 2 test sets" in shown(results)[1]
+
+
 def test_the_share_of_arcs_stands_beside_the_verdict(results, shown):
     results["systems"][1]["arcs_kept"] = 0.634
     terminal, report = shown(results)
