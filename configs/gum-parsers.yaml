@@ -14,10 +14,11 @@ parsers:
   chart: {extends: parser, train: {phrase_model: chart}}
   top-down: {extends: parser, train: {phrase_model: top-down}}
   distance: {extends: parser, train: {phrase_model: distance}}
-  bottom-up-shift: {extends: parser, train: {phrase_model: bottom-up-shift}}
-  top-down-shift: {extends: parser, train: {phrase_model: top-down-shift}}
-  in-order-shift: {extends: parser, train: {phrase_model: in-order-shift}}
-  span-shift: {extends: parser, train: {phrase_model: span-shift}}
-  policy-gradient: {extends: parser, train: {phrase_model: top-down-shift, policy_gradient_after: 900}}
-  rnng: {extends: parser, train: {phrase_model: top-down-shift, phrase_reranker: rnng}}
-  bracket-lm: {extends: parser, train: {phrase_model: top-down-shift, phrase_reranker: bracket-lm}}
+  # One layer takes in all the fences of a state, so it is wider than a span's.
+  bottom-up-shift: {extends: parser, train: {phrase_model: bottom-up-shift, phrase_span_dim: 300}}
+  top-down-shift: {extends: bottom-up-shift, train: {phrase_model: top-down-shift}}
+  in-order-shift: {extends: bottom-up-shift, train: {phrase_model: in-order-shift}}
+  span-shift: {extends: bottom-up-shift, train: {phrase_model: span-shift}}
+  policy-gradient: {extends: top-down-shift, train: {policy_gradient_after: 900}}
+  rnng: {extends: top-down-shift, train: {phrase_reranker: rnng}}
+  bracket-lm: {extends: top-down-shift, train: {phrase_reranker: bracket-lm}}

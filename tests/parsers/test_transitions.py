@@ -99,6 +99,15 @@ def test_any_scores_decode_to_a_valid_tree(system, lengths, favourite):
         assert unbinarize(tree.words, tree.tags, binarize(tree)) == tree
 
 
+@pytest.mark.parametrize("name", ["bottom-up-shift", "in-order-shift", "span-shift"])
+def test_a_parser_that_loves_labels_writes_no_longer_chain_than_training_had(name):
+    parser = make_parser(SYSTEMS[name])
+    liking = {Kind.LABEL: 200.0, Kind.REDUCE: 100.0}
+    bias = torch.tensor([liking.get(action.kind, 0.0) + len(action.label) * 5 for action in parser.actions])
+    (end,) = parser.search(parser.project(torch.randn(1, 7, 6)), [6], noise=lambda _: bias)
+    assert max(len(chain.split()) for chain in end.tree(["a"] * 6).chains.values()) == 2
+
+
 @given(tree=phrase_trees(max_size=5), data=st.data())
 @settings(max_examples=60)
 def test_the_dynamic_oracle_equals_brute_force(tree, data):

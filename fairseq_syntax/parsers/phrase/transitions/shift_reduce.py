@@ -25,6 +25,7 @@ class Item(NamedTuple):
 
     start: int
     made_by: Action
+    chain: int = 0  # How many labels cover just these words.
 
 
 class OpenPhrase(NamedTuple):
@@ -40,8 +41,8 @@ _NO_PHRASE = OpenPhrase(0, FINISH, 0)
 class OpenPhrases(State):
     """LABEL opens a phrase over the last `children_first` items, and REDUCE closes the innermost."""
 
-    fence_count = 5
-    symbol_count = 7
+    fence_count = 7
+    symbol_count = 8
     has_one_path = True
     children_first: ClassVar[int]
 
@@ -62,11 +63,16 @@ class OpenPhrases(State):
         elif action.kind == Kind.LABEL:
             start = self.stack[-1].start if self.children_first else self.position
             self.open.append(OpenPhrase(start, action, len(self.stack) - self.children_first))
-            self.labels_left -= 1
         elif action.kind == Kind.REDUCE:
+            chain = self.chain_if_closed()
             phrase = self.open.pop()
-            self.stack[phrase.first_child :] = [Item(phrase.start, phrase.made_by)]
+            self.stack[phrase.first_child :] = [Item(phrase.start, phrase.made_by, chain)]
             self.closed.append(Span(phrase.start, self.position, phrase.made_by.label))
+
+    def chain_if_closed(self) -> int:
+        """Of the innermost open phrase."""
+        has_one_child = len(self.stack) == self.open[-1].first_child + 1
+        return self.stack[-1].chain + 1 if has_one_child else 1
 
     def features(self) -> tuple[Sequence[int], Sequence[Action]]:
         second, top = last_of(self.stack, 2, _NO_ITEM)
@@ -74,9 +80,10 @@ class OpenPhrases(State):
         before, last = last_of(self.history, 2, FINISH)
         # Only where they start tells a phrase in its parent's left corner from a later child.
         corner = outer.made_by if outer.start == inner.start else SHIFT
+        ahead = min(self.position + 1, self.length)
         return (
-            (self.position, top.start, second.start, inner.start, parent.start),
-            (top.made_by, second.made_by, inner.made_by, parent.made_by, corner, last, before),
+            (ahead, self.position, top.start, second.start, inner.start, parent.start, outer.start),
+            (top.made_by, second.made_by, inner.made_by, parent.made_by, outer.made_by, corner, last, before),
         )
 
 
@@ -86,7 +93,9 @@ class TopDownShift(OpenPhrases):
     def legal(self) -> Legal:
         has_words = self.position < self.length
         has_child = bool(self.open) and len(self.stack) > self.open[-1].first_child
-        return has_words, has_child, has_words and self.labels_left > 0, not (has_words or self.open)
+        # Labels come before their chain is known, so the limit is on all 2n - 1 extents of a tree together.
+        can_label = len(self.open) + len(self.closed) < (2 * self.length - 1) * self.longest_chain
+        return has_words, has_child, has_words and can_label, not (has_words or self.open)
 
     @classmethod
     def path(cls, tree: PhraseTree) -> list[Action]:
@@ -106,7 +115,9 @@ class InOrderShift(OpenPhrases):
         has_words = self.position < self.length
         # The top of the stack must be whole, and no phrase's first child yet.
         is_free = bool(self.history) and self.history[-1].kind != Kind.LABEL
-        return has_words, bool(self.open), is_free and self.labels_left > 0, not (has_words or self.open)
+        can_label = is_free and (has_words or self.stack[-1].chain < self.longest_chain)
+        can_close = bool(self.open) and self.chain_if_closed() <= self.longest_chain
+        return has_words, can_close, can_label, not (has_words or self.open)
 
     @classmethod
     def path(cls, tree: PhraseTree) -> list[Action]:
@@ -129,7 +140,7 @@ class InOrderShift(OpenPhrases):
 class BottomUpShift(State):
     """Over the binarised tree: REDUCE joins two items under a label or none, and LABEL is a unary rule."""
 
-    fence_count = 4
+    fence_count = 5
     symbol_count = 4
 
     def __init__(self, length: int, longest_chain: int) -> None:
@@ -145,7 +156,11 @@ class BottomUpShift(State):
 
     def legal(self) -> Legal:
         has_words = self.position < self.length
-        can_label = bool(self.stack) and self.stack[-1].made_by != REDUCE and self.labels_left > 0
+        can_label = (
+            bool(self.stack)
+            and self.stack[-1].made_by != REDUCE
+            and self.stack[-1].chain < self.longest_chain
+        )
         return has_words, len(self.stack) > 1, can_label, not has_words and len(self.stack) == 1
 
     def apply(self, action: Action) -> None:
@@ -154,19 +169,20 @@ class BottomUpShift(State):
             self.stack.append(Item(self.position, action))
             self.position += 1
         elif action.kind != Kind.FINISH:
+            top = self.stack.pop()
             if action.kind == Kind.REDUCE:
-                self.stack.pop()
+                start, chain = self.stack.pop().start, int(bool(action.label))
             else:
-                self.labels_left -= 1
-            start = self.stack.pop().start
-            self.stack.append(Item(start, action))
+                start, chain = top.start, top.chain + 1
+            self.stack.append(Item(start, action, chain))
             if action.label:
                 self.closed.append(Span(start, self.position, action.label))
 
     def features(self) -> tuple[Sequence[int], Sequence[Action]]:
         items = last_of(self.stack, 3, _NO_ITEM)
         before, _ = last_of(self.history, 2, FINISH)
-        return (self.position, *(item.start for item in items)), (before, *(item.made_by for item in items))
+        fences = min(self.position + 1, self.length), self.position, *(item.start for item in items)
+        return fences, (before, *(item.made_by for item in items))
 
     @classmethod
     def path(cls, tree: PhraseTree) -> list[Action]:

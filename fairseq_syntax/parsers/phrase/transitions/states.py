@@ -39,8 +39,8 @@ class State:
         self.position = 0  # The words before it are shifted.
         self.history: list[Action] = []
         self.closed: list[Span] = []  # Inner phrases first.
-        # A tree has at most 2n - 1 different extents. With no limit, labels could go on forever.
-        self.labels_left = (2 * length - 1) * longest_chain
+        # A state looks the same after each label of a long chain, so with no limit a parser can loop.
+        self.longest_chain = longest_chain
 
     @property
     def is_final(self) -> bool:
