@@ -1,8 +1,11 @@
-"""Sentences and their trees in memory, as the flat layers of a tree store, and ways to rearrange them."""
+"""Sentences and their trees as the flat layers of a tree store, and ways to rearrange them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
+from tempfile import TemporaryFile
+from typing import IO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,11 +38,6 @@ class Sentences:
         sizes = self.sizes[ids]
         entries = np.repeat(self.starts[ids], sizes) + Sentences(sizes, {})._positions()
         return Sentences(sizes, {name: values[entries] for name, values in self.layers.items()})
-
-    @classmethod
-    def chain(cls, parts: Sequence["Sentences"]) -> "Sentences":
-        layers = {name: np.concatenate([part.layers[name] for part in parts]) for name in parts[0].layers}
-        return cls(np.concatenate([part.sizes for part in parts]), layers)
 
     def joined(self, continues: NDArray) -> "Sentences":
         """A sentence that `continues` goes on from the one before it. Each tree keeps its own root."""
@@ -114,3 +112,29 @@ class Sentences:
     def _with(self, sizes: NDArray, layers: Mapping[str, NDArray]) -> "Sentences":
         typed = {name: layers[name].astype(values.dtype) for name, values in self.layers.items()}
         return Sentences(sizes.astype(self.sizes.dtype), typed)
+
+
+class Spool:
+    """Gathers sentences in temporary files, which `files` closes. In memory they would be there twice."""
+
+    def __init__(self, files: ExitStack) -> None:
+        self.files = files
+        self.sizes: list[NDArray] = []
+        self.layers: dict[str, tuple[IO[bytes], np.dtype]] = {}
+
+    def add(self, part: Sentences) -> None:
+        """The first part sets each layer's type."""
+        self.sizes.append(part.sizes)
+        for name, values in part.layers.items():
+            if name not in self.layers:
+                self.layers[name] = self.files.enter_context(TemporaryFile()), values.dtype  # noqa: SIM115
+            file, dtype = self.layers[name]
+            file.write(values.astype(dtype).tobytes())
+
+    def sentences(self) -> Sentences:
+        """Memory-mapped, so they outlive the files' closing."""
+        layers = {}
+        for name, (file, dtype) in self.layers.items():
+            file.flush()
+            layers[name] = np.asarray(np.memmap(file, dtype, "r"))
+        return Sentences(np.concatenate(self.sizes), layers)

@@ -70,7 +70,7 @@ class TreeStore:
 
     def __init__(self, path: Path, dictionary: "Dictionary | None" = None) -> None:
         self.path = path
-        self._in_memory: Mapping[str, NDArray] = {}
+        self._held: Mapping[str, NDArray] = {}
         if not (path / HEADER).is_file():
             raise InputError(f"{path / HEADER} is missing: remove its folder, and binarise the trees again")
         self.header = read_versioned(path / HEADER, FORMAT_VERSION)
@@ -98,17 +98,17 @@ class TreeStore:
 
     @property
     def layers(self) -> Mapping[str, NDArray]:
-        return self._in_memory or self._mapped
+        return self._held or self._mapped
 
     def sentences(self) -> Sentences:
         return Sentences(self.sizes, {name: self.layers[name] for name in self.layers if name != "sizes"})
 
     def holding(self, sentences: Sentences) -> "TreeStore":
-        """A store in memory, with the same labels and tags."""
+        """A store of other sentences, with the same labels and tags."""
         store = copy(self)
         store.sizes = sentences.sizes
         store.starts = sentences.starts
-        store._in_memory = sentences.layers
+        store._held = sentences.layers
         return store
 
     @cached_property

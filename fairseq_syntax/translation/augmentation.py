@@ -5,7 +5,8 @@ pairs as `train`, and leaves `train1` and later parts as they are.
 """
 
 from argparse import Namespace
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +17,7 @@ from fairseq.dataclass import FairseqDataclass
 from numpy.typing import NDArray
 
 from fairseq_syntax.data.batches import renumbering
-from fairseq_syntax.data.sentences import Sentences
+from fairseq_syntax.data.sentences import Sentences, Spool
 from fairseq_syntax.data.span_store import SpanStore, span_store_path
 from fairseq_syntax.data.subword_dropout import SubwordSplits
 from fairseq_syntax.data.tree_store import TreeStore
@@ -69,11 +70,18 @@ class Pairs(NamedTuple):
         trees = {scheme: layers.joined(continues) for scheme, layers in self.trees.items()}
         return Pairs(self.source.joined(continues), self.target.joined(continues), trees)
 
-    @classmethod
-    def chain(cls, parts: list["Pairs"]) -> "Pairs":
-        trees = {name: Sentences.chain([part.trees[name] for part in parts]) for name in parts[0].trees}
-        source = Sentences.chain([part.source for part in parts])
-        return cls(source, Sentences.chain([part.target for part in parts]), trees)
+
+def _gathered(parts: Iterable[Pairs], schemes: Iterable[str]) -> Pairs:
+    with ExitStack() as files:
+        source, target = Spool(files), Spool(files)
+        trees = {scheme: Spool(files) for scheme in schemes}
+        for part in parts:
+            source.add(part.source)
+            target.add(part.target)
+            for scheme, spool in trees.items():
+                spool.add(part.trees[scheme])
+        mapped = {scheme: spool.sentences() for scheme, spool in trees.items()}
+        return Pairs(source.sentences(), target.sentences(), mapped)
 
 
 class Augmenter:
@@ -104,16 +112,26 @@ class Augmenter:
         real = Pairs(source, target, {scheme: store.sentences() for scheme, store in stores.items()})
         sample = real.take(np.arange(min(len(source), _PAIRS_AT_ONCE)))
         self.attachments = {scheme: trees.attachment() for scheme, trees in sample.trees.items()}
-        parts = list(self._synthetic(epoch, folder, real, stores)) if self.cfg.recombine else []
-        ids = self._real_ids(epoch, len(source), len(source) - sum(len(part.source) for part in parts))
-        parts += [real.take(ids[at : at + _PAIRS_AT_ONCE]) for at in range(0, len(ids), _PAIRS_AT_ONCE)]
+        parts = self._parts(epoch, folder, real, stores)
         rng = np.random.default_rng([self.seed, epoch])
-        for index in range(len(parts)):
-            if self.cfg.concatenate:
-                parts[index] = self._concatenated(parts[index], rng)
-            if self.cfg.subword_dropout:
-                parts[index] = self._split(parts[index], rng)
-        return Pairs.chain(parts)
+        if self.cfg.concatenate:
+            parts = (self._concatenated(part, rng) for part in parts)
+        if self.cfg.subword_dropout:
+            parts = (self._split(part, rng) for part in parts)
+        return _gathered(parts, stores)
+
+    def _parts(
+        self, epoch: int, folder: Path, real: Pairs, stores: Mapping[str, TreeStore]
+    ) -> Iterator[Pairs]:
+        """The synthetic pairs, then as many real ones as fill the epoch."""
+        missing = len(real.source)
+        if self.cfg.recombine:
+            for part in self._synthetic(epoch, folder, real, stores):
+                missing -= len(part.source)
+                yield part
+        ids = self._real_ids(epoch, len(real.source), missing)
+        for start in range(0, len(ids), _PAIRS_AT_ONCE):
+            yield real.take(ids[start : start + _PAIRS_AT_ONCE])
 
     def _real_ids(self, epoch: int, total: int, count: int) -> NDArray:
         """Epochs go on through one random order, so that every real pair is seen equally often."""

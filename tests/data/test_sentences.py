@@ -1,5 +1,6 @@
 """Flat layers that are split or joined equal those of the trees, projected afresh."""
 
+from contextlib import ExitStack
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fairseq_syntax.data.sentences import Sentences
+from fairseq_syntax.data.sentences import Sentences, Spool
 from fairseq_syntax.data.subword_dropout import SubwordSplits
 from fairseq_syntax.trees.constituency import PhraseTree, Span
 from fairseq_syntax.trees.control_trees import balanced_spans
@@ -135,3 +136,13 @@ def test_the_rate_is_the_share_of_split_subwords():
 def test_balanced_spans():
     assert balanced_spans(1) == ()
     assert set(balanced_spans(5)) == {(0, 5), (0, 2), (2, 5), (3, 5)}
+
+
+def test_a_spool_gives_its_parts_in_order_and_outlives_its_files():
+    with ExitStack() as files:
+        spool = Spool(files)
+        spool.add(Sentences(np.array([2, 1]), {"tokens": np.array([70_000, 2, 2], np.int32)}))
+        spool.add(Sentences(np.array([2]), {"tokens": np.array([9, 2], np.uint16)}))
+        gathered = spool.sentences()
+    assert gathered.sizes.tolist() == [2, 1, 2]
+    assert gathered.layers["tokens"].tolist() == [70_000, 2, 2, 9, 2]
