@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.parsers.phrase.labelers import ChainSymbols
+from fairseq_syntax.parsers.phrase.transitions.beam import beam_search
 from fairseq_syntax.parsers.phrase.transitions.engine import SYSTEMS, TransitionParser
 from fairseq_syntax.parsers.phrase.transitions.generative import RERANKERS
 from fairseq_syntax.parsers.phrase.transitions.policy_gradient import policy_gradient_loss, span_f1
@@ -92,7 +93,9 @@ def test_any_scores_decode_to_a_valid_tree(system, lengths, favourite):
     bias = torch.tensor([100.0 * (action.kind == favourite) for action in parser.actions])
     projected = parser.project(torch.randn(len(lengths), 8, 6))
     ends = parser.search(projected, lengths, noise=lambda _: bias + 5 * torch.randn(len(bias)))
-    for length, end in zip(lengths, ends, strict=True):
+    parser.output[-1].bias.data += bias
+    ends += beam_search(parser, projected, lengths, width=3)
+    for length, end in zip(lengths * 2, ends, strict=True):
         tree = end.tree(["a"] * length)
         assert end.position == length and all(0 <= start < stop <= length for start, stop, _ in tree.spans)
         # A crossing phrase would not survive this.
@@ -143,6 +146,24 @@ def test_the_paths_probabilities_sum_to_one_and_samples_follow_them(system):
     assert [drawn[tuple(end.history)] / 3000 for end in ends] == pytest.approx(chances.tolist(), abs=0.03)
     if system.has_one_path:
         assert [system.path(end.tree("ab")) for end in ends] == [end.history for end in ends]
+
+
+@each_system
+@torch.no_grad()
+def test_a_beam_of_one_is_greedy_and_a_wide_one_finds_the_most_probable_path(system):
+    # As long as brute force allows.
+    parser, lengths = make_parser(system, ["S"]), [1, *[2 if system.has_one_path else 3] * 20]
+    parser.output[-1].weight *= 4  # Or the shortest path would always win.
+    projected = parser.project(5 * torch.randn(len(lengths), 4, 6))
+    ends = {length: ends_of(system(length, 1), parser.actions) for length in set(lengths)}
+    expected = []
+    for row, length in enumerate(lengths):
+        paths = [end.history for end in ends[length]]
+        log_probs = parser.path_log_probs(projected, parser.follow((row, length, path) for path in paths))
+        expected.append(paths[log_probs.argmax()])
+    greedy = [end.history for end in parser.search(projected, lengths)]
+    assert [end.history for end in beam_search(parser, projected, lengths, 1)] == greedy
+    assert [end.history for end in beam_search(parser, projected, lengths, 100)] == expected != greedy
 
 
 @each_system
@@ -218,6 +239,7 @@ def test_importance_sampling_gives_the_sum_over_trees_and_reranking_their_best(n
         ({"phrase_reranker": "rnng"}, "needs a transition parser"),
         ({"policy_gradient_after": 0}, "needs a transition parser"),
         ({"phrase_model": "span-shift", "phrase_decoder": "cky"}, "is not for a transition parser"),
+        ({"phrase_model": "span-shift", "phrase_beam": 0}, "from 1 to 100"),
         ({"phrase_model": "span-shift", "phrase_candidates": 10**6}, "from 1 to 1000"),
     ],
 )

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.modules.flags import FlagError, option, within
+from fairseq_syntax.parsers.phrase.transitions.beam import beam_search
 from fairseq_syntax.parsers.phrase.transitions.engine import SYSTEMS, TransitionParser
 from fairseq_syntax.parsers.phrase.transitions.generative import RERANKERS
 from fairseq_syntax.parsers.phrase.transitions.policy_gradient import policy_gradient_loss
@@ -17,6 +18,7 @@ from fairseq_syntax.parsers.phrase.transitions.reranking import Sentences, reran
 from fairseq_syntax.parsers.vocabulary import ParserVocabulary
 from fairseq_syntax.trees.constituency import PhraseTree
 
+MAX_BEAM = 100
 MAX_CANDIDATES = 1000
 NO_PROBABILITY = "a sentence's probability needs top-down-shift or in-order-shift with a --phrase-reranker"
 
@@ -25,6 +27,7 @@ Reranker: Any = ChoiceEnum(["none", *RERANKERS])
 
 @dataclass
 class TransitionConfig(FairseqDataclass):
+    phrase_beam: int = field(default=4, metadata={"help": "paths kept in parsing without a reranker"})
     policy_gradient_after: int = field(
         default=-1, metadata={"help": "after this many updates the loss is on bracket F1; -1: never"}
     )
@@ -36,6 +39,7 @@ class TransitionConfig(FairseqDataclass):
 
 
 def check_transition_args(args: Namespace) -> None:
+    within(args, "phrase_beam", 1, MAX_BEAM)
     within(args, "policy_gradient_after", -1)
     within(args, "policy_gradient_samples", 1, MAX_CANDIDATES)
     within(args, "phrase_reranker_dim", 2)
@@ -81,7 +85,8 @@ class TransitionHead(nn.Module):
         if self.reranker and not greedy:
             choice = self.cfg.phrase_candidates, self.cfg.phrase_reranker_weight
             return rerank(self.parser, self.reranker, projected, sentences, *choice)
-        ends = self.parser.search(projected, list(map(len, sentences)))
+        width = 1 if greedy else self.cfg.phrase_beam
+        ends = beam_search(self.parser, projected, list(map(len, sentences)), width)
         return [end.tree(words) for words, end in zip(sentences, ends, strict=True)]
 
     def log_probs(self, fences: Tensor, sentences: Sentences, samples: int) -> list[float]:

@@ -1,6 +1,7 @@
 """What the engine needs of a transition system: its actions, its states, and an oracle."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from enum import IntEnum
 from typing import ClassVar, NamedTuple, TypeVar
 
@@ -45,6 +46,13 @@ class State:
     @property
     def is_final(self) -> bool:
         return bool(self.history) and self.history[-1].kind == Kind.FINISH
+
+    def after(self, action: Action) -> "State":
+        """A new state. Its lists are its own, and their entries never change."""
+        state = copy(self)
+        vars(state).update({name: part[:] for name, part in vars(self).items() if isinstance(part, list)})
+        state.apply(action)
+        return state
 
     def tree(self, words: Sequence[str]) -> PhraseTree:
         outer_first = self.closed[::-1]  # The sort keeps that order within a unary chain.
