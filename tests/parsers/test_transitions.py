@@ -94,7 +94,7 @@ def test_any_scores_decode_to_a_valid_tree(system, lengths, favourite):
     projected = parser.project(torch.randn(len(lengths), 8, 6))
     ends = parser.search(projected, lengths, noise=lambda _: bias + 5 * torch.randn(len(bias)))
     parser.output[-1].bias.data += bias
-    ends += beam_search(parser, projected, lengths, width=3)
+    ends += [beam[-1].state for beam in beam_search(parser, projected, lengths, width=3)]
     for length, end in zip(lengths * 2, ends, strict=True):
         tree = end.tree(["a"] * length)
         assert end.position == length and all(0 <= start < stop <= length for start, stop, _ in tree.spans)
@@ -162,8 +162,13 @@ def test_a_beam_of_one_is_greedy_and_a_wide_one_finds_the_most_probable_path(sys
         log_probs = parser.path_log_probs(projected, parser.follow((row, length, path) for path in paths))
         expected.append(paths[log_probs.argmax()])
     greedy = [end.history for end in parser.search(projected, lengths)]
-    assert [end.history for end in beam_search(parser, projected, lengths, 1)] == greedy
-    assert [end.history for end in beam_search(parser, projected, lengths, 100)] == expected != greedy
+    assert [one.state.history for (one,) in beam_search(parser, projected, lengths, 1)] == greedy
+    beams = beam_search(parser, projected, lengths, 100)
+    assert [beam[0].state.history for beam in beams] == expected != greedy
+    paths = parser.follow((1, lengths[1], one.state.history) for one in beams[1])
+    found = [one.log_prob for one in beams[1]]
+    assert found == pytest.approx(parser.path_log_probs(projected, paths).tolist(), abs=1e-4)
+    assert len({tuple(end.history) for end in paths.ends}) == min(100, len(ends[lengths[1]]))
 
 
 @each_system
@@ -240,7 +245,7 @@ def test_importance_sampling_gives_the_sum_over_trees_and_reranking_their_best(n
         ({"policy_gradient_after": 0}, "needs a transition parser"),
         ({"phrase_model": "span-shift", "phrase_decoder": "cky"}, "is not for a transition parser"),
         ({"phrase_model": "span-shift", "phrase_beam": 0}, "from 1 to 100"),
-        ({"phrase_model": "span-shift", "phrase_candidates": 10**6}, "from 1 to 1000"),
+        ({"phrase_model": "span-shift", "phrase_candidates": 10**6}, "from 1 to 100"),
     ],
 )
 def test_flags_that_cannot_work(flags, cause):

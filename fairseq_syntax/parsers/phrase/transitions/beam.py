@@ -1,6 +1,6 @@
-"""Beam search for a transition parser's most probable path. `projected` is as in `engine`."""
+"""Beam search for a transition parser's most probable paths. `projected` is as in `engine`."""
 
-from collections import defaultdict
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,46 +8,55 @@ import torch
 from torch import Tensor
 
 from fairseq_syntax.parsers.phrase.transitions.engine import TransitionParser
-from fairseq_syntax.parsers.phrase.transitions.states import Action, State
+from fairseq_syntax.parsers.phrase.transitions.states import State
 
 
 class Hypothesis(NamedTuple):
-    log_prob: float
     state: State
-    pending: Action | None = None  # Counted in `log_prob`. Only what stays in the beam is worth a copy.
+    log_prob: float
 
-    def advanced(self) -> "Hypothesis":
-        return Hypothesis(self.log_prob, self.state.after(self.pending)) if self.pending else self
+
+Beam = list[Hypothesis]  # The most probable first.
 
 
 @torch.no_grad()
 def beam_search(
     parser: TransitionParser, projected: Tensor, lengths: Sequence[int], width: int
-) -> list[State]:
-    """A final state for each row."""
-    beams = [[Hypothesis(0.0, parser.system(length, parser.longest_chain))] for length in lengths]
-    # No action raises a path's probability, so a final state at the top of its beam stays there.
-    while rows := [row for row, beam in enumerate(beams) if not beam[0].state.is_final]:
-        growing = [(row, one) for row in rows for one in beams[row] if not one.state.is_final]
-        extended = _extend(parser, projected, growing, width)
-        for row in rows:
-            options = [one for one in beams[row] if one.state.is_final] + extended[row]
-            options.sort(key=lambda one: -one.log_prob)
-            beams[row] = [one.advanced() for one in options[:width]]
-    return [beam[0].state for beam in beams]
+) -> list[Beam]:
+    """Up to `width` final states for each row."""
+    beams = [[Hypothesis(parser.system(length, parser.longest_chain), 0.0)] for length in lengths]
+    while rows := [row for row, beam in enumerate(beams) if not all(one.state.is_final for one in beam)]:
+        best = (
+            _next_scores(parser, projected, {row: beams[row] for row in rows}, width).flatten(1).topk(width)
+        )
+        for row, scores, choices in zip(rows, best.values.tolist(), best.indices.tolist(), strict=True):
+            beam = []
+            for score, choice in zip(scores, choices, strict=True):
+                if score == -math.inf:
+                    break
+                place, number = divmod(choice, len(parser.actions))
+                state, action = beams[row][place].state, parser.actions[number]
+                if state.is_final:
+                    beam.append(Hypothesis(state, score))
+                elif state.legal()[action.kind]:
+                    beam.append(Hypothesis(state.after(action), score))
+            beams[row] = beam
+    return beams
 
 
-def _extend(
-    parser: TransitionParser, projected: Tensor, growing: Sequence[tuple[int, Hypothesis]], width: int
-) -> dict[int, list[Hypothesis]]:
-    """By row, each hypothesis with each of its `width` best legal actions."""
-    log_probs = parser.log_probs(projected, [parser.describe(row, one.state) for row, one in growing])
-    best = log_probs.topk(min(width, len(parser.actions)), dim=1)
-    extended = defaultdict(list)
-    for (row, one), scores, numbers in zip(growing, best.values.tolist(), best.indices.tolist(), strict=True):
-        legal = one.state.legal()
-        for score, number in zip(scores, numbers, strict=True):
-            action = parser.actions[number]
-            if legal[action.kind]:
-                extended[row].append(Hypothesis(one.log_prob + score, one.state, action))
-    return extended
+def _next_scores(parser: TransitionParser, projected: Tensor, beams: dict[int, Beam], width: int) -> Tensor:
+    """(beams, width, actions): each path's log probability after each action. A final one has one entry."""
+    so_far = torch.zeros(len(beams), width, 1)
+    log_probs = torch.full((len(beams), width, len(parser.actions)), -math.inf)
+    places, totals, growing, steps = [], [], [], []
+    for at, (row, beam) in enumerate(beams.items()):
+        for place, (state, log_prob) in enumerate(beam, at * width):
+            places.append(place)
+            totals.append(log_prob)
+            if not state.is_final:
+                growing.append(place)
+                steps.append(parser.describe(row, state))
+    so_far.view(-1)[places] = torch.tensor(totals)
+    log_probs.flatten(0, 1)[places, 0] = 0
+    log_probs.flatten(0, 1)[growing] = parser.log_probs(projected, steps).cpu()
+    return so_far + log_probs

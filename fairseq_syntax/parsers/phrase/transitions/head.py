@@ -19,7 +19,7 @@ from fairseq_syntax.parsers.vocabulary import ParserVocabulary
 from fairseq_syntax.trees.constituency import PhraseTree
 
 MAX_BEAM = 100
-MAX_CANDIDATES = 1000
+MAX_SAMPLES = 1000
 NO_PROBABILITY = "a sentence's probability needs top-down-shift or in-order-shift with a --phrase-reranker"
 
 Reranker: Any = ChoiceEnum(["none", *RERANKERS])
@@ -35,16 +35,16 @@ class TransitionConfig(FairseqDataclass):
     phrase_reranker: Reranker = field(default="none", metadata={"help": "it trains beside the parser"})
     phrase_reranker_dim: int = field(default=256, metadata={"help": "its width"})
     phrase_reranker_weight: float = field(default=0.3, metadata={"help": "its share of a candidate's score"})
-    phrase_candidates: int = field(default=20, metadata={"help": "trees drawn for it to choose from"})
+    phrase_candidates: int = field(default=20, metadata={"help": "the beam that it chooses from"})
 
 
 def check_transition_args(args: Namespace) -> None:
     within(args, "phrase_beam", 1, MAX_BEAM)
     within(args, "policy_gradient_after", -1)
-    within(args, "policy_gradient_samples", 1, MAX_CANDIDATES)
+    within(args, "policy_gradient_samples", 1, MAX_SAMPLES)
     within(args, "phrase_reranker_dim", 2)
     within(args, "phrase_reranker_weight", 0, 1)
-    within(args, "phrase_candidates", 1, MAX_CANDIDATES)
+    within(args, "phrase_candidates", 1, MAX_BEAM)
     if str(args.phrase_model) in SYSTEMS:
         flags, cause = ["phrase_decoder", "phrase_labeler"], "is not for a transition parser"
     else:
@@ -86,12 +86,12 @@ class TransitionHead(nn.Module):
             choice = self.cfg.phrase_candidates, self.cfg.phrase_reranker_weight
             return rerank(self.parser, self.reranker, projected, sentences, *choice)
         width = 1 if greedy else self.cfg.phrase_beam
-        ends = beam_search(self.parser, projected, list(map(len, sentences)), width)
-        return [end.tree(words) for words, end in zip(sentences, ends, strict=True)]
+        beams = beam_search(self.parser, projected, list(map(len, sentences)), width)
+        return [beam[0].state.tree(words) for words, beam in zip(sentences, beams, strict=True)]
 
     def log_probs(self, fences: Tensor, sentences: Sentences, samples: int) -> list[float]:
         if not (self.reranker and self.parser.system.has_one_path):
             raise InputError(NO_PROBABILITY)
-        if not 1 <= samples <= MAX_CANDIDATES:
-            raise InputError(f"samples must be from 1 to {MAX_CANDIDATES}, not {samples}")
+        if not 1 <= samples <= MAX_SAMPLES:
+            raise InputError(f"samples must be from 1 to {MAX_SAMPLES}, not {samples}")
         return sentence_log_probs(self.parser, self.reranker, self.parser.project(fences), sentences, samples)

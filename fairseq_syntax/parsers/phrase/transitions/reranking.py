@@ -1,29 +1,22 @@
 """A transition parser proposes trees, and a generative model scores them. `projected` is as in `engine`."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from fairseq_syntax.parsers.phrase.transitions.beam import beam_search
 from fairseq_syntax.parsers.phrase.transitions.engine import TransitionParser, gumbel
 from fairseq_syntax.parsers.phrase.transitions.generative import GenerativeModel
-from fairseq_syntax.parsers.phrase.transitions.states import Action, State
+from fairseq_syntax.parsers.phrase.transitions.states import State
 from fairseq_syntax.text.parallel import batch_slices
 from fairseq_syntax.trees.constituency import PhraseTree
 
 Sentences = Sequence[Sequence[str]]
 
-_TEMPERATURE = 1.25  # Of the candidates, as in Dyer et al. (2016). A sure parser would offer one tree.
 _BATCH_STEPS = 8000  # It bounds the memory of the scores over the vocabulary.
-
-
-class Candidate(NamedTuple):
-    tree: PhraseTree
-    draws: int
-    proposal: float  # The parser's log probability of its path.
-    joint: float  # The generative model's of the tree and the words.
 
 
 def rerank(
@@ -34,53 +27,47 @@ def rerank(
     count: int,
     weight: float,
 ) -> list[PhraseTree]:
-    """Of the greedy tree and `count - 1` samples, the best by a mix with `weight` for the reranker."""
-    temperatures = torch.tensor([0, *[_TEMPERATURE] * (count - 1)])
-    return [
-        max(found, key=lambda one: weight * one.joint + (1 - weight) * one.proposal).tree
-        for found in _candidates(parser, reranker, projected, sentences, temperatures)
-    ]
+    """Of a beam of `count` trees, the best by a mix with `weight` for the reranker."""
+    beams = beam_search(parser, projected, list(map(len, sentences)), count)
+    joints = _joint_log_probs(reranker, sentences, [[one.state for one in beam] for beam in beams])
+    trees = []
+    for words, beam, joint in zip(sentences, beams, joints, strict=True):
+        mixed = weight * joint + (1 - weight) * torch.tensor([one.log_prob for one in beam])
+        trees.append(beam[int(mixed.argmax())].state.tree(words))
+    return trees
 
 
 def sentence_log_probs(
     parser: TransitionParser, reranker: GenerativeModel, projected: Tensor, sentences: Sentences, count: int
 ) -> list[float]:
     """By importance sampling: p(words) is the mean of p(words, tree) / q(tree | words) over trees from q."""
-    return [
-        float(
-            torch.tensor([math.log(one.draws / count) + one.joint - one.proposal for one in found]).logsumexp(
-                0
-            )
-        )
-        for found in _candidates(parser, reranker, projected, sentences, torch.ones(count))
-    ]
-
-
-def _candidates(
-    parser: TransitionParser,
-    reranker: GenerativeModel,
-    projected: Tensor,
-    sentences: Sentences,
-    temperatures: Tensor,
-) -> list[list[Candidate]]:
-    """Each sentence's distinct paths, of one draw at each of the `temperatures`."""
 
     def noise(step: int) -> Tensor:
         # All sentences get the same noise, so that no result depends on its batch or on the run.
-        generator = torch.Generator().manual_seed(step)
-        uniform = torch.rand(len(temperatures), len(parser.actions), generator=generator)
-        return (temperatures[:, None] * gumbel(uniform)).to(projected.device)
+        uniform = torch.rand(count, len(parser.actions), generator=torch.Generator().manual_seed(step))
+        return gumbel(uniform).to(projected.device)
 
-    draws: dict[tuple[int, tuple[Action, ...]], list[State]] = {}
-    for at, state in enumerate(parser.search(projected, list(map(len, sentences)), len(temperatures), noise)):
-        draws.setdefault((at // len(temperatures), tuple(state.history)), []).append(state)
-    distinct = sorted(draws, key=lambda key: len(key[1]))
-    found: list[list[Candidate]] = [[] for _ in sentences]
-    for batch in batch_slices([len(path) for _, path in distinct], _BATCH_STEPS):
-        keys = distinct[batch]
-        paths = parser.follow((row, len(sentences[row]), path) for row, path in keys)
-        trees = [end.tree(sentences[row]) for (row, _), end in zip(keys, paths.ends, strict=True)]
-        scores = parser.path_log_probs(projected, paths).tolist(), reranker(trees).tolist()
-        for key, tree, proposal, joint in zip(keys, trees, *scores, strict=True):
-            found[key[0]].append(Candidate(tree, len(draws[key]), proposal, joint))
-    return found
+    samples = parser.search(projected, list(map(len, sentences)), count, noise)
+    estimates = []
+    for row, words in enumerate(sentences):
+        draws = Counter(tuple(end.history) for end in samples[row * count : (row + 1) * count])
+        paths = parser.follow((row, len(words), path) for path in draws)
+        (joint,) = _joint_log_probs(reranker, [words], [paths.ends])
+        ratios = joint - parser.path_log_probs(projected, paths).cpu()
+        estimates.append(
+            float((ratios + torch.tensor([*draws.values()]).log()).logsumexp(0)) - math.log(count)
+        )
+    return estimates
+
+
+def _joint_log_probs(
+    reranker: GenerativeModel, sentences: Sentences, ends: Sequence[Sequence[State]]
+) -> Sequence[Tensor]:
+    """For each sentence, (its final states): the log probability of the tree and the words, on the CPU."""
+    trees = [end.tree(words) for words, own in zip(sentences, ends, strict=True) for end in own]
+    sizes = [len(end.history) for own in ends for end in own]
+    order = sorted(range(len(trees)), key=sizes.__getitem__)
+    scores = torch.empty(len(trees))
+    for batch in batch_slices([sizes[at] for at in order], _BATCH_STEPS):
+        scores[order[batch]] = reranker([trees[at] for at in order[batch]]).float().cpu()
+    return scores.split([len(own) for own in ends])
