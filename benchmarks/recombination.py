@@ -57,6 +57,7 @@ def make_data_bin(text: Path, work: Path, size: int) -> BitextFiles:
             run_quietly("fairseq-syntax", "apply-subwords", text / f"subwords/{lang}.codes", *files)
     splits = "--train", work / "train", "--valid", work / "valid"
     run_quietly("fairseq-syntax", "binarize", *splits, "--out", work / "data-bin")
+    assert large.trees
     for split, trees in (("train", large.trees), ("valid", text / "trees/valid.conllu")):
         files = "--trees", trees, "--subwords", work / f"{split}.zh"
         run_quietly("fairseq-syntax", "binarize-trees", work / "data-bin", "--split", split, *files)
