@@ -26,6 +26,7 @@ systems:
   signal: {extends: early-decay, reorder: signal}
   stack-hidden: {extends: early-decay, arch: transformer_stack_hidden}
   longer: {extends: concatenate, max_update: 6000}
+  longer-share-equal: {extends: longer, arch: transformer_share_equal}
   longer-decay: {extends: early-decay, max_update: 6000, recombine_decay: 10-18}
   twin: {twin_of: early-decay}
 
