@@ -28,7 +28,9 @@ systems:
   longer: {extends: concatenate, max_update: 6000}
   longer-share-equal: {extends: longer, arch: transformer_share_equal}
   longer-decay: {extends: early-decay, max_update: 6000, recombine_decay: 10-18}
+  longer-decay-r-drop: {extends: longer-decay, rdrop_weight: 1}
   twin: {twin_of: early-decay}
+  longer-twin: {twin_of: longer-decay, parser_loss_weight: 0.05}
 
 decoding: {lenpen: [1.0]}
 comparisons: []
