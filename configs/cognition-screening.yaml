@@ -26,6 +26,8 @@ systems:
   signal: {extends: early-decay, reorder: signal}
   stack-hidden: {extends: early-decay, arch: transformer_stack_hidden}
   longer: {extends: concatenate, max_update: 6000}
+  longer-dropout: {extends: longer, dropout: 0.2}
+  longer-r-drop: {extends: longer, rdrop_weight: 1}
   longer-share-equal: {extends: longer, arch: transformer_share_equal}
   longer-decay: {extends: early-decay, max_update: 6000, recombine_decay: 10-18}
   longer-decay-r-drop: {extends: longer-decay, rdrop_weight: 1}
