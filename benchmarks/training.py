@@ -1,7 +1,11 @@
-"""Time for an update: fairseq's whole `train_step`, on the same batches."""
+"""Time for an update: fairseq's whole `train_step`, on batches that the round before did not have.
+
+A CPU compiles a bf16 kernel for each new shape, which repeated batches would hide.
+"""
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
 
 import torch
@@ -12,14 +16,16 @@ from fairseq_syntax.doctor.speed import SYSTEMS, base_flags, system_flags, train
 from fairseq_syntax.recipes.flags import TRANSLATION, FlagValues
 from fairseq_syntax.recipes.loading import load_recipe
 
+_MAX_ROUNDS = 20
 _PEERS = [("share-equal", "stock"), ("share-equal", "baseline"), ("stack-hidden", "baseline")]
 
 
 def updates(data_bin: Path, flags: FlagValues, count: int) -> Work:
-    trainer, batches = trainer_and_batches(data_bin, TRANSLATION | flags, count)
+    trainer, batches = trainer_and_batches(data_bin, TRANSLATION | flags, count * _MAX_ROUNDS)
+    fresh = cycle(batches)  # A corpus with too few starts another epoch.
 
     def work() -> None:
-        train_on(trainer, batches)  # What it returns is memory, not seconds.
+        train_on(trainer, list(islice(fresh, count)))  # What it returns is memory, not seconds.
 
     return work
 

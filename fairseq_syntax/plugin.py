@@ -8,6 +8,7 @@ from types import TracebackType
 from fairseq.models import MODEL_DATACLASS_REGISTRY
 from fairseq.tasks import TASK_REGISTRY
 
+import fairseq_syntax.learning.late_decay
 import fairseq_syntax.translation.criterion  # noqa: F401
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.models.abilities import model_class, register_models

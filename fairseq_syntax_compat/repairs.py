@@ -73,6 +73,11 @@ SOURCE_EDITS: dict[str, dict[str, str]] = {
     # torch notes by identity which optimizer it has unscaled, and --amp names another one when it steps.
     # So the gradients would be divided by the loss scale twice, and Adam's epsilon grow with that scale.
     "fairseq.optim.amp_optimizer": {"unscale_(self.optimizer)": "unscale_(self.fp32_optimizer)"},
+    # --fp16 would hand Muon all weights as one vector, in which it can see no matrix.
+    "fairseq.optim.fp16_optimizer": {
+        'if getattr(cfg.common, "bf16", False):': 'if getattr(cfg.common, "bf16", False)'
+        ' or getattr(cfg.optimizer, "_name", None) == "muon":'
+    },
     "fairseq.distributed.utils": {
         # On resuming, the first process reads the checkpoint as weights only, and sends it on with its
         # config as objects. What the others load is that process's message, never a file.

@@ -17,6 +17,7 @@ LAYERS = [
     "modules",
     "speedups",
     "data",
+    "learning",
     "parsers",
     "models",
     "translation",

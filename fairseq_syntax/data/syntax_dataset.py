@@ -9,6 +9,7 @@ from fairseq.data import BaseWrapperDataset, FairseqDataset
 from numpy.typing import NDArray
 from torch import Tensor
 
+from fairseq_syntax.bitext.subword_aligner import Batch, SubwordAligner
 from fairseq_syntax.data.batches import InputTree, Names, batch_by_size, input_tree, pad_arcs, renumbering
 from fairseq_syntax.data.tree_store import TreeStore
 from fairseq_syntax.modules.loss import IGNORED, Arcs, TreeBatch
@@ -206,6 +207,7 @@ class SyntaxDataset(BaseWrapperDataset):
     `held_out` treebanks joins one pair's batch, so that a validation pass scores it exactly once.
     For a model that reads trees, `input_names` puts those of `auto` in `net_input` too, as `src_tree`.
     With `twice` a batch has each pair in two rows, which `twin_rows` (2, pairs) names.
+    With an `aligner` it has `links` (batch, target length, source length).
     `host_ids` and `host_lengths` are arrays, which fairseq does not move: reading them waits for no GPU.
     """
 
@@ -217,6 +219,7 @@ class SyntaxDataset(BaseWrapperDataset):
         held_out: Sequence[Treebank],
         input_names: Names | None = None,
         twice: bool = False,
+        aligner: SubwordAligner | None = None,
     ) -> None:
         super().__init__(pairs)
         self.pad = pad
@@ -224,6 +227,7 @@ class SyntaxDataset(BaseWrapperDataset):
         self.held_out = held_out
         self.input_names = input_names
         self.twice = twice
+        self.aligner = aligner
 
     def num_tokens_vec(self, indices: NDArray) -> NDArray:
         return self.dataset.num_tokens_vec(indices)
@@ -241,6 +245,9 @@ class SyntaxDataset(BaseWrapperDataset):
         mask = batch["net_input"]["src_tokens"].numpy() != self.pad
         batch["host_lengths"] = mask.sum(axis=1)
         batch["trees"] = [trees.on_source(ids, mask) for trees in self.auto]
+        if self.aligner:
+            pairs = Batch(batch["net_input"]["src_tokens"].numpy(), batch["target"].numpy())
+            batch["links"] = torch.from_numpy(self.aligner.links(pairs))
         if self.input_names:
             batch["net_input"]["src_tree"] = self.auto[0].as_input(ids, mask, self.input_names)
         for treebank in self.held_out:

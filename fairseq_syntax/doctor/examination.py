@@ -97,8 +97,12 @@ class Examination:
     def _one_device(self, place: Place) -> None:
         precisions = self._precisions(place)
         checks = _update_checks(precisions, "on one GPU" if place.gpus else "on the CPU")
+        steps = [
+            Check(f"Muon in {precision}", "train with --optimizer adam", "gradients.muon_step", (precision,))
+            for precision in precisions
+        ]
         with Workers(place) as workers:
-            for check in self._chosen(checks, _checkpointing_checks(precisions), _model_checks()):
+            for check in self._chosen(checks, steps, _checkpointing_checks(precisions), _model_checks()):
                 self._run(workers, check)
 
     def _all_devices(self, place: Place) -> None:

@@ -13,6 +13,7 @@ from torch import Tensor
 from fairseq_syntax.doctor.checks import CheckFailed, Finding, Place, Precision
 from fairseq_syntax.doctor.corpus import PAIRS
 from fairseq_syntax.doctor.systems import Flags, build, mode_flags, tiny_config
+from fairseq_syntax.learning.muon import is_matrix, step_scale
 
 _UPDATES = 3
 _BATCH_SIZE = 6
@@ -60,6 +61,23 @@ def checkpoint_activations(place: Place, system: str, precision: Precision) -> F
     expected = _update(_trainer(place, system, flags), place)
     found = _update(_trainer(place, system, flags | {"checkpoint_activations": True}), place)
     return _compare(found, expected, _REPEAT_LIMITS, "training without the flag")
+
+
+def muon_step(place: Place, precision: Precision) -> Finding:
+    """An orthogonalised step goes downhill, and no direction in it is much longer than the others."""
+    trainer = _trainer(place, "baseline", mode_flags("baseline", place.gpus > 0, precision))
+    matrices = [weight for weight in trainer.optimizer.params if is_matrix(weight)]
+    before = [weight.detach().clone() for weight in matrices]
+    _update(trainer, place, [0])
+    lengths = []
+    for weight, earlier in zip(matrices, before, strict=True):
+        step = (weight.detach() - earlier).cpu() / (trainer.get_lr() * step_scale(weight.shape))
+        slope = (step * trainer.optimizer.optimizer.state[weight]["exp_avg"].cpu()).sum()
+        lengths.append(torch.linalg.matrix_norm(step, 2).item() if slope < 0 else 0)
+    detail = f"the steps' largest singular values are {min(lengths):.2f} to {max(lengths):.2f}"
+    if not all(0.6 < length < 1.4 for length in lengths):
+        raise CheckFailed(f"{detail}, and should be near 1")
+    return Finding(detail)
 
 
 def resume(place: Place, system: str) -> Finding:
@@ -127,12 +145,12 @@ def _update(trainer: Trainer, place: Place, numbers: Iterable[int] = range(_UPDA
 
 
 def _mean_gradients(trainer: Trainer) -> dict[str, Tensor]:
-    """Adam's first moments, which in every precision are unscaled, summed over workers and in float32."""
-    adam = trainer.optimizer.optimizer
-    # Under --fp16 the optimizer holds one tensor with all the weights end to end.
+    """The first moments, which in every precision are unscaled, summed over workers and in float32."""
+    optimizer = trainer.optimizer.optimizer
+    # Under --fp16 Adam holds one tensor with all the weights end to end.
     moments = [
-        adam.state[weight].get("exp_avg", torch.zeros_like(weight)).detach().flatten().float().cpu()
-        for group in adam.param_groups
+        optimizer.state[weight].get("exp_avg", torch.zeros_like(weight)).detach().flatten().float().cpu()
+        for group in optimizer.param_groups
         for weight in group["params"]
     ]
     sizes = {name: w.numel() for name, w in trainer.get_model().named_parameters() if w.requires_grad}

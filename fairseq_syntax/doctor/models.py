@@ -93,6 +93,8 @@ def _trained(place: Place, system: str) -> Model:
     folder = place.folder / system
     if not (folder / "model").exists():
         flags = flags_of(system, place.gpus > 0) | _SCHEDULE | {"max_epoch": 1, "num_workers": 0}
+        if system != "parser":
+            flags["lexical_start"] = True
         train(data_of(place, system), flags, folder / "checkpoints")
         _pack(place, system, folder / "checkpoints/checkpoint_last.pt", folder / "model")
     return fairseq_syntax.load(folder / "model", "cuda" if place.gpus else "cpu")

@@ -28,6 +28,8 @@ _TRANSLATOR = TRANSLATION | {
     "encoder_attention_heads": 2,
     "decoder_attention_heads": 2,
     "label_smoothing": 0.1,
+    "optimizer": "muon",
+    "guided_alignment": 0.3,
 }
 # With both sources of trees, an update makes a second pass through the encoder.
 _JOINT = _TRANSLATOR | {"tree_source": "both", "parser_arc_dim": 32, "parser_label_dim": 16}
@@ -68,7 +70,9 @@ def mode_flags(
         flags["precision"] = precision
     if not on_gpu:
         # fairseq's flat gradients and apex's Adam, which it takes if that is installed, both need a GPU.
-        flags |= {"cpu": True, "fp16_no_flatten_grads": True, "use_old_adam": True}
+        flags |= {"cpu": True, "fp16_no_flatten_grads": True}
+        if _SYSTEMS[system]["optimizer"] == "adam":
+            flags["use_old_adam"] = True
     return flags
 
 

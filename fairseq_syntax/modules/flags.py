@@ -10,7 +10,7 @@ from fairseq_syntax.errors import InputError
 _RATES = """
     dropout attention_dropout activation_dropout encoder_layerdrop decoder_layerdrop encoder_dropout_in
     encoder_dropout_out decoder_dropout_in decoder_dropout_out adaptive_softmax_dropout quant_noise_pq
-    quant_noise_scalar label_smoothing word_dropout parser_dropout subword_dropout
+    quant_noise_scalar label_smoothing word_dropout parser_dropout subword_dropout muon_momentum
 """.split()  # noqa: SIM905
 _SIZES = """
     encoder_layers decoder_layers encoder_embed_dim decoder_embed_dim encoder_ffn_embed_dim
@@ -23,9 +23,10 @@ _SIZES = """
 """.split()  # noqa: SIM905
 _NOT_NEGATIVE = """
     lr clip_norm weight_decay adam_eps warmup_updates max_epoch max_update num_workers save_interval_updates
-    validate_interval_updates parser_loss_weight parser_loss_decay min_count rdrop_weight
+    validate_interval_updates parser_loss_weight parser_loss_decay min_count rdrop_weight guided_alignment
+    guided_alignment_decay
 """.split()  # noqa: SIM905
-_SHARES = ["min_confidence", "recombine_share", "recombine_final_share", "concatenate"]
+_SHARES = ["min_confidence", "recombine_share", "recombine_final_share", "concatenate", "decay_share"]
 
 
 class FlagError(InputError):

@@ -81,6 +81,11 @@ def classification_loss(name: str, scores: Tensor, gold: Tensor, accuracy: str |
     return Loss(name, total, count, metrics)
 
 
+def decayed(weight: float, over: int, updates: int) -> float:
+    """A loss's `weight`, which falls linearly to zero `over` that many updates, or with 0 stays."""
+    return weight * max(0, 1 - updates / over) if over else weight
+
+
 def mean_log(name: str, total: Number, count: Number) -> Log:
     """The entries from which `logged_means` makes a mean."""
     return {name: total.detach() if isinstance(total, Tensor) else total, name + _COUNT: count}

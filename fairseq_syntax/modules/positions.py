@@ -1,9 +1,14 @@
 """Positions in a padded batch: of words among subwords, of ROOT, and as angles."""
 
+from functools import lru_cache
+
 import torch
 from torch import Tensor
 
+from fairseq_syntax.modules.devices import takes_cpu_shortcuts
+
 POSITION_BASE = 10_000
+_LENGTH_STEP = 256
 
 
 def word_spans(words: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
@@ -51,9 +56,25 @@ def position_angles(length: int, width: int, device: torch.device) -> Tensor:
 
 
 def rotate(states: Tensor) -> Tensor:
-    """Rotary positions (Su et al., 2021): turn each pair of columns of `states` (..., length, width)."""
+    """Rotary positions (Su et al., 2021): turn each pair of columns of `states` (rows, length, width)."""
+    length, width = states.shape[-2:]
+    if takes_cpu_shortcuts(states) and states.dim() == 3:
+        # One product, where the formula below would pass over the states three times, and six backwards.
+        turns = _rotations(-(-length // _LENGTH_STEP) * _LENGTH_STEP, width, states.dtype)[:length]
+        return torch.bmm(states.transpose(0, 1), turns).transpose(0, 1)
+    return _turned(states)
+
+
+def _turned(states: Tensor) -> Tensor:
     length, width = states.shape[-2:]
     angles = position_angles(length, width, states.device)
     cos, sin = angles.cos().to(states.dtype), angles.sin().to(states.dtype)
     swapped = states.roll(width // 2, dims=-1)
     return torch.addcmul(states * cos.repeat(1, 2), swapped, torch.cat([-sin, sin], dim=1))
+
+
+@lru_cache(8)
+@torch.inference_mode(False)
+def _rotations(length: int, width: int, dtype: torch.dtype) -> Tensor:
+    """(length, width, width): each position's matrix."""
+    return _turned(torch.eye(width)[:, None, :].expand(-1, length, -1)).transpose(0, 1).contiguous().to(dtype)

@@ -1,5 +1,7 @@
 """Attention without the work that only alignments need."""
 
+from contextlib import nullcontext
+
 import torch
 from fairseq.modules import MultiheadAttention
 from torch import Tensor, nn
@@ -9,7 +11,7 @@ from fairseq_syntax.modules.devices import takes_cpu_shortcuts
 from fairseq_syntax.modules.dropout import dropout
 
 # Below this many keys, two small matrix products beat the CPU's fused kernel.
-_FUSED_FROM = 96
+_FUSED_FROM = 128
 
 
 class FusedAttention(MultiheadAttention):
@@ -39,17 +41,25 @@ class FusedAttention(MultiheadAttention):
                 query, key, value, key_padding_mask, incremental_state, attn_mask=attn_mask, **options
             )
         batch = query.size(1)
+        if query is key is value and torch.is_autocast_enabled(query.device.type):
+            query = key = value = query.to(torch.get_autocast_dtype(query.device.type))
         queries, keys, values = (
             project(states).view(len(states), batch * self.num_heads, self.head_dim).transpose(0, 1)
             for project, states in ((self.q_proj, query), (self.k_proj, key), (self.v_proj, value))
         )
+        dtype = values.dtype
+        if takes_cpu_shortcuts(queries):
+            # In bf16 oneDNN would compile a kernel for each length, and at these sizes be no faster.
+            queries, keys, values = queries.float(), keys.float(), values.float()
         bias = (
             queries.new_zeros(1, 1, 1, len(key)) if attn_mask is None else attn_mask.to(queries)[None, None]
         )
         if key_padding_mask is not None:
             bias = bias.masked_fill(key_padding_mask.bool()[:, None, None, :], -torch.inf)
-        mixed = self.attend(queries, keys, values, bias)
-        return self.out_proj(mixed.transpose(0, 1).reshape(len(query), batch, -1)), None
+        with torch.autocast(query.device.type, enabled=False) if takes_cpu_shortcuts(keys) else nullcontext():
+            mixed = self.attend(queries, keys, values, bias)
+        mixed = mixed.transpose(0, 1).to(dtype, memory_format=torch.contiguous_format)
+        return self.out_proj(mixed.reshape(len(query), batch, -1)), None
 
     def attend(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
         """Each is (batch * heads, length, head width), and `bias` broadcasts over the scores."""

@@ -4,6 +4,7 @@ The scores of a whole batch are larger than the cache, and a stock update passes
 Here a few rows at a time go from states to gradients, and padding is never scored.
 """
 
+import math
 from typing import Any
 
 import torch
@@ -14,6 +15,7 @@ from torch import Tensor, nn
 from fairseq_syntax.modules.devices import takes_cpu_shortcuts
 
 _ROWS = 512
+_ROW_STEP = 32
 
 
 def can_project(model: FairseqEncoderDecoderModel) -> bool:
@@ -47,15 +49,22 @@ class _ProjectedLoss(torch.autograd.Function):
         each = smoothing / (len(weight) - 1)
         extra = 1 - smoothing - each
         nll, spread = states.new_zeros(2, dtype=torch.float32)
+        # oneDNN compiles a kernel for each shape. Rows of zeros add nothing to the weight's gradient.
+        states = nn.functional.pad(states, (0, 0, 0, -len(states) % _ROW_STEP))
         for_states = torch.empty_like(states)
         for_weight = None
         for start in range(0, len(states), _ROWS):
             rows = slice(start, start + _ROWS)
-            log_probs = (states[rows] @ weight.T).log_softmax(dim=1, dtype=torch.float32)
-            right = torch.arange(len(log_probs), device=target.device), target[rows]
-            nll, spread = nll - log_probs[right].sum(), spread - log_probs.sum()
+            scores = (states[rows] @ weight.T).float()
+            right = torch.arange(len(target[rows]), device=target.device), target[rows]
+            scores -= scores.amax(dim=1, keepdim=True)
+            nll, spread = nll - scores[right].sum(), spread - scores[: len(right[0])].sum()
+            # One exponential serves loss and gradient, and exp2 is the cheapest.
+            totals = scores.mul_(math.log2(math.e)).exp2_().sum(dim=1, keepdim=True)
+            normalizers = totals[: len(right[0])].log().sum()
+            nll, spread = nll + normalizers, spread + len(weight) * normalizers
             if learning:
-                gradient = log_probs.exp_().sub_(each)
+                gradient = scores.mul_(1 / totals).sub_(each)
                 gradient[right] -= extra
                 gradient = gradient.to(weight.dtype)
                 torch.mm(gradient, weight, out=for_states[rows])
@@ -65,7 +74,7 @@ class _ProjectedLoss(torch.autograd.Function):
                     for_weight.addmm_(gradient.T, states[rows])
                 else:
                     for_weight += gradient.T @ states[rows]
-        ctx.gradients = for_states, for_weight
+        ctx.gradients = for_states[: len(target)], for_weight
         ctx.mark_non_differentiable(nll)
         return extra * nll + each * spread, nll
 

@@ -3,8 +3,11 @@
 import re
 from argparse import Namespace
 
+from fairseq import utils
+from fairseq.models.lstm import LSTMModel
 from fairseq.models.transformer import TransformerModel
 
+from fairseq_syntax.learning.late_decay import NEEDS_LENGTH, SCHEDULE
 from fairseq_syntax.models.abilities import Abilities, abilities_of, model_class
 from fairseq_syntax.models.joint import JointModel
 from fairseq_syntax.modules.flags import FlagError, check_ranges, option
@@ -31,6 +34,7 @@ def check_translation_args(args: Namespace) -> None:
         model.check_args(args)
     _check_trees(args, abilities)
     _check_augmentation(args)
+    _check_learning(args, model)
     # An LSTM always has this flag, and reads it only under fairseq's adaptive_loss.
     if (
         args.criterion == CRITERION
@@ -64,6 +68,32 @@ def _check_trees(args: Namespace, abilities: Abilities) -> None:
         raise FlagError("tree_source", "balanced spans are for the span head; methods take chain or random")
     if args.soft_heads and abilities.has_head and (source != "auto" or len(schemes) > 1):
         raise FlagError("soft_heads", ONE_SOFT_SCHEME)
+
+
+def _check_learning(args: Namespace, model: type) -> None:
+    if getattr(args, "lr_scheduler", None) == SCHEDULE and not args.max_update:
+        raise FlagError("lr_scheduler", NEEDS_LENGTH)
+    if args.guided_alignment and args.criterion != CRITERION:
+        raise FlagError("guided_alignment", f"--guided-alignment needs --criterion {CRITERION}")
+    if args.guided_alignment and not can_be_guided(args, model):
+        cause = "--guided-alignment needs a Transformer or an LSTM that attends to the source"
+        raise FlagError("guided_alignment", cause)
+    if args.lexical_start and not can_start_from_lexicon(args, model):
+        cause = "--lexical-start needs a Transformer that attends to the source, with one width throughout"
+        raise FlagError("lexical_start", cause)
+
+
+def can_be_guided(args: Namespace, model: type) -> bool:
+    if issubclass(model, LSTMModel):
+        return bool(utils.eval_bool(args.decoder_attention))
+    return issubclass(model, TransformerModel) and not args.no_cross_attention
+
+
+def can_start_from_lexicon(args: Namespace, model: type) -> bool:
+    if not (issubclass(model, TransformerModel) and can_be_guided(args, model)):
+        return False
+    widths = {args.encoder_embed_dim, args.decoder_embed_dim, args.decoder_output_dim}
+    return len(widths) == 1 and not args.adaptive_softmax_cutoff
 
 
 def _check_augmentation(args: Namespace) -> None:

@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,8 +15,9 @@ from fairseq.models import FairseqEncoderDecoderModel
 from omegaconf import II
 from torch import Tensor
 
+from fairseq_syntax.learning.guidance import watching
 from fairseq_syntax.modules.flags import check_ranges
-from fairseq_syntax.modules.loss import Log, Loss, logged_means, mean_log
+from fairseq_syntax.modules.loss import Log, Loss, decayed, logged_means, mean_log
 from fairseq_syntax.speedups.projected_loss import can_project, projected_loss
 from fairseq_syntax.translation.checks import CRITERION
 from fairseq_syntax.translation.task import SyntaxTranslationTask
@@ -70,22 +72,26 @@ class SyntaxTranslationLoss(FairseqCriterion):
     def forward(
         self, model: FairseqEncoderDecoderModel, sample: dict[str, Any], reduce: bool = True
     ) -> tuple[Tensor, int, Log]:
-        loss, scores, tree_losses = self._run(model, sample)
+        guidance = sample.get("guidance", 0.0)
+        with watching(model.decoder) if guidance else nullcontext() as head:
+            loss, scores, tree_losses = self._run(model, sample)
         tokens = sample["ntokens"]
         sample_size = sample["nsentences"] if self.sentence_avg else tokens
         log: Log = {"ntokens": tokens, "nsentences": sample["nsentences"], "sample_size": sample_size}
         log |= mean_log("translation_loss", loss, sample_size) | scores
-        for part in tree_losses:
+        weighted = [
+            (decayed(self.parser_loss_weight, self.parser_loss_decay, model.num_updates), part)
+            for part in tree_losses
+        ]
+        if head:
+            padding = sample["net_input"]["src_tokens"] == self.padding_idx
+            weighted.append((guidance, Loss("alignment", *head.loss(sample["links"], padding))))
+        for weight, part in weighted:
             # Means are weighed against each other, so the weight holds however many arcs a batch has.
             count = torch.as_tensor(part.count).clamp(min=1)
-            loss = loss + self._weight(model.num_updates) * tokens / count * part.total
+            loss = loss + weight * tokens / count * part.total
             log |= mean_log(f"{part.name}_loss", part.total, part.count) | part.metrics_log()
         return loss, sample_size, mean_log("loss", loss, sample_size) | log
-
-    def _weight(self, updates: int) -> float:
-        if not self.parser_loss_decay:
-            return self.parser_loss_weight
-        return self.parser_loss_weight * max(0, 1 - updates / self.parser_loss_decay)
 
     def _run(
         self, model: FairseqEncoderDecoderModel, sample: dict[str, Any]

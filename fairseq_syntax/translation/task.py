@@ -3,13 +3,14 @@
 from argparse import Namespace
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, List  # noqa: UP035  (fairseq reads a flag's type from its name)
 
 import numpy as np
 import torch
 from fairseq import utils
 from fairseq.criterions import FairseqCriterion
 from fairseq.data import Dictionary, FairseqDataset, LanguagePairDataset
+from fairseq.data.iterators import EpochBatchIterator
 from fairseq.dataclass import ChoiceEnum
 from fairseq.models import BaseFairseqModel
 from fairseq.optim import FairseqOptimizer
@@ -20,11 +21,16 @@ from numpy.typing import NDArray
 from omegaconf import II, DictConfig
 from torch import Tensor
 
+from fairseq_syntax.bitext.subword_aligner import SubwordAligner
 from fairseq_syntax.data.batches import to_device
 from fairseq_syntax.data.checkpoint_files import refuse_code
 from fairseq_syntax.data.flat_text import as_sentences, with_first_part
 from fairseq_syntax.data.syntax_dataset import SourceTrees, SyntaxDataset, Treebank, first_part
 from fairseq_syntax.errors import InputError
+from fairseq_syntax.learning.guidance import learn_aligner
+from fairseq_syntax.learning.lexical_start import start_from_lexicon
+from fairseq_syntax.learning.mixed_lengths import MixedLengthIterator
+from fairseq_syntax.learning.muon import mark_matrices
 from fairseq_syntax.models.abilities import abilities_of, model_class
 from fairseq_syntax.models.finetuning import prepare_start
 from fairseq_syntax.models.joint import JointModel, schemes_of
@@ -32,7 +38,7 @@ from fairseq_syntax.models.plugins import load_plugins
 from fairseq_syntax.models.pretrained_parser import PretrainedParser
 from fairseq_syntax.models.schemes import Schemes
 from fairseq_syntax.modules.flags import check_ranges
-from fairseq_syntax.modules.loss import Log, TreeBatch
+from fairseq_syntax.modules.loss import Log, TreeBatch, decayed
 from fairseq_syntax.speedups.precision import PrecisionConfig, prepare_for_autocast
 from fairseq_syntax.speedups.task import SpeedupTask, keep_freed_memory
 from fairseq_syntax.speedups.transformer import speed_up
@@ -78,6 +84,19 @@ class SyntaxTranslationConfig(TranslationConfig, PrecisionConfig, AugmentationCo
         default=0.0,
         metadata={"help": "R-Drop: weight of the divergence between two passes, at twice the cost"},
     )
+    guided_alignment: float = field(
+        default=0.0,
+        metadata={"help": "weight of the loss that teaches one attention head an aligner's links"},
+    )
+    guided_alignment_decay: int = field(
+        default=0, metadata={"help": "that weight decays linearly to zero over this many updates"}
+    )
+    lexical_start: bool = field(
+        default=False, metadata={"help": "a new Transformer starts from that aligner's table of translations"}
+    )
+    mix_lengths: bool = field(
+        default=False, metadata={"help": "the batches of one update differ in length, from short to long"}
+    )
     stock_dropout: bool = field(
         default=False, metadata={"help": "draw dropout masks as stock fairseq does, which is slower on a CPU"}
     )
@@ -87,6 +106,7 @@ class SyntaxTranslationConfig(TranslationConfig, PrecisionConfig, AugmentationCo
         metadata={"help": "how often an epoch has each pair of train, beside train1 and later parts"},
     )
     seed: int = II("common.seed")
+    update_freq: List[int] = II("optimization.update_freq")  # noqa: UP006
 
 
 @register_task(TASK, dataclass=SyntaxTranslationConfig)
@@ -105,6 +125,7 @@ class SyntaxTranslationTask(SpeedupTask, TranslationTask):
         self.parsers: list[PretrainedParser] = []  # The teacher, and those inside the model.
         self.treebanks: list[Treebank] = []
         self.updates_made: int | None = None
+        self.aligner: tuple[Path, SubwordAligner] | None = None  # With the folder that it learnt from.
         # Generation builds no criterion. It learns from no trees, and must skip no sentence silently.
         self.has_criterion = False
 
@@ -120,11 +141,17 @@ class SyntaxTranslationTask(SpeedupTask, TranslationTask):
         model = super().build_model(cfg, from_checkpoint)
         speed_up(model, cheap_dropout=not self.cfg.stock_dropout)
         prepare_for_autocast(model)
+        mark_matrices(model)
         self.schemes = schemes_of(model)
         if from_checkpoint:
             self.members.append(self.schemes)
         elif isinstance(cfg, Namespace):
             dictionaries = {self.cfg.source_lang: self.src_dict, self.cfg.target_lang: self.tgt_dict}
+            if self.cfg.lexical_start and not cfg.finetune_from_model:
+                TranslationTask.load_dataset(self, self.cfg.train_subset, combine=True)
+                pairs = self.datasets.pop(self.cfg.train_subset)
+                folder = Path(utils.split_paths(self.cfg.data)[0])
+                start_from_lexicon(model, self._aligner_for(pairs, folder).lexicon)
             prepare_start(model, cfg, dictionaries)
         if self.cfg.soft_heads and isinstance(model, JointModel) and model.heads and not from_checkpoint:
             if len(self.schemes.dependency) != 1 or self.schemes.constituency:
@@ -167,11 +194,26 @@ class SyntaxTranslationTask(SpeedupTask, TranslationTask):
                 parser.check_spelling(pairs.src)
         # fairseq-validate and fairseq-generate may read the training split too, and want it as it is.
         learning = training and self.has_criterion and not self.members
+        aligner = self._aligner_for(pairs, folder) if learning and self.cfg.guided_alignment else None
         if learning and changes_each_epoch(self.cfg):
             pairs = self._augmented(pairs, auto, folder, epoch)
         held_out = [] if training else gold
         twice = learning and self.cfg.rdrop_weight > 0
-        self.datasets[split] = SyntaxDataset(pairs, self.src_dict.pad(), auto, held_out, input_names, twice)
+        self.datasets[split] = SyntaxDataset(
+            pairs, self.src_dict.pad(), auto, held_out, input_names, twice, aligner
+        )
+
+    def _aligner_for(self, pairs: LanguagePairDataset, folder: Path) -> SubwordAligner:
+        if self.aligner is None or self.aligner[0] != folder:
+            self.aligner = folder, learn_aligner(pairs)
+        return self.aligner[1]
+
+    def get_batch_iterator(self, dataset: FairseqDataset, *args: Any, **kwargs: Any) -> EpochBatchIterator:
+        iterator = super().get_batch_iterator(dataset, *args, **kwargs)
+        if self.cfg.mix_lengths:
+            iterator.__class__ = MixedLengthIterator
+            iterator.update_freq = list(self.cfg.update_freq)
+        return iterator
 
     def _augmented(
         self, pairs: LanguagePairDataset, auto: list[SourceTrees], folder: Path, epoch: int
@@ -223,6 +265,7 @@ class SyntaxTranslationTask(SpeedupTask, TranslationTask):
         ignore_grad: bool = False,
     ) -> tuple[Tensor, int, Log]:
         sample = dict(sample)
+        sample["guidance"] = decayed(self.cfg.guided_alignment, self.cfg.guided_alignment_decay, update_num)
         if self.treebanks:
             sample["trees"] = sample["trees"] + self._draw_gold(sample, update_num)
         if self.teacher:

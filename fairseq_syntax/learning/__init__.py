@@ -1,0 +1,1 @@
+"""What makes every translator learn more from an update: optimizer, schedule, batches, guided alignment."""

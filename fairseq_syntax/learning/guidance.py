@@ -1,0 +1,95 @@
+"""Guided alignment (Chen et al., 2016): one attention head of the decoder learns an aligner's links.
+
+The aligner learns from the data-bin as training starts, and links each batch as it is collated. So nothing
+is stored, and recombined, concatenated and resplit pairs get links too.
+"""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from fairseq.data import LanguagePairDataset
+from fairseq.models import FairseqDecoder
+from fairseq.models.lstm import LSTMDecoder
+from torch import Tensor, nn
+
+from fairseq_syntax.bitext.subword_aligner import Batch, SubwordAligner
+from fairseq_syntax.data.batches import pad_rows
+from fairseq_syntax.text.parallel import batch_slices
+
+# Pairs of a source and a target subword that the aligner learns from. It bounds the time at any size.
+MAX_SAMPLE_CELLS = 200_000_000
+_BATCH_TOKENS = 2500
+
+
+def learn_aligner(pairs: LanguagePairDataset) -> SubwordAligner:
+    """From the whole of `pairs`, or an even sample of a large corpus."""
+    source_sizes, target_sizes = pairs.src_sizes.astype(np.int64), pairs.tgt_sizes.astype(np.int64)
+    share = min(1, MAX_SAMPLE_CELLS / (source_sizes @ target_sizes))
+    ids = np.linspace(0, len(pairs) - 1, max(1, round(share * len(pairs)))).round().astype(np.int64)
+    longer = np.maximum(source_sizes, target_sizes)[ids]
+    order = np.lexsort((source_sizes[ids] - target_sizes[ids], longer))
+    pad = pairs.src_dict.pad()
+    batches = [
+        Batch(*(pad_rows([side[index].tolist() for index in part], pad) for side in (pairs.src, pairs.tgt)))
+        for part in (ids[order[rows]] for rows in batch_slices(longer[order].tolist(), _BATCH_TOKENS))
+    ]
+    aligner = SubwordAligner((len(pairs.src_dict), len(pairs.tgt_dict)), pad)
+    aligner.learn(batches, torch.get_num_threads())
+    return aligner
+
+
+@dataclass
+class GuidedHead:
+    """What the head computed in one pass: a Transformer's queries and keys, or an LSTM's weights."""
+
+    width: int = 0
+    queries: list[Tensor] = field(default_factory=list)  # (target, batch, width)
+    keys: list[Tensor] = field(default_factory=list)  # (source, batch, width)
+    weights: list[Tensor] = field(default_factory=list)  # One (source, batch) for each target position.
+
+    def loss(self, links: Tensor, padding: Tensor) -> tuple[Tensor, Tensor]:
+        """The summed cross-entropy against `links` (batch, target, source), and their number.
+
+        `padding` (batch, source) is True at the source's.
+        """
+        if self.weights:
+            log_probs = torch.stack(self.weights).permute(2, 0, 1).float().clamp(min=1e-9).log()
+            # fairseq's LSTM moves the padding to the right.
+            order = padding.int().argsort(dim=1, stable=True)
+            links = links.take_along_dim(order[:, None, :], dim=2)
+        elif self.queries:
+            queries, keys = (part[0].float() for part in (self.queries, self.keys))
+            with torch.autocast(links.device.type, enabled=False):
+                scores = torch.einsum("tbw,sbw->bts", queries, keys) * self.width**-0.5
+            log_probs = scores.masked_fill(padding[:, None, :], -1e9).log_softmax(dim=2)
+        else:  # LayerDrop skipped the layer.
+            return links.new_zeros(()), links.new_zeros(())
+        links = links.float()
+        return -(links * log_probs).sum(), links.sum()
+
+
+@contextmanager
+def watching(decoder: FairseqDecoder) -> Iterator[GuidedHead]:
+    """The first head of the last layer's attention over the source. It adds no weight to the model."""
+    head = GuidedHead()
+
+    with ExitStack() as hooks:
+
+        def keep(module: nn.Module, outputs: list[Tensor]) -> None:
+            def hook(_: nn.Module, inputs: object, output: Tensor | tuple[Tensor, Tensor]) -> None:
+                # A copy, as fairseq scales the queries in place.
+                outputs.append(output[..., : head.width].clone() if isinstance(output, Tensor) else output[1])
+
+            hooks.enter_context(module.register_forward_hook(hook))
+
+        if isinstance(decoder, LSTMDecoder):
+            keep(decoder.attention, head.weights)
+        else:
+            attention = decoder.layers[-1].encoder_attn
+            head.width = attention.head_dim
+            keep(attention.q_proj, head.queries)
+            keep(attention.k_proj, head.keys)
+        yield head

@@ -1,0 +1,152 @@
+"""`--optimizer muon`: Muon (Jordan et al., 2024) for the hidden matrices, and AdamW for the other weights.
+
+torch's own Muon takes matrices alone, one at a time, and always in bf16, which most CPUs emulate.
+"""
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, List  # noqa: UP035  (fairseq reads a flag's type from its name)
+
+import torch
+from fairseq.dataclass import FairseqDataclass
+from fairseq.optim import FairseqOptimizer, register_optimizer
+from omegaconf import II
+from torch import Tensor, nn
+
+from fairseq_syntax.errors import InputError
+from fairseq_syntax.modules.devices import has_native_bf16
+
+OPTIMIZER = "muon"
+_NEWTON_SCHULZ = [(3.4445, -4.7750, 2.0315)] * 5
+# An orthogonal update is scaled to this root mean square, which is about Adam's, so one rate serves both.
+_UPDATE_SIZE = 0.2
+
+
+@dataclass
+class MuonConfig(FairseqDataclass):
+    muon_momentum: float = field(default=0.95, metadata={"help": "Nesterov momentum of the matrices"})
+    adam_betas: str = field(default="(0.9, 0.98)", metadata={"help": "betas of AdamW, for the other weights"})
+    adam_eps: float = field(default=1e-8, metadata={"help": "epsilon of AdamW"})
+    weight_decay: float = field(default=0.0, metadata={"help": "decoupled weight decay"})
+    lr: List[float] = II("optimization.lr")  # noqa: UP006
+
+
+def mark_matrices(model: nn.Module) -> None:
+    """fairseq gives an optimizer bare weights, and under --fp16 copies that keep only `param_group`."""
+    tables = {id(module.weight) for module in model.modules() if isinstance(module, nn.Embedding)}
+    for name, module in model.named_modules():
+        is_output = name.endswith(("output_projection", "fc_out"))
+        if isinstance(module, nn.Linear | nn.LSTM | nn.LSTMCell) and not is_output:
+            for weight in module.parameters(recurse=False):
+                if weight.dim() == 2 and id(weight) not in tables:
+                    weight.param_group = OPTIMIZER  # type: ignore[attr-defined]
+
+
+def step_scale(shape: Sequence[int]) -> float:
+    return _UPDATE_SIZE * max(shape) ** 0.5
+
+
+def orthogonalized(matrices: Tensor) -> Tensor:
+    """`matrices` (count, rows, columns), no taller than wide, with their singular values brought near 1."""
+    dtype = torch.bfloat16 if has_native_bf16(matrices.device) else torch.float32
+    found = (matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)).to(dtype)
+    for linear, cubic, quintic in _NEWTON_SCHULZ:
+        gram = found @ found.mT
+        polynomial = torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic)
+        polynomial.diagonal(dim1=1, dim2=2).add_(linear)
+        found = polynomial @ found
+    return found
+
+
+class MuonWithAdam(torch.optim.Optimizer):
+    """All state is in float32. `exp_avg` is the running mean of the gradient, for either kind of weight."""
+
+    supports_memory_efficient_fp16 = True
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        (group,) = self.param_groups
+        stepping = [weight for weight in group["params"] if weight.grad is not None]
+        self._step_matrices([weight for weight in stepping if is_matrix(weight)], group)
+        self._step_others([weight for weight in stepping if not is_matrix(weight)], group)
+
+    def _step_matrices(self, weights: Sequence[Tensor], group: dict[str, Any]) -> None:
+        by_shape = defaultdict(list)
+        for weight in weights:
+            by_shape[tuple(sorted(weight.shape))].append(weight)
+        for shape, alike in by_shape.items():
+            gradients = _gradients(alike)
+            means = self._states(alike, "exp_avg")
+            torch._foreach_lerp_(means, gradients, 1 - group["momentum"])
+            ahead = torch._foreach_lerp(gradients, means, group["momentum"])
+            steps = orthogonalized(torch.stack(list(_as_wide(ahead))))
+            torch._foreach_mul_(alike, 1 - group["lr"] * group["weight_decay"])
+            for weight, step in zip(_as_wide(alike), steps, strict=True):
+                weight.sub_(step, alpha=group["lr"] * step_scale(shape))
+
+    def _step_others(self, weights: Sequence[Tensor], group: dict[str, Any]) -> None:
+        by_count = defaultdict(list)
+        for weight in weights:
+            self.state[weight]["step"] = self.state[weight].get("step", 0) + 1
+            by_count[int(self.state[weight]["step"])].append(weight)
+        for count, alike in by_count.items():
+            whole = [weight.data.float() for weight in alike]
+            torch._fused_adamw_(
+                whole,
+                _gradients(alike),
+                self._states(alike, "exp_avg"),
+                self._states(alike, "exp_avg_sq"),
+                [],
+                [torch.full((), float(count), device=alike[0].device)] * len(alike),
+                lr=group["lr"],
+                beta1=group["betas"][0],
+                beta2=group["betas"][1],
+                weight_decay=group["weight_decay"],
+                eps=group["eps"],
+                amsgrad=False,
+                maximize=False,
+            )
+            if alike[0].dtype != torch.float32:
+                torch._foreach_copy_(alike, whole)
+
+    def _states(self, weights: Sequence[Tensor], name: str) -> list[Tensor]:
+        for weight in weights:
+            state = self.state[weight]
+            if name not in state:
+                state[name] = torch.zeros_like(weight, dtype=torch.float32)
+            # Resuming under --memory-efficient-fp16 leaves it on the CPU.
+            state[name] = state[name].to(weight.device)
+        return [self.state[weight][name] for weight in weights]
+
+
+def is_matrix(weight: Tensor) -> bool:
+    return getattr(weight, "param_group", None) == OPTIMIZER
+
+
+def _gradients(weights: Iterable[Tensor]) -> list[Tensor]:
+    return [weight.grad.float() for weight in weights if weight.grad is not None]
+
+
+def _as_wide(matrices: Iterable[Tensor]) -> Iterator[Tensor]:
+    return (matrix.T if matrix.size(0) > matrix.size(1) else matrix for matrix in matrices)
+
+
+@register_optimizer(OPTIMIZER, dataclass=MuonConfig)
+class FairseqMuon(FairseqOptimizer):
+    def __init__(self, cfg: MuonConfig, params: Sequence[Tensor]) -> None:
+        super().__init__(cfg)
+        if not any(map(is_matrix, params)):
+            raise InputError(f"--optimizer {OPTIMIZER} needs --task syntax_translation")
+        self._optimizer = MuonWithAdam(params, self.optimizer_config)
+
+    @property
+    def optimizer_config(self) -> dict[str, Any]:
+        return {
+            "lr": self.cfg.lr[0],
+            "momentum": self.cfg.muon_momentum,
+            "betas": ast.literal_eval(self.cfg.adam_betas),
+            "eps": self.cfg.adam_eps,
+            "weight_decay": self.cfg.weight_decay,
+        }
