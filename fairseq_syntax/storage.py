@@ -5,8 +5,8 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 from itertools import product
 from pathlib import Path
@@ -75,8 +75,9 @@ def _file_digest(path: Path, size: int, changed: int) -> str:
 
 
 def refuse_overwriting_inputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
-    """Files are compared, not names, so a link to an input counts as that input."""
-    for output, source in product(outputs, inputs):
+    """Files are compared, not names, so a link to an input counts as that input, as does a file after `<`."""
+    given = (Path("/dev/stdin") if str(path) == "-" else path for path in inputs)
+    for output, source in product(outputs, given):
         if output.is_file() and source.is_file() and output.samefile(source):
             raise InputError(f"writing {output} would overwrite the input {source}: choose another name")
 
@@ -84,8 +85,21 @@ def refuse_overwriting_inputs(outputs: Iterable[Path], inputs: Iterable[Path]) -
 @contextmanager
 def text_writer(path: Path) -> Iterator[TextIO]:
     """UTF-8 with Unix line ends, compressed if the name ends in `.gz`, `.xz`, `.bz2` or `.zst`."""
-    with staged(path) as draft, xopen(draft, "wt", threads=0, encoding="utf-8", newline="\n") as stream:
+    with staged(path) as draft, _open_text(draft) as stream:
         yield stream
+
+
+@contextmanager
+def text_writers(paths: Sequence[Path | None]) -> Iterator[list[TextIO | None]]:
+    """As `text_writer`, for files that belong together: none is replaced until all are written whole."""
+    with ExitStack() as renaming:
+        drafts = [renaming.enter_context(staged(path)) if path else None for path in paths]
+        with ExitStack() as closing:
+            yield [closing.enter_context(_open_text(draft)) if draft else None for draft in drafts]
+
+
+def _open_text(path: Path) -> TextIO:
+    return xopen(path, "wt", threads=0, encoding="utf-8", newline="\n")
 
 
 def write_versioned(path: Path, version: int, content: dict[str, Any]) -> None:

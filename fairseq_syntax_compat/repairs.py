@@ -78,6 +78,11 @@ SOURCE_EDITS: dict[str, dict[str, str]] = {
         'if getattr(cfg.common, "bf16", False):': 'if getattr(cfg.common, "bf16", False)'
         ' or getattr(cfg.optimizer, "_name", None) == "muon":'
     },
+    # Under --cpu on a host with a GPU, --clip-norm would scale the gradients by a number on that GPU.
+    "fairseq.utils": {
+        "device = torch.cuda.current_device()": "device = torch.cuda.current_device()"
+        ' if grads[0].is_cuda else "cpu"'
+    },
     "fairseq.distributed.utils": {
         # On resuming, the first process reads the checkpoint as weights only, and sends it on with its
         # config as objects. What the others load is that process's message, never a file.

@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 from unicodedata import normalize
 
 from fairseq_syntax.errors import InputError, excerpt, place
-from fairseq_syntax.storage import text_writer
+from fairseq_syntax.storage import text_writers
 from fairseq_syntax.text.corpus import read_aligned
 from fairseq_syntax.text.lines import different_counts, read_lines, squeeze
 from fairseq_syntax.trees.conll import format_tree
@@ -128,18 +127,21 @@ def format_links(links: Sequence[Link]) -> str:
 
 
 def write_pairs(pairs: Iterable[AlignedPair], files: Sequence[Path | None]) -> None:
-    """`files` are in the order of BitextFiles. None of them is written if `pairs` ends in an error."""
-    with ExitStack() as stack:
-        streams = [path and stack.enter_context(text_writer(path)) for path in files]
-        sources, targets, forward, reverse, trees = streams
+    """`files` are in the order of BitextFiles. All of them are written, or none."""
+    with text_writers(files) as streams:
         for pair in pairs:
-            if sources:
-                print(" ".join(pair.source), file=sources)
-            if targets:
-                print(" ".join(pair.target), file=targets)
-            if forward:
-                print(format_links(pair.forward), file=forward)
-            if reverse:
-                print(format_links(pair.reverse), file=reverse)
-            if trees and pair.tree:
-                trees.write(format_tree(pair.tree))
+            write_pair(pair, streams)
+
+
+def write_pair(pair: AlignedPair, streams: Sequence[TextIO | None]) -> None:
+    sources, targets, forward, reverse, trees = streams
+    if sources:
+        print(" ".join(pair.source), file=sources)
+    if targets:
+        print(" ".join(pair.target), file=targets)
+    if forward:
+        print(format_links(pair.forward), file=forward)
+    if reverse:
+        print(format_links(pair.reverse), file=reverse)
+    if trees and pair.tree:
+        trees.write(format_tree(pair.tree))

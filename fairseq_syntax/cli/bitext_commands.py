@@ -4,14 +4,12 @@ import logging
 import tempfile
 from argparse import ArgumentParser, Namespace
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import asdict
 from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
-from typing import TextIO
 
-from fairseq_syntax.bitext.pairs import AlignedPair, BitextFiles, read_pairs, write_pairs
+from fairseq_syntax.bitext.pairs import BitextFiles, read_pairs, write_pair, write_pairs
 from fairseq_syntax.bitext.recombination import DEPTHS, INDEX_NAMES, Recombiner, parse_index_name
 from fairseq_syntax.bitext.reordering import ReorderingRules, crossings, learn_rules, reorder_pair
 from fairseq_syntax.bitext.span_index import build_index
@@ -20,7 +18,7 @@ from fairseq_syntax.cli.arguments import Commands, add_command
 from fairseq_syntax.cli.output import print_json, print_table
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.evaluation import compounds
-from fairseq_syntax.storage import refuse_overwriting_inputs, text_writer
+from fairseq_syntax.storage import refuse_overwriting_inputs, text_writers
 from fairseq_syntax.text.corpus import read_aligned
 from fairseq_syntax.text.lines import different_counts, trim_blank_end
 from fairseq_syntax.text.subwords import load_subwords
@@ -197,7 +195,7 @@ def reorder(args: Namespace) -> None:
     rules = ReorderingRules.load(args.rules)
     counts: Counter[str] = Counter()
 
-    def reordered(orders: TextIO) -> Iterator[AlignedPair]:
+    with text_writers([order_path, *outputs]) as (orders, *streams):
         for pair in read_pairs(corpus, args.encoding):
             order = rules.order(pair.tree) if pair.tree else []
             print(*order, file=orders)
@@ -207,10 +205,7 @@ def reorder(args: Namespace) -> None:
                 counts["changed"] += 1
             counts["crossings before"] += crossings(pair.agreed_links)
             counts["crossings after"] += crossings(result.agreed_links)
-            yield result
-
-    with text_writer(order_path) as stream:
-        write_pairs(reordered(stream), outputs)
+            write_pair(result, streams)
     logger.info("reordered %d of %d sentences", counts["changed"], counts["sentences"])
     if corpus.forward:
         logger.info(

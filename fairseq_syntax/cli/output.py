@@ -26,9 +26,7 @@ def protect_inputs(args: Namespace) -> None:
     paths = (path for value in values for path in (value if isinstance(value, list) else [value]))
     inputs = []
     for path in paths:
-        if path == STDIN:
-            inputs.append(Path("/dev/stdin"))
-        elif isinstance(path, Path):
+        if isinstance(path, Path):
             inputs += _model_files(path) if path.is_dir() else [path]
     refuse_overwriting_inputs([output], inputs)
 

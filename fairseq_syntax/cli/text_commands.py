@@ -8,7 +8,7 @@ from fairseq_syntax.cli import arguments
 from fairseq_syntax.cli.arguments import Commands, add_command, positive
 from fairseq_syntax.cli.output import emit_lines
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.storage import refuse_overwriting_inputs, text_writer
+from fairseq_syntax.storage import refuse_overwriting_inputs, text_writers
 from fairseq_syntax.text.corpus import CorpusFormat, read_corpus
 from fairseq_syntax.text.lines import read_lines
 from fairseq_syntax.trees.corpus import DEFAULT_MAX_WORDS, CorpusFiles, clean_corpus
@@ -110,10 +110,14 @@ def extract(args: Namespace) -> None:
     )
     paths = _sides(args.out, args)
     refuse_overwriting_inputs(paths, args.files)
-    with text_writer(paths[0]) as sources, text_writer(paths[1]) as targets:
+    has_text = False
+    with text_writers(paths) as (sources, targets):
         for source, target in pairs:
-            sources.write(f"{source}\n")
-            targets.write(f"{target}\n")
+            print(source, file=sources)
+            print(target, file=targets)
+            has_text = has_text or bool(source and target)
+        if not has_text:
+            raise InputError(f"{args.files[0]} holds no pair with text on both sides")
 
 
 def segment(args: Namespace) -> None:

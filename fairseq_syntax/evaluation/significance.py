@@ -98,7 +98,8 @@ def _randomization_p(base: Counts, other: Counts, observed: float, metric: Measu
 
 
 def _bootstrap_p(base: Counts, other: Counts, observed: float, resampled: NDArray) -> float:
-    extreme = int((np.abs(resampled) - np.abs(resampled).mean() >= abs(observed) - _TIE).sum())
+    """sacrebleu centres the absolute differences, and so tells equal systems apart too often."""
+    extreme = int((np.abs(resampled - resampled.mean()) >= abs(observed) - _TIE).sum())
     changed = sum(int((first != second).any(axis=2).sum()) for first, second in zip(base, other, strict=True))
     # A few changed segments cannot be stronger evidence than all of them falling the same way by chance.
     return min(1.0, max((extreme + 1) / (len(resampled) + 1), 2.0 ** (1 - changed)))

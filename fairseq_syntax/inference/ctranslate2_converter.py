@@ -22,10 +22,11 @@ class Converter(FairseqConverter):
 
     def _load(self) -> ModelSpec:
         spec = super()._load()
-        if self.rotary:
-            _add_rotary_positions(spec.encoder)
         if self.int8:
             visit_spec(spec, _quantize)
+        # Afterwards: CTranslate2 stores equal arrays once, and cannot load weights that share their scales.
+        if self.rotary:
+            _add_rotary_positions(spec.encoder)
         return spec
 
 

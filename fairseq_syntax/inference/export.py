@@ -16,6 +16,7 @@ from fairseq_syntax.data.checkpoint_files import State, model_flags, read_state
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.inference.checkpoints import check_supplied, restore
 from fairseq_syntax.inference.ctranslate2_engine import import_ctranslate2
+from fairseq_syntax.inference.engine import Resources, Search
 from fairseq_syntax.inference.folder import (
     CHECKPOINT,
     CTRANSLATE2_FOLDER,
@@ -27,6 +28,7 @@ from fairseq_syntax.inference.folder import (
     refuse_overwriting,
 )
 from fairseq_syntax.inference.integrity import seal, verify
+from fairseq_syntax.inference.members import load_engine, load_members
 from fairseq_syntax.inference.shortlist import shortlist_lines
 from fairseq_syntax.models.abilities import abilities_of
 from fairseq_syntax.models.method import all_methods
@@ -100,6 +102,13 @@ def export(
             )
             translation.shortlist = True
         seal(draft, exported)
+        _try_out(draft)
+
+
+def _try_out(folder: Path) -> None:
+    """An export that cannot translate is not written."""
+    engine = load_engine(load_members([folder]), Resources("cpu"))
+    list(engine.search([["<unk>"]], Search(beam=1, lenpen=1, nbest=1, min_length=1, max_length=1), ()))
 
 
 def stock_state(state: State) -> State:
@@ -124,6 +133,9 @@ def stock_state(state: State) -> State:
     cfg["task"] = stock_task | {"_name": "translation"}
     cfg["criterion"] = {"_name": _STOCK_CRITERION, "label_smoothing": flags.get("label_smoothing", 0.0)}
     cfg["common"]["user_dir"] = None
+    # Only training reads these, but they too may name parts of this plugin.
+    cfg["optimizer"], cfg["lr_scheduler"] = {"_name": "adam"}, {"_name": "fixed"}
+    flags.update(optimizer="adam", lr_scheduler="fixed")
     state["optimizer_history"] = [
         state["optimizer_history"][-1] | {"criterion_name": "LabelSmoothedCrossEntropyCriterion"}
     ]
@@ -138,6 +150,8 @@ def _convert(
 
     if flags := [flag for flag in _UNCONVERTED if model_flags(state).get(flag)]:
         raise InputError(f"CTranslate2 cannot run a model with {option(flags[0])}")
+    if model_flags(state)["decoder_output_dim"] != model_flags(state)["decoder_embed_dim"]:
+        raise InputError("CTranslate2 cannot run a model with a --decoder-output-dim of its own")
     task = state["cfg"]["task"]
     out = str(folder / CTRANSLATE2_FOLDER)
     # fairseq would split the path of the user's folder at any ":" in it.

@@ -4,14 +4,13 @@ import logging
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
 from functools import partial
 from itertools import chain, tee
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from fairseq_syntax.errors import InputError, excerpt, place
-from fairseq_syntax.storage import text_writer
+from fairseq_syntax.storage import text_writers
 from fairseq_syntax.text.corpus import Pair, read_aligned
 from fairseq_syntax.text.lines import different_counts, read_lines
 from fairseq_syntax.trees.alignment import Alignment, align, unaligned, vanishes
@@ -163,16 +162,15 @@ def clean_corpus(
     """Copy the usable pairs to `out`, and count them as `kept`, `empty` and `too long`."""
     counts: Counter[str] = Counter()
     pairs = read_aligned(corpus.source, corpus.target, encoding)
-    with ExitStack() as stack:
-        sources, targets, *trees = (stack.enter_context(text_writer(path)) for path in out if path)
+    with text_writers(out) as (sources, targets, trees):
         for source, target, tree in with_trees(pairs, corpus.source, corpus.trees, encoding):
             fault = _fault(source, max_words, max_word_chars) or _fault(target, max_words, max_word_chars)
             counts[fault or "kept"] += 1
             if not fault:
-                sources.write(f"{source}\n")
-                targets.write(f"{target}\n")
-                if tree:
-                    trees[0].write(format_tree(tree))
+                print(source, file=sources)
+                print(target, file=targets)
+                if tree and trees:
+                    trees.write(format_tree(tree))
         dropped = f"{counts['empty']} with an empty side and {counts['too long']} too long"
         if not counts["kept"]:
             raise InputError(f"no usable pair is left for {name or out.source}: {dropped}")

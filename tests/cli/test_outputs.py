@@ -1,6 +1,7 @@
 """No command that writes loses a file of the user's."""
 
 import os
+import resource
 import shutil
 import subprocess
 import tempfile
@@ -12,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairseq_syntax.storage import files_in
-from tests.support import BIN, ROOT, conllu
+from tests.support import BIN, ROOT, command, conllu
 
 INPUTS = {
     "a.zh": "我 来\n你 去\n",
@@ -124,3 +125,31 @@ def test_a_private_file_stays_private(cli, segment, write):
     (output := write("private", "")).chmod(0o600)
     cli(*segment, output)
     assert (output.read_text(), output.stat().st_mode & 0o777) == ("a b\n", 0o600)
+
+
+def test_outputs_that_belong_together_are_all_new_or_all_old(write, tmp_path):
+    """The disk fills as the source's file is closed, after the target's."""
+    old = [write(f"out.{lang}", "old") for lang in ("zh", "en")]
+    corpus = write("pairs.tsv", "很长的一句话。\tA.\n" * 50)
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))
+
+    done = command(
+        "fairseq-syntax", "extract", corpus, "--out", tmp_path / "out", check=False, preexec_fn=limit
+    )
+    assert (done.returncode, [path.read_text() for path in old]) == (1, ["old", "old"])
+
+
+def test_an_input_that_came_by_redirection_is_not_replaced(write, tmp_path):
+    source, target = write("a.zh", "猫\n\n狗\n"), write("b.en", "cat\nx\ndog\n")
+    with source.open() as given:
+        done = command(
+            "fairseq-syntax", "clean", "-", target, "--out", tmp_path / "a", check=False, stdin=given
+        )
+    assert ("would overwrite the input" in done.stderr, source.read_text()) == (True, "猫\n\n狗\n")
+
+
+def test_extract_refuses_a_file_with_no_pair(cli, write, tmp_path):
+    done = cli("extract", write("a.jsonl", "\n"), "--out", tmp_path / "out")
+    assert (done.code, "holds no pair" in done.err, list(tmp_path.glob("out*"))) == (1, True, [])

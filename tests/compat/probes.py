@@ -202,6 +202,18 @@ def amp_steps_by_the_true_gradient(name):
     assert weight.item() == -3
 
 
+@probe("fairseq.optim.fp16_optimizer")
+def muon_sees_matrices_under_fp16(name):
+    from fairseq_syntax.learning.muon import MuonConfig
+
+    weight = torch.nn.Parameter(torch.zeros(2, 3).half())
+    weight.param_group = "muon"
+    cfg = FairseqConfig(optimizer=MuonConfig(_name="muon", lr=[1]))
+    cfg.common.fp16_scale_window = 1
+    optimizer = anew(name).FP16Optimizer.build_optimizer(cfg, [weight])
+    assert [part.shape for part in optimizer.params] == [(2, 3)]
+
+
 @probe("fairseq.distributed.utils")
 def cpu_workers_meet_and_share_a_config(name):
     module = anew(name)
@@ -242,10 +254,18 @@ def checkpoint_contents(name):
 
 
 @probe("fairseq.utils")
-def registration(name):
+def registration_and_clipping(name):
     importlib.import_module("fairseq_syntax")  # As a worker does when it unpickles a config.
-    anew(name).import_user_module(argparse.Namespace(user_dir="fairseq_syntax"))
+    (module := anew(name)).import_user_module(argparse.Namespace(user_dir="fairseq_syntax"))
     assert "syntax_translation" in tasks.TASK_REGISTRY
+
+    # As under --cpu on a host with a GPU.
+    torch.cuda.is_available = lambda: True
+    torch.cuda.current_device = lambda: "meta"
+    weights = [torch.nn.Parameter(torch.zeros(1)) for _ in range(2)]
+    for weight, gradient in zip(weights, (3.0, 4.0), strict=True):
+        weight.grad = torch.tensor([gradient])
+    assert module.clip_grad_norm_(weights, 1).item() == 5
 
 
 @probe("fairseq.dataclass.initialize")

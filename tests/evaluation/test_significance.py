@@ -10,7 +10,7 @@ from sacrebleu.metrics import BLEU
 from sacrebleu.significance import PairedTest
 
 from fairseq_syntax.evaluation.bleu import Scorer, bleu_of
-from fairseq_syntax.evaluation.significance import compare, holm, judge, verdict
+from fairseq_syntax.evaluation.significance import MEAN, compare, holm, judge, verdict
 
 SENTENCE = st.lists(st.sampled_from("abc"), max_size=7).map(" ".join)
 REFERENCES = [" ".join(f"w{random.Random(f'{i}.{j}').randrange(200)}" for j in range(12)) for i in range(200)]
@@ -39,15 +39,19 @@ def test_bleu_from_counts_is_sacrebleus(pairs):
     assert bleu_of(counts.sum(axis=0)) == pytest.approx(BLEU().corpus_score(outputs, [references]).score)
 
 
-@pytest.mark.parametrize(
-    ("test", "theirs", "trials"), [("randomization", "ar", 3000), ("bootstrap", "bs", 2000)]
-)
-def test_without_ties_the_p_values_are_sacrebleus(test, theirs, trials):
+def test_the_bootstrap_tells_equal_systems_apart_one_time_in_twenty():
+    rng = np.random.default_rng(1)
+    pairs = np.stack([rng.random((300, 2, 1, 60)), np.ones((300, 2, 1, 60))], axis=-1)
+    p_values = [compare([base], [other], "bootstrap", MEAN).p_value for base, other in pairs]
+    assert 0.025 < np.mean(np.array(p_values) < 0.05) < 0.075
+
+
+def test_without_ties_the_randomization_test_is_sacrebleus():
     scorer, outputs = Scorer([REFERENCES]), [damaged(0.3, 1), damaged(0.29, 2)]
     _, scores = PairedTest(
-        list(zip("ab", outputs, strict=True)), {"BLEU": BLEU(references=[REFERENCES])}, None, theirs, trials
+        list(zip("ab", outputs, strict=True)), {"BLEU": BLEU(references=[REFERENCES])}, None, "ar", 3000
     )()
-    found = compare(*([scorer.counts([lines])] for lines in outputs), test)
+    found = compare(*([scorer.counts([lines])] for lines in outputs))
     assert 0.02 < found.p_value < 0.9
     assert found.p_value == pytest.approx(scores["BLEU"][1].p_value, abs=0.035)
 

@@ -63,6 +63,8 @@ def test_rotary_positions_export(folders, lines):
     scores = {one.text: one.score for one in reversed(wide)}
     assert len(found) == 3
     assert [one.score for one in found] == pytest.approx([scores[one.text] for one in found], abs=1e-4)
+    small = ours.export("ctranslate2", folders / "int8", quantization="int8").translate(lines, beam=1)
+    assert sum(own == other for own, other in zip(small, texts, strict=True)) > len(lines) / 2
     with pytest.raises(InputError, match="use --to ctranslate2"):
         fairseq_syntax.load(folders / "fairseq").export("fairseq", folders / "plain")
 
