@@ -14,6 +14,7 @@ from fairseq_syntax.cli import (
     run_commands,
     score_commands,
     text_commands,
+    train_command,
     translate_command,
     tree_commands,
     tree_score_commands,
@@ -30,6 +31,7 @@ def build_parser() -> ArgumentParser:
     parser.add_argument("--version", action="version", version=version("fairseq-syntax"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in (
+        train_command,
         run_commands,
         translate_command,
         model_commands,

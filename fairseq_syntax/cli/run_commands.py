@@ -4,6 +4,7 @@ import re
 import shlex
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fairseq_syntax.cli.arguments import (
     Commands,
@@ -16,18 +17,21 @@ from fairseq_syntax.cli.arguments import (
 from fairseq_syntax.cli.output import print_json, print_table
 from fairseq_syntax.evaluation.compounds import COMPOUND_ERROR
 
+if TYPE_CHECKING:
+    from fairseq_syntax.recipes.documents import Document
+
 
 def register(commands: Commands) -> None:
     parser = add_command(commands, "demo", demo)
     parser.add_argument(
         "--out", type=Path, default=Path("runs/demo"), metavar="DIR", help="default: runs/demo"
     )
-    _add_run_options(parser)
+    add_run_options(parser)
 
     parser = add_command(commands, "run", run)
     parser.add_argument("recipe", metavar="RECIPE", help="a YAML file, or a name that `recipes` lists")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
-    _add_run_options(parser)
+    add_run_options(parser)
 
     parser = add_command(commands, "status", status)
     parser.add_argument("out", type=Path, metavar="DIR", help="the --out of a run")
@@ -39,7 +43,7 @@ def register(commands: Commands) -> None:
     add_command(commands, "user-dir", user_dir)
 
 
-def _add_run_options(parser: ArgumentParser) -> None:
+def add_run_options(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--data-dir", type=Path, metavar="DIR", help="holds the recipe's files, so none is downloaded"
     )
@@ -73,7 +77,9 @@ def _add_run_options(parser: ArgumentParser) -> None:
         metavar="NAME=COMMAND",
         help="prints a score for each line of {hypothesis}, and may read {source} and {reference}",
     )
-    parser.add_argument("--dry-run", action="store_true", help="list the steps to do and to skip, and why")
+    parser.add_argument(
+        "--dry-run", action="store_true", help="print the plan, and the steps to do and to skip"
+    )
     parser.add_argument(
         "--redo",
         action="append",
@@ -102,8 +108,14 @@ def demo(args: Namespace) -> None:
 
 def run(args: Namespace) -> None:
     """Go from raw text to trained systems, scores and a report. Run it again to resume."""
+    from fairseq_syntax.recipes.loading import read_recipe
+
+    run_document(read_recipe(args.recipe), args)
+
+
+def run_document(document: "Document", args: Namespace) -> None:
     from fairseq_syntax.cli.progress import RunProgress
-    from fairseq_syntax.report.tables import closing_tables, tuning_notes
+    from fairseq_syntax.cli.run_summary import print_outcome, print_plan
     from fairseq_syntax.study.run import RunOptions, Study
 
     options = RunOptions(
@@ -116,7 +128,9 @@ def run(args: Namespace) -> None:
         parser_command_from(args),
         dict(args.segment_scorer),
     )
-    study = Study(args.recipe, args.set, options)
+    study = Study(document, args.set, options)
+    if study.planned:
+        print_plan(study.planned)
     if args.dry_run:
         reasons = study.dry_run()
         rows = [
@@ -127,22 +141,7 @@ def run(args: Namespace) -> None:
         return
     with RunProgress(args.out) as progress:
         outcome = study.run(progress)
-    if outcome.results is None:
-        print(f"The data is ready in {args.out}")
-        return
-    for table in closing_tables(outcome.results):
-        print(f"\n{table.title}")
-        print_table(table.header, table.rows)
-        if table.note:
-            print(table.note)
-    for system in outcome.results["systems"]:
-        for note in tuning_notes(system):
-            print(note)
-    if outcome.earlier:
-        print("\nTrained by an earlier run (--redo SYSTEM trains one again)")
-        rows = [[system, str(seed), version] for (system, seed), version in outcome.earlier.items()]
-        print_table(["System", "Seed", "Version"], rows)
-    print(f"\nResults: {args.out / 'results.json'}\nReport:  {args.out / 'report.html'}")
+    print_outcome(outcome, args.out)
 
 
 def status(args: Namespace) -> None:

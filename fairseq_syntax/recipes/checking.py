@@ -11,7 +11,7 @@ from fairseq_syntax.parsers.abilities import parser_abilities
 from fairseq_syntax.recipes.bitext_checks import bitext_obstacle
 from fairseq_syntax.recipes.documents import Document, Key
 from fairseq_syntax.recipes.flags import PARSING, PHRASE_PARSING, TRANSLATION, TUNING, FlagValues, check_flags
-from fairseq_syntax.recipes.schema import DEFAULT_PARSER, Recipe
+from fairseq_syntax.recipes.schema import DEFAULT_PARSER, FORMAT_VERSION, Recipe
 from fairseq_syntax.recipes.sections import Parser
 from fairseq_syntax.recipes.target_tree_checks import check_target_parsers, target_tree_obstacle
 from fairseq_syntax.text.subwords import subword_tool
@@ -30,6 +30,8 @@ def check_recipe(recipe: Recipe, document: Document) -> None:
         raise document.error((), "there is nothing to train: give systems or a parser")
     if recipe.systems and not recipe.corpus:
         raise document.error(("corpus",), "this key is required to train systems")
+    if not recipe.is_sized:
+        _check_nothing_to_choose(recipe, document)
     if recipe.source.lang == recipe.target.lang:
         raise document.error(
             ("target", "lang"), "the codes name the files, so it must differ from the source's"
@@ -58,10 +60,24 @@ def check_recipe(recipe: Recipe, document: Document) -> None:
         raise document.error(("systems",), f"a recipe is limited to {MAX_TRAININGS} trainings")
 
 
+def _check_nothing_to_choose(recipe: Recipe, document: Document) -> None:
+    advice = f"or set format_version: {FORMAT_VERSION} to have that chosen"
+    if recipe.hours:
+        cause = f"the recipe sets its own batch and length: remove this, {advice}"
+        raise document.error(("hours",), cause)
+    if corpus := recipe.corpus:
+        if not (corpus.valid or "valid" in corpus.hold_out):
+            raise document.error(("corpus",), f"give either valid or hold_out.valid, {advice}")
+        if not (corpus.tests or "test" in corpus.hold_out):
+            raise document.error(("corpus",), f"give tests or hold_out.test, {advice}")
+
+
 def _check_comparison(recipe: Recipe, index: int, document: Document) -> None:
     found = recipe.comparisons[index]
     tests = recipe.corpus.tests if recipe.corpus else {}
-    test_names = [*tests, "test"] if recipe.corpus and "test" in recipe.corpus.hold_out else list(tests)
+    test_names = (
+        [*tests, "test"] if not tests or (recipe.corpus and "test" in recipe.corpus.hold_out) else [*tests]
+    )
     for key, known in (("system", recipe.systems), ("against", recipe.systems), ("test_set", test_names)):
         if (value := getattr(found, key)) and value not in known:
             raise document.error(("comparisons", index, key), f"there is no {value}{nearest(value, known)}")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +45,8 @@ class Document:
     data: dict[str, Node]
     origins: dict[Key, Origin]
     files: list[Path]  # The recipe's own, and those that it extends.
+    displaced: dict[str, Origin] = field(default_factory=dict)  # Held-out splits of a base, by name.
+    dropped: dict[str, Node] = field(default_factory=dict)  # Their sizes, once they are dropped.
 
     def origin_of(self, key: Key) -> Origin:
         """That of the longest part of `key` that was written down."""
@@ -56,11 +58,29 @@ class Document:
 
     def extend(self, child: "Document") -> None:
         """Lay `child` over this. Mappings merge, but for `systems` and new files; `null` removes a key."""
+        self.data.pop("description", None)
         if "systems" in child.data:
             self.data.pop("systems", None)
+        self._note_displaced(child.data.get("corpus"))
         self._merge(self.data, child.data, ())
         self.origins |= child.origins
         self.files += child.files
+
+    def _note_displaced(self, corpus: Node) -> None:
+        inherited = self.data.get("corpus")
+        if isinstance(corpus, dict) and isinstance(inherited, dict):
+            for key, split in (("valid", "valid"), ("tests", "test")):
+                if corpus.get(key) and key not in inherited:
+                    self.displaced[split] = self.origin_of(("corpus", "hold_out", split))
+
+    def drop_displaced(self) -> None:
+        """A recipe that names its own validation or test set inherits no held-out one."""
+        corpus = self.data.get("corpus")
+        hold_out = corpus.get("hold_out") if isinstance(corpus, dict) else None
+        for split, origin in self.displaced.items():
+            is_inherited = self.origin_of(("corpus", "hold_out", split)) == origin
+            if isinstance(hold_out, dict) and split in hold_out and is_inherited:
+                self.dropped[split] = hold_out.pop(split)
 
     def inherit(self, key: Key, base: Key) -> None:
         """Lay the section at `key` over a copy of the one at `base`, as `extend` does."""

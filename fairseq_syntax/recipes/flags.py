@@ -3,6 +3,7 @@
 import ast
 from argparse import Action, ArgumentParser, Namespace
 from collections.abc import Mapping
+from functools import cache
 from typing import NoReturn
 
 from fairseq_syntax.errors import nearest
@@ -126,6 +127,16 @@ def parse_flags(flags: Mapping[str, object], data: str = "data-bin") -> Namespac
     if unknown := [flag for flag in flags if flag not in actions]:
         raise FlagError(unknown[0], f"unknown key for {args.arch}{nearest(unknown[0], actions)}")
     return args
+
+
+def known_flags(flags: Mapping[str, object]) -> frozenset[str]:
+    """All that the task, model, criterion, optimizer and schedule named in `flags` take."""
+    return _known_flags(tuple(command_line(flags)))
+
+
+@cache
+def _known_flags(arguments: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(_parse(["data-bin", *arguments], {})[1])
 
 
 def _parse(arguments: list[str], flags: Mapping[str, object]) -> tuple[Namespace, dict[str, Action]]:

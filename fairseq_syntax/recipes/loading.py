@@ -1,6 +1,7 @@
 """From a recipe's name or path to a checked Recipe. Every message names the place of the fault."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from copy import deepcopy
 from pathlib import Path
 from typing import get_args, get_origin
 
@@ -9,7 +10,7 @@ from pydantic_core import ErrorDetails
 
 from fairseq_syntax.errors import InputError, excerpt, nearest
 from fairseq_syntax.recipes.checking import check_recipe
-from fairseq_syntax.recipes.documents import Document, Key, read_document
+from fairseq_syntax.recipes.documents import Document, Key, Node, read_document
 from fairseq_syntax.recipes.schema import DEFAULT_PARSER, FORMAT_VERSION, Recipe
 from fairseq_syntax.storage import check_version
 
@@ -17,15 +18,44 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries the recipes inside the package, and a checkout beside it.
 CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 
+DEFAULT_SYSTEMS = {
+    "baseline": {},
+    "share-equal": {"arch": "transformer_share_equal"},
+    "stack-hidden": {"arch": "transformer_stack_hidden"},
+}
+
 
 def shipped_recipes() -> dict[str, Path]:
     return {path.stem: path for path in sorted(CONFIGS.glob("*.yaml"))}
 
 
 def load_recipe(name: str, assignments: Sequence[str] = ()) -> tuple[Recipe, Document]:
-    document = _read_with_bases(find_recipe(name), ())
+    document = read_recipe(name)
+    return checked_recipe(document, assignments), document
+
+
+def read_recipe(name: str) -> Document:
+    return _read_with_bases(find_recipe(name), ())
+
+
+def checked_recipe(
+    document: Document, assignments: Sequence[str] = (), begun_unsized: bool = False
+) -> Recipe:
+    """`begun_unsized` says that its run began under format version 2 or earlier."""
     for assignment in assignments:
         document.assign(assignment)
+    document.drop_displaced()
+    if "format_version" not in document.data:
+        document.data["format_version"] = (
+            2 if begun_unsized or _is_complete(document.data) else FORMAT_VERSION
+        )
+    check_version(
+        document.origin_of(("format_version",)).place, document.data["format_version"], FORMAT_VERSION
+    )
+    if document.data["format_version"] >= 3 and "corpus" in document.data:
+        document.data.setdefault("systems", deepcopy(DEFAULT_SYSTEMS))
+        if document.data.get("treebanks") and document.data["systems"] == DEFAULT_SYSTEMS:
+            document.data.setdefault("parser", {})
     _expand_parsers(document)
     _expand(document, "systems", {})
     try:
@@ -36,7 +66,27 @@ def load_recipe(name: str, assignments: Sequence[str] = ()) -> tuple[Recipe, Doc
     if recipe.format_version == 1:
         recipe = recipe.with_full_width_apart()
     check_recipe(recipe, document)
-    return recipe, document
+    return recipe
+
+
+def _is_complete(data: dict[str, Node]) -> bool:
+    """Whether it says all that version 2 asked for, when a recipe did not have to state its version."""
+    if "hours" in data:
+        return False
+    if not data.get("systems"):
+        parser = data.get("parser")
+        return bool(data.get("parsers")) or (
+            isinstance(parser, dict) and bool(parser.keys() & {"train", "model"})
+        )
+    flags = set(_keys_in([data.get(key) for key in ("train", "systems", "grid")]))
+    return bool(flags & {"max_tokens", "batch_size"} and flags & {"max_epoch", "max_update"})
+
+
+def _keys_in(nodes: Iterable[Node]) -> Iterator[str]:
+    for node in nodes:
+        if isinstance(node, dict):
+            yield from (key.lstrip("-").replace("-", "_") for key in node)
+            yield from _keys_in(node.values())
 
 
 def find_recipe(name: str, folder: Path = Path(), skip: Sequence[Path] = ()) -> Path:

@@ -6,7 +6,7 @@ from itertools import product
 from math import prod
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
 from fairseq_syntax.bitext.recombination import CONTROL_SUFFIX
 from fairseq_syntax.bitext.reordering import ORDER_SCHEME
@@ -38,7 +38,7 @@ from fairseq_syntax.recipes.sections import (
 from fairseq_syntax.text.segmenters import Segmenter, default_segmenter
 from fairseq_syntax.trees.control_trees import BALANCED, CONTROLS
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 BASELINE = "baseline"
 DEFAULT_PARSER = "parser"
 
@@ -68,6 +68,8 @@ class Recipe(Section):
     tensorboard: bool = False
     keep_test_sentences: bool = False
     comparisons: list[Comparison] = []
+    hours: Annotated[float, Field(gt=0, le=100_000)] | None = None
+    _chosen_flags: dict[str, FlagValues] = PrivateAttr(default_factory=dict)
 
     @model_validator(mode="after")
     def _complete_twins(self) -> Self:
@@ -75,6 +77,17 @@ class Recipe(Section):
             if system.twin_of in self.systems:
                 self.systems[name] = system.as_twin_of(self.systems[system.twin_of])
         return self
+
+    @property
+    def is_sized(self) -> bool:
+        """Whether what it leaves out follows from its corpus. Earlier versions take fairseq's defaults."""
+        return self.format_version >= 3
+
+    def with_chosen_flags(self, flags: dict[str, FlagValues]) -> "Recipe":
+        """Each system's `flags` lie under all that the recipe sets."""
+        recipe = self.model_copy()
+        recipe._chosen_flags = flags
+        return recipe
 
     @property
     def all_parsers(self) -> dict[str, Parser]:
@@ -125,6 +138,14 @@ class Recipe(Section):
         apart = {"full_width": "apart"}
         return self.model_copy(update={name: side.model_copy(update=apart) for name, side in silent.items()})
 
+    def with_held_out(self, sizes: dict[str, int]) -> "Recipe":
+        """With those of the splits that it has no size or files for."""
+        if not self.corpus:
+            return self
+        unset = {split: size for split, size in sizes.items() if split not in self.corpus.held_out_files}
+        hold_out = unset | dict(self.corpus.hold_out.items())
+        return self.model_copy(update={"corpus": self.corpus.model_copy(update={"hold_out": hold_out})})
+
     def parsers_of(self, name: str) -> list[str]:
         """Those that give a system, or the one that it matches in size, its trees."""
         system = self.systems[name]
@@ -137,9 +158,17 @@ class Recipe(Section):
     def has_phrases(self, scheme: str) -> bool:
         return any(bank.format == "brackets" for bank in self.treebanks.values() if bank.scheme == scheme)
 
+    def own_flags_of(self, name: str, settings: FlagValues | None = None) -> FlagValues:
+        """Those that the recipe sets. None stands for one that it drops."""
+        flags = {"arch": "transformer", **self.train, **self.systems[name].flags, **(settings or {})}
+        # The same model, but it takes every flag that the joint ones do, so the comparison is fair.
+        if self.is_sized and flags["arch"] == "transformer" and flags.get("rotary_positions", True):
+            flags["arch"] = "transformer_syntax"
+        return flags
+
     def flags_of(self, name: str, settings: FlagValues | None = None) -> FlagValues:
         """A system's flags, with the `settings` chosen from a grid."""
-        flags = {"arch": "transformer", **self.train, **self.systems[name].flags, **(settings or {})}
+        flags = self._chosen_flags.get(name, {}) | self.own_flags_of(name, settings)
         for key in ("schemes", "methods"):
             if isinstance(names := flags.get(key), list):
                 flags[key] = ",".join(map(str, names))

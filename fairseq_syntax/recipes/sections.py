@@ -155,19 +155,20 @@ class Corpus(Section):
 
     @model_validator(mode="after")
     def _has_splits(self) -> Self:
-        if bool(self.valid) == ("valid" in self.hold_out):
+        if self.valid and "valid" in self.hold_out:
             raise ValueError("give either valid or hold_out.valid")
-        if not (self.tests or "test" in self.hold_out):
-            raise ValueError("give tests or hold_out.test")
         if "valid" in self.tests or ("test" in self.tests and "test" in self.hold_out):
             raise ValueError("a test set has the name of the validation or held-out split")
         for key in ("trees", "links"):
             if len({bool(getattr(part, key)) for part in self.train}) > 1:
                 raise ValueError(f"give {key} for every part of train, or for none")
-        if any(part.data_bin for part in self.train) and (len(self.train) > 1 or self.hold_out):
-            raise ValueError(
-                "a data_bin is all of train, and valid and tests are files: remove the rest, or hold_out"
-            )
+        if any(part.data_bin for part in self.train):
+            if len(self.train) > 1 or self.hold_out:
+                raise ValueError(
+                    "a data_bin is all of train, and valid and tests are files: remove the rest, or hold_out"
+                )
+            if not (self.valid and self.tests):
+                raise ValueError("nothing is held out of a data_bin: give valid and tests")
         return self
 
     @property

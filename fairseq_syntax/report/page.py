@@ -13,6 +13,7 @@ from fairseq_syntax.report.paper_tables import PAPER_TABLES
 from fairseq_syntax.report.parser_tables import PARSER_TABLES
 from fairseq_syntax.report.tables import (
     RUN_TABLES,
+    UNDERTRAINED,
     Entry,
     Results,
     entries_of,
@@ -109,6 +110,8 @@ def answer(comparisons: Sequence[Entry]) -> str:
     )
     if not baseline:
         return "Unknown: the recipe has no baseline on the same data."
+    if any(found["verdict"] == UNDERTRAINED for found in comparisons):
+        return "Unknown: an undertrained model says nothing about syntax."
     if not all(found["covers_seeds"] for found in comparisons):
         return "Unknown: one seed cannot tell a better system from a lucky training."
     if "better" in baseline and len(baseline) > 1:

@@ -13,9 +13,12 @@ from fairseq_syntax.evaluation.compounds import COMPOUND_ERROR
 Results = dict[str, Any]  # The content of results.json.
 Entry = dict[str, Any]  # An item of one of its lists.
 
+UNDERTRAINED = "undertrained"
+
 _DIFFERENCE_HEADER = ["Difference", "95% interval", "Corrected p", "Verdict"]
 _DETECTABLE = "Detectable: the smallest true difference that would get a verdict in four runs of five."
 _NUMBER = re.compile(r"[-+]?[0-9.]+")
+_DATE = re.compile(r"[0-9]+([-/:][0-9]+){1,2}")
 _LATEX_ESCAPES = str.maketrans(
     {
         "\\": r"\textbackslash{}",
@@ -63,9 +66,9 @@ class Table:
 
 
 def _as_text(cell: str) -> str:
-    """A quote in front keeps a spreadsheet from running text that looks like a formula."""
+    """A quote in front keeps a spreadsheet from running a formula, or making a date of a group like 1-2."""
     is_formula = cell.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(cell)
-    return f"'{cell}" if is_formula else cell
+    return f"'{cell}" if is_formula or _DATE.fullmatch(cell.strip()) else cell
 
 
 def entries_of(system: str, entries: Iterable[Entry]) -> list[Entry]:
@@ -99,6 +102,10 @@ def scores_table(results: Results, intervals: bool = True) -> Table:
         header.append("Mean")
         for row, system in zip(rows, results["systems"], strict=True):
             row.append(cell(system))
+    if any(system.get("undertrained") for system in results["systems"]):
+        header.append("")
+        for row, system in zip(rows, results["systems"], strict=True):
+            row.append(UNDERTRAINED if system.get("undertrained") else "")
     title = "BLEU"
     if len(results["seeds"]) > 1:
         title += f", mean of {len(results['seeds'])} seeds"
@@ -121,7 +128,7 @@ def _difference_cells(found: Entry) -> list[str]:
     digits = _digits(found)
     interval = f"[{found['low']:+.{digits}f}, {found['high']:+.{digits}f}]"
     # A p-value that leaves out the seeds' noise would be read as a finding.
-    p_value = "" if found["verdict"] == "needs more seeds" else p_text(found["p_adjusted"])
+    p_value = "" if found["verdict"] in ("needs more seeds", UNDERTRAINED) else p_text(found["p_adjusted"])
     return [f"{found['difference']:+.{digits}f}", interval, p_value, found["verdict"]]
 
 
@@ -180,7 +187,9 @@ def tuning_notes(system: Entry) -> list[str]:
         f"The best {flag} of {system['system']}, {system['settings'][flag]}, lies at the grid's edge."
         for flag in system.get("at_edge", ())
     ]
-    if system.get("still_improving"):
+    if system.get("undertrained"):
+        notes.append(f"{system['system']} is undertrained: {system['undertrained']}.")
+    elif system.get("still_improving"):
         notes.append(f"{system['system']} was still improving on validation data when its training ended.")
     return notes
 

@@ -91,7 +91,7 @@ class StepRecords:
             return "its record is damaged" if (self.out / _record_path(step.name)).exists() else "new"
         if record.key != step.key:
             return (
-                "it goes on to a higher limit" if _extends(step, record) else "a setting or an input changed"
+                "it goes on to another limit" if _extends(step, record) else "a setting or an input changed"
             )
         if not record.done:
             return "unfinished"
@@ -243,7 +243,7 @@ def _record_of(step: Step, done: bool, files: dict[Path, FileState] | None = Non
 def _extends(step: Step, record: Record) -> bool:
     if not step.extent or record.unlimited_key != step.key_for(step.extent.unlimited):
         return False
-    return all(
+    return step.extent.rewinds or all(
         name in record.limits and record.limits[name] <= limit for name, limit in step.extent.limits.items()
     )
 

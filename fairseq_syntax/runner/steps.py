@@ -1,7 +1,8 @@
 """A step of a run: a call of a stage, its outputs, and the steps that it needs.
 
-A step's key covers its stage's name, its arguments and the keys of the steps that it needs. A relative path
-is a place in the run's folder and counts by name. An absolute path is a user's input and counts by content.
+A step's key covers its stage's name and revision, its arguments and the keys of the steps that it needs.
+A relative path is a place in the run's folder and counts by name. An absolute path is a user's input and
+counts by content.
 """
 
 import hashlib
@@ -15,31 +16,44 @@ from typing import NamedTuple, ParamSpec
 
 from pydantic import BaseModel
 
+from fairseq_syntax.runner.implied import IMPLIED
 from fairseq_syntax.storage import file_digest
 
 Parameters = ParamSpec("Parameters")
 
+_stages: dict[Callable[..., None], tuple[str, int]] = {}
+
 
 class Call(NamedTuple):
-    """A stage by name, so that a worker can set up its share of the machine before it imports anything."""
+    """A stage by its place, so that a worker can set up its share of the machine before any import."""
 
     module: str
     function: str
     arguments: dict[str, object]
-
-    @property
-    def stage(self) -> str:
-        """Keys hash this name: renaming a stage, or its file, would redo users' finished steps."""
-        return f"{self.module.rpartition('.')[2]}.{self.function}"
+    stage: str
+    revision: int = 1
 
 
-def call(stage: Callable[Parameters, None], *args: Parameters.args, **kwargs: Parameters.kwargs) -> Call:
+def stage(name: str, revision: int = 1) -> Callable[[Callable[Parameters, None]], Callable[Parameters, None]]:
+    """Declare a function that steps may call. Its `name` stays, wherever the function moves."""
+
+    def declare(function: Callable[Parameters, None]) -> Callable[Parameters, None]:
+        for parameter in inspect.signature(function).parameters.values():
+            if parameter.default not in (None, parameter.empty):
+                raise TypeError(f"no key would show the default of {parameter.name} in {name}: make it None")
+        _stages[function] = name, revision
+        return function
+
+    return declare
+
+
+def call(function: Callable[Parameters, None], *args: Parameters.args, **kwargs: Parameters.kwargs) -> Call:
     """An optional argument that is None is left out, so a stage can gain one and keep its keys."""
-    signature = inspect.signature(stage)
+    signature = inspect.signature(function)
     given = signature.bind(*args, **kwargs).arguments
     optional = {name for name, parameter in signature.parameters.items() if parameter.default is None}
     arguments = {name: value for name, value in given.items() if not (value is None and name in optional)}
-    return Call(stage.__module__, stage.__name__, arguments)
+    return Call(function.__module__, function.__name__, arguments, *_stages[function])
 
 
 class Extent(NamedTuple):
@@ -47,6 +61,7 @@ class Extent(NamedTuple):
 
     unlimited: Call  # Its call without them.
     limits: dict[str, int]  # One that is absent is endless.
+    rewinds: bool = False  # It also goes on from one with higher limits.
 
 
 @dataclass(eq=False)
@@ -70,23 +85,28 @@ class Step:
     def key(self) -> str:
         return self.key_for(self.call)
 
-    def key_for(self, stage: Call) -> str:
-        arguments = {name: value for name, value in stage.arguments.items() if name not in self.unkeyed}
-        content = [stage.stage, arguments, sorted(step.key for step in self.needs)]
-        return hashlib.sha256(json.dumps(content, sort_keys=True, default=_describe).encode()).hexdigest()
+    def key_for(self, called: Call) -> str:
+        arguments = {name: value for name, value in called.arguments.items() if name not in self.unkeyed}
+        name = called.stage if called.revision == 1 else f"{called.stage}, revision {called.revision}"
+        return digest([name, arguments, sorted(step.key for step in self.needs)])
+
+
+def digest(content: object) -> str:
+    """Of plain values, settings and files."""
+    return hashlib.sha256(json.dumps(content, sort_keys=True, default=_describe).encode()).hexdigest()
 
 
 def _describe(value: object) -> object:
-    """Settings at their defaults are left out, so that a new setting leaves finished steps current."""
+    """A setting counts by its value, whether that was given or is the default."""
     if isinstance(value, Path):
         return _content(value) if value.is_absolute() else value.as_posix()
     if isinstance(value, BaseModel):
-        return value.model_dump(exclude_defaults=True)
+        return {name: own for name, own in value if own is not None and own != IMPLIED.get(name)}
     if is_dataclass(value):
         return {
             field.name: getattr(value, field.name)
             for field in fields(value)
-            if not (field.metadata.get("optional") and getattr(value, field.name) == field.default)
+            if "implied" not in field.metadata or getattr(value, field.name) != field.metadata["implied"]
         }
     raise TypeError(f"a step cannot take {value!r}")
 

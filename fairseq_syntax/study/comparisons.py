@@ -1,12 +1,12 @@
 """Which systems a run compares, and the verdicts."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from fairseq_syntax.evaluation.analysis import TestOutputs
 from fairseq_syntax.evaluation.compounds import COMPOUND_ERROR
 from fairseq_syntax.evaluation.significance import MEAN, Difference, compare, judge
 from fairseq_syntax.recipes.schema import Recipe
-from fairseq_syntax.report.tables import Entry
+from fairseq_syntax.report.tables import UNDERTRAINED, Entry
 
 
 def all_comparisons(recipe: Recipe, tests: Sequence[TestOutputs]) -> list[Entry]:
@@ -39,6 +39,16 @@ def comparisons_by_test_set(recipe: Recipe, tests: Sequence[TestOutputs]) -> lis
         for metric in ("bleu", *test.means)
     ]
     return _judged(pairs, tests)
+
+
+def withhold(comparisons: Sequence[Entry], undertrained: Collection[str]) -> list[Entry]:
+    """Which of two unfinished trainings is ahead says little about the finished ones."""
+    return [
+        found | {"verdict": UNDERTRAINED}
+        if found["system"] in undertrained or found["against"] in undertrained
+        else found
+        for found in comparisons
+    ]
 
 
 def _against_baseline(recipe: Recipe, system: str) -> list[Entry]:

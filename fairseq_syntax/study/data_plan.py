@@ -7,7 +7,8 @@ from typing import Literal, NamedTuple
 
 from fairseq_syntax.parsers.outside.settings import ParserCommand
 from fairseq_syntax.recipes.schema import DEFAULT_PARSER, Recipe
-from fairseq_syntax.recipes.sections import Corpus, Language, Treebank, Variant
+from fairseq_syntax.recipes.sections import Corpus, Language, Variant
+from fairseq_syntax.runner.implied import IMPLIED
 from fairseq_syntax.runner.steps import Call, Step, call
 from fairseq_syntax.study.stages import corpus, data_bin, outside, treebanks
 from fairseq_syntax.text.segmenters import Segmenter
@@ -286,9 +287,7 @@ class DataPlan:
 
     def treebank(self, name: str) -> Artifact:
         # Its scheme does not change its trees.
-        files = self.recipe.treebanks[name].model_copy(
-            update={"scheme": Treebank.model_fields["scheme"].default}
-        )
+        files = self.recipe.treebanks[name].model_copy(update={"scheme": IMPLIED["scheme"]})
         out = Path("treebanks") / name
         if self.holds_input(out):
             out = TEXT / out

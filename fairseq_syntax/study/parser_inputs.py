@@ -8,6 +8,7 @@ from fairseq_syntax.recipes.flags import TUNING, FlagValues
 from fairseq_syntax.recipes.schema import DEFAULT_PARSER
 from fairseq_syntax.runner.steps import Call, Step, call, step_name
 from fairseq_syntax.study.data_plan import SPLITS, Artifact, DataPlan, steps_of
+from fairseq_syntax.study.flag_defaults import changed_defaults
 from fairseq_syntax.study.stages import adaptation, pretrained, training, treebanks
 
 BERT_CACHE = Path("bert-features")
@@ -41,7 +42,7 @@ class ParserInputs:
         self, folder: Path, title: str, data: Artifact, flags: FlagValues, needs: Sequence[Step], cost: float
     ) -> Artifact:
         out = folder / "checkpoints"
-        stage = call(training.train, data.path, flags, out)
+        stage = call(training.train, data.path, flags, out, changed_defaults=changed_defaults(flags))
         name = step_name(folder, "train")
         step = Step(
             name, title, stage, [out], [data.step, *needs], keep_outdated=True, resumable=True, cost=cost

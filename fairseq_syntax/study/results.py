@@ -17,13 +17,18 @@ from fairseq_syntax.recipes.schema import DEFAULT_PARSER, Recipe
 from fairseq_syntax.report.page import write_report
 from fairseq_syntax.report.tables import Entry, Results
 from fairseq_syntax.storage import write_versioned
-from fairseq_syntax.study.comparisons import all_comparisons, comparisons_by_test_set, main_comparisons
+from fairseq_syntax.study.comparisons import (
+    all_comparisons,
+    comparisons_by_test_set,
+    main_comparisons,
+    withhold,
+)
 from fairseq_syntax.study.data_plan import SPLITS, DataPlan
 from fairseq_syntax.study.parser_inputs import parser_folder
 from fairseq_syntax.study.records import CHOICE, PARSER_SCORES, SCORES, TRAINING, read_record
 from fairseq_syntax.study.system_plan import Settings, run_folder, segment_scores_folder, trial_folder
 from fairseq_syntax.study.test_parts import COMPOUNDS, GROUPS, LEXICON
-from fairseq_syntax.study.tuning_notes import flags_at_edge, was_still_improving
+from fairseq_syntax.study.tuning_notes import flags_at_edge, was_still_improving, why_undertrained
 from fairseq_syntax.text.lines import read_lines
 from fairseq_syntax.text.test_sets import load_test_set
 
@@ -38,11 +43,13 @@ def write_results(
     arcs_kept: Mapping[str, float] | None = None,
     into: Path | None = None,
     scorers: Collection[str] = (),
+    longer: str | None = None,
 ) -> Results:
     """Read the run in `out`, write `results.json`, `report.html` and `tables/` into `into` or else `out`.
 
     `leaks` counts the sentences of each test set that the training data held. `arcs_kept` is each system's
     share of automatic arcs that pass its threshold. `scorers` name the outside segment scores.
+    `longer` is the command that trains further.
     """
     recipe = data.recipe
     test_sets = data.test_sets if chosen else {}
@@ -55,14 +62,16 @@ def write_results(
         if arcs_kept and entry["system"] in arcs_kept:
             entry["arcs_kept"] = arcs_kept[entry["system"]]
     trainings = [(system, seed) for system in chosen for seed in recipe.seeds]
+    undertrained = {entry["system"] for entry in systems if entry["undertrained"]}
     results = {
         "description": recipe.description,
         "seeds": recipe.seeds,
         "runs": [_run(recipe, system, seed, test, out) for system, seed in trainings for test in tests],
         "systems": systems,
-        "comparisons": all_comparisons(recipe, tests),
-        "main_comparisons": main_comparisons(recipe, tests),
-        "comparisons_by_test_set": comparisons_by_test_set(recipe, tests),
+        "comparisons": withhold(all_comparisons(recipe, tests), undertrained),
+        "main_comparisons": withhold(main_comparisons(recipe, tests), undertrained),
+        "comparisons_by_test_set": withhold(comparisons_by_test_set(recipe, tests), undertrained),
+        "train_further": longer if undertrained else None,
         "breakdowns": breakdowns(tests),
         "corpus": _corpus(data, tests, out),
         "leaks": list(leaks or ()),
@@ -149,7 +158,8 @@ def _interval(system: str, tests: Sequence[TestOutputs]) -> dict[str, float]:
 
 def _system(recipe: Recipe, system: str, settings: Settings, tests: list[TestOutputs], out: Path) -> Entry:
     trials = recipe.trials_of(system) if recipe.trial_count(system) > 1 else []
-    curves = [read_record(out / run_folder(system, seed) / CHOICE)["curve"] for seed in recipe.seeds]
+    choices = [read_record(out / run_folder(system, seed) / CHOICE) for seed in recipe.seeds]
+    curves = [choice["curve"] for choice in choices]
     flags = recipe.flags_of(system, settings)
     if reorder := recipe.systems[system].reorder:
         flags["reorder"] = reorder
@@ -163,6 +173,7 @@ def _system(recipe: Recipe, system: str, settings: Settings, tests: list[TestOut
         "flags": {flag: str(value) for flag, value in flags.items()},
         "at_edge": flags_at_edge(recipe.grid_of(system), settings),
         "still_improving": all(map(was_still_improving, curves)),
+        "undertrained": why_undertrained(curves, [choice["valid_bleu"] for choice in choices]),
         "trials": [
             {
                 "settings": trial,

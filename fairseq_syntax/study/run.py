@@ -1,9 +1,11 @@
-"""One `run`: check the recipe and its data, choose settings on validation data, train every seed, report."""
+"""One `run`: check and resolve the recipe, check its data, tune on validation data, train, report."""
 
+import shlex
 import tempfile
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,9 +15,12 @@ from fairseq_syntax.errors import InputError, nearest
 from fairseq_syntax.evaluation.compounds import COMPOUND_ERROR
 from fairseq_syntax.parsers.outside.settings import ParserCommand
 from fairseq_syntax.recipes.checking import check_flags_of, check_trees_of
+from fairseq_syntax.recipes.choices import provisional, resolve
+from fairseq_syntax.recipes.documents import Document
 from fairseq_syntax.recipes.flags import FlagValues
-from fairseq_syntax.recipes.loading import load_recipe
+from fairseq_syntax.recipes.loading import checked_recipe
 from fairseq_syntax.recipes.schema import Recipe
+from fairseq_syntax.recipes.sections import Parser
 from fairseq_syntax.recipes.sources import Sources, fetch, resolve_files
 from fairseq_syntax.runner.machine import Slot, data_slots, training_slots
 from fairseq_syntax.runner.records import StepRecords
@@ -25,6 +30,8 @@ from fairseq_syntax.study.data_checks import check_data, with_words_of_trees
 from fairseq_syntax.study.data_plan import DataPlan
 from fairseq_syntax.study.leaks import remove_leaks
 from fairseq_syntax.study.records import Findings
+from fairseq_syntax.study.stored_plan import Planned, stand_in_parser, stored_plan
+from fairseq_syntax.study.tuning_notes import doubled_lengths
 
 if TYPE_CHECKING:
     from fairseq_syntax.study.system_plan import SystemPlan
@@ -54,22 +61,31 @@ class RunOptions:
 class Outcome:
     results: Findings | None = None  # The content of `results.json`, unless only the data was asked for.
     earlier: dict[tuple[str, int], str] = field(default_factory=dict)  # The version behind a system and seed.
+    parser_option: Sequence[str] = ()  # What translating may need beside a model folder.
 
 
 class Study:
     """Making one checks the recipe, and writes nothing."""
 
-    def __init__(self, name: str, assignments: Sequence[str], options: RunOptions) -> None:
-        written, document = load_recipe(name, assignments)
+    def __init__(self, document: Document, assignments: Sequence[str], options: RunOptions) -> None:
+        self.stored = stored_plan(options.out)
+        begun_unsized = self.stored is None and StepRecords(options.out).read("words") is not None
+        written = checked_recipe(document, assignments, begun_unsized)
+        self.spacy = stand_in_parser(written, self.stored)
+        if self.spacy:
+            written = written.model_copy(update={"parser": Parser(spacy=self.spacy)})
         sources = Sources(document, options.data_dir)
         self.recipe = resolve_files(written, sources.find)
+        self.document = document
+        self.assignments = assignments
         self.options = options
         self.records = StepRecords(options.out, [*sources.found, *self._outside_parser_files()])
         parsers = self.recipe.own_parsers.values()
-        self.trains = not options.data_only or any(not parser.model for parser in parsers)
+        self.is_sized = self.recipe.is_sized and bool(self.recipe.corpus and self.recipe.systems)
+        self.trains = self.is_sized or not options.data_only or any(not parser.model for parser in parsers)
         # Importing fairseq to check flags that will not be used would take longer than a small corpus does.
         if self.trains:
-            check_flags_of(self.recipe, document)
+            check_flags_of(provisional(self.recipe) if self.is_sized else self.recipe, document)
         check_trees_of(self.recipe, document)
         for index, named in enumerate(self.recipe.comparisons):
             if named.metric not in ("bleu", COMPOUND_ERROR, *options.segment_scorers):
@@ -97,6 +113,31 @@ class Study:
         ]
         return [part for parser in parsers for part in parser.identity() if isinstance(part, Path)]
 
+    @cached_property
+    def planned(self) -> Planned | None:
+        """For a recipe that leaves its sizes open. This may read the corpus and time the machine."""
+        if not self.is_sized:
+            return None
+        from fairseq_syntax.study.planner import Planner  # It imports torch.
+
+        slots = self._slots()
+        check = partial(check_flags_of, document=self.document)
+        with tempfile.TemporaryDirectory() as samples:
+            recipe = self._fetch(Path(samples))
+            planner = Planner(
+                recipe,
+                slots,
+                check,
+                self._preload(slots),
+                self.options.parser_command,
+                bool(self.options.launcher),
+            )
+            return planner.plan(self.stored, self.spacy)
+
+    def _preload(self, slots: Sequence[Slot]) -> list[str]:
+        """With GPUs, torch must wait for the step's share of them."""
+        return ALL_STAGES if self.trains and not slots[0].gpus else TEXT_STAGES
+
     def dry_run(self) -> dict[Step, str | None]:
         """Each step, with the reason to do it or None."""
         with tempfile.TemporaryDirectory() as samples:
@@ -110,11 +151,12 @@ class Study:
         out = self.options.out
         slots = self._slots()
         with self.records.locked():
-            # With GPUs, torch must wait for the step's share of them.
-            preload = ALL_STAGES if self.trains and not slots[0].gpus else TEXT_STAGES
-            scheduler = Scheduler(self.records, slots, watcher, preload)
+            scheduler = Scheduler(self.records, slots, watcher, self._preload(slots))
             data = self._plan_data(self._fetch_into_run())
             self._keep_recipe(data)
+            if self.planned:
+                with self.records.publishing("plan") as draft:
+                    self.planned.plan.save(draft)
             watcher.expect(self._preview(data), len(slots))
             scheduler.run(data.reading_steps())
             check_data(data, out)
@@ -134,14 +176,35 @@ class Study:
             with self.records.publishing("report") as draft:
                 arcs_kept = systems.arcs_kept(chosen, out)
                 results = write_results(
-                    data, chosen, out, leaks, arcs_kept, draft, self.options.segment_scorers
+                    data,
+                    chosen,
+                    out,
+                    leaks,
+                    arcs_kept,
+                    draft,
+                    self.options.segment_scorers,
+                    self._longer(data),
                 )
             earlier = {
                 run: self.records.version_of(step)
                 for run, step in systems.trainings.items()
                 if step not in scheduler.ran
             }
-            return Outcome(results, earlier)
+            return Outcome(results, earlier, self._parser_option())
+
+    def _parser_option(self) -> list[str]:
+        """The user's own command stays out of the report, which they may pass on."""
+        return ["--parser-command", "CMD"] if self.options.parser_command else []
+
+    def _longer(self, data: DataPlan) -> str:
+        """The command that trains every system twice as long."""
+        recipe, assignments = self.options.out / _RECIPE, []
+        others = self._parser_option()
+        if self.records.holds_input(_RECIPE):
+            recipe, assignments = self.document.files[-1], list(self.assignments)
+            others += ["--data-dir", str(self.options.data_dir)] if self.options.data_dir else []
+        words = ["fairseq-syntax", "run", str(recipe), "--out", str(self.options.out), *others]
+        return shlex.join([*words, "--set", *assignments, *doubled_lengths(data.recipe)])
 
     def _slots(self) -> list[Slot]:
         if not self.trains:
@@ -166,19 +229,27 @@ class Study:
 
     def _plan_data(self, recipe: Recipe) -> DataPlan:
         recipe = with_words_of_trees(recipe)
-        # A run goes on with the word boundaries that it began with.
-        apart = DataPlan(
-            recipe.with_full_width_apart(), self.records.holds_input, self.options.parser_command
-        )
-        segmented = [apart.all_words] if recipe.corpus else map(apart.treebank, recipe.treebanks)
-        if any(self.records.was_started(words.step) for words in segmented):
-            return apart
-        return DataPlan(recipe, self.records.holds_input, self.options.parser_command)
+        if self.planned:
+            recipe = resolve(recipe, self.planned.plan.choices)
+        # A run goes on with the word boundaries and the held-out splits that it began with.
+        forms = [recipe, recipe.with_full_width_apart()]
+        forms += [form.with_held_out(self.document.dropped) for form in forms]
+        plans = [DataPlan(form, self.records.holds_input, self.options.parser_command) for form in forms]
+
+        def was_begun(data: DataPlan) -> bool:
+            segmented = [data.all_words] if recipe.corpus else map(data.treebank, recipe.treebanks)
+            return any(self.records.was_started(words.step) for words in segmented)
+
+        return next(filter(was_begun, plans), plans[0])
 
     def _keep_recipe(self, data: DataPlan) -> None:
         if self.records.holds_input(_RECIPE):
             return
-        recipe = self.recipe.model_copy(update={"source": data.recipe.source, "target": data.recipe.target})
+        recipe = self.recipe
+        if not self.planned:
+            recipe = recipe.model_copy(update={"source": data.recipe.source, "target": data.recipe.target})
+            if recipe.corpus:
+                recipe.corpus = recipe.corpus.model_copy(update={"hold_out": data.corpus.hold_out})
         content = {"format_version": recipe.format_version} | recipe.model_dump(
             mode="json", exclude_unset=True
         )

@@ -8,11 +8,13 @@ from pathlib import Path
 
 from fairseq_syntax.data.tree_store import passing_share, store_path
 from fairseq_syntax.inference.folder import CHECKPOINT
+from fairseq_syntax.learning.late_decay import SCHEDULE
 from fairseq_syntax.models.plugins import plugin_sources
 from fairseq_syntax.recipes.flags import TRANSLATION, FlagValues, parse_flags
 from fairseq_syntax.recipes.schema import DEFAULT_PARSER, Recipe
 from fairseq_syntax.runner.steps import Call, Extent, Step, call, log_path, step_name
 from fairseq_syntax.study.data_plan import Artifact, steps_of
+from fairseq_syntax.study.flag_defaults import changed_defaults
 from fairseq_syntax.study.parser_plan import ParserPlan, model_step
 from fairseq_syntax.study.records import CHOICE, MODEL, SCORES, read_record
 from fairseq_syntax.study.stages import decoding, distillation, outside_scores, training
@@ -245,6 +247,7 @@ class SystemPlan:
                 keep=needed,
                 tensorboard=self.recipe.tensorboard,
                 plugins=plugin_sources(flags) or None,
+                changed_defaults=changed_defaults(flags),
             )
 
         extendable = training.extendable_limits(flags)
@@ -260,7 +263,7 @@ class SystemPlan:
             keep_outdated=True,
             resumable=True,
             suffices=lambda run: training.has_last_checkpoints(run / out, flags, needed),
-            extent=Extent(train_with(unlimited), limits),
+            extent=Extent(train_with(unlimited), limits, rewinds=flags.get("lr_scheduler") == SCHEDULE),
             group=system,
             cost=self.recipe.abilities_of(system, settings).training_cost,
         )

@@ -54,10 +54,11 @@ def parse_entry(line: str) -> tuple[str, dict[str, float]] | None:
 
 
 def validation_curve(lines: Iterable[str]) -> list[dict[str, float]]:
-    """One point for each validation. Where resuming repeated one, the later stands."""
-    points = {}
+    """One point for each validation. Where a training went back to a checkpoint, the later ones stand."""
+    points: dict[int, dict[str, float]] = {}
     for tag, numbers in filter(None, map(parse_entry, lines)):
         if tag == "valid":
             kept = {key: value for key, value in numbers.items() if re.search("loss|^[ul]as|^f1|^epoch", key)}
+            points = {updates: point for updates, point in points.items() if updates < numbers["num_updates"]}
             points[int(numbers["num_updates"])] = {key: kept[key] for key in kept if "best" not in key}
     return [{"updates": updates, **points[updates]} for updates in sorted(points)]

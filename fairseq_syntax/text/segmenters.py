@@ -58,7 +58,7 @@ class Segmenter:
     tool: SegmenterName
     simplify: bool = False
     lowercase: bool = False
-    full_width: FullWidth = field(default="apart", metadata={"optional": True})  # Older settings lack it.
+    full_width: FullWidth = field(default="apart", metadata={"implied": "apart"})  # Older settings lack it.
 
     @property
     def is_raw(self) -> bool:

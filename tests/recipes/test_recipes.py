@@ -129,7 +129,7 @@ def refusal(cli, write, corpus, tmp_path):
         (", trees: train.conllu", "", "automatic trees need a parser"),
         ("valid.words.en", "absent.en", "line 6: corpus.valid.references.0: there is no file"),
         ("baseline:", "baseline: [", "r.yaml, line "),
-        ("decoding:", "format_version: 3\ndecoding:", "format version 3"),
+        ("decoding:", "format_version: 4\ndecoding:", "format version 4"),
         ("decoding:", "extends: r.yaml\ndecoding:", "extends itself"),
         ("decoding:", "a: &a [1, 1]\nb: [*a, *a]\ndecoding:", "line 23: aliases are not accepted"),
         ("decoding:", f"a: {'[' * 5000}\ndecoding:", "nested too deeply"),
@@ -292,3 +292,13 @@ def test_the_tests_quick_config_gives_fairseq_the_same_configs():
         PARSING | {"lr_scheduler": "polynomial_decay", "total_num_update": 5, "parser_arc_dim": 3},
     ]
     assert command("python", "-c", COMPARE_CONFIGS, repr(cases), check=False).stdout == "True\n"
+
+
+def test_a_recipe_inherits_no_description_and_no_held_out_split_that_it_replaces(write):
+    own = "extends: tatoeba\ncorpus:\n  tests: {news: {source: a, references: b}}\n"
+    recipe, _ = load_recipe(str(write("r.yaml", own)))
+    assert (recipe.description, recipe.corpus.hold_out) == ("", {"valid": 1000})
+    recipe, _ = load_recipe(
+        str(write("r.yaml", own + "  hold_out: {test: 7}\n  valid: {source: a, references: b}"))
+    )
+    assert recipe.corpus.hold_out == {"test": 7}

@@ -4,7 +4,7 @@ import pytest
 from lxml import html
 
 from fairseq_syntax.report.page import write_report
-from fairseq_syntax.report.tables import closing_tables
+from fairseq_syntax.report.tables import Table, closing_tables
 
 INTERVAL = {"bleu": 30.0, "low": 29.0, "high": 31.0}
 SCORES = {"bleu": 30.0, "chrf": 50.0, "brevity_penalty": 1.0, "length_ratio": 1.0, "signature": "tok:13a"}
@@ -90,3 +90,8 @@ def test_the_report_deletes_nothing(results, write, tmp_path):
     mine = write("tables/leaks.csv", "mine")
     write_report(results, [], tmp_path)
     assert mine.read_text() == "mine"
+
+
+def test_a_group_that_looks_like_a_date_stays_text():
+    rows = [["1-2", "-1.5"], ["10-19", "3/4"]]
+    assert Table("t", "", ["Group", "BLEU"], rows).as_csv() == "Group,BLEU\n'1-2,-1.5\n'10-19,'3/4\n"

@@ -17,7 +17,7 @@ from fairseq_syntax.storage import files_in, staged
 
 
 def step_for(name, output, setting=0, **options):
-    return Step(name, name, Call("stages", name, {"setting": setting}), [Path(output)], **options)
+    return Step(name, name, Call("stages", name, {"setting": setting}, name), [Path(output)], **options)
 
 
 def put(path, text):
@@ -151,7 +151,7 @@ def test_a_record_of_a_later_release_is_refused(tmp_path):
 )
 def test_only_a_higher_limit_resumes(tmp_path, setting, limits, resumes):
     def training(setting, limits):
-        extent = Extent(Call("stages", "train", {"setting": setting}), limits)
+        extent = Extent(Call("stages", "train", {"setting": setting}, "train"), limits)
         return step_for("train", "checkpoints", [setting, limits], resumable=True, extent=extent)
 
     do(records := StepRecords(tmp_path), training(0, {"epochs": 5}))

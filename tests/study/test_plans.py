@@ -6,6 +6,7 @@ import pytest
 
 from fairseq_syntax.parsers.outside import spacy_pipeline
 from fairseq_syntax.recipes.checking import check_flags_of, check_trees_of
+from fairseq_syntax.recipes.choices import provisional
 from fairseq_syntax.recipes.loading import load_recipe, shipped_recipes
 from fairseq_syntax.study.data_plan import DataPlan
 from fairseq_syntax.study.parser_plan import ParserPlan
@@ -37,6 +38,8 @@ def test_a_shipped_recipe_passes_the_checks_and_reads_only_what_it_makes(name, m
     # spaCy's pipelines are not on PyPI, and a plan needs only their versions.
     monkeypatch.setattr(spacy_pipeline, "_installed", lambda _: SimpleNamespace(dist=None))
     recipe, document = load_recipe(name)
+    if recipe.is_sized:
+        recipe = provisional(recipe)
     check_flags_of(recipe, document)
     check_trees_of(recipe, document)
     steps = plan(recipe)

@@ -44,6 +44,17 @@ class SpacyParser(OutsideParser):
             yield from ([tree] for tree in trees)
 
 
+def installed_pipeline(lang: str) -> str | None:
+    """The most accurate one for `lang`. A transformer's comes last, as it is too slow for a corpus."""
+    names = [
+        name
+        for name in entry_points(group="spacy_models").names
+        if base_language(name) == base_language(lang)
+    ]
+    ranks = {"lg": 0, "md": 1, "sm": 2}
+    return min(names, key=lambda name: (ranks.get(name.rpartition("_")[2], 3), name), default=None)
+
+
 def _installed(pipeline: str) -> EntryPoint:
     """The name may come from a stranger's recipe, and `spacy.load` would run any package or folder."""
     if not find_spec("spacy"):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.inference.parser import Parser
+from fairseq_syntax.runner.steps import stage
 from fairseq_syntax.storage import staged
 from fairseq_syntax.study.records import MODEL, TRAINING, read_record, write_record
 from fairseq_syntax.text.files import segment_lines
@@ -27,6 +28,7 @@ ADDED = "added.json"
 _VALID_SHARE, _MAX_VALID = 0.02, 1000
 
 
+@stage("adaptation.gather")
 def gather(
     files: Sequence[Path], raw: tuple[Segmenter, str] | None, held_out: Sequence[Path], limit: int, out: Path
 ) -> None:
@@ -60,6 +62,7 @@ def gather(
     logger.info("unlabelled text: %d sentences", len(lines))
 
 
+@stage("adaptation.label")
 def label(
     model: Path,
     trees: Path,
@@ -73,6 +76,7 @@ def label(
     write_trees(out, parser.parse(sentences, projective, workers=None))
 
 
+@stage("adaptation.select")
 def select(gold: Path, parses: Sequence[Path], share: float | None, out: Path) -> None:
     """The `gold` trees, and those that all `parses` agree on or else the surest `share` of one."""
     readers = [read_trees(path) for path in parses]
@@ -83,6 +87,7 @@ def select(gold: Path, parses: Sequence[Path], share: float | None, out: Path) -
         write_record(draft / ADDED, {"added": len(added)})
 
 
+@stage("adaptation.keep_best")
 def keep_best(rounds: Sequence[Path], out: Path, record: Path) -> None:
     """By validation LAS, and the earliest of equals. Round 0 has not seen the unlabelled text."""
     records = [read_record(folder / TRAINING) for folder in rounds]

@@ -11,6 +11,7 @@ from fairseq_syntax.bitext.reordering import ReorderingRules, learn_rules, order
 from fairseq_syntax.data.span_store import write_span_store
 from fairseq_syntax.errors import InputError, excerpt
 from fairseq_syntax.recipes.sections import ParallelText
+from fairseq_syntax.runner.steps import stage
 from fairseq_syntax.storage import staged
 from fairseq_syntax.study.stages.corpus import read_part
 from fairseq_syntax.text.corpus import read_aligned
@@ -27,6 +28,7 @@ def bitext_files(
     return files._replace(trees=trees / f"{split}.conllu" if trees else None)
 
 
+@stage("bitext.align")
 def align(words: Path, langs: tuple[str, str], out: Path) -> None:
     from fairseq_syntax.bitext.aligner import align_pairs
 
@@ -34,6 +36,7 @@ def align(words: Path, langs: tuple[str, str], out: Path) -> None:
     _write_links(align_pairs(read_aligned(source, target)), out)
 
 
+@stage("bitext.take_links")
 def take_links(
     parts: Sequence[ParallelText], segmenters: tuple[Segmenter, Segmenter], words: Path, out: Path
 ) -> None:
@@ -79,12 +82,14 @@ def _write_links(pairs: Iterator[AlignedPair], out: Path) -> None:
         write_pairs(pairs, (None, None, draft / "links.fwd", draft / "links.rev", None))
 
 
+@stage("bitext.learn_reordering")
 def learn_reordering(
     words: Path, langs: tuple[str, str], trees: Path, links: Path, control: bool, out: Path
 ) -> None:
     learn_rules(read_pairs(bitext_files(words, langs, "train", trees, links)), control).save(out)
 
 
+@stage("bitext.reorder")
 def reorder(
     words: Path, langs: tuple[str, str], trees: Path, links: Path, rules: Path, signal: bool, out: Path
 ) -> None:
@@ -102,6 +107,7 @@ def reorder(
             write_pairs(map(reordered, pairs), bitext_files(draft, langs, split, draft, draft))
 
 
+@stage("bitext.index_spans")
 def index_spans(
     words: Path,
     langs: tuple[str, str],

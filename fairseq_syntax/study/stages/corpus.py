@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.recipes.sections import Corpus, ParallelText, TestSet
+from fairseq_syntax.runner.steps import stage
 from fairseq_syntax.storage import staged, text_writer
 from fairseq_syntax.study.test_parts import chosen_lines, copy_annotations, within_lines
 from fairseq_syntax.text.corpus import CorpusFormat, read_corpus
@@ -50,6 +51,7 @@ def split_files(folder: Path, split: str, langs: tuple[str, str]) -> CorpusFiles
     )
 
 
+@stage("corpus.prepare")
 def prepare(corpus: Corpus, segmenters: tuple[Segmenter, Segmenter], out: Path) -> None:
     """Write the words to `out`, and each held-out split, raw, as a test set in `out/held-out`."""
     source = segmenters[0]
@@ -212,6 +214,7 @@ def _write_splits(corpus: Corpus, segmenter: Segmenter, langs: tuple[str, str], 
         logger.info("held-out splits: dropped %d repeated pairs", repeats)
 
 
+@stage("corpus.copy_test_set")
 def copy_test_set(files: TestSet, out: Path, segmenter: Segmenter | None = None) -> None:
     rows, references = read_test_set(files, segmenter)
     with staged(out) as draft:
@@ -219,6 +222,7 @@ def copy_test_set(files: TestSet, out: Path, segmenter: Segmenter | None = None)
         copy_annotations(files, draft)
 
 
+@stage("corpus.take_fraction")
 def take_fraction(words: Path, langs: tuple[str, str], fraction: float, out: Path) -> None:
     """A random share of the training pairs. A smaller share lies within every larger one."""
     rows = stored_rows(split_files(words, TRAIN, langs))
@@ -227,6 +231,7 @@ def take_fraction(words: Path, langs: tuple[str, str], fraction: float, out: Pat
     logger.info("train: a fraction of %g is %d pairs", fraction, kept)
 
 
+@stage("corpus.remove_pairs")
 def remove_pairs(words: Path, langs: tuple[str, str], numbers: Sequence[int], out: Path) -> None:
     """`numbers` count the training pairs from 0."""
     removed = set(numbers)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from fairseq_syntax.data.text_store import binarize_split, binarize_text
+from fairseq_syntax.runner.steps import stage
 from fairseq_syntax.storage import staged
 from fairseq_syntax.study.stages.corpus import Row, words_of_tree
 from fairseq_syntax.text.files import count_words, segment_lines, subword_lines
@@ -16,16 +17,19 @@ from fairseq_syntax.text.test_sets import first_references, load_test_set
 from fairseq_syntax.trees.conll import read_trees
 
 
+@stage("data_bin.learn")
 def learn(words: Path, size: int, out: Path, other_side: Path | None = None) -> None:
     learn_subwords(count_words([words, other_side] if other_side else [words]), size, out)
 
 
+@stage("data_bin.copy_model")
 def copy_model(model: Path, out: Path) -> None:
     load_subwords(model)  # For its messages, which name the user's file.
     with staged(out) as draft:
         shutil.copyfile(model, draft)
 
 
+@stage("data_bin.binarize")
 def binarize(
     words: Path,
     langs: tuple[str, str],
@@ -48,6 +52,7 @@ def binarize(
         binarize_text(draft, langs, splits, bool(joined), dictionaries)
 
 
+@stage("data_bin.add_test_set")
 def add_test_set(
     test_set: Path,
     split: str,

@@ -13,6 +13,7 @@ from fairseq_syntax.inference.source_reader import Prepared
 from fairseq_syntax.inference.translator import Options, Translator
 from fairseq_syntax.parsers.outside.settings import OutsideSettings, ParserCommand
 from fairseq_syntax.recipes.sections import Decoding, Scoring
+from fairseq_syntax.runner.steps import stage
 from fairseq_syntax.storage import copy_folder, staged
 from fairseq_syntax.study.records import write_record
 from fairseq_syntax.study.stages.parsing import score_treebank, suffix_of
@@ -31,6 +32,7 @@ class Attempt:
     valid_bleu: float
 
 
+@stage("decoding.select")
 def select(
     checkpoints: Path,
     log: Path,
@@ -108,6 +110,7 @@ def _windows(saved: Sequence[Path], decoding: Decoding) -> list[tuple[Path, ...]
     )
 
 
+@stage("decoding.adopt")
 def adopt(trial: Path, names: list[str], out: Path) -> None:
     """The chosen trial is the first seed's run. Its checkpoints may have been deleted."""
     for name in names:
@@ -119,6 +122,7 @@ def adopt(trial: Path, names: list[str], out: Path) -> None:
                 shutil.copyfile(trial / name, draft)
 
 
+@stage("decoding.evaluate")
 def evaluate(
     model: Path,
     test_sets: Mapping[str, Path],

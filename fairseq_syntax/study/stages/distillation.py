@@ -7,12 +7,14 @@ from pathlib import Path
 from fairseq_syntax.data.text_store import binarize_split
 from fairseq_syntax.inference.translator import WINDOW, Options, Translator
 from fairseq_syntax.parsers.outside.settings import ParserCommand
+from fairseq_syntax.runner.steps import stage
 from fairseq_syntax.storage import staged
 from fairseq_syntax.text.files import subword_lines
 from fairseq_syntax.text.lines import read_lines, write_lines
 from fairseq_syntax.text.parallel import chunked
 
 
+@stage("distillation.distil")
 def distil(
     teacher: Path,
     words: Path,

@@ -9,6 +9,7 @@ from fairseq.data import Dictionary, FairseqDataset, data_utils, indexed_dataset
 
 from fairseq_syntax.errors import InputError, excerpt
 from fairseq_syntax.recipes.sections import Corpus
+from fairseq_syntax.runner.steps import stage
 from fairseq_syntax.storage import staged
 from fairseq_syntax.study.stages.corpus import split_files, write_valid_set, write_words
 from fairseq_syntax.study.stages.data_bin import add_split
@@ -58,6 +59,7 @@ def split_size(data_bin: Path, split: str, langs: tuple[str, str]) -> int:
     return len(_load(data_bin, split, langs, langs[0])[0])
 
 
+@stage("given_bin.decode")
 def decode(
     corpus: Corpus, segmenters: tuple[Segmenter, Segmenter], subwords: tuple[Path, Path], out: Path
 ) -> None:
@@ -96,6 +98,7 @@ def _check_settings(side: str, rows: Iterator[list[str]], segmenter: Segmenter, 
         )
 
 
+@stage("given_bin.copy")
 def copy(
     data_bin: Path,
     all_words: Path,

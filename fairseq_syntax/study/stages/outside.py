@@ -9,6 +9,7 @@ from pathlib import Path
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.parsers.outside.parser import OutsideParser
 from fairseq_syntax.parsers.outside.settings import OutsideSettings, ParserCommand
+from fairseq_syntax.runner.steps import stage
 from fairseq_syntax.storage import staged
 from fairseq_syntax.study.stages.corpus import clean_words, split_files, stored_rows, words_of_tree
 from fairseq_syntax.text.lines import read_lines, write_lines
@@ -21,6 +22,7 @@ logger = logging.getLogger(__name__)
 SHARD_LINES = 20_000  # The most that a stopped run parses twice.
 
 
+@stage("outside.parse")
 def parse(
     texts: Mapping[str, Path],
     reader: Segmenter,
@@ -59,6 +61,7 @@ def _parse_in_shards(
         write_trees(out / f"{number:06}.conllu", (tree for tree in trees if tree.words))
 
 
+@stage("outside.take_words")
 def take_words(text: Path, trees: Path, langs: tuple[str, str], max_words: int, out: Path) -> None:
     """The folder `text` with the words of the `trees` for its raw source, and those trees."""
     with staged(out) as draft:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.evaluation.segment_scores import parse_scores
+from fairseq_syntax.runner.steps import stage
 from fairseq_syntax.storage import staged
 from fairseq_syntax.text.lines import different_counts, write_lines
 from fairseq_syntax.text.test_sets import first_references, load_test_set
@@ -16,6 +17,7 @@ from fairseq_syntax.text.test_sets import first_references, load_test_set
 _PLACEHOLDER = re.compile(r"\{(source|hypothesis|reference)\}")
 
 
+@stage("outside_scores.score")
 def score(command: str, folder: str, translations: Path, test_sets: Mapping[str, Path], out: Path) -> None:
     """Write `NAME.txt` for each test set. `command` runs in `folder`, with no shell."""
     with staged(out) as draft, tempfile.TemporaryDirectory() as scratch:

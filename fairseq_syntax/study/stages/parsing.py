@@ -14,6 +14,7 @@ from fairseq_syntax.evaluation.parser_analysis import detailed_scores, principal
 from fairseq_syntax.inference.pack import pack_parser
 from fairseq_syntax.inference.parser import Parser, calibrate
 from fairseq_syntax.inference.phrase_parser import PhraseParser, open_parser
+from fairseq_syntax.runner.steps import stage
 from fairseq_syntax.storage import staged
 from fairseq_syntax.study.records import Findings, read_record, write_record
 from fairseq_syntax.study.stages.adaptation import ADDED
@@ -44,6 +45,7 @@ from fairseq_syntax.trees.tree import Tree
 logger = logging.getLogger(__name__)
 
 
+@stage("parsing.pack")
 def pack(
     checkpoints: Path,
     log: Path,
@@ -78,6 +80,7 @@ def suffix_of(parser: Parser | PhraseParser) -> str:
     return BRACKETS if isinstance(parser, PhraseParser) else CONLLU
 
 
+@stage("parsing.parse_corpus")
 def parse_corpus(
     model: Path,
     words: Path,
@@ -99,6 +102,7 @@ def parse_corpus(
             )
 
 
+@stage("parsing.add_test_trees")
 def add_test_trees(
     model: Path,
     test_set: Path,
@@ -119,6 +123,7 @@ def add_test_trees(
     binarize_trees(data_bin, (segmenters[0].lang, segmenters[1].lang), scheme, "auto", split, chunks)
 
 
+@stage("parsing.store")
 def store(
     splits: Mapping[str, Sequence[Path]],
     scheme: str,
@@ -146,6 +151,7 @@ def _over_raw_subwords(
     return (align(tree, subwords) or unaligned(tree, subwords))[:2]
 
 
+@stage("parsing.store_aligned")
 def store_aligned(trees: Mapping[str, Path], scheme: str, langs: tuple[str, str], data_bin: Path) -> None:
     """Each split's trees over the subwords that the data-bin has, which may cross their words' boundaries."""
     for split, path in trees.items():
@@ -179,6 +185,7 @@ def score_treebank(parser: Parser | PhraseParser, path: Path, projective: bool =
     return asdict(attachment_scores(zip(predicted, gold, strict=True)))
 
 
+@stage("parsing.evaluate")
 def evaluate(
     model: Path,
     treebanks: Mapping[str, Path],

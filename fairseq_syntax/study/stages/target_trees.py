@@ -8,6 +8,7 @@ from pathlib import Path
 from fairseq_syntax.bitext.target_trees import is_bracket, with_brackets, without_brackets
 from fairseq_syntax.data.text_store import binarize_split
 from fairseq_syntax.errors import InputError
+from fairseq_syntax.runner.steps import stage
 from fairseq_syntax.storage import staged
 from fairseq_syntax.text.files import subword_lines
 from fairseq_syntax.text.lines import read_lines, write_lines, zip_counted
@@ -16,6 +17,7 @@ from fairseq_syntax.text.subwords import load_subwords
 from fairseq_syntax.trees.files import read_any_trees
 
 
+@stage("target_trees.add_brackets")
 def add_brackets(
     words: Path,
     trees: Path,

@@ -1,6 +1,7 @@
 """Training through fairseq's own command, from wherever an earlier try stopped."""
 
 import logging
+import math
 import re
 import shutil
 import subprocess
@@ -16,7 +17,9 @@ from fairseq_cli.train import cli_main
 
 from fairseq_syntax.data.checkpoint_files import read_state, update_count
 from fairseq_syntax.errors import InputError
+from fairseq_syntax.learning.late_decay import SCHEDULE, LateDecayConfig, decay_start
 from fairseq_syntax.recipes.flags import FlagValues, command_line, parse_flags
+from fairseq_syntax.runner.steps import stage
 from fairseq_syntax.storage import staged
 from fairseq_syntax.study.records import Findings
 from fairseq_syntax.study.training_log import read_log, validation_curve
@@ -25,6 +28,8 @@ logger = logging.getLogger(__name__)
 
 LAST, BEST = "checkpoint_last.pt", "checkpoint_best.pt"
 _ALWAYS_KEPT = 5
+_SAVES, _MIN_INTERVAL = 20, 10
+_NEVER = 10**6  # In epochs.
 # fairseq's two series of checkpoints: the flags for their spacing and their number, and their names.
 _SERIES = [
     ("save_interval", "keep_last_epochs", re.compile(r"checkpoint(\d+)\.pt")),
@@ -32,24 +37,32 @@ _SERIES = [
 ]
 
 
+@stage("training.train")
 def train(
     data: Path,
     flags: FlagValues,
     out: Path,
-    processes: int = 1,
+    processes: int | None = None,
     match: FlagValues | None = None,
-    launcher: Sequence[str] = (),
-    keep: int = 0,
-    tensorboard: bool = False,
+    launcher: Sequence[str] | None = None,
+    keep: int | None = None,
+    tensorboard: bool | None = None,
     plugins: list[Path] | None = None,
+    changed_defaults: FlagValues | None = None,
 ) -> None:
     """With `match`, another system's flags, the encoder is widened to as many parameters as that has.
 
-    `plugins` are the sources of the user's own methods, which count in the step's key.
+    `plugins`, the sources of the user's own methods, and `changed_defaults` are there for the step's key.
     """
+    processes = processes or 1
+    keep = max(keep or 0, _ALWAYS_KEPT)
     if match:
         flags = flags | {"encoder_ffn_embed_dim": matching_width(data, flags, match)}
         flags.setdefault("decoder_ffn_embed_dim", parse_flags(match).decoder_ffn_embed_dim)
+    spacing: FlagValues = {}
+    if flags.get("lr_scheduler") == SCHEDULE:
+        rewind(out, flags)
+        spacing, keep = late_decay_checkpoints(flags, keep)
     updates = recover(out)
     # fairseq would make one more update before it looked at the limit.
     if 0 < _count(flags, "max_update") <= updates:
@@ -59,9 +72,10 @@ def train(
         "save_dir": out,
         "log_format": "json",
         "log_interval": 10,
-        "keep_last_epochs": max(keep, _ALWAYS_KEPT),
-        "keep_interval_updates": max(keep, _ALWAYS_KEPT),
+        "keep_last_epochs": keep,
+        "keep_interval_updates": keep,
         "distributed_world_size": processes,
+        **spacing,
     }
     if tensorboard:
         defaults["tensorboard_logdir"] = out / "tensorboard"
@@ -96,15 +110,49 @@ def extendable_limits(flags: Mapping[str, object]) -> list[str]:
         return []
     schedule = flags.get("lr_scheduler", "fixed")
     has_own_end = schedule == "polynomial_decay" and "total_num_update" in flags
-    if has_own_end or schedule in ("fixed", "inverse_sqrt"):
+    if has_own_end or schedule in ("fixed", "inverse_sqrt", SCHEDULE):
         return ["max_epoch", "max_update"]
     return [] if "max_update" in flags else ["max_epoch"]
+
+
+def late_decay_checkpoints(flags: Mapping[str, object], keep: int) -> tuple[FlagValues, int]:
+    """When to save and validate, and how many checkpoints to keep so that one precedes the decay."""
+    updates = _count(flags, "max_update")
+    interval = _count(flags, "save_interval_updates") or max(_MIN_INTERVAL, math.ceil(updates / _SAVES))
+    decaying = updates - decay_start(updates, _decay_share(flags))
+    by_updates = {"save_interval_updates": interval, "save_interval": _NEVER, "validate_interval": _NEVER}
+    return by_updates, max(keep, decaying // interval + 3)
+
+
+def _decay_share(flags: Mapping[str, object]) -> float:
+    return float(str(flags.get("decay_share", LateDecayConfig.decay_share)))
+
+
+def rewind(folder: Path, flags: Mapping[str, object]) -> None:
+    """Leave only the checkpoints that a training of this length would have saved too.
+
+    The newest of the others stays as `ended_at_N.pt`.
+    """
+    length = _count(flags, "max_update")
+    off_course = {}
+    for path in filter(zipfile.is_zipfile, sorted(folder.glob("checkpoint*.pt"))):
+        state = read_state(path)
+        own = state["cfg"]["optimization"]["max_update"]
+        if own != length and update_count(state) > decay_start(min(own, length), _decay_share(flags)):
+            off_course[path] = update_count(state)
+    if off_course:
+        newest = max(off_course, key=off_course.__getitem__)
+        newest.replace(folder / f"ended_at_{off_course[newest]}.pt")
+        for path in off_course:
+            path.unlink(missing_ok=True)
 
 
 def has_last_checkpoints(folder: Path, flags: Mapping[str, object], needed: int) -> bool:
     """Whether the last `needed` checkpoints that the training saved are still there, and whole."""
     if not zipfile.is_zipfile(folder / LAST):
         return False
+    if flags.get("lr_scheduler") == SCHEDULE:
+        flags = late_decay_checkpoints(flags, needed)[0] | dict(flags)
     if needed > 1 and not flags.get("no_epoch_checkpoints") and not any(folder.glob("checkpoint[0-9]*.pt")):
         epoch = read_state(folder / LAST)["extra_state"]["train_iterator"]["epoch"]
         if epoch > (_count(flags, "save_interval") or 1):
@@ -172,7 +220,9 @@ def matching_width(data: Path, flags: Mapping[str, object], other: Mapping[str, 
 
 def _parameter_count(data: Path, flags: Mapping[str, object]) -> int:
     # The weights of a starting checkpoint do not count, and need not fit before the width is known.
-    fresh = {flag: value for flag, value in flags.items() if flag != "finetune_from_model"}
+    fresh = {
+        flag: value for flag, value in flags.items() if flag not in ("finetune_from_model", "lexical_start")
+    }
     cfg = convert_namespace_to_omegaconf(parse_flags(fresh, str(data)))
     return sum(weight.numel() for weight in tasks.setup_task(cfg.task).build_model(cfg.model).parameters())
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.recipes.sections import Treebank
+from fairseq_syntax.runner.steps import stage
 from fairseq_syntax.storage import staged
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.splits import TRAIN, draw, split_by_share
@@ -26,6 +27,7 @@ from fairseq_syntax.trees.tree import Tree
 logger = logging.getLogger(__name__)
 
 
+@stage("treebanks.prepare")
 def prepare(treebank: Treebank, segmenter: Segmenter, out: Path) -> None:
     """Write `SPLIT.conllu` or `.ptb`. A sentence's text decides its split, so its schemes fall alike."""
     splits: dict[str, list[Tree | PhraseTree]] = {
@@ -57,7 +59,7 @@ def prepare(treebank: Treebank, segmenter: Segmenter, out: Path) -> None:
 
 def _read(treebank: Treebank, paths: Sequence[Path], name: str) -> Iterator[Tree | PhraseTree]:
     encoding = str(treebank.encoding)
-    for path in _files(paths):
+    for path in treebank_files(paths):
         if treebank.format == "brackets":
             yield from read_constituency_trees(path, encoding, treebank.skip_bad_trees)
         elif holds_brackets(path, encoding):
@@ -70,7 +72,7 @@ def _is_annotated(tree: Tree | PhraseTree) -> bool:
     return bool(tree.spans) if isinstance(tree, PhraseTree) else any(head is not None for head in tree.heads)
 
 
-def _files(paths: Sequence[Path]) -> Iterator[Path]:
+def treebank_files(paths: Sequence[Path]) -> Iterator[Path]:
     """A folder stands for every file under it that is not hidden, in the order of their names."""
     for path in paths:
         inside = (file for file in sorted(path.rglob("*")) if file.is_file())
@@ -78,6 +80,7 @@ def _files(paths: Sequence[Path]) -> Iterator[Path]:
         yield from shown if path.is_dir() else [path]
 
 
+@stage("treebanks.remove_trees")
 def remove_trees(trees: Path, numbers: Sequence[int], out: Path) -> None:
     """`numbers` count the trees from 0."""
     removed = set(numbers)
@@ -90,6 +93,7 @@ def remove_trees(trees: Path, numbers: Sequence[int], out: Path) -> None:
     write_any_trees(out, kept)
 
 
+@stage("treebanks.join")
 def join(splits: Mapping[str, Sequence[Path]], out: Path) -> None:
     """The folder that the parser's task reads."""
     with staged(out) as draft:

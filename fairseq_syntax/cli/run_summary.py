@@ -1,0 +1,82 @@
+"""What a run prints before it trains, and when it ends."""
+
+import shlex
+from pathlib import Path
+from statistics import fmean
+
+from fairseq_syntax.cli.output import print_table
+from fairseq_syntax.cli.progress import duration
+from fairseq_syntax.report.tables import Results, closing_tables, entries_of, tuning_notes
+from fairseq_syntax.study.run import Outcome
+from fairseq_syntax.study.stored_plan import Planned, planned_updates
+
+
+def print_plan(planned: Planned) -> None:
+    recipe, plan, slots = planned.recipe, planned.plan, planned.slots
+    assert recipe.corpus
+    first = next(iter(recipe.systems))
+    flags = recipe.flags_of(first)
+    held_out = [f"{size:,} pairs held out as {split}" for split, size in recipe.corpus.hold_out.items()]
+    sides = recipe.source, recipe.target
+    sizes = [str(side.subword_model or f"{side.subword_size:,} ({side.subwords})") for side in sides]
+    tokenized = "; the target is tokenised, and so the output will be" if plan.corpus.is_tokenized else ""
+    lines = {
+        "Corpus": ", ".join([f"{plan.corpus.pairs:,} pairs", *held_out]) + tokenized,
+        "Subwords": " and ".join(dict.fromkeys(sizes)),
+        "Systems": f"{', '.join(recipe.systems)}; seeds {', '.join(map(str, recipe.seeds))}",
+    }
+    if recipe.parser:
+        other = "--parser-command" if recipe.parser.external else "a parser from the treebanks"
+        lines["Trees"] = str(recipe.parser.spacy or recipe.parser.model or other)
+    if "encoder_embed_dim" in flags and "encoder_layers" in flags and "decoder_layers" in flags:
+        lines["Model"] = "{encoder_layers} + {decoder_layers} layers, {encoder_embed_dim} wide".format_map(
+            flags
+        )
+    named = "optimizer", "lr", "warmup_updates", "max_tokens", "update_freq", "dropout"
+    lines["Training"] = ", ".join(f"{flag} {flags[flag]}" for flag in named if flag in flags)
+    if plan.pace and planned.seconds:
+        updates = planned_updates(flags, plan.corpus, plan.pace)
+        epochs = updates * plan.pace.update_subwords / plan.corpus.target_subwords
+        lines["Length"] = f"{updates:,} updates, about {epochs:.1f} epochs"
+        device = "GPU" if slots[0].gpus else "CPU"
+        lines["Time"] = f"about {duration(planned.seconds)} in all, {len(slots)} at a time on the {device}"
+    else:
+        lines["Length"] = ", ".join(
+            f"{flag} {flags[flag]}" for flag in ("max_update", "max_epoch") if flag in flags
+        )
+    print("Plan")
+    for title, text in lines.items():
+        print(f"  {title:<10}{text}")
+    print(flush=True)
+
+
+def print_outcome(outcome: Outcome, out: Path) -> None:
+    results = outcome.results
+    if results is None:
+        print(f"The data is ready in {out}")
+        return
+    for table in closing_tables(results):
+        print(f"\n{table.title}")
+        print_table(table.header, table.rows)
+        if table.note:
+            print(table.note)
+    for system in results["systems"]:
+        for note in tuning_notes(system):
+            print(note)
+    if results["train_further"]:
+        print(f"To train further: {results['train_further']}")
+    if outcome.earlier:
+        print("\nTrained by an earlier run (--redo SYSTEM trains one again)")
+        rows = [[system, str(seed), version] for (system, seed), version in outcome.earlier.items()]
+        print_table(["System", "Seed", "Version"], rows)
+    print(f"\nResults: {out / 'results.json'}\nReport:  {out / 'report.html'}")
+    if results["models"]:
+        command = ["fairseq-syntax", "translate", str(out / _best_model(results)), "--input", "FILE"]
+        print(f"Translate with the best on validation data: {shlex.join([*command, *outcome.parser_option])}")
+
+
+def _best_model(results: Results) -> str:
+    def mean_bleu(model: dict) -> float:
+        return fmean(own["valid_bleu"] for own in entries_of(model["system"], results["models"]))
+
+    return max(results["models"], key=lambda model: (mean_bleu(model), model["valid_bleu"]))["model"]

@@ -1,0 +1,96 @@
+"""`train`: from a corpus's files to scored models, by way of an ordinary recipe."""
+
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from fairseq_syntax.cli.arguments import Commands, add_command, add_encoding, add_languages, finite, positive
+from fairseq_syntax.cli.run_commands import add_run_options, run_document
+from fairseq_syntax.errors import InputError
+
+
+def register(commands: Commands) -> None:
+    parser = add_command(commands, "train", train)
+    parser.add_argument(
+        "source",
+        type=Path,
+        metavar="SOURCE",
+        help="one sentence a line; or both sides, as TSV, TMX and so on",
+    )
+    parser.add_argument("target", type=Path, nargs="?", metavar="TARGET", help="their translations")
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+    add_languages(parser)
+    add_encoding(parser)
+    files: dict[str, Any] = {"type": Path, "nargs": "+", "metavar": ("SOURCE", "REF")}
+    parser.add_argument("--valid", **files, help="default: pairs held out of the corpus")
+    parser.add_argument("--test", **files, action="append", help="likewise; repeat it for more test sets")
+    parser.add_argument(
+        "--spacy", metavar="NAME", help="parses the source (default: the one installed for it)"
+    )
+    parser.add_argument("--treebank", type=Path, metavar="FILE", help="train the parser on this CoNLL-U")
+    parser.add_argument(
+        "--hours", type=finite, metavar="H", help="the whole run's budget (default: to converge)"
+    )
+    parser.add_argument(
+        "--seeds", type=positive, metavar="N", help="trainings of each system; verdicts need 3"
+    )
+    add_run_options(parser)
+
+
+def train(args: Namespace) -> None:
+    """Train and score a baseline, share-equal and stack-hidden on your corpus. Run it again to resume."""
+    from fairseq_syntax.recipes.documents import Document, Origin
+
+    run_document(Document(recipe_for(args), {(): Origin("train", Path.cwd())}, []), args)
+
+
+def recipe_for(args: Namespace) -> dict[str, Any]:
+    from fairseq_syntax.recipes.checking import MAX_TRAININGS
+    from fairseq_syntax.recipes.schema import FORMAT_VERSION
+
+    corpus: dict[str, Any] = {"train": {"file": str(args.source)}}
+    if args.target:
+        corpus["train"] = {"source": str(args.source), "target": str(args.target)}
+    if args.valid:
+        corpus["valid"] = _test_set("--valid", args.valid)
+    if args.test:
+        names = ["test", *(f"test{number}" for number in range(2, len(args.test) + 1))]
+        corpus["tests"] = {
+            name: _test_set("--test", files) for name, files in zip(names, args.test, strict=True)
+        }
+    recipe = {
+        "format_version": FORMAT_VERSION,
+        "encoding": args.encoding,
+        "source": {"lang": args.source_lang},
+        "target": {"lang": args.target_lang},
+        "corpus": corpus,
+        **_parser_keys(args),
+    }
+    if args.hours is not None:
+        recipe["hours"] = args.hours
+    if args.seeds:
+        if args.seeds > MAX_TRAININGS:
+            raise InputError(f"--seeds: a run is limited to {MAX_TRAININGS} trainings")
+        recipe["seeds"] = list(range(1, args.seeds + 1))
+    return recipe
+
+
+def _test_set(option: str, files: list[Path]) -> dict[str, Any]:
+    """One file must hold both sides, as WMT's XML does."""
+    from fairseq_syntax.text.test_sets import holds_markup
+
+    source, *references = files
+    if not references and source.is_file() and not holds_markup(source, "utf-8"):
+        raise InputError(f"{option} takes the source and then each reference, but has only {source}")
+    return {"source": str(source), "references": [str(path) for path in references or [source]]}
+
+
+def _parser_keys(args: Namespace) -> dict[str, Any]:
+    if sum(value is not None for value in (args.spacy, args.treebank, args.parser_command)) > 1:
+        raise InputError("give one of --spacy, --treebank and --parser-command")
+    if args.spacy:
+        return {"parser": {"spacy": args.spacy}}
+    if args.treebank:
+        treebank = {"train": str(args.treebank), "hold_out": {"valid": 0.05, "test": 0.1}}
+        return {"treebanks": {"treebank": treebank}, "parser": {}}
+    return {"parser": {"external": True}} if args.parser_command else {}

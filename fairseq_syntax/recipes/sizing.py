@@ -1,0 +1,153 @@
+"""The rule that sizes a training from its corpus. `docs/training.md` states it, and what it rests on."""
+
+import math
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+from fairseq_syntax.recipes.flags import FlagValues
+
+
+class CorpusStatistics(BaseModel):
+    pairs: int  # With text on both sides, before any is held out.
+    source_subwords: int  # Estimated, in the share of the corpus that is trained on.
+    target_subwords: int
+    mean_length: float  # Of a target, in subwords.
+    characters: tuple[int, int] = (0, 0)  # Distinct ones, in the source and the target.
+    is_tokenized: bool = False  # The target, and every reference.
+    held_out: dict[str, int] = {}  # The segments of each validation or test set that has files of its own.
+    treebank_words: int = 0
+
+
+class Size(NamedTuple):
+    from_subwords: int  # Of the target. It needs as many in the corpus, and must see five times as many.
+    merges: int
+    width: int
+    encoder_layers: int
+    decoder_layers: int
+
+
+SIZES = [
+    Size(0, 3000, 128, 3, 2),
+    Size(4_000_000, 8000, 256, 4, 3),
+    Size(20_000_000, 16000, 512, 6, 3),
+    Size(80_000_000, 32000, 512, 6, 6),
+]
+MIN_PASSES = 5
+_WIDEST_ON_CPU = 256
+_MAX_TOKENS = {True: 8192, False: 2048}  # In one batch, on a GPU and on a CPU.
+
+
+def sizes_for(corpus: CorpusStatistics, on_gpu: bool) -> list[Size]:
+    """Those that the corpus and the hardware allow, the largest first."""
+    return [
+        size
+        for size in reversed(SIZES)
+        if size.from_subwords <= corpus.target_subwords and (on_gpu or size.width <= _WIDEST_ON_CPU)
+    ]
+
+
+def held_out_pairs(pairs: int, has_tests: bool) -> dict[str, int]:
+    valid = {"valid": _within(pairs // 25, 1, 1000)}
+    return valid if has_tests else valid | {"test": _within(pairs // 20, 1, 2000)}
+
+
+def merges(corpus: CorpusStatistics, size: Size) -> int:
+    """A subword must be seen often enough to be learnt."""
+    return _within(corpus.target_subwords // 7000 * 100, 500, size.merges)
+
+
+def shape_flags(size: Size, own: FlagValues) -> FlagValues:
+    """A Transformer's. The recipe's `own` widths decide the heads and the feed-forward layers."""
+    flags: FlagValues = {"encoder_layers": size.encoder_layers, "decoder_layers": size.decoder_layers}
+    for side in ("encoder", "decoder"):
+        width = width_of(size, own, side)
+        heads = next(count for count in (8, 4, 2, 1) if width % (2 * count) == 0 or count == 1)
+        flags |= {
+            f"{side}_embed_dim": width,
+            f"{side}_ffn_embed_dim": 4 * width,
+            f"{side}_attention_heads": heads if width >= 512 else min(heads, 4),
+            f"{side}_normalize_before": True,
+        }
+    return flags | {"share_decoder_input_output_embed": True, "rotary_positions": True}
+
+
+def width_of(size: Size, own: FlagValues, side: str = "encoder") -> int:
+    given = own.get(f"{side}_embed_dim") or own.get("encoder_embed_dim")
+    return given if isinstance(given, int) else size.width
+
+
+def batch_tokens(corpus: CorpusStatistics) -> int:
+    """Those of one update, over all its batches and devices."""
+    return _within(round(1.8 * math.sqrt(corpus.target_subwords), -2), 400, 32000)
+
+
+def batch_flags(corpus: CorpusStatistics, processes: int, on_gpu: bool, own: FlagValues) -> FlagValues:
+    """A batch size of the recipe's `own` is a whole update's, as it is in fairseq."""
+    flags: FlagValues = {"mix_lengths": True, "required_seq_len_multiple": 2}
+    if own.get("max_tokens") or own.get("batch_size"):
+        return flags
+    tokens = batch_tokens(corpus) / processes
+    given = own.get("update_freq")
+    steps = given if isinstance(given, int) and given > 0 else math.ceil(tokens / _MAX_TOKENS[on_gpu])
+    # fairseq leaves out any pair that is longer than a batch.
+    return flags | {"max_tokens": max(400, math.ceil(tokens / steps)), "update_freq": steps}
+
+
+def learning_rate(width: int) -> float:
+    return round(0.012 * math.sqrt(128 / width), 4)
+
+
+def subwords_to_see(corpus: CorpusStatistics, on_gpu: bool) -> int:
+    """Of the target, where no budget cuts the training short. A GPU can afford the last, slow gains."""
+    epochs = 10 * math.sqrt(min(1, 30_000_000 / corpus.target_subwords))
+    return round((2 if on_gpu else 1) * epochs * corpus.target_subwords)
+
+
+def dropout(corpus: CorpusStatistics, on_gpu: bool) -> float:
+    """More for a corpus that is small for the length of its training."""
+    return 0.2 if corpus.target_subwords < (20_000_000 if on_gpu else 120_000) else 0.1
+
+
+def training_flags(width: int, updates: int) -> FlagValues:
+    """Each stays when the training is made longer, but for `max_update`."""
+    return {
+        "optimizer": "muon",
+        "lr": learning_rate(width),
+        "muon_momentum": 0.9,
+        "weight_decay": 0.05,
+        "clip_norm": 1.0,
+        "lr_scheduler": "late_decay",
+        "warmup_updates": _within(updates // 30, 1, 2000),
+        "max_update": updates,
+        "label_smoothing": 0.1,
+        "lexical_start": True,
+        "guided_alignment": 0.6,
+        "guided_alignment_decay": updates,
+        "parser_loss_weight": 0.1,
+    }
+
+
+DECODING = {"beam": 4, "average": [1], "lenpen": [1.0, 1.5, 2.0]}
+
+
+def parser_flags(corpus: CorpusStatistics) -> FlagValues:
+    """For the biaffine parser. A large treebank gets its default widths."""
+    is_small = corpus.treebank_words < 200_000
+    batch = 500 if is_small else 3000
+    updates = _within(30 * corpus.treebank_words // batch, 100, 30_000)
+    widths = {"parser_lstm_dim": 128, "parser_arc_dim": 128, "parser_label_dim": 48} if is_small else {}
+    return {
+        **widths,
+        "adam_betas": [0.9, 0.9],
+        "lr": 0.003 if is_small else 0.002,
+        "lr_scheduler": "inverse_sqrt",
+        "warmup_updates": updates // 10,
+        "clip_norm": 5,
+        "max_tokens": batch,
+        "max_update": updates,
+    }
+
+
+def _within(value: float, lowest: int, highest: int) -> int:
+    return int(min(max(value, lowest), highest))

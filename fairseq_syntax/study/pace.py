@@ -1,0 +1,155 @@
+"""How long a run will take, from the measured speed of its trainings and its parser."""
+
+import json
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from statistics import fmean
+
+import loky
+
+from fairseq_syntax.learning.guidance import MAX_SAMPLE_CELLS
+from fairseq_syntax.parsers.outside.settings import ParserCommand
+from fairseq_syntax.recipes.flags import TRANSLATION, FlagValues
+from fairseq_syntax.recipes.schema import DEFAULT_PARSER, Recipe
+from fairseq_syntax.recipes.sections import Language
+from fairseq_syntax.recipes.sizing import CorpusStatistics
+from fairseq_syntax.runner.machine import Slot
+from fairseq_syntax.runner.records import StepRecords
+from fairseq_syntax.runner.scheduler import Scheduler
+from fairseq_syntax.runner.steps import Step, call
+from fairseq_syntax.study.records import read_record
+from fairseq_syntax.study.stages import timing
+from fairseq_syntax.study.stored_plan import Pace, planned_updates
+from fairseq_syntax.study.survey import Survey
+
+_TIMED_SECONDS = 10
+_PARSED_LINES = 300
+# They need files that do not exist yet, and change an update's time little.
+_UNTIMED_FLAGS = {"recombine", "soft_heads", "schemes", "subword_dropout", "max_epoch"}
+
+# What is not measured, in seconds on one core. It is a small part of any run that is worth planning.
+_START = 6.0  # Of a step that loads a model.
+_TEXT = 1e-5  # For a subword, from raw text to a data-bin with trees.
+_ALIGNING = 3e-7  # For a pair of a source and a target subword.
+_OWN_PARSER = 2e-4  # For a word, in training. Parsing takes a third of that.
+# Against the time that training takes for a subword.
+_VALIDATING = 0.5
+_TRANSLATING = 5.0
+_VALIDATIONS = 20
+
+
+class _Unwatched:
+    def expect(self, steps: Mapping[Step, str | None], slots: int) -> None: ...
+    def start(self, step: Step) -> None: ...
+    def tick(self, step: Step) -> None: ...
+    def finish(self, step: Step, failed: bool) -> None: ...
+
+
+def measure_pace(
+    recipe: Recipe,
+    survey: Survey,
+    slots: Sequence[Slot],
+    preload: Sequence[str],
+    command: ParserCommand | None,
+) -> Pace:
+    """Side by side as the run's steps will be, since cores that are all busy are each slower."""
+    characters = survey.statistics.characters
+    vocabularies = _vocabulary(recipe.source, characters[0]), _vocabulary(recipe.target, characters[1])
+    if recipe.joined_dictionary or recipe.train.get("share_all_embeddings"):
+        vocabularies = max(vocabularies), max(vocabularies)
+    seconds = min(_TIMED_SECONDS, survey.statistics.target_subwords / 1e5)
+    steps: dict[str, Step] = {}
+    step_of = {}
+    for system in recipe.systems:
+        flags = _timed_flags(recipe, system)
+        out = Path(f"{len(steps)}.json")
+        timed = call(timing.time_updates, flags, survey.lengths, vocabularies, seconds, out)
+        key = json.dumps(flags, sort_keys=True, default=str)
+        step_of[system] = steps.setdefault(key, Step(out.stem, f"time {system}", timed, [out]))
+    if recipe.parser and recipe.parser.is_outside:
+        reader = recipe.source_text().unsegmented() if recipe.parser_segments else recipe.source_text()
+        lines = [source for source, _ in survey.sample[:_PARSED_LINES] if len(source) < 1000]
+        out = Path("parser.json")
+        timed = call(timing.time_parser, recipe.outside_settings(DEFAULT_PARSER), reader, lines, out, command)
+        steps[DEFAULT_PARSER] = Step(DEFAULT_PARSER, "try the parser", timed, [out], unkeyed=["command"])
+    with tempfile.TemporaryDirectory() as scratch:
+        Scheduler(StepRecords(Path(scratch)), slots, _Unwatched(), preload).run(list(steps.values()))
+        found = {step: read_record(Path(scratch) / step.outputs[0]) for step in steps.values()}
+    parser = found[steps[DEFAULT_PARSER]] if DEFAULT_PARSER in steps else {}
+    return Pace(
+        update_seconds={system: found[step]["seconds"] for system, step in step_of.items()},
+        update_subwords=recipe.processes * next(iter(found.values()))["subwords"],
+        parse_seconds=parser.get("seconds", 0),
+        parser_start=parser.get("start", 0),
+    )
+
+
+def _vocabulary(side: Language, characters: int) -> int:
+    """Under BPE a character stands both inside a word and at its end."""
+    return side.subword_size + (characters * 3 // 2 if side.subwords == "bpe" else 0)
+
+
+def _timed_flags(recipe: Recipe, system: str) -> FlagValues:
+    settings = recipe.trials_of(system)[0]
+    flags = TRANSLATION | recipe.flags_of(system, settings)
+    if recipe.abilities_of(system, settings).needs_parser:
+        flags.pop("methods", None)
+        flags = {flag: value for flag, value in flags.items() if not flag.startswith("sawr")}
+    kept = {flag: value for flag, value in flags.items() if flag not in _UNTIMED_FLAGS}
+    return kept | {"tree_source": "chain", "max_update": 10**6}
+
+
+def run_seconds(
+    recipe: Recipe,
+    corpus: CorpusStatistics,
+    pace: Pace,
+    slots: Sequence[Slot],
+    length: Mapping[str, int] = {},
+) -> float:
+    """For all of a resolved recipe, from nothing, with `length` in place of the chosen one.
+
+    The longest trainings start first, as in the scheduler.
+    """
+    trainings = [
+        _training_seconds(recipe, system, corpus, pace, slots[0].threads, length)
+        for system in recipe.systems
+        for _ in range(recipe.trial_count(system) + len(recipe.seeds) - 1)
+    ]
+    ends = [0.0] * len(slots)
+    for seconds in sorted(trainings, reverse=True):
+        ends[ends.index(min(ends))] += seconds
+    return _data_seconds(recipe, corpus, pace) + max(ends)
+
+
+def _data_seconds(recipe: Recipe, corpus: CorpusStatistics, pace: Pace) -> float:
+    assert recipe.corpus
+    lines = corpus.pairs * recipe.corpus.fraction
+    on_all_cores = _TEXT * (corpus.source_subwords + corpus.target_subwords) + pace.parse_seconds * lines
+    alone = 2 * _START + 2 * pace.parser_start
+    for parser in recipe.own_parsers.values():
+        on_all_cores += _OWN_PARSER * corpus.source_subwords / 3
+        if not parser.model:
+            alone += 3 * _START + _OWN_PARSER * 30 * corpus.treebank_words
+    return alone + on_all_cores / loky.cpu_count()
+
+
+def _training_seconds(
+    recipe: Recipe, system: str, corpus: CorpusStatistics, pace: Pace, threads: int, length: Mapping[str, int]
+) -> float:
+    """With the choice of a length penalty, and the test sets' translation."""
+    assert recipe.corpus
+    settings = recipe.trials_of(system)[0]
+    flags = recipe.flags_of(system, settings)
+    if not recipe.own_flags_of(system, settings).keys() & {"max_update", "max_epoch"}:
+        flags |= length
+    update = pace.update_seconds.get(system, fmean(pace.update_seconds.values()))
+    segments = corpus.held_out | dict(recipe.corpus.hold_out.items())
+    valid = segments.pop("valid", 0)
+    tries = len(recipe.decoding.average) * recipe.decoding.stops + len(recipe.decoding.lenpen) - 1
+    lines = _VALIDATIONS * _VALIDATING * valid + _TRANSLATING * (tries * valid + sum(segments.values()))
+    updates = planned_updates(flags, corpus, pace) + lines * corpus.mean_length / pace.update_subwords
+    parsing = pace.parse_seconds * (valid + sum(segments.values())) + 2 * pace.parser_start
+    cells = min(MAX_SAMPLE_CELLS, 1.4 * corpus.source_subwords * corpus.mean_length)
+    aligning = _ALIGNING * cells / threads if flags.get("guided_alignment") else 0
+    return 3 * _START + aligning + parsing + update * updates

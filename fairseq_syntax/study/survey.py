@@ -1,0 +1,106 @@
+"""One pass over a recipe's raw corpus, for the statistics that its sizes follow from."""
+
+import math
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import regex
+
+from fairseq_syntax.errors import InputError
+from fairseq_syntax.evaluation.tokenization import UNSPACED, is_tokenized
+from fairseq_syntax.recipes.schema import Recipe
+from fairseq_syntax.recipes.sizing import CorpusStatistics, held_out_pairs
+from fairseq_syntax.study.stages.corpus import read_part, read_test_set
+from fairseq_syntax.study.stages.treebanks import treebank_files
+from fairseq_syntax.text.corpus import Pair
+from fairseq_syntax.text.languages import SAMPLE_LINES, WITHOUT_SPACES, base_language
+from fairseq_syntax.text.lines import read_lines
+from fairseq_syntax.text.segmenters import Segmenter
+
+_WORD = regex.compile(rf"[{UNSPACED}]{{1,2}}|[^\W{UNSPACED}]+|[^\w\s]")
+_SUBWORDS_A_WORD = 1.1
+
+
+@dataclass(frozen=True)
+class Survey:
+    statistics: CorpusStatistics
+    sample: list[Pair]  # Drawn evenly from the training pairs.
+    lengths: list[tuple[int, int]]  # The sample's, in subwords.
+
+
+def estimated_subwords(line: str) -> int:
+    """With the end of sentence. No subword model exists yet, and its size depends on this."""
+    return round(_SUBWORDS_A_WORD * len(_WORD.findall(line))) + 1
+
+
+def survey(recipe: Recipe) -> Survey:
+    corpus = recipe.corpus
+    assert corpus
+    rng = random.Random(1)
+    sample: list[Pair] = []
+    characters: tuple[set[str], set[str]] = set(), set()
+    pairs = 0
+    for pair in filter(all, _training_pairs(recipe)):
+        pairs += 1
+        characters[0].update(pair[0])
+        characters[1].update(pair[1])
+        if len(sample) < SAMPLE_LINES:
+            sample.append(pair)
+        elif (place := rng.randrange(pairs)) < SAMPLE_LINES:
+            sample[place] = pair
+    count = (lambda line: len(line.split()) + 1) if corpus.data_bin else estimated_subwords
+    lengths = [(count(source), count(target)) for source, target in sample]
+    usable = [pair for pair in lengths if max(pair) <= corpus.max_words * _SUBWORDS_A_WORD + 2]
+    if not usable:
+        cause = f"no pair has text on both sides, of at most {corpus.max_words} words"
+        raise InputError(f"{corpus.train[0].files[0]}: {cause}")
+    references = {
+        name: [row.target for row in read_test_set(files.model_copy(update={"trees": None}), None)[0]]
+        for name, files in corpus.held_out_files.items()
+    }
+    held_out = held_out_pairs(pairs, bool(corpus.tests)) | dict(corpus.hold_out.items())
+    left = pairs - sum(size for split, size in held_out.items() if split not in references)
+    scale = max(1, left * corpus.fraction) / len(sample)
+    statistics = CorpusStatistics(
+        pairs=pairs,
+        source_subwords=round(scale * sum(source for source, _ in usable)),
+        target_subwords=math.ceil(scale * sum(target for _, target in usable)),
+        mean_length=sum(target for _, target in usable) / len(usable),
+        characters=(len(characters[0]), len(characters[1])),
+        is_tokenized=_is_tokenized(recipe, [[target for _, target in sample], *references.values()]),
+        held_out={name: len(lines) for name, lines in references.items()},
+        treebank_words=_treebank_words(recipe),
+    )
+    return Survey(statistics, sample, usable)
+
+
+def _training_pairs(recipe: Recipe) -> Iterator[Pair]:
+    assert recipe.corpus
+    langs = recipe.source.lang, recipe.target.lang
+    if data_bin := recipe.corpus.data_bin:
+        from fairseq_syntax.study.stages.given_bin import subword_rows, training_parts
+
+        parts = training_parts(data_bin, langs) or ["train"]
+        sources, targets = (map(" ".join, subword_rows(data_bin, parts, langs, lang)) for lang in langs)
+        return zip(sources, targets, strict=False)
+    parts_alone = (part.model_copy(update={"trees": None}) for part in recipe.corpus.train)
+    rows = chain.from_iterable(read_part(part, Segmenter(langs[0], "none"), langs) for part in parts_alone)
+    return ((row.source, row.target) for row in rows)
+
+
+def _is_tokenized(recipe: Recipe, texts: Sequence[Sequence[str]]) -> bool:
+    """Only if the corpus and all references are, since the output must be split as the references are."""
+    return base_language(recipe.target.lang) not in WITHOUT_SPACES and all(map(is_tokenized, texts))
+
+
+def _treebank_words(recipe: Recipe) -> int:
+    """A CoNLL file has about one line a word."""
+    return sum(
+        1
+        for bank in recipe.treebanks.values()
+        if bank.format == "conll"
+        for file in treebank_files(bank.train)
+        for _ in read_lines(file, str(bank.encoding))
+    )

@@ -1,0 +1,143 @@
+"""What is chosen for a recipe, with the machine's speed given."""
+
+import pytest
+
+from fairseq_syntax.errors import InputError
+from fairseq_syntax.recipes import sizing
+from fairseq_syntax.recipes.checking import check_flags_of
+from fairseq_syntax.recipes.choices import provisional
+from fairseq_syntax.recipes.loading import load_recipe
+from fairseq_syntax.runner.machine import Slot
+from fairseq_syntax.study import planner
+from fairseq_syntax.study.stored_plan import Pace
+from fairseq_syntax.study.survey import Survey
+from fairseq_syntax.study.tuning_notes import doubled_lengths, why_undertrained
+
+CORPUS = "corpus: {train: {tsv: pairs.tsv}}\n"
+
+
+@pytest.fixture
+def plan(write, monkeypatch):
+    """For a corpus of `pairs` of 25 subwords, on a machine where a subword costs the width squared."""
+
+    def make(text="", pairs=40_000, gpus=0, stored=None, speed=1):
+        subwords = 25 * pairs
+        corpus = sizing.CorpusStatistics(
+            pairs=pairs, source_subwords=subwords, target_subwords=subwords, mean_length=25
+        )
+
+        def measure(recipe, *_):
+            flags = recipe.flags_of("baseline")
+            tokens = flags["max_tokens"] * flags.get("update_freq", 1)
+            seconds = tokens * flags["encoder_embed_dim"] ** 2 / (1e10 if gpus else 1e8) / speed
+            return Pace(update_seconds=dict.fromkeys(recipe.systems, seconds), update_subwords=tokens)
+
+        monkeypatch.setattr(planner, "survey", lambda _: Survey(corpus, [], []))
+        monkeypatch.setattr(planner, "measure_pace", measure)
+        recipe, _ = load_recipe(str(write("r.yaml", CORPUS + text)))
+        slots = [Slot(1, str(gpu)) for gpu in range(gpus)] or [Slot(1)] * 2
+        return planner.Planner(recipe, slots, lambda _: None, [], None, False).plan(
+            stored and stored.plan, None
+        )
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("pairs", "gpus", "merges", "width", "decoder", "batch"),
+    [
+        (5_000, 0, 1700, 128, 2, (600, 1)),
+        (40_000, 0, 3000, 128, 2, (1800, 1)),
+        (1_250_000, 0, 8000, 256, 3, (2020, 5)),
+        (1_250_000, 1, 16000, 512, 3, (5050, 2)),
+        (10_000_000, 4, 32000, 512, 6, (7125, 4)),
+    ],
+)
+def test_sizes_follow_the_corpus_and_the_hardware(plan, pairs, gpus, merges, width, decoder, batch):
+    recipe = plan(pairs=pairs, gpus=gpus).recipe
+    flags = recipe.flags_of("stack-hidden")
+    assert (recipe.target.subword_size, flags["encoder_embed_dim"], flags["decoder_layers"]) == (
+        merges,
+        width,
+        decoder,
+    )
+    assert (flags["max_tokens"], flags["update_freq"]) == batch
+
+
+def test_hours_become_the_same_updates_for_every_system(plan):
+    planned = plan("hours: 0.5\nseeds: [1, 2]")
+    assert 1790 < planned.seconds <= 1800
+    assert len({planned.recipe.flags_of(system)["max_update"] for system in planned.recipe.systems}) == 1
+    assert plan("hours: 100").seconds == plan().seconds
+    assert plan("hours: 2", pairs=1_250_000).recipe.flags_of("baseline")["encoder_embed_dim"] == 128
+    with pytest.raises(InputError, match="leave no time to train"):
+        plan("hours: 0.001")
+
+
+def test_a_rerun_does_not_decide_again_and_more_hours_change_the_length_alone(plan):
+    first = plan("hours: 0.3")
+    flags = first.recipe.flags_of("baseline")
+    assert plan("hours: 0.3\nseeds: [1, 2, 3]", stored=first, speed=3).recipe.flags_of("baseline") == flags
+    longer = plan("hours: 0.6", stored=first).recipe.flags_of("baseline")
+    assert longer["max_update"] > 2 * flags["max_update"]
+    assert longer | {"max_update": 0} == flags | {"max_update": 0}
+
+
+def test_what_the_user_sets_stays_as_set(plan):
+    own = {"encoder_embed_dim": 96, "max_tokens": 700, "max_update": 77, "lr": 0.5, "rotary_positions": False}
+    text = f"hours: 1\ntrain: {own}\nsource: {{subword_size: 12}}\ndecoding: {{beam: 9}}"
+    recipe = plan(text).recipe
+    flags = recipe.flags_of("share-equal")
+    assert flags.items() >= own.items() and "update_freq" not in flags
+    assert (flags["decoder_ffn_embed_dim"], recipe.source.subword_size, recipe.decoding.beam) == (384, 12, 9)
+
+
+def test_no_chosen_flag_is_the_reason_to_refuse_a_system(write):
+    systems = """systems:
+  baseline:
+  lstm: {arch: lstm}
+  named: {arch: transformer_iwslt_de_en}
+  adam: {optimizer: adam, lr_scheduler: inverse_sqrt}
+  epochs: {max_epoch: 3}
+  plain: {criterion: cross_entropy}
+  narrow: {decoder_embed_dim: 64}
+"""
+    recipe, document = load_recipe(str(write("r.yaml", CORPUS + systems)))
+    check_flags_of(recipe := provisional(recipe), document)
+    assert "encoder_layers" not in recipe.flags_of("named") and "max_update" not in recipe.flags_of("epochs")
+
+
+@pytest.mark.parametrize(
+    ("text", "is_sized"),
+    [
+        ("", True),
+        ("train: {max_update: 9, max_tokens: 9}", True),
+        ("systems: {baseline: {max_update: 9}}", True),
+        ("train: {max_tokens: 9}\nsystems: {baseline: {max-update: 9}}", False),
+        ("format_version: 3\ntrain: {max_tokens: 9}\nsystems: {baseline: {max_update: 9}}", True),
+        ("parser: {model: mine}", False),
+        ("extends: tatoeba", False),
+    ],
+)
+def test_a_recipe_that_version_2_took_keeps_its_meaning(write, text, is_sized):
+    corpus = "corpus: {train: {tsv: a}, hold_out: {valid: 1, test: 1}}\n"
+    assert load_recipe(str(write("r.yaml", corpus + text)))[0].is_sized is is_sized
+
+
+@pytest.mark.parametrize(
+    ("losses", "bleu", "reason"),
+    [([6, 4, 3.8, 3.7], 20, None), ([7, 6, 5.4, 5], 9, "fell by 1.00 bits"), ([3], 0.02, "BLEU is 0.02")],
+)
+def test_which_models_are_undertrained(losses, bleu, reason):
+    curve = [{"updates": 100 * number, "nll_loss": loss} for number, loss in enumerate(losses, 1)]
+    found = why_undertrained([curve], [bleu])
+    assert reason in found if reason else found is None
+
+
+def test_training_further_doubles_every_length_where_it_is_set():
+    recipe, _ = load_recipe("tatoeba-best", ["systems.chain.max_epoch=5"])
+    assert doubled_lengths(recipe) == [
+        "train.max_epoch=24",
+        "train.total_num_update=6700",
+        "systems.chain.max_epoch=10",
+    ]

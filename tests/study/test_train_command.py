@@ -1,0 +1,114 @@
+"""`train`, and a recipe that has only a corpus."""
+
+import json
+import re
+import shlex
+import shutil
+
+import pytest
+import torch
+
+from fairseq_syntax.data.checkpoint_files import read_state
+from fairseq_syntax.parsers.outside import spacy_pipeline
+
+TINY = ["train.encoder_embed_dim=32", "decoding={beam: 1, lenpen: 1}", "train.max_target_positions=40"]
+WITHOUT_SYNTAX = "systems={baseline: }"
+
+
+def weights(out, system="baseline"):
+    return dict(read_state(out / f"systems/{system}/seed1/model/model.pt")["model"])
+
+
+def steps_done(done):
+    return re.findall(r"^ *\d+:\d\d:\d\d  (.*)  \[\d+/\d+\]", done.err, re.MULTILINE)
+
+
+@pytest.mark.slow
+def test_two_files_and_a_treebank_give_three_models_that_are_called_undertrained(cli, corpus, tmp_path):
+    out = tmp_path / "my run"
+    arguments = ["train", corpus / "train.raw.zh", corpus / "train.raw.en", "--out", out]
+    arguments += ["--treebank", corpus / "train.conllu", "--set", *TINY, "source.segmenter=rjieba"]
+    arguments += [
+        "train.max_update=2",
+        "train.lr=1e-6",
+        "train.min_confidence=0",
+        "parser.train.max_update=2",
+    ]
+    done = cli(*arguments)
+    assert done.code == 0, done.err
+    assert "400 pairs, 16 pairs held out as valid, 20 pairs held out as test" in done.out
+    results = json.loads((out / "results.json").read_text())
+    assert [run["system"] for run in results["runs"]] == ["baseline", "share-equal", "stack-hidden"]
+    assert {found["verdict"] for found in results["comparisons"]} == {"undertrained"}
+    assert "baseline is undertrained: its validation BLEU is 0." in done.out
+    assert shlex.split(results["train_further"])[2:] == [
+        f"{out}/recipe.yaml",
+        "--out",
+        str(out),
+        "--set",
+        "train.max_update=4",
+    ]
+    page = (out / "report.html").read_text()
+    assert "an undertrained model says nothing about syntax" in page and "train.max_update=4" in page
+    translate = shlex.split(done.out.rpartition("validation data: ")[2])
+    assert cli(*translate[1:-1], corpus / "test.raw.zh").out.count("\n") == 20
+    assert steps_done(cli(*arguments)) == steps_done(cli("run", out / "recipe.yaml", "--out", out)) == []
+
+
+@pytest.mark.slow
+def test_a_training_made_longer_or_shorter_ends_as_one_of_that_length(cli, corpus, write, tmp_path):
+    pairs = zip(
+        *((corpus / f"train.words.{lang}").read_text().splitlines() for lang in ("zh", "en")), strict=True
+    )
+    write("pairs.tsv", "".join(f"{zh}\t{en}\n" for zh, en in pairs))
+    recipe = write("r.yaml", "corpus: {train: {file: pairs.tsv}}")
+
+    def run(out, *changes):
+        done = cli(
+            "run",
+            recipe,
+            "--out",
+            tmp_path / out,
+            "--set",
+            *TINY,
+            WITHOUT_SYNTAX,
+            "source.segmenter=spaces",
+            *changes,
+        )
+        assert done.code == 0, done.err
+        return done
+
+    assert "the target is tokenised" in run("a", "train.max_update=20").out
+    short = weights(tmp_path / "a")
+    (tmp_path / "b").mkdir()
+    shutil.copy(tmp_path / "a/plan.json", tmp_path / "b")
+    assert "resuming after 10 updates" in run("a", "train.max_update=40").err
+    assert "planning" not in run("b", "train.max_update=40").err
+    torch.testing.assert_close(weights(tmp_path / "a"), weights(tmp_path / "b"), rtol=0, atol=0)
+    assert steps_done(run("a")) == []
+    assert "resuming after 10 updates" in run("b", "train.max_update=20").err
+    torch.testing.assert_close(weights(tmp_path / "b"), short, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["train.raw.zh", "train.raw.en"], "python -m spacy download zh_core_web_sm"),
+        (["train.raw.zh", "valid.raw.en", "--set", WITHOUT_SYNTAX], "400 lines in"),
+        (["train.raw.en", "train.raw.zh", "--set", WITHOUT_SYNTAX], "swapped"),
+        (["train.raw.zh", "missing", "--set", WITHOUT_SYNTAX], "there is no file"),
+        (["train.raw.zh", "train.raw.en", "--test", "test.raw.zh"], "--test takes the source and then each"),
+        (["train.raw.zh", "train.raw.en", "--spacy", "a", "--treebank", "b"], "give one of"),
+        (["train.raw.zh", "train.raw.en", "--hours", "0"], "greater than 0"),
+        (["train.raw.zh", "train.raw.en", "--set", WITHOUT_SYNTAX, "train.dropuot=0"], "nearest is dropout"),
+        (["train.raw.zh", "train.raw.en", "--set", WITHOUT_SYNTAX, "train.arch=transfomer"], "no transfomer"),
+    ],
+)
+def test_bad_input_gets_its_message_before_anything_is_written(
+    cli, corpus, tmp_path, monkeypatch, arguments, message
+):
+    monkeypatch.chdir(corpus)
+    monkeypatch.setattr(spacy_pipeline, "entry_points", lambda group: type("None", (), {"names": set()}))
+    done = cli("train", "--out", tmp_path / "out", *arguments)
+    assert (done.code, message in done.err) == (1, True), done.err
+    assert not (tmp_path / "out").exists()
