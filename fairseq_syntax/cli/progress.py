@@ -1,5 +1,6 @@
 """A run's progress on standard error: bars on a terminal, and a line now and then in a log."""
 
+import re
 import sys
 import time
 from collections.abc import Mapping
@@ -16,6 +17,7 @@ from fairseq_syntax.study.training_log import read_log, training_progress
 
 _QUIET_SECONDS = 60
 _LOG_TAIL_BYTES = 20_000
+_ALIGNING = re.compile(r"aligning subwords: pass \d+ of \d+")
 
 
 def duration(seconds: float) -> str:
@@ -74,10 +76,13 @@ class RunProgress(StatusWriter):
         limits = self.status.steps[step.name].limits
         if not (limits and log.exists()):
             return
-        progress = training_progress(read_log(log, max(0, log.stat().st_size - _LOG_TAIL_BYTES)), limits)
-        if progress is None:
-            return
+        lines = read_log(log, max(0, log.stat().st_size - _LOG_TAIL_BYTES))
         row = self.rows[step]
+        if lines and (aligning := _ALIGNING.search(lines[-1])):
+            self.bars.update(row.task, note=aligning[0])
+            return
+        if (progress := training_progress(lines, limits)) is None:
+            return
         note = "  ".join(
             f"{key} {progress.numbers[key]:g}" for key in ("epoch", "loss", "uas") if key in progress.numbers
         )

@@ -19,7 +19,8 @@ def print_plan(planned: Planned) -> None:
     held_out = [f"{size:,} pairs held out as {split}" for split, size in recipe.corpus.hold_out.items()]
     sides = recipe.source, recipe.target
     sizes = [str(side.subword_model or f"{side.subword_size:,} ({side.subwords})") for side in sides]
-    tokenized = "; the target is tokenised, and so the output will be" if plan.corpus.is_tokenized else ""
+    is_tokenized = plan.corpus.is_tokenized and recipe.target.segmenter == "spaces"
+    tokenized = "; the target is tokenised, and so the output will be" if is_tokenized else ""
     lines = {
         "Corpus": ", ".join([f"{plan.corpus.pairs:,} pairs", *held_out]) + tokenized,
         "Subwords": " and ".join(dict.fromkeys(sizes)),
