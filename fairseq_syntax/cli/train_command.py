@@ -52,11 +52,12 @@ def recipe_for(args: Namespace) -> dict[str, Any]:
     if args.target:
         corpus["train"] = {"source": str(args.source), "target": str(args.target)}
     if args.valid:
-        corpus["valid"] = _test_set("--valid", args.valid)
+        corpus["valid"] = _test_set("--valid", args.valid, args.encoding)
     if args.test:
         names = ["test", *(f"test{number}" for number in range(2, len(args.test) + 1))]
         corpus["tests"] = {
-            name: _test_set("--test", files) for name, files in zip(names, args.test, strict=True)
+            name: _test_set("--test", files, args.encoding)
+            for name, files in zip(names, args.test, strict=True)
         }
     recipe = {
         "format_version": FORMAT_VERSION,
@@ -75,12 +76,12 @@ def recipe_for(args: Namespace) -> dict[str, Any]:
     return recipe
 
 
-def _test_set(option: str, files: list[Path]) -> dict[str, Any]:
+def _test_set(option: str, files: list[Path], encoding: str) -> dict[str, Any]:
     """One file must hold both sides, as WMT's XML does."""
     from fairseq_syntax.text.test_sets import holds_markup
 
     source, *references = files
-    if not references and source.is_file() and not holds_markup(source, "utf-8"):
+    if not references and source.is_file() and not holds_markup(source, encoding):
         raise InputError(f"{option} takes the source and then each reference, but has only {source}")
     return {"source": str(source), "references": [str(path) for path in references or [source]]}
 

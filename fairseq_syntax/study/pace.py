@@ -23,7 +23,7 @@ from fairseq_syntax.study.stages import timing
 from fairseq_syntax.study.stored_plan import Pace, planned_updates
 from fairseq_syntax.study.survey import Survey
 
-_TIMED_SECONDS = 10
+_TIMED_SECONDS = 20
 _PARSED_LINES = 300
 # They need files that do not exist yet, and change an update's time little.
 _UNTIMED_FLAGS = {"recombine", "soft_heads", "schemes", "subword_dropout", "max_epoch"}
@@ -58,7 +58,7 @@ def measure_pace(
     vocabularies = _vocabulary(recipe.source, characters[0]), _vocabulary(recipe.target, characters[1])
     if recipe.joined_dictionary or recipe.train.get("share_all_embeddings"):
         vocabularies = max(vocabularies), max(vocabularies)
-    seconds = min(_TIMED_SECONDS, survey.statistics.target_subwords / 1e5)
+    seconds = min(_TIMED_SECONDS, survey.statistics.target_subwords / 5e4)
     steps: dict[str, Step] = {}
     step_of = {}
     for system in recipe.systems:

@@ -10,7 +10,7 @@ from fairseq_syntax.recipes.schema import Recipe
 
 _LAST_SHARE = 0.2
 _MIN_FALL = 0.02  # In bits a subword.
-_STEEP_FALL = 0.5  # Over the last half of a training. Less is what a decaying learning rate gives by itself.
+_STEEP_FALL = 0.5  # For twice the updates.
 _MIN_BLEU = 5
 _LENGTHS = "max_update", "max_epoch", "total_num_update"
 
@@ -40,17 +40,19 @@ def why_undertrained(
     """From the validation curve and BLEU of each seed of a system. None if it is trained well enough."""
     if (bleu := fmean(valid_bleu)) < _MIN_BLEU:
         return f"its validation BLEU is {bleu:.2f}"
-    if (fall := fmean(map(_fall_in_last_half, curves))) > _STEEP_FALL:
-        return f"its validation loss still fell by {fall:.2f} bits in the last half of its training"
+    if (fall := fmean(map(_fall_by_doubling, curves))) > _STEEP_FALL:
+        return f"its validation loss still fell by {fall:.2f} bits as its updates doubled"
     return None
 
 
-def _fall_in_last_half(curve: Sequence[Mapping[str, float]]) -> float:
+def _fall_by_doubling(curve: Sequence[Mapping[str, float]]) -> float:
+    """The smaller of two, since a decaying learning rate makes any model's loss fall at the end."""
     points = [point for point in curve if "nll_loss" in point]
     if len(points) < 2:
         return 0
     updates, losses = ([point[key] for point in points] for key in ("updates", "nll_loss"))
-    return float(np.interp(updates[-1] / 2, updates, losses)) - min(losses)
+    early, half, late = np.interp(np.array([0.3, 0.5, 0.6]) * updates[-1], updates, losses)
+    return float(min(early - late, half - min(losses)))
 
 
 def doubled_lengths(recipe: Recipe) -> list[str]:

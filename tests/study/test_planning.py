@@ -126,7 +126,12 @@ def test_a_recipe_that_version_2_took_keeps_its_meaning(write, text, is_sized):
 
 @pytest.mark.parametrize(
     ("losses", "bleu", "reason"),
-    [([6, 4, 3.8, 3.7], 20, None), ([7, 6, 5.4, 5], 9, "fell by 1.00 bits"), ([3], 0.02, "BLEU is 0.02")],
+    [
+        ([6, 4, 3.8, 3.7], 20, None),
+        ([3.2, 3, 2.9, 2.3], 40, None),
+        ([7, 6, 5.4, 5], 9, "fell by 1.00 bits"),
+        ([3], 0.02, "BLEU is 0.02"),
+    ],
 )
 def test_which_models_are_undertrained(losses, bleu, reason):
     curve = [{"updates": 100 * number, "nll_loss": loss} for number, loss in enumerate(losses, 1)]

@@ -67,7 +67,7 @@ def time_updates(
     times = [one_round()[0]]
     while sum(times) < seconds:
         times.append(one_round()[0])
-    write_record(out, {"seconds": float(np.mean(times)) / count, "subwords": subwords / count})
+    write_record(out, {"seconds": float(np.median(times)) / count, "subwords": subwords / count})
 
 
 def _clock() -> float:

@@ -120,8 +120,8 @@ def late_decay_checkpoints(flags: Mapping[str, object], keep: int) -> tuple[Flag
     updates = _count(flags, "max_update")
     interval = _count(flags, "save_interval_updates") or max(_MIN_INTERVAL, math.ceil(updates / _SAVES))
     decaying = updates - decay_start(updates, _decay_share(flags))
-    by_updates = {"save_interval_updates": interval, "save_interval": _NEVER, "validate_interval": _NEVER}
-    return by_updates, max(keep, decaying // interval + 3)
+    not_by_epochs: FlagValues = {"save_interval": _NEVER, "validate_interval": _NEVER}
+    return not_by_epochs | {"save_interval_updates": interval}, max(keep, decaying // interval + 3)
 
 
 def _decay_share(flags: Mapping[str, object]) -> float:
