@@ -97,10 +97,9 @@ def _with_training(recipe: Recipe, parser: Parser, choices: Choices) -> Parser:
 
 def _flags_for(recipe: Recipe, name: str, choices: Choices) -> FlagValues:
     """The chosen flags that go with the system's own."""
-    system = recipe.systems[name]
     own = recipe.own_flags_of(name, {flag: values[0] for flag, values in recipe.grid_of(name).items()})
     flags = dict(choices.training)
-    if system.checkpoint:
+    if own.get("finetune_from_model") or _has_checkpoint(recipe, name):
         flags["lr"] = _FINE_TUNING_RATE
     elif own["arch"] in _UNSIZED:
         flags |= choices.shape
@@ -117,6 +116,11 @@ def _flags_for(recipe: Recipe, name: str, choices: Choices) -> FlagValues:
     except FlagError:  # Checking the recipe names the part and its line.
         return flags
     return _without_unusable({flag: value for flag, value in flags.items() if flag in known}, own)
+
+
+def _has_checkpoint(recipe: Recipe, name: str) -> bool:
+    system = recipe.systems[name]
+    return _has_checkpoint(recipe, system.start_from) if system.start_from else bool(system.checkpoint)
 
 
 def _without_unusable(flags: FlagValues, own: FlagValues) -> FlagValues:

@@ -162,7 +162,7 @@ class Recipe(Section):
         """Those that the recipe sets. None stands for one that it drops."""
         flags = {"arch": "transformer", **self.train, **self.systems[name].flags, **(settings or {})}
         # The same model, but it takes every flag that the joint ones do, so the comparison is fair.
-        if self.is_sized and flags["arch"] == "transformer" and flags.get("rotary_positions", True):
+        if self.is_sized and flags["arch"] == "transformer":
             flags["arch"] = "transformer_syntax"
         return flags
 

@@ -102,10 +102,6 @@ def scores_table(results: Results, intervals: bool = True) -> Table:
         header.append("Mean")
         for row, system in zip(rows, results["systems"], strict=True):
             row.append(cell(system))
-    if any(system.get("undertrained") for system in results["systems"]):
-        header.append("")
-        for row, system in zip(rows, results["systems"], strict=True):
-            row.append(UNDERTRAINED if system.get("undertrained") else "")
     title = "BLEU"
     if len(results["seeds"]) > 1:
         title += f", mean of {len(results['seeds'])} seeds"
@@ -351,6 +347,10 @@ RUN_TABLES = (
 def closing_tables(results: Results) -> Sequence[Table]:
     """What `run` prints at its end."""
     scores = scores_table(results, intervals=False)
+    marks = [UNDERTRAINED if system.get("undertrained") else "" for system in results["systems"]]
+    if any(marks):
+        rows = [[*row, mark] for row, mark in zip(scores.rows, marks, strict=True)]
+        scores = replace(scores, header=[*scores.header, ""], rows=rows)
     tables = (
         parsing_table(results),
         constituency_table(results),

@@ -22,11 +22,13 @@ from fairseq_syntax.study.records import read_record
 from fairseq_syntax.study.stages import timing
 from fairseq_syntax.study.stored_plan import Pace, planned_updates
 from fairseq_syntax.study.survey import Survey
+from fairseq_syntax.text.lines import read_lines
+from fairseq_syntax.text.subwords import Bpe, SentencePiece, load_subwords
 
 _TIMED_SECONDS = 20
 _PARSED_LINES = 300
 # They need files that do not exist yet, and change an update's time little.
-_UNTIMED_FLAGS = {"recombine", "soft_heads", "schemes", "subword_dropout", "max_epoch"}
+_UNTIMED_FLAGS = {"recombine", "soft_heads", "schemes", "subword_dropout", "max_epoch", "finetune_from_model"}
 
 # What is not measured, in seconds on one core. It is a small part of any run that is worth planning.
 _START = 6.0  # Of a step that loads a model.
@@ -55,7 +57,10 @@ def measure_pace(
 ) -> Pace:
     """Side by side as the run's steps will be, since cores that are all busy are each slower."""
     characters = survey.statistics.characters
-    vocabularies = _vocabulary(recipe.source, characters[0]), _vocabulary(recipe.target, characters[1])
+    vocabularies = (
+        _vocabulary(recipe, recipe.source, characters[0]),
+        _vocabulary(recipe, recipe.target, characters[1]),
+    )
     if recipe.joined_dictionary or recipe.train.get("share_all_embeddings"):
         vocabularies = max(vocabularies), max(vocabularies)
     seconds = min(_TIMED_SECONDS, survey.statistics.target_subwords / 5e4)
@@ -85,9 +90,17 @@ def measure_pace(
     )
 
 
-def _vocabulary(side: Language, characters: int) -> int:
-    """Under BPE a character stands both inside a word and at its end."""
-    return side.subword_size + (characters * 3 // 2 if side.subwords == "bpe" else 0)
+def _vocabulary(recipe: Recipe, side: Language, characters: int) -> int:
+    assert recipe.corpus
+    data_bin = recipe.corpus.data_bin
+    if dictionary := data_bin / f"dict.{side.lang}.txt" if data_bin else side.dictionary:
+        return sum(1 for _ in read_lines(dictionary))
+    model = load_subwords(side.subword_model) if side.subword_model else None
+    if isinstance(model, SentencePiece):
+        return len(model.processor)
+    size = len(model.ranks) if isinstance(model, Bpe) else side.subword_size
+    # Under BPE many a character stands both inside a word and at its end.
+    return size + (characters * 3 // 2 if side.subwords == "bpe" else 0)
 
 
 def _timed_flags(recipe: Recipe, system: str) -> FlagValues:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import yaml
+from packaging.version import Version
 
 from fairseq_syntax.errors import InputError, nearest
 from fairseq_syntax.evaluation.compounds import COMPOUND_ERROR
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
 TEXT_STAGES = ["fairseq_syntax.study.stages.data_bin", "sacremoses"]
 ALL_STAGES = ["fairseq_syntax.study.preload"]
 
+_FIRST_SIZING_RELEASE = Version("0.3.0")
 _RECIPE = Path("recipe.yaml")
 _HEADER = "# Written by fairseq-syntax: the recipe as it ran, with its base and each --set applied.\n"
 
@@ -69,7 +71,8 @@ class Study:
 
     def __init__(self, document: Document, assignments: Sequence[str], options: RunOptions) -> None:
         self.stored = stored_plan(options.out)
-        begun_unsized = self.stored is None and StepRecords(options.out).read("words") is not None
+        begun = StepRecords(options.out).read("words")
+        begun_unsized = begun is not None and Version(begun.version) < _FIRST_SIZING_RELEASE
         written = checked_recipe(document, assignments, begun_unsized)
         self.spacy = stand_in_parser(written, self.stored)
         if self.spacy:

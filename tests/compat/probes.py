@@ -204,11 +204,10 @@ def amp_steps_by_the_true_gradient(name):
 
 @probe("fairseq.optim.fp16_optimizer")
 def muon_sees_matrices_under_fp16(name):
-    from fairseq_syntax.learning.muon import MuonConfig
-
+    importlib.import_module("fairseq_syntax.learning.muon")
     weight = torch.nn.Parameter(torch.zeros(2, 3).half())
     weight.param_group = "muon"
-    cfg = FairseqConfig(optimizer=MuonConfig(_name="muon", lr=[1]))
+    cfg = FairseqConfig(optimizer=argparse.Namespace(_name="muon", optimizer="muon", lr=[1]))
     cfg.common.fp16_scale_window = 1
     optimizer = anew(name).FP16Optimizer.build_optimizer(cfg, [weight])
     assert [part.shape for part in optimizer.params] == [(2, 3)]

@@ -58,11 +58,10 @@ def test_rotary_positions_export(folders, lines):
     ours, exported = (fairseq_syntax.load(folders / name) for name in ("fairseq", "ctranslate2"))
     texts = ours.translate(lines, beam=1)
     assert len(set(texts)) > 10 and exported.translate(lines, beam=1) == texts
-    # At one width the two searches may keep different hypotheses, so fairseq's gets a wider beam.
-    (wide,), (found,) = ours.nbest(lines[:1], 30), exported.nbest(lines[:1], 3)
-    scores = {one.text: one.score for one in reversed(wide)}
+    (found,) = exported.nbest(lines[:1], 3)
     assert len(found) == 3
-    assert [one.score for one in found] == pytest.approx([scores[one.text] for one in found], abs=1e-4)
+    scores = ours.score(lines[:1] * 3, [one.text for one in found])
+    assert [one.score for one in found] == pytest.approx(scores, abs=1e-4)
     small = ours.export("ctranslate2", folders / "int8", quantization="int8").translate(lines, beam=1)
     assert sum(own == other for own, other in zip(small, texts, strict=True)) > len(lines) / 2
     with pytest.raises(InputError, match="use --to ctranslate2"):

@@ -69,10 +69,10 @@ def refusal(cli, write, corpus, tmp_path):
         (
             "max_epoch: 2",
             "max_epochs: 2",
-            "line 18: train.max_epochs: unknown key for transformer; the nearest is max_epoch",
+            "line 18: train.max_epochs: unknown key for transformer_syntax; the nearest is max_epoch",
         ),
         ("max_epoch: 2", "max_epoch: two", "line 18: train.max_epoch: invalid int value"),
-        ("max_epoch: 2", "patience: 2", "training would never end"),
+        ("max_epoch: 2", "patience: 2\nformat_version: 2", "training would never end"),
         ("max_epoch: 2", "max_epoch: 2\n  max_epoch: 3", "line 19: max_epoch is given twice"),
         ("max_epoch: 2", "save_dir: /tmp", "train.save_dir: a recipe cannot set this flag"),
         ("lr: 5e-3", "lr: print(1)", "train.lr: brackets may hold plain values only"),

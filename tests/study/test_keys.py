@@ -88,12 +88,15 @@ def test_an_architectures_defaults_change_only_with_the_revision_of_training():
 def test_a_run_of_version_2_keeps_the_test_set_that_it_held_out(write, corpus, tmp_path):
     """That version inherited it beside the recipe's own."""
     own = f"{{news: {{source: {corpus}/test.raw.zh, references: {corpus}/test.raw.en}}}}"
-    recipe = str(write("r.yaml", f"extends: demo\ncorpus: {{tests: {own}}}"))
+    pairs = f"{{source: {corpus}/train.raw.zh, target: {corpus}/train.raw.en}}"
+    rest = "systems: {baseline: }\ntrain: {max_tokens: 9, max_epoch: 1}"
+    write("base.yaml", f"corpus: {{train: {pairs}, hold_out: {{valid: 9, test: 30}}}}\n{rest}")
+    recipe = str(write("r.yaml", f"extends: base.yaml\ncorpus: {{tests: {own}}}"))
 
     def steps_to_do(*changes):
         return list(Study(read_recipe(recipe), changes, RunOptions(tmp_path / "run")).dry_run())
 
-    then = steps_to_do("corpus.hold_out.test=300")
+    then = steps_to_do("corpus.hold_out.test=30")
     assert {step.key for step in steps_to_do()} != {step.key for step in then}
     StepRecords(tmp_path / "run").start(next(step for step in then if step.name == "words"))
     assert {step.key for step in steps_to_do()} == {step.key for step in then}

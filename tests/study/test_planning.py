@@ -100,6 +100,7 @@ def test_no_chosen_flag_is_the_reason_to_refuse_a_system(write):
   adam: {optimizer: adam, lr_scheduler: inverse_sqrt}
   epochs: {max_epoch: 3}
   plain: {criterion: cross_entropy}
+  exportable: {rotary_positions: false}
   narrow: {decoder_embed_dim: 64}
 """
     recipe, document = load_recipe(str(write("r.yaml", CORPUS + systems)))

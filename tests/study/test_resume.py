@@ -7,6 +7,7 @@ import resource
 import shutil
 import subprocess
 import time
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
@@ -56,7 +57,11 @@ def wait_for(condition, process=None):
 
 
 def working_in(out):
-    return [link for link in Path("/proc").glob("[0-9]*/cwd") if os.path.realpath(link) == str(out)]
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):  # It may end at any moment.
+            if (process / "cwd").readlink() == out:
+                return True
+    return False
 
 
 def test_the_demo_killed_at_three_stages_ends_as_an_unbroken_run(cli, tmp_path):

@@ -112,3 +112,17 @@ def test_bad_input_gets_its_message_before_anything_is_written(
     done = cli("train", "--out", tmp_path / "out", *arguments)
     assert (done.code, message in done.err) == (1, True), done.err
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.slow
+def test_a_dry_run_plans_for_a_data_bin_and_writes_nothing(cli, corpus, write, tmp_path):
+    sides = {"source": "zh", "target": "en"}
+    recipe = {side: {"segmenter": "spaces", "subword_model": f"{lang}.codes"} for side, lang in sides.items()}
+    valid, test = (
+        {"source": f"{split}.words.zh", "references": f"{split}.words.en"} for split in ("valid", "test")
+    )
+    recipe |= {"corpus": {"train": {"data_bin": "bin"}, "valid": valid, "tests": {"test": test}}, "hours": 1}
+    options = ["--data-dir", corpus, "--out", tmp_path / "out", "--dry-run", "--set", *TINY, WITHOUT_SYNTAX]
+    done = cli("run", write("r.yaml", json.dumps(recipe)), *options)
+    assert "400 pairs" in done.out and re.search(r"about 0:0\d:\d\d in all", done.out), done.err
+    assert not (tmp_path / "out").exists()

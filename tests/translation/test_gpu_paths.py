@@ -36,6 +36,7 @@ TRANSLATORS = {
     "share-equal, gold": {"arch": SHARE_EQUAL, "tree_source": "both"},
     "stack-hidden": {"arch": STACK_HIDDEN, "tree_source": "both", "stack_fusion": "concat"},
     "soft heads": {"arch": SHARE_EQUAL, "schemes": "ud", "soft_heads": True, "rotary_positions": True},
+    "guided": {"arch": METHODS, "optimizer": "muon", "guided_alignment": 0.5, "lexical_start": True},
     "lstm": {"arch": "lstm"},
     "lstm share-equal": {"arch": "lstm_share_equal", "tree_source": "both"},
     "lstm stack-hidden": {"arch": "lstm_stack_hidden", "tree_source": "both"},

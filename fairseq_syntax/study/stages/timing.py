@@ -113,4 +113,5 @@ def time_parser(
     # A pipeline loads once, and a command starts anew for each call.
     first = seconds_for(1)
     start_up = seconds_for(1)
-    write_record(out, {"seconds": max(0, seconds_for(len(lines)) - start_up) / len(lines), "start": first})
+    seconds = max(0, seconds_for(len(lines)) - start_up) / max(1, len(lines))
+    write_record(out, {"seconds": seconds, "start": first})
