@@ -4,15 +4,21 @@ from hypothesis import strategies as st
 
 from fairseq_syntax.text.sentences import halves, split_sentences
 
-TEXT = st.text('我来aB1。，.,！“”" \t😀', max_size=40)
+TEXT = st.text('我来aB1。，.,！“”" \t\u00a0\u3000…《》😀', max_size=40)
 
 
 @pytest.mark.parametrize(
     ("lang", "sentences"),
     [
-        ("zh", ["他说：“我来了。你呢？”", "价格是3.5元！", "见www.example.com。", "好"]),
+        ("zh", ["他说：“我来了。", "你呢？”", "价格是3.5元！", "见www.example.com。", "好"]),
         ("zh-CN", ["1. 第一点。", "Mr. Li来了。😀。"]),
         ("zh", ["我 来 了 。 ", "你 呢 ？"]),
+        ("zh", ["（司机每年阅读报纸。）", "「明天护士检查相机。", "后天也是。」"]),
+        ("zh", ["司机每年阅读报纸.", "明天护士检查相机."]),
+        ("zh", ["司机每年阅读报纸……", "我……我买了苹果、香蕉……等等。"]),
+        ("zh", ["“你好吗？”他问。", "昨天下午我见到了约翰.史密斯和玛丽．琼斯。", "产量是４．５万吨。"]),
+        ("zh", ["我看了《你好！世界》。", "你去吗?", "见a.cn/?q=1。", "答案是\u00a0B\u00a0."]),
+        ("en", ["The answer is\u00a0B\u00a0."]),
         ("en", ["Mr. Li came at 3 p.m. today. ", "Did he?"]),
     ],
 )
