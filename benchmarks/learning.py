@@ -27,7 +27,7 @@ from fairseq_syntax.recipes.loading import load_recipe
 from fairseq_syntax.study.stored_plan import stored_plan
 
 _LENPEN = 1.6
-_TUNING_SHARE = 0.15  # Of stock's first length.
+_TUNING_SHARE = 0.125  # Of stock's first length.
 
 
 class Point(NamedTuple):

@@ -13,6 +13,7 @@ import torch
 from fairseq.data import LanguagePairDataset
 from fairseq.models import FairseqDecoder
 from fairseq.models.lstm import LSTMDecoder
+from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 
 from fairseq_syntax.bitext.subword_aligner import Batch, SubwordAligner
@@ -26,6 +27,8 @@ _BATCH_TOKENS = 2500
 
 def learn_aligner(pairs: LanguagePairDataset) -> SubwordAligner:
     """From the whole of `pairs`, or an even sample of a large corpus."""
+    # Its products are small, and numpy's idle threads would spin on the cores that train.
+    threadpool_limits({"libscipy_openblas": 1})
     source_sizes, target_sizes = pairs.src_sizes.astype(np.int64), pairs.tgt_sizes.astype(np.int64)
     share = min(1, MAX_SAMPLE_CELLS / (source_sizes @ target_sizes))
     ids = np.linspace(0, len(pairs) - 1, max(1, round(share * len(pairs)))).round().astype(np.int64)

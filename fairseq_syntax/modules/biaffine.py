@@ -6,6 +6,7 @@ from torch.nn.functional import cross_entropy
 
 from fairseq_syntax.modules.dropout import Dropout
 from fairseq_syntax.modules.loss import IGNORED, Arcs, Loss, Score, TreeBatch, classification_loss
+from fairseq_syntax.modules.shapes import compiles_each_shape
 
 
 class BiaffineHead(nn.Module):
@@ -49,7 +50,12 @@ class BiaffineHead(nn.Module):
     def score_arcs(self, features: Tensor, mask: Tensor) -> Tensor:
         """Float32 scores (batch, dependent, head). `mask` (batch, length) is True at possible heads."""
         dependents, heads = self._project(self.arc_mlps, features)
-        scores = torch.bmm(self.arc_form(dependents), heads.transpose(1, 2)).float()
+        dependents, heads = self.arc_form(dependents), heads.transpose(1, 2)
+        if compiles_each_shape(features):
+            with torch.autocast("cpu", enabled=False):
+                scores = torch.bmm(dependents.float(), heads.float())
+        else:
+            scores = torch.bmm(dependents, heads).float()
         itself = torch.eye(mask.size(1), dtype=torch.bool, device=mask.device)
         return scores.masked_fill(itself | ~mask[:, None, :], -1e9)
 

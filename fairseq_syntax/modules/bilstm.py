@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from fairseq_syntax.modules.devices import has_native_bf16
 from fairseq_syntax.modules.dropout import Dropout
+from fairseq_syntax.modules.shapes import compiles_each_shape, with_rounded_rows
 
 
 class AutocastSafeLSTM(nn.LSTM):
@@ -66,11 +67,18 @@ class BiLSTMStack(nn.Module):
         for rightwards, leftwards in zip(self.rightwards, self.leftwards, strict=True):
             if outputs:
                 states = self.dropout(states)
-            ahead = reorder(rightwards(reorder(states, to_front))[0], from_front)
-            behind = reorder(leftwards(reorder(states, mirror))[0], mirror)
+            ahead = reorder(_run(rightwards, reorder(states, to_front)), from_front)
+            behind = reorder(_run(leftwards, reorder(states, mirror)), mirror)
             states = torch.cat([ahead, behind], dim=-1)
             outputs.append(states.transpose(0, 1))
         return outputs
+
+
+def _run(lstm: nn.Module, states: Tensor) -> Tensor:
+    """`states` (length, batch, width) end in their padding, so more of it changes nothing."""
+    if compiles_each_shape(states) and has_native_bf16(states.device):
+        return lstm(with_rounded_rows(states, sizes_an_octave=4))[0][: len(states)]
+    return lstm(states)[0]
 
 
 def _lstm(input_dim: int, hidden_dim: int) -> nn.LSTM:

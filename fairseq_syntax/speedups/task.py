@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import os
 import platform
 from collections import defaultdict
 from contextlib import AbstractContextManager
@@ -62,6 +63,11 @@ def keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         for setting in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
             ctypes.CDLL(None).mallopt(setting, 2**31 - 1)
+
+
+def keep_compiled_kernels() -> None:
+    """oneDNN's default of 1,024 holds a Transformer's few shapes, but not a BiLSTM's beside them."""
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "2048")
 
 
 def optimizer_step(optimizer: FairseqOptimizer) -> None:

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from torch.nn.modules.module import _IncompatibleKeys
 
 from fairseq_syntax.modules.dropout import dropout
+from fairseq_syntax.modules.shapes import FewShapesLinear
 from fairseq_syntax.speedups.attention import FusedAttention
 from fairseq_syntax_compat.repairs import DEAD_WEIGHTS
 
@@ -28,6 +29,9 @@ def speed_up(model: nn.Module, cheap_dropout: bool = True) -> None:
         if FusedAttention.can_replace(module):
             module.__class__ = FusedAttention
         for name, child in list(module.named_children()):
+            # The output layer's loss rounds its own rows.
+            if type(child) is nn.Linear and name != "output_projection":
+                child.__class__ = FewShapesLinear
             if cheap_dropout and type(child) is FairseqDropout:
                 setattr(module, name, CheapDropout(child.p, child.module_name))
 

@@ -40,7 +40,7 @@ from fairseq_syntax.models.schemes import Schemes
 from fairseq_syntax.modules.flags import check_ranges
 from fairseq_syntax.modules.loss import Log, TreeBatch, decayed
 from fairseq_syntax.speedups.precision import PrecisionConfig, prepare_for_autocast
-from fairseq_syntax.speedups.task import SpeedupTask, keep_freed_memory
+from fairseq_syntax.speedups.task import SpeedupTask, keep_compiled_kernels, keep_freed_memory
 from fairseq_syntax.speedups.transformer import speed_up
 from fairseq_syntax.translation.augmentation import AugmentationConfig, Augmenter, changes_each_epoch
 from fairseq_syntax.translation.checks import ONE_SOFT_SCHEME, check_translation_args
@@ -165,6 +165,7 @@ class SyntaxTranslationTask(SpeedupTask, TranslationTask):
     def build_criterion(self, cfg: DictConfig) -> FairseqCriterion:
         self.has_criterion = True
         keep_freed_memory()
+        keep_compiled_kernels()
         return super().build_criterion(cfg)
 
     def has_sharded_data(self, split: str) -> bool:

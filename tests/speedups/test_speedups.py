@@ -8,6 +8,7 @@ from fairseq.criterions.label_smoothed_cross_entropy import label_smoothed_nll_l
 from fairseq.modules import MultiheadAttention
 
 from fairseq_syntax.modules.dropout import dropout
+from fairseq_syntax.modules.shapes import FewShapesLinear, with_rounded_rows
 from fairseq_syntax.speedups.attention import FusedAttention
 from fairseq_syntax.speedups.projected_loss import projected_loss
 from fairseq_syntax.speedups.task import optimizer_step
@@ -91,3 +92,23 @@ def test_bf16_gives_nearly_the_float32_loss_and_gradient(data_bin, arch):
     assert rough != exact
     assert rough == pytest.approx(exact, rel=0.005)
     assert torch.cosine_similarity(exact_gradient, rough_gradient, dim=0) > 0.995
+
+
+@pytest.mark.parametrize("shape", [(1, 5), (37, 5), (33, 9, 5)])
+def test_rounded_rows_change_neither_output_nor_gradients(shape):
+    stock = torch.nn.Linear(5, 3)
+    ours = copy.deepcopy(stock)
+    ours.__class__ = FewShapesLinear
+    given = torch.randn(shape)
+    found = []
+    for layer in (stock, ours):
+        inputs = given.clone().requires_grad_()
+        with torch.autocast("cpu", torch.bfloat16):
+            output = layer(inputs)
+        output.square().sum().backward()
+        found.append([output.float(), inputs.grad, layer.weight.grad, layer.bias.grad])
+    torch.testing.assert_close(*found, rtol=0.02, atol=0.02)
+
+
+def test_a_thousand_sizes_become_a_few():
+    assert len({len(with_rounded_rows(torch.zeros(rows, 1))) for rows in range(1025, 2049)}) == 8
