@@ -46,13 +46,16 @@ def time_updates(
     dataset = task.dataset(cfg.dataset.train_subset)
     steps = cfg.optimization.update_freq[0]
     count = -(-_TIMED_BATCHES // steps)
-    places = ((np.arange(count * steps) + 0.5) * len(batches) / (count * steps)).astype(int)
-    updates = [[batches[place] for place in places[first::count]] for first in range(count)]
+    rng = np.random.default_rng(1)
 
     def one_round() -> tuple[float, int]:
+        """Its batches are new, since one that was just seen runs faster than a training's."""
+        shares = (np.arange(count * steps) + rng.random(count * steps)) / (count * steps)
+        places = (shares * len(batches)).astype(int)
         spent = 0.0
         subwords = 0
-        for update in updates:
+        for first in range(count):
+            update = [batches[place] for place in places[first::count]]
             start = _clock()
             samples = [dataset.collater([dataset[index] for index in batch]) for batch in update]
             if trainer.cuda:  # Data workers collate beside a GPU.
@@ -62,12 +65,13 @@ def time_updates(
             subwords += sum(sample["ntokens"] for sample in samples)
         return spent, subwords
 
-    # The first round compiles a kernel for each shape, which a long training does once too.
-    _, subwords = one_round()
-    times = [one_round()[0]]
-    while sum(times) < seconds:
-        times.append(one_round()[0])
-    write_record(out, {"seconds": float(np.median(times)) / count, "subwords": subwords / count})
+    # The first round compiles kernels, which a long training does once too.
+    one_round()
+    rounds = [one_round()]
+    while sum(spent for spent, _ in rounds) < seconds:
+        rounds.append(one_round())
+    update_seconds, update_subwords = np.mean(rounds, axis=0) / count
+    write_record(out, {"seconds": float(update_seconds), "subwords": float(update_subwords)})
 
 
 def _clock() -> float:
