@@ -4,15 +4,13 @@ BPE-dropout (Provilkov et al., 2020) skips merges. This undoes them: a subword f
 dictionary has, and so may each of those.
 """
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fairseq_syntax.text.escapes import BPE_MARK, CONTROL_SYMBOLS, WORD_MARK
-
-_BYTE = re.compile("<0x[0-9A-F]{2}>")
+from fairseq_syntax.text.fallback import byte_of
 
 
 class SubwordSplits:
@@ -22,7 +20,7 @@ class SubwordSplits:
         ids = {
             symbol: number
             for number, symbol in enumerate(symbols)
-            if symbol not in CONTROL_SYMBOLS and not _BYTE.fullmatch(symbol)
+            if symbol not in CONTROL_SYMBOLS and byte_of(symbol) is None
         }
         bpe_marks = sum(symbol.endswith(BPE_MARK) for symbol in ids)
         word_marks = sum(symbol.startswith(WORD_MARK) for symbol in ids)

@@ -6,7 +6,7 @@ fairseq's own classes are not used: importing them, and torch, takes longer than
 import shutil
 import struct
 from array import array
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain, count, islice
 from pathlib import Path
 
@@ -29,10 +29,12 @@ def binarize_text(
     splits: Mapping[str, tuple[Path, Path]],
     joined: bool = False,
     dictionaries: tuple[Path, Path] | None = None,
+    required: Sequence[Collection[str]] = ((), ()),
 ) -> None:
     """A new data-bin. `splits` gives the source and target file of each.
 
     Unless `dictionaries` are given, `train` makes one for each side, or one `joined` for both.
+    It has that side's `required` subwords too.
     """
     if data_bin.exists() and (not data_bin.is_dir() or any(data_bin.iterdir())):
         raise InputError(f"{data_bin} is not empty: remove it, or choose another folder")
@@ -41,10 +43,10 @@ def binarize_text(
         for side, lang in enumerate(langs):
             if dictionaries:
                 shutil.copyfile(dictionaries[side], draft / f"dict.{lang}.txt")
+            elif joined:
+                _write_dictionary(splits["train"], chain(*required), draft / f"dict.{lang}.txt")
             else:
-                _write_dictionary(
-                    splits["train"] if joined else [splits["train"][side]], draft / f"dict.{lang}.txt"
-                )
+                _write_dictionary([splits["train"][side]], required[side], draft / f"dict.{lang}.txt")
         for split, files in splits.items():
             sources, targets = binarize_split(draft, langs, split, files)
             pairs = min(sources, targets)
@@ -76,22 +78,28 @@ def _has_text_after(lines: int, path: Path) -> bool:
     return any(line.strip() for line in islice(read_lines(path), lines, None))
 
 
-def _write_dictionary(texts: Sequence[Path], out: Path) -> None:
+def _write_dictionary(texts: Sequence[Path], required: Iterable[str], out: Path) -> None:
     counts = count_words(texts)
     if symbol := next((symbol for symbol in _RESERVED if symbol in counts), None):
         lines = ((text, number, line) for text in texts for number, line in enumerate(read_lines(text), 1))
         text, number = next((text, number) for text, number, line in lines if symbol in line.split())
         cause = f"fairseq would read {symbol} as a control symbol; apply-subwords escapes it"
         raise InputError.at(text, number, cause)
+    counts.update(dict.fromkeys(required, 0))
     subwords = sorted(counts, key=lambda subword: (-counts[subword], subword))
     fillers = (name for number in count() if (name := f"madeupword{number:04d}") not in counts)
     subwords += (next(fillers) for _ in range(-(len(_RESERVED) + len(subwords)) % _SIZE_STEP))
     write_lines(out, (f"{subword} {counts[subword]}" for subword in subwords))
 
 
+def dictionary_subwords(dictionary: Path) -> list[str]:
+    """In the order of their numbers, which start after the control symbols'."""
+    return [line.partition(" ")[0] for line in dictionary.read_text(encoding="utf-8").split("\n") if line]
+
+
 def _write_dataset(text: Path, dictionary: Path, index: Path, limit: int | None) -> int:
     """fairseq's memory-mapped format: the tokens in `.bin`, and each line's size and offset in `index`."""
-    subwords = (line.partition(" ")[0] for line in dictionary.read_text(encoding="utf-8").split("\n") if line)
+    subwords = dictionary_subwords(dictionary)
     numbers = {subword: number for number, subword in enumerate(chain(_RESERVED, subwords))}
     dtype, type_code = (np.dtype("<u2"), 8) if len(numbers) < _UINT16_BELOW else (np.dtype("<u4"), 9)
     sizes = array("i")

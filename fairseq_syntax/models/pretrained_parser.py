@@ -17,6 +17,7 @@ from fairseq_syntax.parsers.abilities import parser_abilities
 from fairseq_syntax.parsers.dependency.biaffine import BiaffineParser, BiaffineParserConfig
 from fairseq_syntax.parsers.vocabulary import ParserVocabulary
 from fairseq_syntax.text.escapes import BPE_MARK, WORD_MARK, unescape
+from fairseq_syntax.text.fallback import spell_word
 
 _SAMPLE_SIZE = 200
 
@@ -88,7 +89,7 @@ class PretrainedParser(nn.Module):
             )
 
     def _words(self, row: list[int]) -> tuple[list[str], list[int]]:
-        words: list[str] = []
+        words: list[list[str]] = []
         word_of = [0] * len(row)
         goes_on = False
         *places, end = (place for place, token in enumerate(row) if token != self.dictionary.pad())
@@ -96,10 +97,11 @@ class PretrainedParser(nn.Module):
             subword = self.dictionary[row[place]]
             if self.marks_starts:
                 goes_on = bool(words) and not subword.startswith(WORD_MARK)
-            text = subword.removeprefix(WORD_MARK).removesuffix(BPE_MARK)
-            words.append(words.pop() + text if goes_on else text)
+            if not goes_on:
+                words.append([])
+            words[-1].append(subword.removeprefix(WORD_MARK))
             word_of[place] = len(words) - 1
             goes_on = subword.endswith(BPE_MARK)
         word_of[end] = len(words)
         # A lone word mark spells nothing, and the character BiLSTM needs a character.
-        return [unescape(word) or WORD_MARK for word in words], word_of
+        return [unescape(spell_word(word)) or WORD_MARK for word in words], word_of

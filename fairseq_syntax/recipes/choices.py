@@ -11,6 +11,7 @@ from fairseq_syntax.recipes.flags import PARSING, TRANSLATION, FlagValues, known
 from fairseq_syntax.recipes.schema import Recipe
 from fairseq_syntax.recipes.sections import Language, Parser
 from fairseq_syntax.recipes.sizing import CorpusStatistics, Size
+from fairseq_syntax.text.segmenters import SegmenterName
 
 # The architectures that name no size of their own.
 _UNSIZED = {"transformer", "transformer_syntax", "transformer_share_equal", "transformer_stack_hidden"}
@@ -54,8 +55,8 @@ def resolve(recipe: Recipe, choices: Choices) -> Recipe:
     if recipe.joined_dictionary:
         source = target = source + target
     target_side = _with_subword_size(recipe.target, choices.merges, target)
-    if choices.target_is_tokenized and not target_side.segmenter:
-        target_side = target_side.model_copy(update={"segmenter": "spaces"})
+    if not target_side.segmenter:
+        target_side = target_side.model_copy(update={"segmenter": _target_segmenter(recipe, choices)})
     unset = {
         key: value for key, value in choices.decoding.items() if key not in recipe.decoding.model_fields_set
     }
@@ -76,6 +77,16 @@ def provisional(recipe: Recipe) -> Recipe:
     size = sizing.SIZES[-1]
     corpus = CorpusStatistics(pairs=10**7, source_subwords=10**8, target_subwords=10**8, mean_length=10)
     return resolve(recipe, choose(recipe, corpus, size, on_gpu=True, updates=1000))
+
+
+def _target_segmenter(recipe: Recipe, choices: Choices) -> SegmenterName | None:
+    """One that gives the text back exactly, unless the user's own files were made with other words."""
+    if choices.target_is_tokenized:
+        return "spaces"
+    target = recipe.target
+    if target.subword_model or target.dictionary or target.subwords == "words":
+        return None
+    return "reversible"
 
 
 def _with_subword_size(side: Language, merges: int, characters: int) -> Language:

@@ -118,14 +118,14 @@ class Recipe(Section):
             with suppress(InputError):
                 return replace(text, tool=default_segmenter(text.lang))
             return replace(text, tool="spaces")
-        return text
+        return text.unmarked()
 
     def is_of_target(self, scheme: str) -> bool:
         """Whether its treebanks are in the target's language."""
         return any(one.side == "target" and one.scheme == scheme for one in self.all_parsers.values())
 
     def words_of(self, scheme: str) -> Segmenter:
-        return self.target.text() if self.is_of_target(scheme) else self.source_words()
+        return self.target.text().unmarked() if self.is_of_target(scheme) else self.source_words()
 
     def outside_settings(self, name: str) -> OutsideSettings:
         segments = self.parser_segments and name == DEFAULT_PARSER

@@ -198,15 +198,12 @@ class DataPlan:
             step = f"{name}.{side.lang}"
             if side.subword_model:
                 out = TEXT / name / f"{side.lang}{SUFFIXES[subword_tool(side.subword_model)]}"
-                return self.make(
-                    step,
-                    f"read the subwords for {side.lang}",
-                    call(data_bin.copy_model, side.subword_model, out),
-                )
+                return self._given_subwords(step, side, variant, out)
             words = self.words(variant)
             other = words.path / f"train.{other_side}" if other_side else None
             out = TEXT / name / f"{side.lang}{SUFFIXES[tool]}"
-            stage = call(data_bin.learn, words.path / f"train.{side.lang}", size, out, other)
+            any_text = (self.recipe.is_sized and not side.dictionary) or None
+            stage = call(data_bin.learn, words.path / f"train.{side.lang}", size, out, other, any_text)
             return self.make(step, f"learn {name} for {side.lang}", stage, [words.step])
 
         source, target = self.recipe.source, self.recipe.target
@@ -216,6 +213,17 @@ class DataPlan:
             joint = model_for(source, tool, size, target.lang)
             return joint, joint
         return model_for(source, tool, size), model_for(target, target.subwords, target.subword_size)
+
+    def _given_subwords(self, step: str, side: Language, variant: str | None, out: Path) -> Artifact:
+        assert side.subword_model
+        title = f"read the subwords for {side.lang}"
+        if not self.recipe.is_sized or self.corpus.data_bin:
+            return self.make(step, title, call(data_bin.copy_model, side.subword_model, out))
+        if side.dictionary:
+            return self.make(step, title, call(data_bin.copy_model, side.subword_model, out, side.dictionary))
+        words = self.words(variant) / f"train.{side.lang}"
+        stage = call(data_bin.copy_model, side.subword_model, out, words=words.path)
+        return self.make(step, title, stage, [words.step])
 
     def data_bin(self, system: str, reordered: Artifact | None = None) -> Artifact:
         """A data-bin holds one set of automatic trees a scheme, so each further parser has its own.

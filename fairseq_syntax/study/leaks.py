@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from fairseq_syntax.study.data_plan import DataPlan, Split
 from fairseq_syntax.study.records import Findings
+from fairseq_syntax.text.joiners import without_joiners
 from fairseq_syntax.text.lines import read_lines
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.splits import fingerprint
@@ -41,6 +42,8 @@ def remove_leaks(data: DataPlan, out: Path) -> list[Findings]:
     leaks = []
     if data.recipe.corpus:
         sources, targets = (read_lines(out / data.all_words.path / f"train.{lang}") for lang in data.langs)
+        if data.segmenters[1].tool == "reversible":
+            targets = (without_joiners(line) for line in targets)
         found, numbers = _find_leaks("corpus", zip(sources, targets, strict=True), translated, keep)
         leaks += found
         data.leaked_pairs = numbers

@@ -27,6 +27,7 @@ from fairseq_syntax.text.subwords import Bpe, SentencePiece, load_subwords
 
 _TIMED_SECONDS = 20
 _PARSED_LINES = 300
+_FALLBACK_SUBWORDS = 256  # Bytes, and ASCII that the corpus lacks.
 # They need files that do not exist yet, and change an update's time little.
 _UNTIMED_FLAGS = {"recombine", "soft_heads", "schemes", "subword_dropout", "max_epoch", "finetune_from_model"}
 
@@ -100,7 +101,7 @@ def _vocabulary(recipe: Recipe, side: Language, characters: int) -> int:
         return len(model.processor)
     size = len(model.ranks) if isinstance(model, Bpe) else side.subword_size
     # Under BPE many a character stands both inside a word and at its end.
-    return size + (characters * 3 // 2 if side.subwords == "bpe" else 0)
+    return size + _FALLBACK_SUBWORDS + (characters * 3 // 2 if side.subwords == "bpe" else 0)
 
 
 def _timed_flags(recipe: Recipe, system: str) -> FlagValues:

@@ -39,6 +39,10 @@ def _target_trees(parsers: ParserPlan, variant: str | None, name: str) -> Artifa
     words = data.words(variant)
     lang = data.langs[1]
     label = data.trees_label(variant, name)
+    if data.segmenters[1].tool == "reversible":
+        out = words.path.with_name(f"{words.path.name}-without-joiners")
+        stage = call(target_trees.remove_joiners, words.path, lang, out)
+        words = data.make(out.name, "take the joiners off the target's words", stage, [words.step])
     if data.recipe.all_parsers[name].is_outside:
         texts: dict[str, Path] = {split: words.path / f"{split}.{lang}" for split in SPLITS}
         return data.outside_trees(name, label, "the target", texts, Segmenter(lang, "spaces"), words.step)

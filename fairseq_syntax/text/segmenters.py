@@ -9,22 +9,25 @@ from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Literal
 
 from fairseq_syntax.errors import InputError
+from fairseq_syntax.text.joiners import join_marked, with_joiners
 from fairseq_syntax.text.languages import WITHOUT_SPACES, base_language, simplify
 from fairseq_syntax.text.lines import squeeze
 
 if TYPE_CHECKING:
     from sacremoses import MosesDetokenizer
 
-SegmenterName = Literal["jieba", "rjieba", "moses", "spaces", "none"]
+SegmenterName = Literal["jieba", "rjieba", "moses", "reversible", "spaces", "none"]
 FullWidth = Literal["apart", "words", "ascii"]
 
 # Between Chinese words no space is written, but two words in Latin letters or digits need theirs.
-_NEEDLESS_SPACE = re.compile("(?<![0-9A-Za-z\u00c0-\u024f]) | (?![0-9A-Za-z\u00c0-\u024f])")
+_LATIN = re.compile("[0-9A-Za-z\u00c0-\u024f]")
+_NEEDLESS_SPACE = re.compile(f"(?<!{_LATIN.pattern}) | (?!{_LATIN.pattern})")
 # The full-width full stop is Chinese punctuation, except as a decimal point.
 _FULL_WIDTH = re.compile("[０-９Ａ-Ｚａ-ｚ％]|(?<=[0-9０-９])．(?=[0-9０-９])")
 _FULL_WIDTH_OFFSET = ord("Ａ") - ord("A")
 
 
+@cache
 def default_segmenter(lang: str) -> SegmenterName:
     language = base_language(lang)
     if language == "zh":
@@ -48,6 +51,7 @@ class Segmenter:
     """One language's text settings.
 
     The tool `spaces` is for text that is already segmented. With `none` a whole line goes to SentencePiece.
+    `reversible` has the words of the language's default tool, with joiners that keep the spacing.
 
     `full_width` says what becomes of `ＬＥＤ` and `３．５`. With `apart`, jieba splits them into characters.
     With `words` they split as `LED` and `3.5` do. With `ascii` they are also rewritten so, which suits
@@ -68,6 +72,10 @@ class Segmenter:
         """The same word boundaries, with full-width characters left as they are."""
         return replace(self, full_width="words") if self.full_width == "ascii" else self
 
+    def unmarked(self) -> "Segmenter":
+        """The same words without joiners, as a parser reads them."""
+        return replace(self, tool=default_segmenter(self.lang)) if self.tool == "reversible" else self
+
     def unsegmented(self) -> "Segmenter":
         """For text that a parser is to segment, which needs its case and widths as they are written."""
         return Segmenter(self.lang, "none", self.simplify)
@@ -85,11 +93,23 @@ class Segmenter:
         if self.is_raw:
             return [self.normalize(line)] if line.strip() else []
         line = squeeze(line)
+        if self.tool == "reversible":
+            return self._split_reversibly(line)
         if self.tool == "moses":
             # Moses finds sentence ends and abbreviations by their case.
             return self.normalize(self._tokenize(line)).split()
         line = self.normalize(line)
         return (line if self.tool == "spaces" else self._tokenize(line)).split()
+
+    def _split_reversibly(self, line: str) -> list[str]:
+        words = self.unmarked().split(line)
+        line = self.normalize(line)
+        if "".join(words) != line.replace(" ", ""):  # Moses rewrites its own placeholders.
+            words = line.split()
+        return with_joiners(words, line, self._is_spaced)
+
+    def _is_spaced(self, left: str, right: str) -> bool:
+        return default_segmenter(self.lang) == "moses" or bool(_LATIN.match(left[-1]) and _LATIN.match(right))
 
     def _tokenize(self, line: str) -> str:
         """`line` with spaces between its words."""
@@ -103,6 +123,8 @@ class Segmenter:
         return " ".join(written[start:end] for start, end in pairwise([*ends[:-1], len(written)]))
 
     def join(self, words: Sequence[str]) -> str:
+        if self.tool == "reversible":
+            return join_marked(words, self._is_spaced)
         if self.tool == "moses":
             return _detokenizer(self.lang).detokenize(words, unescape=False)
         text = " ".join(words)

@@ -4,9 +4,9 @@ import io
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, pairwise, takewhile
 from pathlib import Path
 from typing import Literal
 
@@ -17,6 +17,7 @@ from fairseq_syntax.errors import InputError, excerpt
 from fairseq_syntax.storage import staged
 from fairseq_syntax.text.bpe_learning import learn_merges
 from fairseq_syntax.text.escapes import BPE_MARK, CONTROL_SYMBOLS, WORD_MARK, escape, unescape
+from fairseq_syntax.text.fallback import Fallback, open_vocabulary, spell_word
 from fairseq_syntax.text.lines import read_lines, write_lines
 from fairseq_syntax.text.parallel import load_in_worker
 
@@ -24,17 +25,30 @@ SubwordTool = Literal["bpe", "sentencepiece", "words"]
 
 SUFFIXES: dict[SubwordTool, str] = {"bpe": ".codes", "sentencepiece": ".model", "words": ".words"}
 _CACHED_WORDS = 500_000
+# BPE codes may end with their vocabulary. To subword-nmt its lines are merges that never apply.
+_VOCABULARY, _KNOWN = "#vocabulary: 1", "<s> "
 
 
 class SubwordModel(ABC):
     tool: SubwordTool
+    mark = ""
 
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
         self.split_word = lru_cache(_CACHED_WORDS)(self._split_escaped)
+        self.fallback: Fallback | None = None
 
     def __reduce__(self) -> tuple[object, ...]:
         return load_in_worker(load_subwords, self.path)
+
+    def keep_to(self, vocabulary: Iterable[str], is_source: bool = False) -> None:
+        """From now on a subword outside `vocabulary` is spelt with smaller ones, where that can be done."""
+        self.fallback = Fallback(vocabulary, self.mark, twins=is_source)
+        self.split_word.cache_clear()
+
+    def all_subwords(self) -> Collection[str]:
+        """If it can spell any text with a fixed set of subwords, that set, which a dictionary must hold."""
+        return self.fallback.vocabulary if self.fallback else ()
 
     def split(self, words: Iterable[str]) -> list[tuple[str, ...]]:
         """The subwords of each word: one at least, and none that reads as a control symbol."""
@@ -47,7 +61,10 @@ class SubwordModel(ABC):
         return [unescape(word) for word in self._join(subwords).split()]
 
     def _split_escaped(self, word: str) -> tuple[str, ...]:
-        return tuple(self._split(escape(word)))
+        return tuple(self._known(self._split(escape(word))))
+
+    def _known(self, subwords: list[str]) -> list[str]:
+        return self.fallback(subwords) if self.fallback else subwords
 
     @abstractmethod
     def _split(self, word: str) -> list[str]: ...
@@ -60,13 +77,18 @@ class Bpe(SubwordModel):
     """subword-nmt's encoder, with its codes or fastBPE's."""
 
     tool: SubwordTool = "bpe"
+    mark = BPE_MARK
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self.version = (0, 1)
         self.ranks: dict[tuple[str, ...], int] = {}
         # subword-nmt's own reader exits the process at a bad line, and at codes with no merge.
-        for number, line in enumerate(read_lines(path), 1):
+        lines = read_lines(path)
+        for number, line in enumerate(lines, 1):
+            if line == _VOCABULARY:
+                self.keep_to(entry.removeprefix(_KNOWN) for entry in lines)
+                break
             pair = tuple(line.strip(" ").split(" "))
             if len(pair) == 3 and pair[2].isdecimal():
                 # fastBPE adds each merge's count, and ends a word as version 0.2 does without saying so.
@@ -87,6 +109,11 @@ class Bpe(SubwordModel):
         return [subword + BPE_MARK for subword in inner] + [last]
 
     def _join(self, subwords: Sequence[str]) -> str:
+        if self.fallback and self.fallback.has_bytes:
+            ends = [end for end, subword in enumerate(subwords, 1) if not subword.endswith(BPE_MARK)]
+            return " ".join(
+                spell_word(subwords[start:end]) for start, end in pairwise([0, *ends, len(subwords)])
+            )
         return "".join(subword[:-2] if subword.endswith(BPE_MARK) else f"{subword} " for subword in subwords)
 
 
@@ -100,6 +127,13 @@ class SentencePiece(SubwordModel):
             self.processor.load_from_serialized_proto(path.read_bytes())
         except (RuntimeError, ValueError):
             raise InputError(f"{path} is not a SentencePiece model") from None
+
+    def all_subwords(self) -> Collection[str]:
+        model = self.processor
+        pieces = [
+            piece for piece in range(len(model)) if not (model.is_control(piece) or model.is_unknown(piece))
+        ]
+        return list(map(model.id_to_piece, pieces)) if any(map(model.is_byte, pieces)) else ()
 
     def _split(self, word: str) -> list[str]:
         # A model that normalises can return no subword, a word mark inside the word, or a control symbol.
@@ -122,7 +156,7 @@ class RawSentencePiece(SentencePiece):
     def encode(self, words: Iterable[str]) -> list[str]:
         # fairseq splits at every kind of space, which a model that does not normalise can return.
         subwords = " ".join(self.processor.encode(" ".join(words), out_type=str)).split()
-        return list(map(_disguise_control_symbol, subwords))
+        return self._known(list(map(_disguise_control_symbol, subwords)))
 
     def decode(self, subwords: Sequence[str]) -> list[str]:
         line = self.processor.decode_pieces(list(subwords))
@@ -144,6 +178,9 @@ class Words(SubwordModel):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self.known = set(read_lines(path))
+
+    def _known(self, subwords: list[str]) -> list[str]:
+        return subwords
 
     def _split(self, word: str) -> list[str]:
         return [word if word in self.known else self.RARE]
@@ -169,20 +206,40 @@ def load_subwords(path: Path, raw: bool = False) -> SubwordModel:
     return SentencePiece(path) if tool == "sentencepiece" else Bpe(path)
 
 
-def learn_subwords(words: Counter[str], size: int, path: Path) -> None:
-    """Learn the kind of model that `path` names, with at most `size` merges, subwords or words."""
+def learn_subwords(words: Counter[str], size: int, path: Path, any_text: bool = False) -> None:
+    """Learn the kind of model that `path` names, with at most `size` merges, subwords or words.
+
+    With `any_text` it falls back on bytes, and so never makes an unknown subword.
+    """
     if not words:
         raise InputError("there is no text to learn subwords from")
     counts = {escape(word): count for word, count in words.items()}
     if path.suffix == SUFFIXES["sentencepiece"]:
-        _learn_sentencepiece(counts, size, path)
+        _learn_sentencepiece(counts, size, path, any_text)
     elif path.suffix == SUFFIXES["words"]:
         write_lines(path, sorted(counts, key=lambda word: (-counts[word], word))[:size])
     else:
         write_lines(path, ["#version: 0.2", *map(" ".join, learn_merges(counts, size))])
+        if any_text:
+            add_vocabulary(path, vocabulary_for(words, path))
 
 
-def _learn_sentencepiece(counts: dict[str, int], size: int, path: Path) -> None:
+def vocabulary_for(words: Counter[str], codes: Path) -> list[str]:
+    model = Bpe(codes)
+    counts: Counter[str] = Counter()
+    for word, count in words.items():
+        for subword in model.split_word(word):
+            counts[subword] += count
+    return open_vocabulary(counts)
+
+
+def add_vocabulary(codes: Path, vocabulary: Iterable[str]) -> None:
+    """Every reader of the codes then keeps to it, so that text and trees are split alike."""
+    merges = list(takewhile(_VOCABULARY.__ne__, read_lines(codes)))
+    write_lines(codes, [*merges, _VOCABULARY, *(_KNOWN + subword for subword in vocabulary)])
+
+
+def _learn_sentencepiece(counts: dict[str, int], size: int, path: Path, any_text: bool) -> None:
     model = io.BytesIO()
     try:
         sentencepiece.SentencePieceTrainer.train(
@@ -190,9 +247,11 @@ def _learn_sentencepiece(counts: dict[str, int], size: int, path: Path) -> None:
             input_format="tsv",
             model_writer=model,
             model_type="bpe",
-            vocab_size=size,
+            vocab_size=size + (256 if any_text else 0),
+            byte_fallback=any_text,
             hard_vocab_limit=False,
-            character_coverage=1.0,
+            # The rarest characters are left to their bytes, so that the model learns what those mean.
+            character_coverage=0.9999 if any_text else 1.0,
             # The default would turn Chinese punctuation into ASCII, for good on the target side.
             normalization_rule_name="identity",
             minloglevel=2,

@@ -6,7 +6,6 @@ subword become one word.
 """
 
 import codecs
-import re
 import unicodedata
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
@@ -15,6 +14,7 @@ from itertools import accumulate, groupby, pairwise
 from typing import Generic, Literal, NamedTuple, TypeVar, cast
 
 from fairseq_syntax.text.escapes import BPE_MARK, WORD_MARK, unescape
+from fairseq_syntax.text.fallback import byte_of
 from fairseq_syntax.trees.constituency import PhraseTree, merge_phrase_words
 from fairseq_syntax.trees.tree import Multiword, Tree, merge_words, multiword_readings
 
@@ -22,7 +22,6 @@ AnyTree = TypeVar("AnyTree", bound=Tree | PhraseTree)
 Groups = list[Sequence[str]]  # The subwords of each word.
 
 _UNKNOWN = "<unk>"
-_BYTE = re.compile("<0x([0-9A-F]{2})>")
 _LONGEST_ESCAPE = len("&#9601;")
 
 
@@ -124,8 +123,8 @@ def _subword_texts(subwords: Sequence[str]) -> list[str | None]:
     for subword in subwords:
         if subword == _UNKNOWN:
             texts.append(None)
-        elif byte := _BYTE.fullmatch(subword):
-            texts.append(decoder.decode(bytes.fromhex(byte[1])))
+        elif (byte := byte_of(subword)) is not None:
+            texts.append(decoder.decode(bytes([byte])))
         else:
             texts.append(unescape(subword.removesuffix(BPE_MARK) if is_bpe else subword))
     return texts

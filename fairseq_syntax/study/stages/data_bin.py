@@ -5,28 +5,38 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from fairseq_syntax.data.text_store import binarize_split, binarize_text
+from fairseq_syntax.data.text_store import binarize_split, binarize_text, dictionary_subwords
 from fairseq_syntax.runner.steps import stage
 from fairseq_syntax.storage import staged
 from fairseq_syntax.study.stages.corpus import Row, words_of_tree
 from fairseq_syntax.text.files import count_words, segment_lines, subword_lines
 from fairseq_syntax.text.lines import read_lines, write_lines
 from fairseq_syntax.text.segmenters import Segmenter
-from fairseq_syntax.text.subwords import learn_subwords, load_subwords
+from fairseq_syntax.text.subwords import add_vocabulary, learn_subwords, load_subwords, vocabulary_for
 from fairseq_syntax.text.test_sets import first_references, load_test_set
 from fairseq_syntax.trees.conll import read_trees
 
 
 @stage("data_bin.learn")
-def learn(words: Path, size: int, out: Path, other_side: Path | None = None) -> None:
-    learn_subwords(count_words([words, other_side] if other_side else [words]), size, out)
+def learn(
+    words: Path, size: int, out: Path, other_side: Path | None = None, any_text: bool | None = None
+) -> None:
+    with staged(out) as draft:
+        learn_subwords(
+            count_words([words, other_side] if other_side else [words]), size, draft, bool(any_text)
+        )
 
 
 @stage("data_bin.copy_model")
-def copy_model(model: Path, out: Path) -> None:
-    load_subwords(model)  # For its messages, which name the user's file.
+def copy_model(model: Path, out: Path, dictionary: Path | None = None, words: Path | None = None) -> None:
+    """BPE codes learn to keep to the `dictionary`, or to the one that the training `words` will make."""
+    is_bpe = load_subwords(model).tool == "bpe"  # Its messages name the user's file.
     with staged(out) as draft:
         shutil.copyfile(model, draft)
+        if is_bpe and dictionary:
+            add_vocabulary(draft, dictionary_subwords(dictionary))
+        elif is_bpe and words:
+            add_vocabulary(draft, vocabulary_for(count_words([words]), draft))
 
 
 @stage("data_bin.binarize")
@@ -49,7 +59,8 @@ def binarize(
                     path, subword_lines(read_lines(words / path.name), model, raw=lang in (raw_langs or ()))
                 )
             splits[split] = source, target
-        binarize_text(draft, langs, splits, bool(joined), dictionaries)
+        required = [load_subwords(model).all_subwords() for model in subwords]
+        binarize_text(draft, langs, splits, bool(joined), dictionaries, required)
 
 
 @stage("data_bin.add_test_set")

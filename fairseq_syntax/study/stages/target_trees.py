@@ -11,10 +11,19 @@ from fairseq_syntax.errors import InputError
 from fairseq_syntax.runner.steps import stage
 from fairseq_syntax.storage import staged
 from fairseq_syntax.text.files import subword_lines
+from fairseq_syntax.text.joiners import without_joiners
 from fairseq_syntax.text.lines import read_lines, write_lines, zip_counted
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.subwords import load_subwords
 from fairseq_syntax.trees.files import read_any_trees
+
+
+@stage("target_trees.remove_joiners")
+def remove_joiners(words: Path, lang: str, out: Path) -> None:
+    """The target's words as a parser knows them."""
+    with staged(out) as draft:
+        for name in (f"train.{lang}", f"valid.{lang}"):
+            write_lines(draft / name, map(without_joiners, read_lines(words / name)))
 
 
 @stage("target_trees.add_brackets")
