@@ -107,13 +107,18 @@ def allow_checkpoint_types(_: ModuleType) -> None:
     """torch loads weights only, which stays on because users swap checkpoints.
 
     A checkpoint also holds its flags as a Namespace and, after `--eval-bleu`, n-gram counts as arrays.
+    Up to 0.9 it holds meters, which are plain counters.
     """
     import numpy as np
     import torch
+    from fairseq.logging.meters import AverageMeter, StopwatchMeter, TimeMeter
 
     rebuild_array, rebuild_scalar = np.zeros(1).__reduce__()[0], np.float64(0).__reduce__()[0]
     arrays = [rebuild_array, rebuild_scalar, np.ndarray, np.dtype]
     allowed: list[Any] = [Namespace, *arrays, np.dtypes.Int64DType, np.dtypes.Float64DType]
+    allowed += (
+        (meter, f"fairseq.meters.{meter.__name__}") for meter in (AverageMeter, StopwatchMeter, TimeMeter)
+    )
     torch.serialization.add_safe_globals(allowed)
 
 

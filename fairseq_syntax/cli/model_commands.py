@@ -159,6 +159,7 @@ def pack(args: Namespace) -> None:
     from fairseq_syntax.parsers.abilities import parser_abilities
     from fairseq_syntax.parsers.bert.tuning import MaskedBert
     from fairseq_syntax.parsers.outside.settings import OutsideSettings
+    from fairseq_syntax.text.moses_scripts import as_in_dictionary
 
     arch = model_flags(read_state(args.checkpoints[-1]))["_name"]
     if model_class(arch) is MaskedBert:
@@ -176,8 +177,10 @@ def pack(args: Namespace) -> None:
     if args.spacy or args.external_parser:
         outside = OutsideSettings(spacy=args.spacy, segments=not args.source_segmenter)
         args.source_segmenter = args.source_segmenter or "spaces"
-    source = arguments.segmenter_from(args, langs[0], "source_")
-    target = arguments.segmenter_from(args, langs[1], "target_")
+    source, target = (
+        as_in_dictionary(arguments.segmenter_from(args, lang, prefix), args.data_bin / f"dict.{lang}.txt")
+        for lang, prefix in zip(langs, ("source_", "target_"), strict=True)
+    )
     pack_translator(
         args.checkpoints,
         args.data_bin,

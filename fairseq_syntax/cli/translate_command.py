@@ -13,6 +13,7 @@ from fairseq_syntax.cli import arguments
 from fairseq_syntax.cli.arguments import Commands, add_command, finite, positive
 from fairseq_syntax.cli.output import emit_lines
 from fairseq_syntax.errors import InputError
+from fairseq_syntax.text.glossary import read_glossary
 from fairseq_syntax.text.lines import STDIN, zip_counted
 from fairseq_syntax.text.parallel import chunked
 from fairseq_syntax.text.streams import is_pipe, source_batches
@@ -37,6 +38,9 @@ def register(commands: Commands) -> None:
     )
     parser.add_argument("--json", action="store_true", help="write JSON Lines, with scores")
     parser.add_argument("--keep-segments", action="store_true", help="do not split lines into sentences")
+    parser.add_argument(
+        "--glossary", type=Path, metavar="FILE", help="a table of source terms and the translations to use"
+    )
     parser.add_argument("--min-length", type=positive, default=1, metavar="N", help="subwords a sentence")
     parser.add_argument(
         "--max-length", type=positive, metavar="N", help="default: about 3 times the source's"
@@ -57,6 +61,8 @@ def translate(args: Namespace) -> None:
     )
     if args.input != STDIN and not args.input.exists():
         raise InputError(f"{args.input}: No such file or directory")
+    if args.glossary and args.score_reference:
+        raise InputError("--glossary changes translations, and --score-reference makes none")
     resources = Resources(args.device, args.threads, args.batch_size)
     translator = Translator(*args.models, resources=resources, command=arguments.parser_command_from(args))
     batches = source_batches(args.input, args.encoding, WINDOW)
@@ -66,7 +72,8 @@ def translate(args: Namespace) -> None:
         pairs = zip_counted(chain.from_iterable(batches), given, *names)
         lines = (_score_line(score, args.json) for score in translator.score(chunked(pairs, WINDOW)))
     else:
-        found = enumerate(translator.translate(batches, options), 1)
+        glossary = read_glossary(args.glossary, translator.langs, args.encoding) if args.glossary else []
+        found = enumerate(translator.translate(batches, options, glossary), 1)
         lines = (line for number, best in found for line in _translation_lines(number, best, args))
     emit_lines(_with_progress(lines, translator, args), args.output, live=is_pipe(args.input))
 

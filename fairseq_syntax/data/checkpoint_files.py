@@ -2,6 +2,7 @@
 
 import ast
 import pickle
+import struct
 import zipfile
 from argparse import Namespace
 from collections.abc import Iterator, Mapping
@@ -9,10 +10,15 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from fairseq import checkpoint_utils
+from omegaconf import OmegaConf
 
 from fairseq_syntax.errors import InputError, excerpt
 
 State = dict[str, Any]
+
+# Before 1.6, torch wrote no archive, but pickles that start with this number.
+_OLD_MAGIC, _OLD_HEADER_BYTES = torch.serialization.MAGIC_NUMBER.to_bytes(10, "little"), 32
 
 # Building a translation model, fairseq passes the settings with these endings to `eval`.
 _EVALUATED = "_cutoff", "xformers_att_config", "coder_attention", "coder_layers"
@@ -33,18 +39,33 @@ def read_state(path: Path) -> State:
     """A checkpoint's content, with weights-only loading. Tensors are mapped, and read when used."""
     if not path.is_file():
         raise InputError(f"{path}: no such checkpoint")
-    if not zipfile.is_zipfile(path):
-        raise InputError(f"{path} is cut off, or is not a checkpoint")
+    is_archive = zipfile.is_zipfile(path)
+    with path.open("rb") as stream:
+        if not is_archive and _OLD_MAGIC not in stream.read(_OLD_HEADER_BYTES):
+            raise InputError(f"{path} is cut off, or is not a checkpoint")
     try:
-        state = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
+        state = torch.load(path, map_location="cpu", weights_only=True, mmap=is_archive)
     except pickle.UnpicklingError:
         raise InputError(f"{path} holds more than weights and settings, so it is not loaded") from None
-    except RuntimeError as error:
+    except (RuntimeError, EOFError, IndexError, struct.error) as error:
         raise InputError(f"{path} is damaged: {error}") from None
-    if not isinstance(state, dict) or not state.get("cfg") or "model" not in state:
-        raise InputError(f"{path} is not a checkpoint of fairseq 0.12")
-    refuse_code([state["cfg"], state.get("args")], str(path))
-    return state
+    if not isinstance(state, dict) or not (state.get("cfg") or state.get("args")) or "model" not in state:
+        raise InputError(f"{path} is not a checkpoint of fairseq's")
+    refuse_code([state.get("cfg"), state.get("args")], str(path))
+    return state if state.get("cfg") else _upgraded(state, path)
+
+
+def _upgraded(state: State, path: Path) -> State:
+    """Up to 0.10, fairseq kept all settings in one Namespace."""
+    try:
+        state = checkpoint_utils._upgrade_state_dict(state)
+        cfg = OmegaConf.to_container(state["cfg"], resolve=False, enum_to_str=True)
+    except Exception as error:  # It raises whatever a missing or foreign setting leads to.
+        raise InputError(
+            f"{path} is from an older fairseq, and 0.12 cannot read its settings: {error}"
+        ) from None
+    refuse_code(cfg, str(path))
+    return state | {"cfg": cfg, "args": None}
 
 
 def refuse_code(settings: object, owner: str) -> None:

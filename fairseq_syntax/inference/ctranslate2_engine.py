@@ -76,6 +76,7 @@ class CTranslate2Engine:
             length_penalty=search.lenpen,
             min_decoding_length=search.min_length,
             max_decoding_length=search.max_length,
+            no_repeat_ngram_size=search.no_repeat,
             return_scores=True,
             use_vmap=self.shortlist,
             **self._batching(search.beam),

@@ -16,6 +16,7 @@ Subwords = list[str]
 class Hypothesis(NamedTuple):
     subwords: Subwords
     score: float  # The log2 probability, over the length to the power of the penalty. Both count the end.
+    is_cut: bool = False  # It reached the length limit.
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Search:
     nbest: int
     min_length: int
     max_length: int
+    no_repeat: int = 0  # No run of this many subwords may come twice.
 
 
 @dataclass(frozen=True)

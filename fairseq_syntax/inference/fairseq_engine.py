@@ -61,6 +61,7 @@ class FairseqEngine:
             max_len_b=search.max_length,
             min_len=search.min_length,
             len_penalty=search.lenpen,
+            no_repeat_ngram_size=search.no_repeat,
         )
         for batch in self._batches([len(subwords) + 1 for subwords in sources], search.beam):
             for beam in self._generate(generator, sources[batch], trees[batch]):

@@ -13,11 +13,12 @@ from fairseq_syntax.parsers.abilities import parser_abilities
 from fairseq_syntax.parsers.outside.parser import OutsideParser
 from fairseq_syntax.parsers.outside.settings import OutsideSettings, ParserCommand
 from fairseq_syntax.storage import read_versioned, write_versioned
+from fairseq_syntax.text.lines import read_lines
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.subwords import SUFFIXES, SubwordModel, SubwordTool, load_subwords
 from fairseq_syntax.trees.confidence import Confidence, Curve
 
-FORMAT_VERSION = 2  # What it adds to version 1 has defaults, and version 1's reader would pass over it.
+FORMAT_VERSION = 3  # What each version adds has defaults, and an earlier reader would pass over it.
 CHECKPOINT = "model.pt"
 CTRANSLATE2_FOLDER = "ctranslate2"
 SHORTLIST = f"{CTRANSLATE2_FOLDER}/vmap.txt"
@@ -101,6 +102,25 @@ class ModelSettings(BaseModel):
         return load_subwords(
             part_of(folder, self.translation.subword_file(side)), self.segmenter(side).is_raw
         )
+
+    def vocabulary(self, folder: Path, side: Side) -> list[str]:
+        """The commonest subwords come first."""
+        assert self.translation
+        if self.translation.engine == "fairseq":
+            return [line.partition(" ")[0] for line in read_lines(folder / self.dictionary_file(side))]
+        path = folder / CTRANSLATE2_FOLDER / "shared_vocabulary.json"
+        if not path.exists():
+            path = folder / CTRANSLATE2_FOLDER / f"{side}_vocabulary.json"
+        try:
+            return json.loads(path.read_bytes())
+        except (ValueError, FileNotFoundError):
+            raise InputError(f"{CTRANSLATE2_FOLDER}/{path.name} is missing or cut off") from None
+
+    def known_subwords(self, folder: Path, side: Side) -> SubwordModel:
+        """The subword model, kept to the vocabulary."""
+        model = self.subwords(folder, side)
+        model.keep_to(self.vocabulary(folder, side), is_source=side == "source")
+        return model
 
     def calibration_of(self, scheme: str | None) -> Calibration:
         return self.calibrations.get(self.head_name(scheme), Calibration())

@@ -1,6 +1,5 @@
 """Whether a model folder's files are whole and belong together. Nothing here imports torch."""
 
-import json
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,7 +19,6 @@ from fairseq_syntax.inference.folder import (
 )
 from fairseq_syntax.storage import file_digest
 from fairseq_syntax.text.escapes import BPE_MARK, WORD_MARK
-from fairseq_syntax.text.lines import read_lines
 from fairseq_syntax.text.subwords import Bpe, SentencePiece, SubwordModel, Words
 
 # A dictionary may hold a few symbols from elsewhere, such as a glossary's.
@@ -102,20 +100,9 @@ def _check_archive(path: Path) -> None:
 
 def _vocabulary(folder: Path, settings: ModelSettings, side: Side) -> list[str]:
     """The symbols that only a subword model can make: no single character, control symbol or filler."""
-    assert settings.translation
-    if settings.translation.engine == "ctranslate2":
-        path = folder / CTRANSLATE2_FOLDER / "shared_vocabulary.json"
-        if not path.exists():
-            path = folder / CTRANSLATE2_FOLDER / f"{side}_vocabulary.json"
-        try:
-            symbols = json.loads(path.read_bytes())
-        except (ValueError, FileNotFoundError):
-            raise InputError(f"{CTRANSLATE2_FOLDER}/{path.name} is missing or cut off") from None
-    else:
-        symbols = [line.partition(" ")[0] for line in read_lines(folder / settings.dictionary_file(side))]
     return [
         symbol
-        for symbol in symbols
+        for symbol in settings.vocabulary(folder, side)
         if len(symbol.removesuffix(BPE_MARK).removeprefix(WORD_MARK)) > 1
         and not symbol.startswith(("<", "madeupword"))
     ]

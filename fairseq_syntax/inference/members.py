@@ -9,7 +9,6 @@ from fairseq_syntax.inference.engine import Engine, RescoringEnsemble, Resources
 from fairseq_syntax.inference.folder import CHECKPOINT, PARSER_FOLDER, REORDERING, SIDES, ModelSettings
 from fairseq_syntax.inference.integrity import verify
 from fairseq_syntax.storage import file_digest
-from fairseq_syntax.text.lines import read_lines
 
 Member = tuple[Path, ModelSettings]
 
@@ -42,10 +41,7 @@ def _shared_parts(folder: Path, settings: ModelSettings) -> dict[str, object]:
         "their reordering": translation.reorders and file_digest(folder / REORDERING),
     }
     if translation.engine == "fairseq":
-        parts["their dictionaries"] = [
-            [line.partition(" ")[0] for line in read_lines(folder / settings.dictionary_file(side))]
-            for side in SIDES
-        ]
+        parts["their dictionaries"] = [settings.vocabulary(folder, side) for side in SIDES]
     if translation.needs_trees:
         own = translation.carries_parser and file_digest(folder / PARSER_FOLDER / CHECKPOINT)
         parts["their parsers"] = own, translation.outside, translation.projective

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +14,7 @@ from fairseq_syntax.inference.engine import Resources
 from fairseq_syntax.inference.folder import ModelSettings
 from fairseq_syntax.inference.translator import WINDOW, Options, Translation, Translator
 from fairseq_syntax.parsers.outside.settings import ParserCommand
+from fairseq_syntax.text.glossary import read_glossary
 from fairseq_syntax.text.lines import zip_counted
 from fairseq_syntax.text.parallel import chunked
 from fairseq_syntax.trees.confidence import Confidence
@@ -57,11 +58,11 @@ class Model:
         min_length: int = 1,
         max_length: int | None = None,
         keep_segments: bool = False,
+        glossary: Mapping[str, str] | StrPath | None = None,
     ) -> list[str]:
-        """One translation for each raw line."""
-        return [
-            best.text for (best,) in self.nbest(lines, 1, beam, lenpen, min_length, max_length, keep_segments)
-        ]
+        """One translation for each raw line. A `glossary`, or its file, sets the translations of terms."""
+        found = self.nbest(lines, 1, beam, lenpen, min_length, max_length, keep_segments, glossary)
+        return [best.text for (best,) in found]
 
     def nbest(
         self,
@@ -72,11 +73,16 @@ class Model:
         min_length: int = 1,
         max_length: int | None = None,
         keep_segments: bool = False,
+        glossary: Mapping[str, str] | StrPath | None = None,
     ) -> list[list[Translation]]:
         """Up to `count` translations of each line, the best first, each with its `text` and `score`."""
         _refuse_string(lines)
         options = Options(beam, lenpen, count, min_length, max_length, keep_segments)
-        return list(self._translator.translate(chunked(lines, WINDOW), options))
+        if isinstance(glossary, str | os.PathLike):
+            terms = read_glossary(Path(glossary), self._translator.langs)
+        else:
+            terms = list((glossary or {}).items())
+        return list(self._translator.translate(chunked(lines, WINDOW), options, terms))
 
     def score(self, lines: Iterable[str], translations: Iterable[str]) -> list[float]:
         """The mean log2 probability of each translation's subwords, as in `fairseq-generate`."""

@@ -1,16 +1,17 @@
 """Raw lines to what an engine takes: sentences of a length that it can translate, in subwords, with trees."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import accumulate
+from dataclasses import dataclass, field, replace
+from itertools import accumulate, chain, islice
 from pathlib import Path
 
 from fairseq_syntax.bitext.reordering import ReorderingRules, reorder_tree
 from fairseq_syntax.inference.folder import PARSER_FOLDER, REORDERING, ModelSettings, part_of
 from fairseq_syntax.parsers.outside.parser import Line, join_sentences
 from fairseq_syntax.parsers.outside.settings import ParserCommand
+from fairseq_syntax.text.moses_scripts import truecase
 from fairseq_syntax.text.segmenters import Segmenter
-from fairseq_syntax.text.sentences import halves, split_sentences
+from fairseq_syntax.text.sentences import halves
 from fairseq_syntax.trees.layers import Sentence
 from fairseq_syntax.trees.tree import Tree
 
@@ -39,7 +40,7 @@ class SourceReader:
         self.settings = settings.translation
         self.segmenter = settings.source
         self.max_subwords = self.settings.max_source_positions - 1
-        self.subwords = settings.subwords(folder, "source")
+        self.subwords = settings.known_subwords(folder, "source")
         self.outside = settings.outside_segmenter(command) or settings.outside_parser(command)
         self.rules = ReorderingRules.load(folder / REORDERING) if self.settings.reorders else None
         if self.settings.carries_parser:
@@ -48,23 +49,16 @@ class SourceReader:
             self.parser = Parser(part_of(folder, PARSER_FOLDER), device=device)
             self.max_parsed_words = MAX_WORDS
 
-    def prepare(self, lines: Sequence[Line], keep_segments: bool = True, segmented: bool = False) -> Prepared:
-        """`lines` come with their numbers, which rise. `segmented` ones have the words of training."""
-        texts = lines
-        if not keep_segments:
-            lang = self.segmenter.lang
-            texts = [(number, text.strip()) for number, line in lines for text in split_sentences(line, lang)]
-        parts = list(self._fitting(texts, segmented))
+    def prepare(self, lines: Sequence[Line], segmented: bool = False) -> Prepared:
+        """`lines` come with their numbers, for messages. `segmented` ones have the words of training."""
+        by_line = list(self._fitting(lines, segmented))
         if self.settings.carries_parser:
-            parts = list(
-                self.parser.parse(((part.line, part.words) for part in parts), self.settings.projective)
-            )
-        by_line: dict[int, list[Tree]] = {number: [] for number, _ in lines}
-        for part in parts:
-            by_line[part.line].append(part)
+            words = ((part.line, part.words) for parts in by_line for part in parts)
+            trees = iter(list(self.parser.parse(words, self.settings.projective)))
+            by_line = [list(islice(trees, len(parts))) for parts in by_line]
         prepared = Prepared()
-        for number, of_line in by_line.items():
-            self._add_line(prepared, number, of_line)
+        for (number, _), parts in zip(lines, by_line, strict=True):
+            self._add_line(prepared, number, parts)
         return prepared
 
     def _add_line(self, prepared: Prepared, number: int, parts: list[Tree]) -> None:
@@ -80,20 +74,22 @@ class SourceReader:
             )
             parts = list(map(reorder_tree, parts, orders))
         for part in parts:
+            if self.segmenter.truecased:
+                part = replace(part, words=truecase(part.words, self.subwords))
             # Only a single character, which cannot be divided, may still be too long.
             prepared.sources.append(self.subwords.encode(part.words)[: self.max_subwords])
             if self.settings.needs_trees:
                 prepared.trees.append((part, self.subwords.split(part.words)))
 
-    def _fitting(self, texts: Sequence[Line], segmented: bool) -> Iterator[Tree]:
-        """The words of each text that is not blank, or of its parts if it is too long."""
+    def _fitting(self, texts: Sequence[Line], segmented: bool) -> Iterator[list[Tree]]:
+        """For each text its words, in several parts if it is too long, and in none if it is blank."""
         found = iter(self._segment([line for line in texts if len(line[1]) <= MAX_SOURCE_CHARS], segmented))
         for number, text in texts:
             tree = next(found) if len(text) <= MAX_SOURCE_CHARS else None
             if tree is None or (len(text) > 1 and not self._fits(tree.words)):
-                yield from self._fitting([(number, half) for half in halves(text)], segmented)
-            elif self.subwords.encode(tree.words):
-                yield tree
+                yield list(chain(*self._fitting([(number, half) for half in halves(text)], segmented)))
+            else:
+                yield [tree] if self.subwords.encode(tree.words) else []
 
     def _fits(self, words: list[str]) -> bool:
         if self.settings.carries_parser and len(words) > self.max_parsed_words:

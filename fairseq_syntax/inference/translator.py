@@ -1,24 +1,38 @@
 """Raw lines to raw translations, around an engine that sees only subwords."""
 
+import logging
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import NamedTuple
 
 from fairseq_syntax.bitext.target_trees import without_brackets
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.inference.engine import Hypothesis, Resources, Search, Subwords, score_of
+from fairseq_syntax.inference.folder import SIDES
+from fairseq_syntax.inference.line_splitter import LineSplitter
+from fairseq_syntax.inference.loops import is_loop
 from fairseq_syntax.inference.members import load_engine, load_members
+from fairseq_syntax.inference.protection import Draft, Protector
 from fairseq_syntax.inference.source_reader import Prepared, SourceReader
+from fairseq_syntax.parsers.outside.parser import Line
 from fairseq_syntax.parsers.outside.settings import ParserCommand
-from fairseq_syntax.text.languages import WITHOUT_SPACES, base_language
+from fairseq_syntax.text.glossary import Glossary
+from fairseq_syntax.text.moses_scripts import truecase
+from fairseq_syntax.text.parallel import chunked
+from fairseq_syntax.text.sentences import halves
+from fairseq_syntax.text.verbatim import Span
 from fairseq_syntax.trees.layers import Sentence
+
+logger = logging.getLogger(__name__)
 
 WINDOW = 2000  # Lines that are read, sorted by length and batched together.
 _LENGTH_STEP = 8
+_NO_REPEAT = 3
+_MOST_DIVISIONS = 2
 _DEFAULT_RESOURCES = Resources()
 
 
@@ -59,27 +73,95 @@ class Translator:
         reading = max(range(len(members)), key=lambda index: translations[index].needs_trees)
         self.reader = SourceReader(*members[reading], resources.device, command)
         self.reader.max_subwords = min(own.max_source_positions for own in translations) - 1
-        self.target_subwords = members[0][1].subwords(folders[0], "target")
+        folder, settings = members[0]
+        self.target_subwords = settings.known_subwords(folder, "target")
+        vocabularies = [settings.vocabulary(folder, side) for side in SIDES]
+        self.splitter = LineSplitter(settings.source.lang, vocabularies[0])
+        self.protector = Protector(settings.source, self.settings.target, vocabularies)
+        self.langs = settings.source.lang, self.settings.target.lang
+        self.space = " " if self.settings.target.is_spaced else ""
         self.engine = load_engine(members, resources)
         self.on_progress: Callable[[float], None] = lambda lines: None
 
-    def translate(self, batches: Iterable[Sequence[str]], options: Options) -> Iterator[list[Translation]]:
+    def translate(
+        self, batches: Iterable[Sequence[str]], options: Options, glossary: Iterable[tuple[str, str]] = ()
+    ) -> Iterator[list[Translation]]:
         """The best translations of each line. A batch is answered before the next is read."""
+        terms = Glossary((self.splitter.in_own_script(term), text) for term, text in glossary)
         done = 0
         for lines in batches:
-            prepared = self.reader.prepare(list(enumerate(lines, done + 1)), options.keep_segments)
-            yield from self.translate_prepared(prepared, options)
+            pieces = [self.splitter.split(line, options.keep_segments, terms) for line in lines]
+            numbered = enumerate(pieces, done + 1)
+            sentences = [(number, piece.text) for number, own in numbered for piece in own if piece.has_words]
+            found = iter(self._protected(sentences, options, terms, len(lines)))
+            for own in pieces:
+                parts = [next(found) if piece.has_words else [Translation(piece.text, 0)] for piece in own]
+                yield _best_joined(parts, options.nbest, self.space)
             done += len(lines)
 
-    def translate_prepared(self, prepared: Prepared, options: Options) -> list[list[Translation]]:
-        target = self.settings.target
-        is_unspaced = base_language(target.lang) in WITHOUT_SPACES and target.tool != "spaces"
-        return [
-            _best_joined(
-                [list(map(self._as_text, part)) for part in parts], options.nbest, "" if is_unspaced else " "
-            )
-            for parts in self.search_lines(prepared, options)
+    def _protected(
+        self, sentences: Sequence[Line], options: Options, terms: Glossary, lines: int
+    ) -> list[list[Translation]]:
+        """With all that `Protector` keeps. They count as `lines` of progress."""
+        protector = self.protector
+
+        def attempt(
+            drafts: dict[int, Draft], progress: int
+        ) -> dict[int, tuple[list[Translation], list[Span]]]:
+            texts = [(sentences[index][0], protector.shown(draft)) for index, draft in drafts.items()]
+            results = {}
+            for (index, draft), beam in zip(
+                drafts.items(), self._whole(texts, options, progress), strict=True
+            ):
+                restored = [protector.restore(draft, found.text) for found in beam]
+                own = [found._replace(text=new.text) for found, new in zip(beam, restored, strict=True)]
+                results[index] = own, restored[0].lost
+            return results
+
+        drafts = {index: protector.draft(text, terms) for index, (_, text) in enumerate(sentences)}
+        best = attempt(drafts, lines)
+        hidden = {index: protector.hiding(drafts[index], lost) for index, (_, lost) in best.items() if lost}
+        again = attempt({index: draft for index, draft in hidden.items() if draft != drafts[index]}, 0)
+        best |= {index: result for index, result in again.items() if len(result[1]) < len(best[index][1])}
+        return [beam for beam, _ in best.values()]
+
+    def _whole(
+        self, texts: Sequence[Line], options: Options, lines: int = 0, divisions: int = _MOST_DIVISIONS
+    ) -> list[list[Translation]]:
+        """A translation that loops is searched for again, and a text whose translation is cut is divided."""
+        if not texts:
+            self.on_progress(lines)
+            return []
+        prepared = self.reader.prepare(texts)
+        beams = self.search(prepared.sources, options, prepared.trees, lines / max(1, len(prepared.sources)))
+        looping = [
+            index for index, beam in enumerate(beams) if is_loop(beam[0].subwords, prepared.sources[index])
         ]
+        trees = [prepared.trees[index] for index in looping] if prepared.trees else []
+        again = self.search([prepared.sources[index] for index in looping], options, trees, 0, _NO_REPEAT)
+        for index, beam in zip(looping, again, strict=True):
+            beams[index] = beam
+        by_text = _grouped(beams, prepared.part_counts)
+        found = [self._joined(parts, options) for parts in by_text]
+        cut = [index for index, parts in enumerate(by_text) if any(beam[0].is_cut for beam in parts)]
+        if options.max_length:
+            return found
+        divided = [index for index in cut if divisions and len(texts[index][1]) > 1]
+        for number in sorted({texts[index][0] for index in set(cut) - set(divided)}):
+            logger.warning("line %d: a translation does not end, and is cut at the length limit", number)
+        parts = [(texts[index][0], half) for index in divided for half in halves(texts[index][1])]
+        for index, two in zip(
+            divided, chunked(self._whole(parts, options, 0, divisions - 1), 2), strict=True
+        ):
+            found[index] = _best_joined(two, options.nbest, self.space)
+        return found
+
+    def translate_prepared(self, prepared: Prepared, options: Options) -> list[list[Translation]]:
+        """What the model itself writes, with nothing protected or searched for again."""
+        return [self._joined(parts, options) for parts in self.search_lines(prepared, options)]
+
+    def _joined(self, parts: Sequence[Sequence[Hypothesis]], options: Options) -> list[Translation]:
+        return _best_joined([list(map(self._as_text, beam)) for beam in parts], options.nbest, self.space)
 
     def _as_text(self, found: Hypothesis) -> Translation:
         return Translation(
@@ -89,36 +171,39 @@ class Translator:
     def search_lines(self, prepared: Prepared, options: Options) -> list[list[list[Hypothesis]]]:
         """For each line, for each of its parts."""
         share = len(prepared.part_counts) / max(1, len(prepared.sources))
-        found = iter(self.search(prepared.sources, options, prepared.trees, share))
-        return [list(islice(found, count)) for count in prepared.part_counts]
+        return _grouped(self.search(prepared.sources, options, prepared.trees, share), prepared.part_counts)
 
     def search(
-        self, sources: Sequence[Subwords], options: Options, trees: Sequence[Sentence] = (), share: float = 1
+        self,
+        sources: Sequence[Subwords],
+        options: Options,
+        trees: Sequence[Sentence] = (),
+        share: float = 1,
+        no_repeat: int = 0,
     ) -> list[list[Hypothesis]]:
         """Subwords to subwords, in order. Each source counts as `share` lines of progress."""
         # Engines take one length limit a batch. Only sentences with the same limit share a batch,
         # so even a translation that never ends does not depend on its neighbours.
         groups: dict[Search, list[int]] = defaultdict(list)
         for index in sorted(range(len(sources)), key=lambda index: len(sources[index])):
-            groups[self._search_for(len(sources[index]), options)].append(index)
+            groups[self._search_for(len(sources[index]), options, no_repeat)].append(index)
         # All groups are handed over first, so that an engine with workers keeps them busy.
         searches = []
         for search, indices in groups.items():
             own_trees = [trees[index] for index in indices] if trees else []
             outputs = self.engine.search([sources[index] for index in indices], search, own_trees)
-            searches.append(zip(indices, outputs, strict=True))
+            searches.append(zip(indices, outputs, repeat(search), strict=False))
         found = {}
-        for index, hypotheses in chain.from_iterable(searches):
-            found[index] = list(map(self._plain, hypotheses))
+        for index, hypotheses, search in chain.from_iterable(searches):
+            found[index] = [self._plain(hypothesis, search) for hypothesis in hypotheses]
             self.on_progress(share)
         return [found[index] for index in range(len(sources))]
 
-    def _plain(self, found: Hypothesis) -> Hypothesis:
-        return (
-            Hypothesis(without_brackets(found.subwords), found.score) if self.settings.writes_trees else found
-        )
+    def _plain(self, found: Hypothesis, search: Search) -> Hypothesis:
+        subwords = without_brackets(found.subwords) if self.settings.writes_trees else found.subwords
+        return Hypothesis(subwords, found.score, len(found.subwords) >= search.max_length)
 
-    def _search_for(self, source_length: int, options: Options) -> Search:
+    def _search_for(self, source_length: int, options: Options, no_repeat: int) -> Search:
         rounded = math.ceil(source_length / _LENGTH_STEP) * _LENGTH_STEP
         ratio = 6 if self.settings.writes_trees else 3
         longest = min(options.max_length or max(ratio * rounded + 10, options.min_length), self.max_target)
@@ -128,6 +213,7 @@ class Translator:
             options.nbest,
             min(options.min_length, longest),
             longest,
+            no_repeat,
         )
 
     def score(self, batches: Iterable[Sequence[tuple[str, str]]]) -> Iterator[float]:
@@ -141,8 +227,12 @@ class Translator:
             self.on_progress(len(pairs))
 
     def _score(self, pairs: Sequence[tuple[str, str]], first_line: int) -> list[float]:
-        prepared = self.reader.prepare([(number, pair[0]) for number, pair in enumerate(pairs, first_line)])
-        targets = [self.target_subwords.encode(self.settings.target.split(text)) for _, text in pairs]
+        sources = (self.splitter.in_own_script(source) for source, _ in pairs)
+        prepared = self.reader.prepare(list(enumerate(sources, first_line)))
+        words = [self.settings.target.split(text) for _, text in pairs]
+        if self.settings.target.truecased:
+            words = [truecase(own, self.target_subwords) for own in words]
+        targets = list(map(self.target_subwords.encode, words))
         for row, (count, target) in enumerate(zip(prepared.part_counts, targets, strict=True)):
             if count > 1 or len(target) > self.max_target:
                 raise InputError(
@@ -160,6 +250,11 @@ class Translator:
         for part, own in zip(order, log_probs, strict=True):
             scores[rows[part]] = score_of(own)
         return scores
+
+
+def _grouped(beams: Iterable[list[Hypothesis]], counts: Sequence[int]) -> list[list[list[Hypothesis]]]:
+    rest = iter(beams)
+    return [list(islice(rest, count)) for count in counts]
 
 
 def _best_joined(parts: Sequence[Sequence[Translation]], count: int, space: str) -> list[Translation]:

@@ -106,6 +106,19 @@ def chinese_variant(lines: Iterable[str]) -> Literal["Simplified", "Traditional"
     return "Simplified" if simplified >= needed else None
 
 
+def letters_of(lang: str) -> regex.Pattern[str] | None:
+    """The letters of the script that `lang` is written in, if that is known."""
+    script = _SCRIPT_OF.get(base_language(lang))
+    if script in ("Japanese", "Hangul"):
+        return regex.compile(f"{_LETTERS[script].pattern}|{_LETTERS['Han'].pattern}")
+    return _LETTERS[script] if script else None
+
+
+def chinese_spellings(text: str) -> list[str]:
+    """`text` as it is, in Simplified script, and in Taiwan's and the standard Traditional script."""
+    return [text, *(_converter(direction).convert(text) for direction in ("t2s", "s2tw", "s2t"))]
+
+
 def simplify(text: str) -> str:
     return _converter("t2s").convert(text)
 

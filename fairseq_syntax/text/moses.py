@@ -1,18 +1,29 @@
-"""sacremoses's tokens, for a fraction of its work.
+"""sacremoses's tokens, for a fraction of its work, and its detokeniser with what it gets wrong mended.
 
-Its rules leave a word of ASCII letters and digits alone, and see no more of a neighbour than its first
-character. So only the runs of other words go through them, and each run once.
+Its tokeniser leaves a word of ASCII letters and digits alone, and sees no more of a neighbour than its first
+character. So only the runs of other words go through its rules, and each run once.
 """
 
 import re
+from collections.abc import Sequence
 from functools import cached_property, lru_cache
 
-from sacremoses import MosesTokenizer
+from sacremoses import MosesDetokenizer, MosesDetruecaser, MosesTokenizer
 
 _MARKED_WORD = r"[0-9A-Za-z]*+[^0-9A-Za-z ][^ ]*+"
 _RUN = re.compile(rf"(?<![^ ]){_MARKED_WORD}(?: {_MARKED_WORD})*+")
 _CACHED_RUNS = 500_000
 _LONGEST_CACHED = 60
+# The detokeniser takes every second one of these for a closing mark.
+_OPENING_QUOTE, _DISGUISED_QUOTE = "“", "\ue000"
+_WRONG_SPACES = [
+    rf"(?<=[{_DISGUISED_QUOTE}‘]) | (?=[”’])",
+    r"(?<=\w’) (?=(?i:[stdm]|re|ve|ll|clock)\b)|(?<=\b[DLOdl]’) |(?<=\b[cjmnst]’) (?=[aeiouyhéèê])|(?<=qu’) ",
+    r"(?<=\d:) (?=[0-5]\d\b)",
+    r"(?<=[\w/]) (?=/ )|(?<=[a-z]:) (?=/ /)|(?<=/) (?=[\w/])",
+    r"(?<=[A-Z]) (?=& [A-Z]\b)",
+    r"(?<=[A-Z]&) (?=[A-Z]\b)",
+]
 
 
 class _Tokenizer(MosesTokenizer):
@@ -41,11 +52,26 @@ def _stand_in(first_char: str) -> str:
 class Moses:
     def __init__(self, lang: str) -> None:
         self._tokenizer = _Tokenizer(lang)
+        self._detokenizer = MosesDetokenizer(lang)
         self._cached = lru_cache(_CACHED_RUNS)(self._tokenize_run)
 
     def tokenize(self, line: str) -> str:
         """`line` has single spaces between its words, and none at its ends. So has the result."""
         return _RUN.sub(self._replace, line)
+
+    def detokenize(self, words: Sequence[str], truecased: bool = False) -> str:
+        """Escapes such as `&apos;` are undone: only a model of escaped text writes them as tokens."""
+        if truecased:
+            words = MosesDetruecaser().detruecase(" ".join(words))
+        if "„" not in words:  # Where that opens a quotation, the other one closes it.
+            words = [_DISGUISED_QUOTE if word == _OPENING_QUOTE else word for word in words]
+        text = self._detokenizer.detokenize(words)
+        for spaces in _WRONG_SPACES:
+            text = re.sub(spaces, "", text)
+        return text.replace(_DISGUISED_QUOTE, _OPENING_QUOTE)
+
+    def escape(self, line: str) -> str:
+        return self._tokenizer.escape_xml(line)
 
     def _replace(self, run: re.Match[str]) -> str:
         following = run.string[run.end() + 1 : run.end() + 2]

@@ -14,7 +14,7 @@ from fairseq_syntax.text.languages import WITHOUT_SPACES, base_language, simplif
 from fairseq_syntax.text.lines import squeeze
 
 if TYPE_CHECKING:
-    from sacremoses import MosesDetokenizer
+    from fairseq_syntax.text.moses import Moses
 
 SegmenterName = Literal["jieba", "rjieba", "moses", "reversible", "spaces", "none"]
 FullWidth = Literal["apart", "words", "ascii"]
@@ -24,6 +24,7 @@ _LATIN = re.compile("[0-9A-Za-z\u00c0-\u024f]")
 _NEEDLESS_SPACE = re.compile(f"(?<!{_LATIN.pattern}) | (?!{_LATIN.pattern})")
 # The full-width full stop is Chinese punctuation, except as a decimal point.
 _FULL_WIDTH = re.compile("[０-９Ａ-Ｚａ-ｚ％]|(?<=[0-9０-９])．(?=[0-9０-９])")
+_INNER_HYPHEN = re.compile(r"(?<=[^\W_])-(?=[^\W_])")
 _FULL_WIDTH_OFFSET = ord("Ａ") - ord("A")
 
 
@@ -63,10 +64,19 @@ class Segmenter:
     simplify: bool = False
     lowercase: bool = False
     full_width: FullWidth = field(default="apart", metadata={"implied": "apart"})  # Older settings lack it.
+    # What Moses's scripts did to the text of a checkpoint that was trained elsewhere.
+    escapes: bool = field(default=False, metadata={"implied": False})
+    splits_hyphens: bool = field(default=False, metadata={"implied": False})
+    truecased: bool = field(default=False, metadata={"implied": False})
 
     @property
     def is_raw(self) -> bool:
         return self.tool == "none"
+
+    @property
+    def is_spaced(self) -> bool:
+        """Whether its text has spaces between the words."""
+        return self.tool == "spaces" or base_language(self.lang) not in WITHOUT_SPACES
 
     def as_written(self) -> "Segmenter":
         """The same word boundaries, with full-width characters left as they are."""
@@ -97,7 +107,9 @@ class Segmenter:
             return self._split_reversibly(line)
         if self.tool == "moses":
             # Moses finds sentence ends and abbreviations by their case.
-            return self.normalize(self._tokenize(line)).split()
+            line = self.normalize(self._tokenize(line))
+            line = _INNER_HYPHEN.sub(" @-@ ", line) if self.splits_hyphens else line
+            return (_moses(self.lang).escape(line) if self.escapes else line).split()
         line = self.normalize(line)
         return (line if self.tool == "spaces" else self._tokenize(line)).split()
 
@@ -106,15 +118,18 @@ class Segmenter:
         line = self.normalize(line)
         if "".join(words) != line.replace(" ", ""):  # Moses rewrites its own placeholders.
             words = line.split()
-        return with_joiners(words, line, self._is_spaced)
+        return with_joiners(words, line, self._has_space)
 
-    def _is_spaced(self, left: str, right: str) -> bool:
-        return default_segmenter(self.lang) == "moses" or bool(_LATIN.match(left[-1]) and _LATIN.match(right))
+    def _has_space(self, left: str, right: str) -> bool:
+        return self.is_spaced or bool(_LATIN.match(left[-1]) and _LATIN.match(right))
 
     def _tokenize(self, line: str) -> str:
         """`line` with spaces between its words."""
         narrow = line if self.full_width == "apart" else half_width(line)
-        words = _moses(self.lang)(narrow) if self.tool == "moses" else " ".join(_chinese(self.tool)(narrow))
+        if self.tool == "moses":
+            words = _moses(self.lang).tokenize(narrow)
+        else:
+            words = " ".join(_chinese(self.tool)(narrow))
         if narrow == line:
             return words
         written = line.replace(" ", "")
@@ -124,9 +139,9 @@ class Segmenter:
 
     def join(self, words: Sequence[str]) -> str:
         if self.tool == "reversible":
-            return join_marked(words, self._is_spaced)
+            return join_marked(words, self._has_space)
         if self.tool == "moses":
-            return _detokenizer(self.lang).detokenize(words, unescape=False)
+            return _moses(self.lang).detokenize(words, self.truecased)
         text = " ".join(words)
         return text if self.tool in ("spaces", "none") else _NEEDLESS_SPACE.sub("", text)
 
@@ -150,14 +165,7 @@ def _chinese(tool: str) -> Callable[[str], list[str]]:
 
 
 @cache
-def _moses(lang: str) -> Callable[[str], str]:
+def _moses(lang: str) -> "Moses":
     from fairseq_syntax.text.moses import Moses
 
-    return Moses(lang).tokenize
-
-
-@cache
-def _detokenizer(lang: str) -> "MosesDetokenizer":
-    from sacremoses import MosesDetokenizer
-
-    return MosesDetokenizer(lang)
+    return Moses(lang)

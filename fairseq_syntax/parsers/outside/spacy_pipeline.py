@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from fairseq_syntax.errors import InputError, excerpt
 from fairseq_syntax.parsers.outside.parser import Answers, Line, OutsideParser
+from fairseq_syntax.parsers.outside.tokens import over_words, quotes_apart, treebank_tokens
 from fairseq_syntax.text.languages import base_language
 from fairseq_syntax.text.parallel import map_chunks
 from fairseq_syntax.trees.tree import ROOT, Tree
@@ -82,8 +83,12 @@ def _parse(pipeline: str, segmented: bool, texts: list[str]) -> list[Tree]:
     nlp = _load(pipeline)
     if len(nlp.vocab.strings) > _MAX_REMEMBERED_STRINGS:
         _load.cache_clear()
-    inputs = [Doc(nlp.vocab, words=text.split()) if segmented else text for text in texts]
-    return list(map(_as_tree, nlp.pipe(inputs)))
+    if not segmented:
+        return list(map(_as_tree, nlp.pipe(map(quotes_apart, texts) if nlp.lang == "zh" else texts)))
+    sentences = [text.split() for text in texts]
+    tokens = [treebank_tokens(words, nlp.lang) for words in sentences]
+    docs = nlp.pipe(Doc(nlp.vocab, words=[token.text for token in own]) for own in tokens)
+    return list(map(over_words, map(_as_tree, docs), tokens, sentences))
 
 
 def _as_tree(doc: "Doc") -> Tree:

@@ -1,0 +1,60 @@
+"""Our words as the tokens that a ready parser was trained on, and its tree over our words again."""
+
+import html
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import accumulate
+from typing import NamedTuple
+
+from fairseq_syntax.trees.tree import Tree
+
+_CLITICS = {"s", "t", "d", "m", "re", "ve", "ll"}
+_ESCAPE = re.compile("&(?:apos|quot|amp|lt|gt|#91|#93|#124);")
+_ASCII_QUOTE = re.compile(r"\"|(?<![A-Za-z])'|'(?![A-Za-z])")
+
+
+class Token(NamedTuple):
+    text: str
+    words: int = 1  # How many of ours it stands for.
+
+
+def quotes_apart(text: str) -> str:
+    """A Chinese segmenter has seen only curly quotation marks, and glues ASCII ones to words."""
+    return " ".join(_ASCII_QUOTE.sub(r" \g<0> ", text).split())
+
+
+def treebank_tokens(words: Sequence[str], lang: str) -> list[Token]:
+    """Moses writes `didn 't`, `didn ’ t` or `didn &apos;t` where an English treebank has `did n't`."""
+    tokens: list[Token] = []
+    for word in words:
+        token = Token("-" if word == "@-@" else _ESCAPE.sub(lambda match: html.unescape(match[0]), word))
+        if lang == "en" and len(tokens) > 1 and tokens[-1].text == "’" and word.lower() in _CLITICS:
+            tokens.pop()
+            token = Token(f"'{word}", 2)
+        if (
+            lang == "en"
+            and token.text.lower() == "'t"
+            and tokens
+            and tokens[-1].text[1:].endswith(("n", "N"))
+        ):
+            verb = tokens.pop()
+            tokens.append(verb._replace(text=verb.text[:-1]))
+            token = token._replace(text=verb.text[-1] + token.text)
+        tokens.append(token)
+    return tokens
+
+
+def over_words(tree: Tree, tokens: Sequence[Token], words: list[str]) -> Tree:
+    """A token's last word takes its arcs, and an apostrophe before that depends on it."""
+    if len(tokens) == len(words):
+        return replace(tree, words=words)
+    last_words = list(accumulate((token.words for token in tokens), initial=0))
+    wider = Tree(words, [], [], [None] * len(words), [])
+    for index, token in enumerate(tokens):
+        head = tree.heads[index]
+        apostrophes = token.words - 1
+        wider.heads.extend([last_words[index + 1]] * apostrophes + [head and last_words[head]])
+        wider.labels.extend(["punct"] * apostrophes + [tree.labels[index]])
+        wider.tags.extend(["PUNCT"] * apostrophes + [tree.tags[index]])
+    return wider

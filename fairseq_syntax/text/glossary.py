@@ -1,0 +1,60 @@
+"""A table of source terms and their translations, and the places where a text has those terms."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import regex
+
+from fairseq_syntax.errors import InputError, excerpt
+from fairseq_syntax.text.corpus import Pair, read_corpus
+from fairseq_syntax.text.lines import squeeze
+from fairseq_syntax.text.segmenters import half_width
+from fairseq_syntax.text.verbatim import Span
+
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
+# A word of a spaced script, or any other character. So spaces never matter, and `cat` is not in `catch`.
+_UNIT = regex.compile(rf"[[\p{{L}}\p{{M}}\p{{N}}]--{_UNSPACED}]+|\S", regex.V1)
+
+
+def _units(text: str) -> tuple[str, ...]:
+    return tuple(unit.lower() for unit in _UNIT.findall(half_width(text)))
+
+
+class Glossary:
+    def __init__(self, entries: Iterable[Pair] = ()) -> None:
+        self.entries: dict[tuple[str, ...], str] = {}
+        for term, translation in entries:
+            translation = squeeze(translation)
+            if not (units := _units(term)) or not translation:
+                raise InputError(f"the glossary's entry {excerpt(term or translation)} has an empty side")
+            if (first := self.entries.setdefault(units, translation)) != translation:
+                raise InputError(
+                    f"the glossary has two translations of {excerpt(term)}, {excerpt(first)} and "
+                    f"{excerpt(translation)}: keep one"
+                )
+        self.lengths = sorted(set(map(len, self.entries)), reverse=True)
+
+    def find(self, text: str) -> Iterator[Span]:
+        """From the left, the longest term first."""
+        if not self.entries:
+            return
+        places = [match.span() for match in _UNIT.finditer(half_width(text))]
+        units = _units(text)
+        start = 0
+        while start < len(units):
+            candidates = (units[start : start + length] for length in self.lengths)
+            term = next(filter(self.entries.__contains__, candidates), ())
+            if term:
+                yield Span(places[start][0], places[start + len(term) - 1][1], "term", self.entries[term])
+            start += len(term) or 1
+
+
+def read_glossary(path: Path, langs: tuple[str, str], encoding: str = "utf-8") -> list[Pair]:
+    """Any one-file form of a corpus. A `.txt` file has tabs."""
+    form = "tsv" if path.suffix.lower() in ("", ".txt") else None
+    entries = [pair for pair in read_corpus([path], langs, format=form, encoding=encoding) if any(pair)]
+    try:
+        Glossary(entries)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    return entries
