@@ -137,6 +137,8 @@ class Translator:
         looping = [
             index for index, beam in enumerate(beams) if is_loop(beam[0].subwords, prepared.sources[index])
         ]
+        if options.min_length > 1:  # It can leave a model nothing else to write.
+            looping = []
         trees = [prepared.trees[index] for index in looping] if prepared.trees else []
         again = self.search([prepared.sources[index] for index in looping], options, trees, 0, _NO_REPEAT)
         for index, beam in zip(looping, again, strict=True):

@@ -13,6 +13,7 @@ from fairseq_syntax.recipes.schema import Recipe
 from fairseq_syntax.study.data_plan import DataPlan, Split
 from fairseq_syntax.study.leaks import treebank_sentences
 from fairseq_syntax.study.stages.corpus import read_part, read_test_set
+from fairseq_syntax.text.joiners import JOINER
 from fairseq_syntax.text.languages import SAMPLE_LINES, chinese_variant, script_mismatch
 from fairseq_syntax.text.lines import read_lines
 from fairseq_syntax.text.test_sets import References, load_test_set
@@ -58,6 +59,9 @@ def with_words_of_trees(recipe: Recipe) -> Recipe:
 
 def check_data(data: DataPlan, out: Path) -> None:
     """The corpus, its test sets and the treebanks fit each other. The reading steps are done."""
+    model = data.recipe.target.subword_model
+    if model and not data.recipe.target.segmenter and JOINER.encode() in model.read_bytes():
+        raise InputError(f"{model} was learnt on words with joiners: set target.segmenter: reversible")
     _check_scripts(_source_samples(data, out), data.langs[0])
     for name, lines in _treebank_samples(data, out, of_target=True).items():
         if cause := script_mismatch(lines, data.langs[1]):

@@ -6,7 +6,7 @@ from pathlib import Path
 import regex
 
 from fairseq_syntax.errors import InputError, excerpt
-from fairseq_syntax.text.corpus import Pair, read_corpus
+from fairseq_syntax.text.corpus import CorpusFormat, Pair, read_corpus
 from fairseq_syntax.text.lines import squeeze
 from fairseq_syntax.text.segmenters import half_width
 from fairseq_syntax.text.verbatim import Span
@@ -51,7 +51,7 @@ class Glossary:
 
 def read_glossary(path: Path, langs: tuple[str, str], encoding: str = "utf-8") -> list[Pair]:
     """Any one-file form of a corpus. A `.txt` file has tabs."""
-    form = "tsv" if path.suffix.lower() in ("", ".txt") else None
+    form: CorpusFormat | None = "tsv" if path.suffix.lower() in ("", ".txt") else None
     entries = [pair for pair in read_corpus([path], langs, format=form, encoding=encoding) if any(pair)]
     try:
         Glossary(entries)

@@ -1,10 +1,11 @@
-"""What Moses's scripts did to a corpus, as its dictionary shows, and the truecasing of new text."""
+"""How a corpus was tokenised, as its dictionary shows, and the truecasing of new text."""
 
 import re
 from dataclasses import replace
 from pathlib import Path
 
 from fairseq_syntax.text.escapes import WORD_MARK
+from fairseq_syntax.text.joiners import JOINER
 from fairseq_syntax.text.lines import read_lines
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.subwords import SubwordModel
@@ -16,7 +17,7 @@ _MOST_CAPITALISED = 0.01
 
 
 def as_in_dictionary(segmenter: Segmenter, dictionary: Path) -> Segmenter:
-    if segmenter.tool != "moses" or not dictionary.is_file():
+    if segmenter.tool not in ("moses", "jieba") or not dictionary.is_file():
         return segmenter
     entries = (line.split(" ") for line in read_lines(dictionary))
     counts = {
@@ -24,6 +25,10 @@ def as_in_dictionary(segmenter: Segmenter, dictionary: Path) -> Segmenter:
         for entry in entries
         if entry[1:] and entry[1].isdecimal()
     }
+    if any(JOINER in subword for subword in counts):
+        return replace(segmenter, tool="reversible")
+    if segmenter.tool != "moses":
+        return segmenter
     common = [word for word in counts if word.islower() and word.isalpha()][:_COMMON_WORDS]
     capitalised = sum(counts.get(word.capitalize(), 0) for word in common if len(word) > 1)
     return replace(

@@ -34,8 +34,8 @@ _CONVERTED = re.compile(
 )
 _HOUR = re.compile(r"\s?(?:[点點时時]|(?i:p\.?m)\b)")
 _CONVENTIONS = [
-    (re.compile(r"(?:\d+|\d{1,3}(?:,\d{3})+)(?:\.\d+)?"), str.maketrans({",": None})),
-    (re.compile(r"(?:\d+|\d{1,3}(?:\.\d{3})+)(?:,\d+)?"), str.maketrans({".": None, ",": "."})),
+    (re.compile(r"(?:\d+|\d{1,3}(?:,\d{3})+)(?:\.\d+)?"), str.maketrans("", "", ",")),
+    (re.compile(r"(?:\d+|\d{1,3}(?:\.\d{3})+)(?:,\d+)?"), str.maketrans(",", ".", ".")),
 ]
 _DECIMAL_POINT_LANGUAGES = {"en", "zh", "ja", "ko", "th", "hi", "he"}
 _LARGEST_SPELT = 10**13

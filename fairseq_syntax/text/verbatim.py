@@ -43,7 +43,7 @@ def find_verbatim(text: str) -> Iterator[Span]:
             address = _without_final_punctuation(match[0])
             yield Span(match.start(), match.start() + len(address), "address", address)
         elif not match["word"]:
-            yield Span(*match.span(), "emoji" if match["emoji"] else "tag", match[0])
+            yield Span(match.start(), match.end(), "emoji" if match["emoji"] else "tag", match[0])
         elif _CODE.match(code := _WITH_WORD.sub("", match[0])):
             yield Span(match.start(), match.start() + len(code), "code", code)
 

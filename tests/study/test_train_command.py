@@ -8,8 +8,10 @@ import shutil
 import pytest
 import torch
 
+import fairseq_syntax
 from fairseq_syntax.data.checkpoint_files import read_state
 from fairseq_syntax.parsers.outside import spacy_pipeline
+from fairseq_syntax.study.stages.given_bin import subword_rows
 
 TINY = ["train.encoder_embed_dim=32", "decoding={beam: 1, lenpen: 1}", "train.max_target_positions=40"]
 WITHOUT_SYNTAX = "systems={baseline: }"
@@ -126,3 +128,38 @@ def test_a_dry_run_plans_for_a_data_bin_and_writes_nothing(cli, corpus, write, t
     done = cli("run", write("r.yaml", json.dumps(recipe)), *options)
     assert "400 pairs" in done.out and re.search(r"about 0:0\d:\d\d in all", done.out), done.err
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("subwords", ["bpe", "sentencepiece"])
+def test_a_model_writes_back_the_text_that_it_has_learnt(cli, write, tmp_path, subwords):
+    pairs = {
+        "关门。": "“Shut it!” she said. “It’s cold.”",
+        "研发部门。": "R&D: I/O at 10:30 ( https://example.org/a )",
+    }
+    write("zh", "\n".join([*pairs] * 20 + ["猫"]))
+    write("en", "\n".join([*pairs.values()] * 20 + ["Zoë"]))
+    write("valid.zh", "\n".join([*pairs, "犬𠮷"]))
+    write("valid.en", "\n".join([*pairs.values(), "Łódź"]))
+    files = tmp_path / "valid.zh", tmp_path / "valid.en"
+    changes = "source.segmenter=rjieba", f"target.subwords={subwords}", "keep_test_sentences=true"
+    changes += "train.max_update=40", "train.dropout=0", "train.encoder_embed_dim=32", TINY[1]
+    options = (
+        "--valid",
+        *files,
+        "--test",
+        *files,
+        "--out",
+        tmp_path / "run",
+        "--set",
+        WITHOUT_SYNTAX,
+        *changes,
+    )
+    done = cli("train", tmp_path / "zh", tmp_path / "en", *options)
+    assert done.code == 0, done.err
+    model = fairseq_syntax.load(tmp_path / "run/systems/baseline/seed1/model")
+    for one in (model, model.export("ctranslate2", tmp_path / "fast")):
+        assert one.translate(pairs) == list(pairs.values())
+    for lang in ("zh", "en"):
+        rows = subword_rows(tmp_path / "run/data-bin", ["train", "valid", "test"], ("zh", "en"), lang)
+        assert not any("<unk>" in row for row in rows)

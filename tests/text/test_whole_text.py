@@ -84,6 +84,7 @@ def test_moses_keeps_other_languages_marks():
 def test_the_dictionary_shows_what_moses_scripts_did(write):
     moses = Segmenter("en", "moses")
     assert as_in_dictionary(moses, write("plain", "the 100\nThe 9\n's 5\n")) == moses
+    assert as_in_dictionary(moses, write("ours", "the 100\n￭. 9\n")).tool == "reversible"
     found = as_in_dictionary(moses, write("scripts", "the 100\n&apos;s 5\n@-@ 3\n"))
     line, words = (
         'He said "well-known" of Li\'s.',

@@ -86,7 +86,7 @@ def _parse(pipeline: str, segmented: bool, texts: list[str]) -> list[Tree]:
     if not segmented:
         return list(map(_as_tree, nlp.pipe(map(quotes_apart, texts) if nlp.lang == "zh" else texts)))
     sentences = [text.split() for text in texts]
-    tokens = [treebank_tokens(words, nlp.lang) for words in sentences]
+    tokens = [treebank_tokens(words, str(nlp.lang)) for words in sentences]
     docs = nlp.pipe(Doc(nlp.vocab, words=[token.text for token in own]) for own in tokens)
     return list(map(over_words, map(_as_tree, docs), tokens, sentences))
 
