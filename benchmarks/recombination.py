@@ -13,7 +13,7 @@ from benchmarks.scale import seconds_and_memory
 from fairseq_syntax.bitext.pairs import AlignedPair, BitextFiles, read_pairs, write_pairs
 from fairseq_syntax.recipes.flags import TRANSLATION, command_line
 from fairseq_syntax.recipes.loading import load_recipe
-from fairseq_syntax.study.stages.bitext import bitext_files
+from fairseq_syntax.study.stages.links import bitext_files
 from fairseq_syntax.text.files import count_words
 
 LANGS = "zh", "en"

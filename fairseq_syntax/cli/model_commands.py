@@ -192,5 +192,5 @@ def pack(args: Namespace) -> None:
         args.parser,
         args.projective,
         outside,
-        args.reordering,
+        {"reordering": args.reordering},
     )

@@ -21,7 +21,6 @@ from fairseq_syntax.inference.folder import (
     CHECKPOINT,
     CTRANSLATE2_FOLDER,
     PARSER_FOLDER,
-    REORDERING,
     SHORTLIST,
     SIDES,
     ModelSettings,
@@ -29,6 +28,7 @@ from fairseq_syntax.inference.folder import (
 )
 from fairseq_syntax.inference.integrity import seal, verify
 from fairseq_syntax.inference.members import load_engine, load_members
+from fairseq_syntax.inference.parts import files_in, parts_in
 from fairseq_syntax.inference.shortlist import shortlist_lines
 from fairseq_syntax.models.abilities import abilities_of
 from fairseq_syntax.models.method import all_methods
@@ -67,8 +67,8 @@ def export(
         raise InputError("only --to ctranslate2 takes a --quantization or a --shortlist")
     if shortlist and (settings.source.is_raw or translation.target.is_raw):
         raise InputError("a shortlist is learnt from words, and this model's subwords cross their boundaries")
-    if shortlist and translation.writes_trees:
-        raise InputError("a shortlist is learnt from words, and this model writes brackets too")
+    if shortlist and any(part.target_growth > 1 for part in parts_in(translation)):
+        raise InputError("a shortlist is learnt from words, and this model writes other symbols too")
     refuse_overwriting(out)
     verify(folder, settings)
     state = read_state(folder / CHECKPOINT)
@@ -80,10 +80,8 @@ def export(
     dictionaries = [settings.dictionary_file(side) for side in SIDES]
     with staged(out) as draft:
         draft.mkdir()
-        for name in (*dictionaries, *map(translation.subword_file, SIDES)):
+        for name in (*dictionaries, *map(translation.subword_file, SIDES), *files_in(translation)):
             shutil.copyfile(folder / name, draft / name)
-        if translation.reorders:
-            shutil.copyfile(folder / REORDERING, draft / REORDERING)
         if translation.carries_parser:
             copy_folder(folder / PARSER_FOLDER, draft / PARSER_FOLDER)
         torch.save(state, draft / CHECKPOINT)

@@ -24,14 +24,15 @@ CTRANSLATE2_FOLDER = "ctranslate2"
 SHORTLIST = f"{CTRANSLATE2_FOLDER}/vmap.txt"
 BERT_FOLDER = "bert"
 PARSER_FOLDER = "parser"
-REORDERING = "reordering.json"
 _REMEDY = "Copy the folder again from where it came, or make it anew with `run`, `pack` or `export`"
 
 Side = Literal["source", "target"]
 SIDES: tuple[Side, Side] = "source", "target"
 
 
-class TranslationSettings(BaseModel):
+class TranslationSettings(BaseModel, extra="allow"):
+    """Any other key names a FolderPart."""
+
     target: Segmenter
     source_subwords: SubwordTool
     target_subwords: SubwordTool
@@ -44,8 +45,6 @@ class TranslationSettings(BaseModel):
     projective: bool = False
     outside: OutsideSettings | None = None  # A parser that translating needs, and the user must have.
     reads_outside_trees: bool = False
-    reorders: bool = False  # The source is reordered along its trees.
-    writes_trees: bool = False  # The decoder writes brackets among the subwords.
     shortlist: bool = False  # CTranslate2 scores only the target subwords that SHORTLIST names.
 
     @property

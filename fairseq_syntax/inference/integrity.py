@@ -9,7 +9,6 @@ from fairseq_syntax.inference.folder import (
     CHECKPOINT,
     CTRANSLATE2_FOLDER,
     PARSER_FOLDER,
-    REORDERING,
     SHORTLIST,
     SIDES,
     ModelSettings,
@@ -17,6 +16,7 @@ from fairseq_syntax.inference.folder import (
     part_of,
     reading_parts,
 )
+from fairseq_syntax.inference.parts import files_in
 from fairseq_syntax.storage import file_digest
 from fairseq_syntax.text.escapes import BPE_MARK, WORD_MARK
 from fairseq_syntax.text.subwords import Bpe, SentencePiece, SubwordModel, Words
@@ -77,8 +77,7 @@ def _parts(folder: Path, settings: ModelSettings) -> list[str]:
         names.append(f"{PARSER_FOLDER}/{CHECKPOINT}")
     if translation.shortlist:
         names.append(SHORTLIST)
-    if translation.reorders:
-        names.append(REORDERING)
+    names += files_in(translation)
     if translation.engine == "ctranslate2":
         vocabularies = sorted(path.name for path in (folder / CTRANSLATE2_FOLDER).glob("*_vocabulary.json"))
         return names + [

@@ -6,8 +6,9 @@ from pathlib import Path
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.inference.ctranslate2_engine import CTranslate2Engine
 from fairseq_syntax.inference.engine import Engine, RescoringEnsemble, Resources
-from fairseq_syntax.inference.folder import CHECKPOINT, PARSER_FOLDER, REORDERING, SIDES, ModelSettings
+from fairseq_syntax.inference.folder import CHECKPOINT, PARSER_FOLDER, SIDES, ModelSettings
 from fairseq_syntax.inference.integrity import verify
+from fairseq_syntax.inference.parts import parts_in
 from fairseq_syntax.storage import file_digest
 
 Member = tuple[Path, ModelSettings]
@@ -38,7 +39,9 @@ def _shared_parts(folder: Path, settings: ModelSettings) -> dict[str, object]:
     parts: dict[str, object] = {
         "their text settings": (settings.source, translation.target, segmenting),
         "their subword models": [file_digest(folder / translation.subword_file(side)) for side in SIDES],
-        "their reordering": translation.reorders and file_digest(folder / REORDERING),
+        "their transforms": {
+            part: part.file and file_digest(folder / part.file) for part in parts_in(translation)
+        },
     }
     if translation.engine == "fairseq":
         parts["their dictionaries"] = [settings.vocabulary(folder, side) for side in SIDES]

@@ -2,14 +2,12 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 
 import torch
 
-from fairseq_syntax.bitext.reordering import ReorderingRules
-from fairseq_syntax.bitext.target_trees import CLOSING
 from fairseq_syntax.data.checkpoint_files import model_flags, read_state
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.inference.checkpoints import average, load_checkpoint
@@ -17,7 +15,6 @@ from fairseq_syntax.inference.folder import (
     BERT_FOLDER,
     CHECKPOINT,
     PARSER_FOLDER,
-    REORDERING,
     SIDES,
     ModelSettings,
     TranslationSettings,
@@ -25,6 +22,7 @@ from fairseq_syntax.inference.folder import (
 )
 from fairseq_syntax.inference.integrity import mismatched_side, seal
 from fairseq_syntax.inference.parser import Parser
+from fairseq_syntax.inference.parts import FolderPart, all_parts
 from fairseq_syntax.models.abilities import abilities_of
 from fairseq_syntax.models.joint import schemes_of
 from fairseq_syntax.parsers.bert.pretrained import bert_digest, copy_bert, find_bert, load_pretrained
@@ -102,11 +100,12 @@ def pack_translator(
     parser: Path | None = None,
     projective: bool = False,
     outside: OutsideSettings | None = None,
-    reordering: Path | None = None,
+    carried: Mapping[str, Path | None] = {},
 ) -> None:
     """The folder holds the mean of `checkpoints`, and `parser` if translating needs trees.
 
     Each pair is (source, target). An `outside` parser finds the words, or gives the trees that are read.
+    `carried` are the files of the folder's parts, each under its stem.
     """
     refuse_overwriting(out)
     state = average(checkpoints)
@@ -131,15 +130,17 @@ def pack_translator(
             beam=beam,
             lenpen=lenpen,
             outside=outside if outside and outside.segments else None,
-            writes_trees=CLOSING in task.target_dictionary,
         )
         for side, dictionary, subword_model in zip(SIDES, dictionaries, subwords, strict=True):
             shutil.copyfile(dictionary, draft / dictionary.name)
             shutil.copyfile(subword_model, draft / translation.subword_file(side))
+        parts = _add_parts(carried, str(state["cfg"]["task"]["data"]), task.target_dictionary, draft)
+        translation = translation.model_copy(update={part.name: True for part in parts})
+        changes_source = any(part.needs_trees for part in parts)
         schemes = schemes_of(model)
         abilities = abilities_of(model_flags(state))
         reads_trees = abilities.reads_trees and not schemes.dependency.keys() & set(CONTROLS)
-        if reads_trees or reordering:
+        if reads_trees or changes_source:
             if segmenters[0].is_raw:
                 raise InputError("a model that reads trees needs a source that is split into words")
             if outside:
@@ -150,12 +151,9 @@ def pack_translator(
                 _carry_parser(parser, labels, draft / PARSER_FOLDER)
                 translation.carries_parser = True
                 translation.projective = projective
-        if reordering:
-            ReorderingRules.load(reordering).save(draft / REORDERING)
-            translation.reorders = True
         # A head that sees the tree which it should predict is no parser, nor is one that sees no words,
         # or sees them in another order.
-        parses = abilities.has_head and not (abilities.reads_trees or segmenters[0].is_raw or reordering)
+        parses = abilities.has_head and not (abilities.reads_trees or segmenters[0].is_raw or changes_source)
         settings = ModelSettings(
             arch=model_flags(state)["_name"],
             source=segmenters[0],
@@ -171,6 +169,23 @@ def pack_translator(
                 "--subwords takes the source's model and then the target's"
             )
         seal(draft, settings)
+
+
+def _add_parts(
+    files: Mapping[str, Path | None], data_bin: str, target_subwords: Container[str], folder: Path
+) -> list[type[FolderPart]]:
+    parts = []
+    for part in all_parts().values():
+        stem = Path(part.file).stem
+        if file := files.get(stem):
+            part.check(file)
+            shutil.copyfile(file, folder / part.file)
+        elif not part.is_needed(data_bin, target_subwords):
+            continue
+        elif part.file:
+            raise InputError(f"the model was trained on {data_bin}, and needs its {part.file}: give --{stem}")
+        parts.append(part)
+    return parts
 
 
 def _carry_parser(folder: Path | None, labels: Iterable[str], out: Path) -> None:

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import accumulate, chain, islice
+from itertools import chain, islice
 from pathlib import Path
 
-from fairseq_syntax.bitext.reordering import ReorderingRules, reorder_tree
-from fairseq_syntax.inference.folder import PARSER_FOLDER, REORDERING, ModelSettings, part_of
-from fairseq_syntax.parsers.outside.parser import Line, join_sentences
+from fairseq_syntax.inference.folder import PARSER_FOLDER, ModelSettings, part_of
+from fairseq_syntax.inference.parts import parts_in
+from fairseq_syntax.parsers.outside.parser import Line
 from fairseq_syntax.parsers.outside.settings import ParserCommand
 from fairseq_syntax.text.moses_scripts import truecase
 from fairseq_syntax.text.segmenters import Segmenter
@@ -25,11 +25,12 @@ class Prepared:
     # For each part:
     sources: list[list[str]] = field(default_factory=list)
     trees: list[Sentence] = field(default_factory=list)  # Empty, unless translating needs a parser.
-    # For each line, in the source's own word order:
-    part_counts: list[int] = field(default_factory=list)
-    words: list[list[str]] = field(default_factory=list)
-    parsed: list[Tree] = field(default_factory=list)  # Empty, as `trees` is.
-    orders: list[list[int]] = field(default_factory=list)  # Empty, unless the model reorders.
+    # For each line, its parts as they were written:
+    lines: list[list[Tree]] = field(default_factory=list)
+
+    @property
+    def part_counts(self) -> list[int]:
+        return list(map(len, self.lines))
 
 
 class SourceReader:
@@ -42,7 +43,7 @@ class SourceReader:
         self.max_subwords = self.settings.max_source_positions - 1
         self.subwords = settings.known_subwords(folder, "source")
         self.outside = settings.outside_segmenter(command) or settings.outside_parser(command)
-        self.rules = ReorderingRules.load(folder / REORDERING) if self.settings.reorders else None
+        self.parts = [part(folder) for part in parts_in(self.settings)]
         if self.settings.carries_parser:
             from fairseq_syntax.inference.parser import MAX_WORDS, Parser
 
@@ -56,30 +57,31 @@ class SourceReader:
             words = ((part.line, part.words) for parts in by_line for part in parts)
             trees = iter(list(self.parser.parse(words, self.settings.projective)))
             by_line = [list(islice(trees, len(parts))) for parts in by_line]
-        prepared = Prepared()
-        for (number, _), parts in zip(lines, by_line, strict=True):
-            self._add_line(prepared, number, parts)
-        return prepared
+        return self._prepared(by_line)
 
-    def _add_line(self, prepared: Prepared, number: int, parts: list[Tree]) -> None:
-        prepared.part_counts.append(len(parts))
-        prepared.words.append([word for part in parts for word in part.words])
-        if self.settings.needs_trees:
-            prepared.parsed.append(join_sentences(parts, number))
-        if self.rules:
-            orders = list(map(self.rules.order, parts))
-            starts = accumulate(map(len, parts), initial=0)
-            prepared.orders.append(
-                [start + word for start, order in zip(starts, orders, strict=False) for word in order]
-            )
-            parts = list(map(reorder_tree, parts, orders))
-        for part in parts:
+    def prepare_parsed(self, trees: Sequence[Tree]) -> Prepared:
+        """Sentences that have their trees. One that is too long is divided, and parsed again."""
+        return self._prepared(
+            [
+                [tree]
+                if self._fits(tree.words)
+                else self.prepare([(tree.line, " ".join(tree.words))], True).lines[0]
+                for tree in trees
+            ]
+        )
+
+    def _prepared(self, lines: list[list[Tree]]) -> Prepared:
+        prepared = Prepared(lines=lines)
+        for part in chain.from_iterable(lines):
+            for own in self.parts:
+                part = own.source(part)
             if self.segmenter.truecased:
                 part = replace(part, words=truecase(part.words, self.subwords))
             # Only a single character, which cannot be divided, may still be too long.
             prepared.sources.append(self.subwords.encode(part.words)[: self.max_subwords])
             if self.settings.needs_trees:
                 prepared.trees.append((part, self.subwords.split(part.words)))
+        return prepared
 
     def _fitting(self, texts: Sequence[Line], segmented: bool) -> Iterator[list[Tree]]:
         """For each text its words, in several parts if it is too long, and in none if it is blank."""

@@ -9,7 +9,6 @@ from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import NamedTuple
 
-from fairseq_syntax.bitext.target_trees import without_brackets
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.inference.engine import Hypothesis, Resources, Search, Subwords, score_of
 from fairseq_syntax.inference.folder import SIDES
@@ -78,6 +77,7 @@ class Translator:
         vocabularies = [settings.vocabulary(folder, side) for side in SIDES]
         self.splitter = LineSplitter(settings.source.lang, vocabularies[0])
         self.protector = Protector(settings.source, self.settings.target, vocabularies)
+        self.target_growth = math.prod(part.target_growth for part in self.reader.parts)
         self.langs = settings.source.lang, self.settings.target.lang
         self.space = " " if self.settings.target.is_spaced else ""
         self.engine = load_engine(members, resources)
@@ -202,12 +202,14 @@ class Translator:
         return [found[index] for index in range(len(sources))]
 
     def _plain(self, found: Hypothesis, search: Search) -> Hypothesis:
-        subwords = without_brackets(found.subwords) if self.settings.writes_trees else found.subwords
+        subwords = found.subwords
+        for part in self.reader.parts:
+            subwords = part.target(subwords)
         return Hypothesis(subwords, found.score, len(found.subwords) >= search.max_length)
 
     def _search_for(self, source_length: int, options: Options, no_repeat: int) -> Search:
         rounded = math.ceil(source_length / _LENGTH_STEP) * _LENGTH_STEP
-        ratio = 6 if self.settings.writes_trees else 3
+        ratio = 3 * self.target_growth
         longest = min(options.max_length or max(ratio * rounded + 10, options.min_length), self.max_target)
         return Search(
             options.beam or max(self.settings.beam, options.nbest),
@@ -220,8 +222,8 @@ class Translator:
 
     def score(self, batches: Iterable[Sequence[tuple[str, str]]]) -> Iterator[float]:
         """For each source and translation, the mean log2 probability of its subwords and its end."""
-        if self.settings.writes_trees:
-            raise InputError("this model writes each translation with its tree, and cannot score plain text")
+        if self.target_growth > 1:
+            raise InputError("this model writes other symbols among its words, and cannot score plain text")
         done = 0
         for pairs in batches:
             yield from self._score(pairs, done + 1)

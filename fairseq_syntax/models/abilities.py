@@ -2,13 +2,14 @@
 
 import importlib
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
+from pathlib import Path
+from typing import Any, ClassVar
 
 from fairseq_syntax import models
-from fairseq_syntax.models.plugins import load_plugins
+from fairseq_syntax.models.plugins import has_plugins, load_plugins, sources_of
 
 BASELINE = "transformer"
 
@@ -30,6 +31,10 @@ class Abilities:
     @property
     def needs_trees(self) -> bool:
         return self.learns_trees or self.reads_trees
+
+
+class HasAbilities:
+    abilities: ClassVar[Abilities]
 
 
 def not_stock(part: str) -> str:
@@ -69,6 +74,24 @@ def abilities_of(flags: Mapping[str, Any]) -> Abilities:
     )
 
 
+def plugin_sources(flags: Mapping[str, object]) -> list[Path]:
+    """The source files of the plugins that a system's `flags` use."""
+    arch = str(flags.get("arch") or BASELINE)
+    if arch == BASELINE or not has_plugins():
+        return []
+    from fairseq.models import ARCH_CONFIG_REGISTRY
+
+    from fairseq_syntax.models.method import all_methods, method_names
+
+    methods = all_methods()
+    names = method_names(flags.get("methods") or "")
+    classes = [model_class(arch), *(methods[name] for name in names if name in methods)]
+    used: list[type | Callable[..., object]] = [base for used_class in classes for base in used_class.__mro__]
+    if arch in ARCH_CONFIG_REGISTRY:
+        used.append(ARCH_CONFIG_REGISTRY[arch])
+    return sources_of(used)
+
+
 def model_class(arch: str) -> type:
     """`object` for a name that no one has registered."""
     from fairseq.models import ARCH_MODEL_REGISTRY
@@ -89,10 +112,8 @@ def _declared(arch: str) -> Abilities:
     from fairseq.models.lstm import LSTMModel
     from fairseq.models.transformer import TransformerModel
 
-    from fairseq_syntax.models.joint import JointModel
-
     model = model_class(arch)
-    if issubclass(model, JointModel):
+    if issubclass(model, HasAbilities):
         return model.abilities
     if model is object:
         return Abilities()

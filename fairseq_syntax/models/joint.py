@@ -3,7 +3,6 @@
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import ClassVar
 
 import torch
 from fairseq.data import Dictionary
@@ -21,7 +20,7 @@ from torch import Tensor, nn
 
 from fairseq_syntax.data.batches import InputTree
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.models.abilities import Abilities
+from fairseq_syntax.models.abilities import Abilities, HasAbilities
 from fairseq_syntax.models.method import Method, Source, all_methods, methods_in
 from fairseq_syntax.models.schemes import Schemes
 from fairseq_syntax.models.syntax_encoder import SyntaxEncoder
@@ -47,10 +46,9 @@ _STOCK_SIZES = {
 }
 
 
-class JointModel(FairseqEncoderDecoderModel):
+class JointModel(HasAbilities, FairseqEncoderDecoderModel):
     """It goes before one of fairseq's models among the bases. Its encoder has a SyntaxEncoder's interface."""
 
-    abilities: ClassVar[Abilities]
     schemes: Schemes
     num_updates = 0
 

@@ -6,21 +6,19 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Container
 from dataclasses import dataclass, field
 from functools import cache
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 from fairseq.data import Dictionary
+from fairseq.models import FairseqEncoderDecoderModel
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from fairseq_syntax.data.batches import InputTree
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.models import methods
-from fairseq_syntax.models.plugins import HOW_TO_SUPPLY, load_plugins
+from fairseq_syntax.models.plugins import HOW_TO_SUPPLY, load_plugins, register
 from fairseq_syntax.modules.flags import FlagError, within
 from fairseq_syntax.modules.loss import Loss, TreeBatch
-
-if TYPE_CHECKING:
-    from fairseq_syntax.models.joint import JointModel
 
 __all__ = ["Interleaved", "Method", "Source", "within"]  # What a method's file takes from here.
 
@@ -80,15 +78,9 @@ class Method(nn.Module):
     attends_in: Container[int] = ()  # The encoder layers, counted from 1, that call `attend`.
 
     def __init_subclass__(cls, name: str | None = None) -> None:
-        if not name:
-            return
-        if taken := _METHODS.get(name):
-            raise InputError(
-                f"two methods are named {name}: {taken.__module__}.{taken.__name__} and "
-                f"{cls.__module__}.{cls.__name__}. Give yours another name"
-            )
-        cls.name = name
-        _METHODS[name] = cls
+        if name:
+            cls.name = name
+            register(_METHODS, "methods", name, cls)
 
     def __init__(self, args: Namespace, dictionary: Dictionary) -> None:
         super().__init__()
@@ -127,7 +119,9 @@ class Method(nn.Module):
         """The encoder's output (batch, length, width)."""
         return states
 
-    def loss(self, model: "JointModel", source: Source, trees: TreeBatch) -> Loss | tuple[Tensor, int]:
+    def loss(
+        self, model: FairseqEncoderDecoderModel, source: Source, trees: TreeBatch
+    ) -> Loss | tuple[Tensor, int]:
         """A Loss named `self.name`, over what `trees` supervise. With no metrics, its sum and count do."""
         raise NotImplementedError
 

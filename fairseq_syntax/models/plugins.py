@@ -1,4 +1,4 @@
-"""Methods and architectures from outside this package. Importing this needs no torch.
+"""Methods, transforms and architectures from outside this package. Importing this needs no torch.
 
 Only the user's environment names code to run. A recipe or a checkpoint names a method, never its file.
 """
@@ -6,15 +6,17 @@ Only the user's environment names code to run. A recipe or a checkpoint names a 
 import importlib
 import inspect
 import os
+import pkgutil
 import sys
 import traceback
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable
 from functools import cache, partial
 from importlib.machinery import ModuleSpec
 from importlib.metadata import EntryPoints, entry_points
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
+from typing import TypeVar
 
 from fairseq_syntax.errors import InputError, place
 
@@ -24,6 +26,9 @@ HOW_TO_SUPPLY = (
     f"If it comes from a plugin that you trust, name its file in {VARIABLE}, or install its package"
 )
 
+Registered = TypeVar("Registered", bound=type)
+
+_TRANSFORMS = "fairseq_syntax.study.transforms"
 _LIBRARIES = {"fairseq_syntax", "fairseq", "torch", *sys.stdlib_module_names}
 _outcomes: dict[str, InputError | None] = {}  # Each plugin runs once, and a broken one fails every time.
 
@@ -45,22 +50,36 @@ def load_plugins() -> None:
         _load_once(str(path), partial(_import_path, path), path.name)
 
 
-def plugin_sources(flags: Mapping[str, object]) -> list[Path]:
-    """The source files of the plugins that a system's `flags` use. A folder or a package counts whole."""
-    arch = str(flags.get("arch") or "transformer")
-    if arch == "transformer" or not (listed_paths() or _entry_points()):
-        return []
-    from fairseq.models import ARCH_CONFIG_REGISTRY
+def has_plugins() -> bool:
+    return bool(listed_paths() or _entry_points())
 
-    from fairseq_syntax.models.abilities import model_class
-    from fairseq_syntax.models.method import all_methods, method_names
 
-    methods = all_methods()
-    names = method_names(flags.get("methods") or "")
-    classes = [model_class(arch), *(methods[name] for name in names if name in methods)]
-    used: list[type | Callable[..., object]] = [base for used_class in classes for base in used_class.__mro__]
-    if arch in ARCH_CONFIG_REGISTRY:
-        used.append(ARCH_CONFIG_REGISTRY[arch])
+def load_transforms() -> None:
+    _import_own_transforms()
+    if has_plugins():
+        importlib.import_module("fairseq_syntax.plugin")  # A plugin may build on any of our models.
+        load_plugins()
+
+
+@cache
+def _import_own_transforms() -> None:
+    """They are found by name, since recipes and model folders lie below the package that has them."""
+    package = importlib.import_module(_TRANSFORMS)
+    for module in pkgutil.iter_modules(package.__path__):
+        importlib.import_module(f"{_TRANSFORMS}.{module.name}")
+
+
+def register(known: dict[str, Registered], kind: str, name: str, new: Registered) -> None:
+    if taken := known.get(name):
+        raise InputError(
+            f"two {kind} are named {name}: {taken.__module__}.{taken.__name__} and "
+            f"{new.__module__}.{new.__name__}. Give yours another name"
+        )
+    known[name] = new
+
+
+def sources_of(used: Iterable[type | Callable[..., object]]) -> list[Path]:
+    """The files of the plugins that define these. A folder or a package counts whole."""
     packages = {part.__module__.partition(".")[0] for part in used} - _LIBRARIES
     return sorted({file for package in packages for file in _source_files(package)})
 

@@ -4,6 +4,7 @@ import importlib
 import pkgutil
 from dataclasses import dataclass
 from functools import cache
+from typing import ClassVar
 
 from fairseq_syntax import parsers
 
@@ -18,15 +19,17 @@ class ParserAbilities:
     serves_translator: bool = False  # Without BERT, it can be the parser of sawr and --soft-heads.
 
 
+class HasParserAbilities:
+    abilities: ClassVar[ParserAbilities]
+
+
 def parser_abilities(arch: str) -> ParserAbilities | None:
     """None if `arch` is no stand-alone parser. Calling this imports torch."""
     from fairseq.models import ARCH_MODEL_REGISTRY
 
-    from fairseq_syntax.parsers.encoders import WordParser
-
     register_parsers()
     model = ARCH_MODEL_REGISTRY.get(arch, object)
-    return model.abilities if issubclass(model, WordParser) else None
+    return model.abilities if issubclass(model, HasParserAbilities) else None
 
 
 @cache

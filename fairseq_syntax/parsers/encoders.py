@@ -3,11 +3,12 @@
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar, Protocol, Self
+from typing import Protocol, Self
 
 import torch
 from fairseq.dataclass import FairseqDataclass
 from fairseq.models import BaseFairseqModel
+from fairseq.tasks import FairseqTask
 from torch import Tensor, nn
 
 from fairseq_syntax.modules.bilstm import BiLSTMStack, LayerMix
@@ -15,13 +16,10 @@ from fairseq_syntax.modules.dropout import Dropout
 from fairseq_syntax.modules.flags import check_ranges
 from fairseq_syntax.modules.loss import Loss, classification_loss
 from fairseq_syntax.modules.positions import last_states
-from fairseq_syntax.parsers.abilities import ParserAbilities
+from fairseq_syntax.parsers.abilities import HasParserAbilities
 from fairseq_syntax.parsers.vocabulary import PAD, ParserVocabulary, WordInputs
 from fairseq_syntax.storage import check_version
 from fairseq_syntax.trees.tree import Tree
-
-if TYPE_CHECKING:
-    from fairseq_syntax.parsers.task import TreebankTask
 
 CHECKPOINT_VERSION = 1
 
@@ -39,10 +37,8 @@ class WordInputsConfig(FairseqDataclass):
     )
 
 
-class WordParser(BaseFairseqModel):
+class WordParser(HasParserAbilities, BaseFairseqModel):
     """Word embeddings, characters, and what is pretrained. `forward` maps a batch to a list of Loss."""
-
-    abilities: ClassVar[ParserAbilities]
 
     def __init__(self, cfg: WordInputsConfig, vocabulary: ParserVocabulary) -> None:
         super().__init__()
@@ -69,7 +65,7 @@ class WordParser(BaseFairseqModel):
         check_ranges(args)
 
     @classmethod
-    def build_model(cls, cfg: WordInputsConfig, task: "TreebankTask") -> Self:
+    def build_model(cls, cfg: WordInputsConfig, task: FairseqTask) -> Self:
         check_version("the checkpoint", cfg.syntax_format_version, CHECKPOINT_VERSION)
         cls.check_args(cfg)
         return cls(cfg, task.vocabulary)

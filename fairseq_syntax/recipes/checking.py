@@ -8,12 +8,11 @@ from fairseq_syntax.errors import InputError, nearest
 from fairseq_syntax.evaluation.compounds import COMPOUND_ERROR
 from fairseq_syntax.modules.flags import FlagError
 from fairseq_syntax.parsers.abilities import parser_abilities
-from fairseq_syntax.recipes.bitext_checks import bitext_obstacle
 from fairseq_syntax.recipes.documents import Document, Key
 from fairseq_syntax.recipes.flags import PARSING, PHRASE_PARSING, TRANSLATION, TUNING, FlagValues, check_flags
 from fairseq_syntax.recipes.schema import DEFAULT_PARSER, FORMAT_VERSION, Recipe
 from fairseq_syntax.recipes.sections import Parser
-from fairseq_syntax.recipes.target_tree_checks import check_target_parsers, target_tree_obstacle
+from fairseq_syntax.recipes.transform import TransformKey
 from fairseq_syntax.text.subwords import subword_tool
 
 MAX_TRAININGS = 1000
@@ -47,7 +46,7 @@ def check_recipe(recipe: Recipe, document: Document) -> None:
         _check_parser_data(recipe, parser, _parser_key(name), document)
     for name in recipe.systems:
         _check_system_names(recipe, name, document)
-    check_target_parsers(recipe, document)
+    _check_target_parsers(recipe, document)
     for name in recipe.systems:
         _check_start(recipe, name, document)
         baseline = recipe.baseline_of(name)
@@ -154,12 +153,7 @@ def _check_system_names(recipe: Recipe, name: str, document: Document) -> None:
     require("variant", system.variant, list(recipe.variants))
     require("match_parameters", system.match_parameters, [other for other in recipe.systems if other != name])
     require("twin_of", system.twin_of, [other for other in recipe.systems if other != name])
-    earlier = list(recipe.systems)[: list(recipe.systems).index(name)]
-    require("start_from", system.start_from, earlier)
-    require("distill_from", system.distill_from, earlier)
     of_target = [other for other, parser in recipe.parsers.items() if parser.side == "target"]
-    if system.target_tree and system.target_tree not in of_target:
-        raise document.error(("systems", name, "target_tree"), "name one of parsers that has side: target")
     for parser in system.parser or ():
         require("parser", parser, [other for other in recipe.all_parsers if other not in of_target])
     schemes = [recipe.all_parsers[parser].scheme for parser in system.parser or ()]
@@ -168,6 +162,23 @@ def _check_system_names(recipe: Recipe, name: str, document: Document) -> None:
     if any("arch" not in recipe.flags_of(name, settings) for settings in _grid_values(recipe, name)):
         key = _key_of("arch", _flag_sections(name), document)
         raise document.error(key, "name an architecture, such as transformer, or leave the key out")
+    for own_key, earlier in _earlier_systems(recipe, name).items():
+        require(own_key, earlier, recipe.systems_before(name))
+
+
+def _check_target_parsers(recipe: Recipe, document: Document) -> None:
+    if recipe.parser and recipe.parser.side == "target":
+        raise document.error(("parser", "side"), "this one parses the source: put the target's in parsers")
+    source_schemes = {parser.scheme for parser in recipe.all_parsers.values() if parser.side == "source"}
+    for name, parser in recipe.parsers.items():
+        if parser.side == "target" and parser.scheme in source_schemes:
+            raise document.error(("parsers", name, "scheme"), "a parser of the source has it: choose another")
+
+
+def _earlier_systems(recipe: Recipe, name: str) -> dict[str, str | None]:
+    """Those whose models it needs, by the key that names them."""
+    found = {one.key: one.earlier_system for one in recipe.transforms_of(name)}
+    return found | {"start_from": recipe.systems[name].start_from}
 
 
 def _check_start(recipe: Recipe, name: str, document: Document) -> None:
@@ -178,21 +189,21 @@ def _check_start(recipe: Recipe, name: str, document: Document) -> None:
         raise document.error(("systems", name, "checkpoint"), cause)
     if system.start_from and system.checkpoint:
         raise document.error(("systems", name, "start_from"), "give this or checkpoint, not both")
-    for key in ("start_from", "distill_from"):
-        earlier = getattr(system, key)
+    for key, earlier in _earlier_systems(recipe, name).items():
         if earlier and recipe.systems[earlier].variant != system.variant:
             cause = "both systems must have the same variant, and so the same dictionaries"
             raise document.error(("systems", name, key), cause)
         if earlier and recipe.trial_count(name) > 1:
             cause = "such a system is not tuned: set its own values, or grid_for: baseline"
             raise document.error(("systems", name, key), cause)
-    if system.distill_from and (
-        recipe.corpus.data_bin or recipe.uses_links(name) or recipe.abilities_of(name).needs_trees
-    ):
-        cause = (
-            "a student takes no trees, links or data_bin: give it arch: transformer, and the corpus as text"
+    if system.start_from:
+        own, start = (
+            {(one.key, one.value) for one in recipe.transforms_of(other) if one.extends_dictionary}
+            for other in (name, system.start_from)
         )
-        raise document.error(("systems", name, "distill_from"), cause)
+        if own != start:
+            cause = f"this needs the same dictionaries, and so the same {min(own ^ start)[0]}"
+            raise document.error(("systems", name, "start_from"), cause)
 
 
 def check_flags_of(recipe: Recipe, document: Document) -> None:
@@ -295,14 +306,34 @@ def check_trees_of(recipe: Recipe, document: Document) -> None:
             remedy = "use match_parameters, or tree_source: chain"
             raise document.error(("systems", name, "twin_of"), f"sawr and soft_heads have no twin: {remedy}")
         for settings in _grid_values(recipe, name):
-            if recipe.uses_links(name, settings) and (cause := bitext_obstacle(recipe, name, settings)):
-                raise document.error(("systems", name), cause)
-            if cause := target_tree_obstacle(recipe, name, settings):
-                raise document.error(("systems", name), cause)
+            for one in recipe.transforms_of(name, settings):
+                if cause := _missing_for(one) or one.obstacle(settings):
+                    raise document.error(
+                        _key_of(one.key, [*_flag_sections(name), ("systems", name)], document), cause
+                    )
             if recipe.role_of(name) == "syntax":
                 if cause := _missing_parser(recipe, name, settings):
                     raise document.error(("systems", name), cause)
                 _check_trees(recipe, name, settings, document)
+
+
+def _missing_for(transform: TransformKey) -> str | None:
+    recipe, key = transform.recipe, transform.key
+    corpus = recipe.corpus
+    assert corpus
+    is_raw = recipe.source_text().is_raw or recipe.target.text().is_raw
+    if corpus.data_bin or (is_raw and (transform.needs_links or transform.needs_trees)):
+        return f"{key} works on words: give the corpus as text, with a segmenter for each side"
+    parser, *others = recipe.parsers_of(transform.system)
+    if transform.needs_trees and parser not in recipe.all_parsers and not corpus.has_trees:
+        return f"{key} needs a parser, or trees with the corpus"
+    if recipe.parses_corpus(transform.system) and (
+        others or recipe.has_phrases(recipe.parser_settings(parser).scheme)
+    ):
+        return f"{key} takes one parser, which must be a dependency parser"
+    if transform.needs_links and not (corpus.train[0].links or find_spec("thot")):
+        return "aligning needs the extra `align`. Or give links with the corpus"
+    return None
 
 
 def _missing_parser(recipe: Recipe, name: str, settings: FlagValues) -> str | None:

@@ -2,14 +2,12 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from itertools import product
+from itertools import product, takewhile
 from math import prod
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
-from fairseq_syntax.bitext.recombination import CONTROL_SUFFIX
-from fairseq_syntax.bitext.reordering import ORDER_SCHEME
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.models.abilities import Abilities, abilities_of
 from fairseq_syntax.parsers.outside.settings import OutsideSettings
@@ -35,6 +33,7 @@ from fairseq_syntax.recipes.sections import (
     TreeSet,
     Variant,
 )
+from fairseq_syntax.recipes.transform import Role, TransformKey, all_transforms
 from fairseq_syntax.text.segmenters import Segmenter, default_segmenter
 from fairseq_syntax.trees.control_trees import BALANCED, CONTROLS
 
@@ -178,16 +177,50 @@ class Recipe(Section):
         return self._without_syntax(name, flags) if self.systems[name].twin_of else flags
 
     def _without_syntax(self, name: str, flags: FlagValues) -> FlagValues:
-        if recombine := flags.get("recombine"):
-            flags["recombine"] = str(recombine).removesuffix(CONTROL_SUFFIX) + CONTROL_SUFFIX
+        flags |= {key: kind.twin(flags[key]) for key, kind in all_transforms().items() if flags.get(key)}
         if "arch" in flags and abilities_of(flags).needs_trees and flags.get("tree_source") not in CONTROLS:
             has_spans = all(self.has_phrases(trees.scheme) for trees in self._trees_for(name, flags))
             flags["tree_source"] = BALANCED if has_spans else "chain"
             flags.pop("schemes", None)
         return flags
 
-    def uses_links(self, name: str, settings: FlagValues | None = None) -> bool:
-        return bool(self.systems[name].reorder or self.flags_of(name, settings).get("recombine"))
+    def transforms_of(self, name: str, settings: FlagValues | None = None) -> list[TransformKey]:
+        """In the order of their ranks."""
+        flags = self.flags_of(name, settings)
+        by_flag = [
+            kind(self, name, flags[key])
+            for key, kind in all_transforms().items()
+            if kind.is_flag and flags.get(key)
+        ]
+        return sorted(self._keyed_transforms(name) + by_flag, key=lambda one: one.rank)
+
+    def _keyed_transforms(self, name: str) -> list[TransformKey]:
+        system = self.systems[name]
+        found = []
+        for key, kind in all_transforms().items():
+            value = None if kind.is_flag else system.others.get(key)
+            if value and (value := kind.twin(value) if system.twin_of else value):
+                found.append(kind(self, name, value))
+        return found
+
+    def is_plain_but_for(self, key: str, name: str, settings: FlagValues) -> bool:
+        others = [one for one in self.transforms_of(name, settings) if one.key != key]
+        return not (others or self.abilities_of(name, settings).needs_trees)
+
+    def parses_corpus(self, name: str) -> bool:
+        """Whether the system or its transforms take trees of the source, at any point of its grid."""
+        return any(
+            any(one.needs_trees for one in self.transforms_of(name, trial))
+            or any(trees.kind == "auto" for trees in self.trees_of(name, trial))
+            for trial in self.trials_of(name)
+        )
+
+    def systems_before(self, name: str) -> list[str]:
+        return list(takewhile(name.__ne__, self.systems))
+
+    def auto_schemes_of(self, name: str) -> list[str]:
+        own = [one.scheme for one in self._keyed_transforms(name) if one.scheme]
+        return own or [self.parser_settings(parser).scheme for parser in self.parsers_of(name)]
 
     def abilities_of(self, name: str, settings: FlagValues | None = None) -> Abilities:
         return abilities_of(self.flags_of(name, settings))
@@ -205,10 +238,8 @@ class Recipe(Section):
     def _trees_for(self, name: str, flags: FlagValues) -> list[TreeSet]:
         source = flags.get("tree_source", "auto")
         trees = []
-        if source in ("auto", "both") and self.systems[name].reorder == "signal":
-            trees.append(TreeSet("auto", ORDER_SCHEME))
-        elif source in ("auto", "both"):
-            trees += [TreeSet("auto", self.parser_settings(one).scheme) for one in self.parsers_of(name)]
+        if source in ("auto", "both"):
+            trees += [TreeSet("auto", scheme) for scheme in self.auto_schemes_of(name)]
         if source in ("gold", "both"):
             schemes = {bank.scheme for bank in self.treebanks.values() if bank.has("train")}
             trees += [TreeSet("gold", scheme) for scheme in sorted(schemes) if not self.is_of_target(scheme)]
@@ -228,18 +259,14 @@ class Recipe(Section):
             return lstms[0]
         return BASELINE if BASELINE in peers else next(iter(plain), None)
 
-    def role_of(self, name: str) -> Literal["plain", "control", "syntax"]:
+    def role_of(self, name: str) -> Role:
         system, flags = self.systems[name], self.flags_of(name)
         if system.match_parameters or system.twin_of:
             return "control"
-        if system.target_tree:
+        roles = {one.role for one in self.transforms_of(name)}
+        if "syntax" in roles:
             return "syntax"
-        if system.distill_from:
-            return "syntax" if self.role_of(system.distill_from) == "syntax" else "control"
-        recombine = str(flags.get("recombine", ""))
-        if system.reorder in ("source", "signal") or (recombine and not recombine.endswith(CONTROL_SUFFIX)):
-            return "syntax"
-        if flags.get("tree_source") in CONTROLS or self.uses_links(name):
+        if flags.get("tree_source") in CONTROLS or "control" in roles:
             return "control"
         abilities = self.abilities_of(name)
         return "syntax" if abilities.needs_trees or abilities.needs_parser else "plain"

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from fairseq_syntax.evaluation.bleu import Scorer
 from fairseq_syntax.evaluation.tokenization import Metric, Tokenizer
 from fairseq_syntax.recipes.flags import FlagValues
+from fairseq_syntax.recipes.transform import all_transforms
 from fairseq_syntax.text.corpus import CorpusFormat
 from fairseq_syntax.text.segmenters import FullWidth, Segmenter, SegmenterName, default_segmenter
 from fairseq_syntax.text.subwords import SubwordTool
@@ -267,7 +268,7 @@ class Variant(Section):
 
 
 class System(Section):
-    """Any other key is a fairseq flag."""
+    """Any other key is a transform's, or a fairseq flag."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -277,23 +278,22 @@ class System(Section):
     match_parameters: Title | None = None
     checkpoint: Path | None = None
     start_from: Title | None = None
-    distill_from: Title | None = None
-    reorder: Literal["source", "signal", "shuffled"] | None = None
     twin_of: Title | None = None
-    target_tree: Name | None = None
-
-    @property
-    def reorders_source(self) -> bool:
-        return self.reorder in ("source", "shuffled")
 
     def as_twin_of(self, original: "System") -> "System":
-        """What it does not set is as in the `original`. `Recipe.flags_of` takes out the syntax."""
-        keys = original.model_dump(exclude_unset=True) | self.model_dump(exclude_unset=True)
-        return System.model_validate(keys | {"reorder": "shuffled" if original.reorders_source else None})
+        """What it does not set is as in the `original`. The recipe takes out the syntax."""
+        return System.model_validate(
+            original.model_dump(exclude_unset=True) | self.model_dump(exclude_unset=True)
+        )
+
+    @property
+    def others(self) -> FlagValues:
+        return _as_flags(self.model_extra or {})
 
     @property
     def flags(self) -> FlagValues:
-        return _as_flags(self.model_extra or {})
+        own_keys = {key for key, transform in all_transforms().items() if not transform.is_flag}
+        return {key: value for key, value in self.others.items() if key not in own_keys}
 
 
 class Comparison(Section):

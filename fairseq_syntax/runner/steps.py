@@ -51,6 +51,9 @@ def call(function: Callable[Parameters, None], *args: Parameters.args, **kwargs:
     """An optional argument that is None is left out, so a stage can gain one and keep its keys."""
     signature = inspect.signature(function)
     given = signature.bind(*args, **kwargs).arguments
+    for name, parameter in signature.parameters.items():
+        if parameter.kind is parameter.VAR_KEYWORD:
+            given |= given.pop(name, {})
     optional = {name for name, parameter in signature.parameters.items() if parameter.default is None}
     arguments = {name: value for name, value in given.items() if not (value is None and name in optional)}
     return Call(function.__module__, function.__name__, arguments, *_stages[function])

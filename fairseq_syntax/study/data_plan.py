@@ -225,26 +225,27 @@ class DataPlan:
         stage = call(data_bin.copy_model, side.subword_model, out, words=words.path)
         return self.make(step, title, stage, [words.step])
 
-    def data_bin(self, system: str, reordered: Artifact | None = None) -> Artifact:
+    def data_bin(
+        self, system: str, words: Artifact | None = None, changes: str = "", has_tests: bool = True
+    ) -> Artifact:
         """A data-bin holds one set of automatic trees a scheme, so each further parser has its own.
 
-        One of `reordered` words has no test sets, which only the model folder reorders.
+        Other `words` than the corpus's come with the names of their `changes`.
         """
         variant = self.recipe.systems[system].variant
         name = _named("data-bin", variant)
         if (parsers := self.recipe.parsers_of(system)) != [DEFAULT_PARSER]:
             name = "+".join([name, *parsers])
-        if kind := self.recipe.systems[system].reorder:
-            name += f"+reorder-{kind}"
+        name += changes
         folder = Path(name)
-        words = reordered or self.words(variant)
+        words = words or self.words(variant)
         source, target = self.subwords(variant)
         subwords = source.path, target.path
         outputs = [folder, *(folder / f"dict.{lang}.txt" for lang in self.langs)]
         outputs += [file for split in SPLITS for file in self._split_files(folder, split)]
         stage = self._binarizing(words.path, subwords, folder)
         step = self.add(Step(name, f"make {name}", stage, outputs, steps_of(words, source, target)))
-        if reordered:
+        if not has_tests:
             return Artifact(folder, step)
         for title, split in self.test_splits.items():
             test_set = self.test_sets[title]

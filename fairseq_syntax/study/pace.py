@@ -14,6 +14,7 @@ from fairseq_syntax.recipes.flags import TRANSLATION, FlagValues
 from fairseq_syntax.recipes.schema import DEFAULT_PARSER, Recipe
 from fairseq_syntax.recipes.sections import Language
 from fairseq_syntax.recipes.sizing import CorpusStatistics
+from fairseq_syntax.recipes.transform import all_transforms
 from fairseq_syntax.runner.machine import Slot
 from fairseq_syntax.runner.records import StepRecords
 from fairseq_syntax.runner.scheduler import Scheduler
@@ -29,7 +30,7 @@ _TIMED_SECONDS = 20
 _PARSED_LINES = 300
 _FALLBACK_SUBWORDS = 256  # Bytes, and ASCII that the corpus lacks.
 # They need files that do not exist yet, and change an update's time little.
-_UNTIMED_FLAGS = {"recombine", "soft_heads", "schemes", "subword_dropout", "max_epoch", "finetune_from_model"}
+_UNTIMED_FLAGS = {"soft_heads", "schemes", "subword_dropout", "max_epoch", "finetune_from_model"}
 
 # What is not measured, in seconds on one core. It is a small part of any run that is worth planning.
 _START = 6.0  # Of a step that loads a model.
@@ -110,7 +111,7 @@ def _timed_flags(recipe: Recipe, system: str) -> FlagValues:
     if recipe.abilities_of(system, settings).needs_parser:
         flags.pop("methods", None)
         flags = {flag: value for flag, value in flags.items() if not flag.startswith("sawr")}
-    kept = {flag: value for flag, value in flags.items() if flag not in _UNTIMED_FLAGS}
+    kept = {flag: value for flag, value in flags.items() if flag not in {*_UNTIMED_FLAGS, *all_transforms()}}
     return kept | {"tree_source": "chain", "max_update": 10**6}
 
 

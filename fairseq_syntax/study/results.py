@@ -99,10 +99,8 @@ def _outputs(recipe: Recipe, name: str, folder: Path, out: Path) -> TestOutputs:
         test.counts[system] = scorer.counts(test.translations[system])
         if (trees := files[0].with_suffix(".conllu")).exists():
             test.tree_files[system] = trees
-        if recipe.systems[system].reorder == "source" and not test.orders:
-            test.orders = [
-                list(map(int, line.split())) for line in read_lines(files[0].with_suffix(".order"))
-            ]
+        if (orders := files[0].with_suffix(".order")).exists() and recipe.role_of(system) == "syntax":
+            test.orders = test.orders or [list(map(int, line.split())) for line in read_lines(orders)]
     return test
 
 
@@ -160,9 +158,9 @@ def _system(recipe: Recipe, system: str, settings: Settings, tests: list[TestOut
     trials = recipe.trials_of(system) if recipe.trial_count(system) > 1 else []
     choices = [read_record(out / run_folder(system, seed) / CHOICE) for seed in recipe.seeds]
     curves = [choice["curve"] for choice in choices]
-    flags = recipe.flags_of(system, settings)
-    if reorder := recipe.systems[system].reorder:
-        flags["reorder"] = reorder
+    flags = recipe.flags_of(system, settings) | {
+        one.key: one.value for one in recipe.transforms_of(system, settings)
+    }
     return {
         "system": system,
         "role": "baseline" if recipe.baseline_of(system) == system else recipe.role_of(system),

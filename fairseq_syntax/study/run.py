@@ -100,7 +100,11 @@ class Study:
             )
         self.redo = list(options.redo)
         for system, settings in self.recipe.systems.items():
-            if settings.start_from in self.redo or settings.distill_from in self.redo:
+            earlier = {
+                settings.start_from,
+                *(one.earlier_system for one in self.recipe.transforms_of(system)),
+            }
+            if earlier & set(self.redo):
                 self.redo.append(system)
 
     def _outside_parser_files(self) -> list[Path]:
@@ -274,8 +278,7 @@ class Study:
     def _make_data(self, data: DataPlan, run: Run) -> None:
         recipe = self.recipe
         if recipe.own_parsers or any(
-            recipe.trees_of(name, {}) or recipe.uses_links(name) or system.target_tree
-            for name, system in recipe.systems.items()
+            recipe.trees_of(name, {}) or recipe.transforms_of(name) for name in recipe.systems
         ):
             systems = self._plan_systems(data, run)
             systems.trials()

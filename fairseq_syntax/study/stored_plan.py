@@ -87,5 +87,4 @@ def stand_in_parser(recipe: Recipe, stored: Plan | None) -> str | None:
 
 
 def _needs_default_parser(recipe: Recipe, system: str) -> bool:
-    parses = recipe.uses_links(system) or any(trees.kind == "auto" for trees in recipe.trees_of(system, {}))
-    return parses and DEFAULT_PARSER in recipe.parsers_of(system)
+    return recipe.parses_corpus(system) and DEFAULT_PARSER in recipe.parsers_of(system)

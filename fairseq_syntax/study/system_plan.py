@@ -9,7 +9,7 @@ from pathlib import Path
 from fairseq_syntax.data.tree_store import passing_share, store_path
 from fairseq_syntax.inference.folder import CHECKPOINT
 from fairseq_syntax.learning.late_decay import SCHEDULE
-from fairseq_syntax.models.plugins import plugin_sources
+from fairseq_syntax.models.abilities import plugin_sources
 from fairseq_syntax.recipes.flags import TRANSLATION, FlagValues, parse_flags
 from fairseq_syntax.recipes.schema import DEFAULT_PARSER, Recipe
 from fairseq_syntax.runner.steps import Call, Extent, Step, call, log_path, step_name
@@ -17,8 +17,8 @@ from fairseq_syntax.study.data_plan import Artifact, steps_of
 from fairseq_syntax.study.flag_defaults import changed_defaults
 from fairseq_syntax.study.parser_plan import ParserPlan, model_step
 from fairseq_syntax.study.records import CHOICE, MODEL, SCORES, read_record
-from fairseq_syntax.study.stages import decoding, distillation, outside_scores, training
-from fairseq_syntax.study.target_tree_plan import bracketed_data_bin
+from fairseq_syntax.study.stages import decoding, outside_scores, training
+from fairseq_syntax.study.transform import transforms_of
 from fairseq_syntax.study.tree_plan import TreePlan
 from fairseq_syntax.trees.control_trees import CONTROLS
 
@@ -68,7 +68,6 @@ class SystemPlan:
         self.scorers = scorers
         self.parsers = parsers
         self.trees = TreePlan(parsers)
-        self.bitext = self.trees.bitext
         self.data = parsers.data
         self.recipe = parsers.data.recipe
         self.launcher = launcher
@@ -154,7 +153,7 @@ class SystemPlan:
         if not self.recipe.abilities_of(system, settings).learns_trees:
             return None
         threshold = parse_flags(TRANSLATION | self.recipe.flags_of(system, settings)).min_confidence
-        data_bin = out / self.bitext.data_bin(system).path
+        data_bin = out / self.trees.data_bin(system).path
         shares = (
             passing_share(store_path(data_bin, trees.scheme, "auto", "train"), threshold)
             for trees in self.recipe.trees_of(system, settings)
@@ -186,41 +185,29 @@ class SystemPlan:
             # Naming them keeps out whatever else the data-bin holds, or comes to hold.
             flags["schemes"] = ",".join(sorted({trees.scheme for trees in tree_sets}))
         needs = [self.trees.stored(system, trees) for trees in tree_sets]
-        if index := flags.get("recombine"):
-            needs.append(self.bitext.index(system, str(index)))
+        for transform in transforms_of(self.recipe, system, settings):
+            needs += transform.before_training(self)
         if self.recipe.abilities_of(system, settings).needs_parser:
             flags["pretrained_parser"], steps = self.parsers.model(self.recipe.parsers_of(system)[0])
             needs += steps
         return flags, needs
 
     def _data_bin(self, system: str, settings: Settings) -> Artifact:
-        if parser := self.recipe.systems[system].target_tree:
-            return bracketed_data_bin(self.parsers, system, settings, parser)
-        return self.bitext.data_bin(system)
+        data_bin = self.trees.data_bin(system)
+        for transform in transforms_of(self.recipe, system, settings):
+            data_bin = transform.data_bin(self, data_bin, settings)
+        return data_bin
 
-    def _distilled(self, teacher: str, seed: int, data_bin: Artifact) -> Artifact:
-        model = self.models[teacher, seed]
-        words = self.data.words(self.recipe.systems[teacher].variant)
-        out = run_folder(teacher, seed) / f"distilled-{data_bin.path}"
-        stage = call(
-            distillation.distil,
-            model.path,
-            words.path,
-            data_bin.path,
-            self.data.langs,
-            out,
-            self.data.command,
-        )
-        title = f"translate the corpus with {teacher}, seed {seed}"
-        step = Step(
-            step_name(out), title, stage, [out], steps_of(model, words, data_bin), ["command"], group=teacher
-        )
-        return Artifact(out, self.data.add(step))
+    def parses_input(self, system: str, settings: Settings) -> bool:
+        """Whether its model folder needs the trees of what it translates."""
+        is_control = self.recipe.flags_of(system, settings).get("tree_source") in CONTROLS
+        reads_trees = self.recipe.abilities_of(system, settings).reads_trees and not is_control
+        return reads_trees or any(part.needs_trees for part in self.trees.text(system).carried)
 
     def _trained(self, system: str, settings: Settings, seed: int, folder: Path, title: str) -> Artifact:
         data_bin = self._data_bin(system, settings)
-        if teacher := self.recipe.systems[system].distill_from:
-            data_bin = self._distilled(teacher, seed, data_bin)
+        for transform in transforms_of(self.recipe, system, settings):
+            data_bin = transform.training_bin(self, data_bin, seed)
         flags, needs = self._flags(system, settings)
         match = None
         if other := self.recipe.systems[system].match_parameters:
@@ -276,16 +263,13 @@ class SystemPlan:
         data_bin = self._data_bin(system, settings)
         source, target = self.data.subwords(self.recipe.systems[system].variant)
         needs = steps_of(checkpoints, data_bin, self.data.valid_set, source, target)
-        parser = projective = reordering = None
+        parser = projective = None
         outside = self.recipe.outside_settings(DEFAULT_PARSER) if self.recipe.parser_segments else None
-        is_control = self.recipe.flags_of(system, settings).get("tree_source") in CONTROLS
-        reads_trees = self.recipe.abilities_of(system, settings).reads_trees and not is_control
-        if self.recipe.systems[system].reorders_source:
-            reordering, step = self.bitext.rules(system)
-            needs.append(step)
-        elif reads_trees:
-            self.trees.add_test_trees(system)
-        if reads_trees or reordering:
+        carried = self.trees.text(system).carried
+        needs += steps_of(*carried.values())
+        if self.parses_input(system, settings):
+            if not carried:
+                self.trees.add_test_trees(system)
             (name,) = self.recipe.parsers_of(system)
             if self.recipe.all_parsers[name].is_outside:
                 outside = self.recipe.outside_settings(name)
@@ -309,7 +293,7 @@ class SystemPlan:
             projective=projective,
             outside=outside,
             command=self.data.command,
-            reordering=reordering,
+            **{Path(part.file).stem: file.path for part, file in carried.items()},
         )
         step = model_step(folder, "select", f"validate {title}", stage, CHOICE, needs)
         step.unkeyed = ["command"]

@@ -1,4 +1,4 @@
-"""The steps that put a system's trees in its data-bin."""
+"""The steps that give a system its text and data-bin, and put its trees there."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,10 +8,12 @@ from fairseq_syntax.inference.folder import ModelSettings
 from fairseq_syntax.recipes.schema import DEFAULT_PARSER
 from fairseq_syntax.recipes.sections import TreeSet
 from fairseq_syntax.runner.steps import Call, Step, call
-from fairseq_syntax.study.bitext_plan import BitextPlan
 from fairseq_syntax.study.data_plan import SPLITS, TEXT, Artifact
 from fairseq_syntax.study.parser_plan import ParserPlan
-from fairseq_syntax.study.stages import given_bin, parsing
+from fairseq_syntax.study.stages import corpus, given_bin, parsing
+from fairseq_syntax.study.stages.links import links_of
+from fairseq_syntax.study.transform import Text, transforms_of
+from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.trees.files import BRACKETS, CONLLU
 
 
@@ -20,23 +22,46 @@ class TreePlan:
         self.parsers = parsers
         self.data = parsers.data
         self.recipe = parsers.data.recipe
-        self.bitext = BitextPlan(self.data, self._corpus_trees)
+
+    def text(self, system: str) -> Text:
+        """As its transforms leave it."""
+        data, variant, parser = (
+            self.data,
+            self.recipe.systems[system].variant,
+            self.recipe.parsers_of(system)[0],
+        )
+        words = data.words(variant)
+        label, for_any_parser = (
+            data.trees_label(variant, name).removeprefix("trees") for name in (parser, DEFAULT_PARSER)
+        )
+        text = Text(
+            words,
+            lambda: self.corpus_trees(variant, parser),
+            lambda: links_of(data, words, for_any_parser),
+            label,
+        )
+        for transform in transforms_of(self.recipe, system):
+            text = transform.text(data, text)
+        return text
+
+    def data_bin(self, system: str) -> Artifact:
+        text = self.text(system)
+        return self.data.data_bin(system, text.words, text.changes, has_tests=not text.carried)
 
     def stored(self, system: str, trees: TreeSet) -> Step:
         """The training and validation trees of one kind and scheme."""
         if trees.kind == "gold":
             files, needs = self.data.gold_files(trees.scheme)
             return self._store(system, trees, files, needs)
-        if self.recipe.systems[system].reorder:
+        if folder := self.text(system).learnt_trees:
             (name,) = self.recipe.parsers_of(system)
-            folder = self.bitext.reordered(system)
         else:
             (name,) = (
                 name
                 for name in self.recipe.parsers_of(system)
                 if self.recipe.parser_settings(name).scheme == trees.scheme
             )
-            folder = self._corpus_trees(self.recipe.systems[system].variant, name)
+            folder = self.corpus_trees(self.recipe.systems[system].variant, name)
         valid = self.data.corpus.valid
         splits = SPLITS[:1] if self._is_given(name) and valid and not valid.trees else SPLITS
         files = {split: [folder.path / f"{split}{self._suffix(name)}"] for split in splits}
@@ -45,7 +70,7 @@ class TreePlan:
     def _is_given(self, name: str) -> bool:
         return self.data.corpus.has_trees and name == DEFAULT_PARSER
 
-    def _corpus_trees(self, variant: str | None, name: str) -> Artifact:
+    def corpus_trees(self, variant: str | None, name: str) -> Artifact:
         """The folder that has them."""
         if self._is_given(name):
             return self.data.words(variant)
@@ -81,8 +106,23 @@ class TreePlan:
         )
         return self.data.make(label, title, stage, [*needs, words.step])
 
+    def parsed_targets(self, variant: str | None, name: str) -> Artifact:
+        data = self.data
+        words, lang, label = data.words(variant), data.langs[1], data.trees_label(variant, name)
+        if data.segmenters[1].tool == "reversible":
+            out = words.path.with_name(f"{words.path.name}-without-joiners")
+            stage = call(corpus.remove_joiners, words.path, lang, out)
+            words = data.make(out.name, "take the joiners off the target's words", stage, [words.step])
+        if self.recipe.all_parsers[name].is_outside:
+            texts: dict[str, Path] = {split: words.path / f"{split}.{lang}" for split in SPLITS}
+            return data.outside_trees(name, label, "the target", texts, Segmenter(lang, "spaces"), words.step)
+        model, needs = self.parsers.model(name)
+        cache = self.parsers.bert_cache(name)
+        stage = call(parsing.parse_corpus, model, words.path, lang, True, TEXT / label, bert_cache=cache)
+        return data.make(label, "parse the target", stage, [*needs, words.step])
+
     def _store(self, system: str, trees: TreeSet, files: Mapping[str, list[Path]], needs: list[Step]) -> Step:
-        data_bin = self.bitext.data_bin(system)
+        data_bin = self.data_bin(system)
         subwords = self.data.subwords(self.recipe.systems[system].variant)[0]
         is_raw = self.data.segmenters[0].is_raw
         langs = self.data.langs
@@ -111,7 +151,7 @@ class TreePlan:
         """So that fairseq-generate can run a model that reads trees on the run's data-bin."""
         (name,) = self.recipe.parsers_of(system)
         scheme = self.recipe.all_parsers[name].scheme
-        data_bin = self.data.data_bin(system).path
+        data_bin = self.data_bin(system).path
         for title, split in self.data.test_splits.items():
             stage, needs = self._test_trees(system, name, title)
             step = Step(
@@ -125,7 +165,7 @@ class TreePlan:
 
     def _test_trees(self, system: str, name: str, title: str) -> tuple[Call, list[Step]]:
         settings = self.recipe.all_parsers[name]
-        data_bin = self.data.data_bin(system).path
+        data_bin = self.data_bin(system).path
         split = self.data.test_splits[title]
         if settings.is_outside:
             trees = self.data.outside_test_trees(title, name)

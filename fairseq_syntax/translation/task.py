@@ -1,9 +1,8 @@
 """Translation with source trees as a second supervision."""
 
 from argparse import Namespace
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, List  # noqa: UP035  (fairseq reads a flag's type from its name)
+from typing import Any  # noqa: UP035  (fairseq reads a flag's type from its name)
 
 import numpy as np
 import torch
@@ -11,14 +10,13 @@ from fairseq import utils
 from fairseq.criterions import FairseqCriterion
 from fairseq.data import Dictionary, FairseqDataset, LanguagePairDataset
 from fairseq.data.iterators import EpochBatchIterator
-from fairseq.dataclass import ChoiceEnum
 from fairseq.models import BaseFairseqModel
 from fairseq.optim import FairseqOptimizer
 from fairseq.sequence_generator import SequenceGenerator
 from fairseq.tasks import register_task
-from fairseq.tasks.translation import TranslationConfig, TranslationTask
+from fairseq.tasks.translation import TranslationTask
 from numpy.typing import NDArray
-from omegaconf import II, DictConfig
+from omegaconf import DictConfig
 from torch import Tensor
 
 from fairseq_syntax.bitext.subword_aligner import SubwordAligner
@@ -39,74 +37,16 @@ from fairseq_syntax.models.pretrained_parser import PretrainedParser
 from fairseq_syntax.models.schemes import Schemes
 from fairseq_syntax.modules.flags import check_ranges
 from fairseq_syntax.modules.loss import Log, TreeBatch, decayed
-from fairseq_syntax.speedups.precision import PrecisionConfig, prepare_for_autocast
+from fairseq_syntax.speedups.precision import prepare_for_autocast
 from fairseq_syntax.speedups.task import SpeedupTask, keep_compiled_kernels, keep_freed_memory
 from fairseq_syntax.speedups.transformer import speed_up
-from fairseq_syntax.translation.augmentation import AugmentationConfig, Augmenter, changes_each_epoch
+from fairseq_syntax.translation.augmentation import Augmenter, changes_each_epoch
 from fairseq_syntax.translation.checks import ONE_SOFT_SCHEME, check_translation_args
+from fairseq_syntax.translation.config import SyntaxTranslationConfig
 from fairseq_syntax.translation.ensembles import EnsembleDataset, Reader, reading_own_trees
 from fairseq_syntax.translation.tree_choice import TreeChoice
-from fairseq_syntax.trees.control_trees import CONTROLS
-from fairseq_syntax.trees.projection import DEFAULT_MIN_CONFIDENCE
 
 TASK = "syntax_translation"
-TreeSource: Any = ChoiceEnum(["auto", "gold", "both", *CONTROLS])
-
-
-@dataclass
-class SyntaxTranslationConfig(TranslationConfig, PrecisionConfig, AugmentationConfig):
-    tree_source: TreeSource = field(
-        default="auto",
-        metadata={
-            "help": "auto: trees on the source sentences; gold: treebanks of other sentences; both; "
-            "chain, random or balanced (spans): control trees that hold no syntax"
-        },
-    )
-    schemes: str = field(
-        default="", metadata={"help": "comma-separated annotation schemes; default: all in the data-bin"}
-    )
-    gold_ratio: float = field(
-        default=0.25, metadata={"help": "treebank tokens for each source token in a batch, over all schemes"}
-    )
-    min_confidence: float = field(
-        default=DEFAULT_MIN_CONFIDENCE, metadata={"help": "arcs with a lower confidence are not trained on"}
-    )
-    pretrained_parser: str = field(
-        default="", metadata={"help": "a stand-alone parser's model folder, for sawr and --soft-heads"}
-    )
-    soft_heads: bool = field(
-        default=False, metadata={"help": "learn that parser's distribution over heads, not its one best arc"}
-    )
-    word_dropout: float = field(
-        default=0.0, metadata={"help": "share of the encoder's and the decoder's input that training hides"}
-    )
-    rdrop_weight: float = field(
-        default=0.0,
-        metadata={"help": "R-Drop: weight of the divergence between two passes, at twice the cost"},
-    )
-    guided_alignment: float = field(
-        default=0.0,
-        metadata={"help": "weight of the loss that teaches one attention head an aligner's links"},
-    )
-    guided_alignment_decay: int = field(
-        default=0, metadata={"help": "that weight decays linearly to zero over this many updates"}
-    )
-    lexical_start: bool = field(
-        default=False, metadata={"help": "a new Transformer starts from that aligner's table of translations"}
-    )
-    mix_lengths: bool = field(
-        default=False, metadata={"help": "the batches of one update differ in length, from short to long"}
-    )
-    stock_dropout: bool = field(
-        default=False, metadata={"help": "draw dropout masks as stock fairseq does, which is slower on a CPU"}
-    )
-    # fairseq's default of -1 ends in an error once there is a train1.
-    upsample_primary: int = field(
-        default=1,
-        metadata={"help": "how often an epoch has each pair of train, beside train1 and later parts"},
-    )
-    seed: int = II("common.seed")
-    update_freq: List[int] = II("optimization.update_freq")  # noqa: UP006
 
 
 @register_task(TASK, dataclass=SyntaxTranslationConfig)

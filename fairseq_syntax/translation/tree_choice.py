@@ -2,7 +2,7 @@
 
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING, get_args
+from typing import get_args
 
 from fairseq import utils
 from fairseq.data import Dictionary
@@ -28,16 +28,14 @@ from fairseq_syntax.errors import InputError
 from fairseq_syntax.models.abilities import Abilities
 from fairseq_syntax.models.schemes import Labels, Schemes
 from fairseq_syntax.translation.checks import ONE_INPUT_TREE
+from fairseq_syntax.translation.config import SyntaxTranslationConfig
 from fairseq_syntax.trees.control_trees import BALANCED, CONTROLS
-
-if TYPE_CHECKING:
-    from fairseq_syntax.translation.task import SyntaxTranslationConfig
 
 logger = logging.getLogger(__name__)
 
 
 class TreeChoice:
-    def __init__(self, cfg: "SyntaxTranslationConfig", src_dict: Dictionary) -> None:
+    def __init__(self, cfg: SyntaxTranslationConfig, src_dict: Dictionary) -> None:
         self.cfg = cfg
         self.src_dict = src_dict
         self.langs = cfg.source_lang, cfg.target_lang

@@ -17,8 +17,9 @@ from fairseq_syntax.inference.folder import ModelSettings
 from fairseq_syntax.inference.integrity import seal
 from fairseq_syntax.inference.pack import pack_translator
 from fairseq_syntax.models import plugins
+from fairseq_syntax.models.abilities import plugin_sources
 from fairseq_syntax.models.method import all_methods
-from fairseq_syntax.models.plugins import VARIABLE, plugin_sources
+from fairseq_syntax.models.plugins import VARIABLE
 from fairseq_syntax.recipes.flags import TRANSLATION, parse_flags
 from fairseq_syntax.text.segmenters import Segmenter
 from tests.models.plugged import manuals_example, supply
@@ -55,7 +56,7 @@ def test_sources_are_those_that_a_system_uses_wherever_the_process_goes(monkeypa
 
 def test_the_baselines_sources_need_no_torch(monkeypatch, write):
     monkeypatch.setenv(VARIABLE, str(write("idle.py", IDLE)))
-    script = "import sys; from fairseq_syntax.models.plugins import plugin_sources as sources\n"
+    script = "import sys; from fairseq_syntax.models.abilities import plugin_sources as sources\n"
     script += "print(sources({'arch': 'transformer'}), 'torch' in sys.modules)"
     assert command(sys.executable, "-c", script).stdout == "[] False\n"
 

@@ -17,7 +17,7 @@ from fairseq_syntax.recipes.checking import check_trees_of
 from fairseq_syntax.recipes.loading import load_recipe
 from fairseq_syntax.recipes.sections import ParallelText
 from fairseq_syntax.recipes.sections import TestSet as Files
-from fairseq_syntax.study.stages import bitext, corpus
+from fairseq_syntax.study.stages import corpus, links
 from fairseq_syntax.text.segmenters import Segmenter
 from tests.support import SMALL_RECIPE
 
@@ -104,7 +104,7 @@ def test_from_trees_to_verdicts_and_an_exported_model_that_reorders(
     [
         (["systems.baseline.recombine=wide"], "takes one of shallow, deep"),
         (["systems.baseline.reorder=source"], "trees with the corpus are not enough|validation set's trees"),
-        (["systems.baseline.recombine=deep", "corpus.train.trees=null"], "need a parser"),
+        (["systems.baseline.recombine=deep", "corpus.train.trees=null"], "needs a parser"),
         (["systems.baseline.reorder=signal", "corpus.valid.trees=v"], "learnt by a parser head"),
         (["systems.twin.twin_of=baseline"], "baseline uses no syntax"),
         (["systems.twin.twin_of=share-equl"], "there is no other share-equl"),
@@ -129,11 +129,11 @@ def test_given_links_follow_their_pairs_through_cleaning(write, tmp_path):
     segmenters = Segmenter("zh", "spaces"), Segmenter("en", "spaces", lowercase=True)
     write("words/train.zh", "c d\na b\n")
     write("words/train.en", "c d\nb a\n")
-    bitext.take_links([part], segmenters, tmp_path / "words", tmp_path / "links")
+    links.take_links([part], segmenters, tmp_path / "words", tmp_path / "links")
     assert (tmp_path / "links/links.rev").read_text() == "0-0 1-1\n0-1 1-0\n"
     write("words/train.zh", "cd\na b\n")
     with pytest.raises(InputError, match="splits this pair in another way: 'cd'"):
-        bitext.take_links([part], segmenters, tmp_path / "words", tmp_path / "other")
+        links.take_links([part], segmenters, tmp_path / "words", tmp_path / "other")
 
 
 def test_every_fifth_compound_is_for_validation(write, tmp_path):

@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 import fairseq_syntax
-from fairseq_syntax.bitext.target_trees import CLOSING, without_brackets
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.inference.translator import Options, Translator
 from fairseq_syntax.recipes.checking import check_trees_of
 from fairseq_syntax.recipes.loading import load_recipe
+from fairseq_syntax.study.transforms.target_tree import CLOSING, without_brackets
 from tests.support import SMALL_RECIPE
 
 ENGLISH = [
@@ -41,7 +41,7 @@ def test_the_decoder_writes_brackets_and_translate_drops_them(cli, corpus, write
     translator = Translator(folder)
     sources = translator.reader.prepare([(1, lines[0])]).sources
     ((plain,),) = translator.search(sources, Options())
-    translator.settings.writes_trees = False
+    translator.reader.parts = []
     ((written,),) = translator.search(sources, Options(max_length=6 * len(sources[0]) + 60))
     assert CLOSING in written.subwords and written.subwords[0].startswith("<phrase:S")
     assert without_brackets(written.subwords)[: len(plain.subwords)] == list(plain.subwords)

@@ -19,6 +19,7 @@ from fairseq_syntax.storage import staged, text_writer
 from fairseq_syntax.study.test_parts import chosen_lines, copy_annotations, within_lines
 from fairseq_syntax.text.corpus import CorpusFormat, read_corpus
 from fairseq_syntax.text.files import segment_lines
+from fairseq_syntax.text.joiners import without_joiners
 from fairseq_syntax.text.lines import read_lines, write_lines
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.splits import TRAIN, draw, hold_out
@@ -229,6 +230,14 @@ def take_fraction(words: Path, langs: tuple[str, str], fraction: float, out: Pat
     drawn = (row for row in rows if draw(row.source + row.target, "fraction") < fraction)
     kept = _replace_training(words, langs, drawn, out, f"a fraction of {fraction:g} leaves no training pair")
     logger.info("train: a fraction of %g is %d pairs", fraction, kept)
+
+
+@stage("corpus.remove_joiners")
+def remove_joiners(words: Path, lang: str, out: Path) -> None:
+    """The target's words as a parser knows them."""
+    with staged(out) as draft:
+        for name in (f"train.{lang}", f"valid.{lang}"):
+            write_lines(draft / name, map(without_joiners, read_lines(words / name)))
 
 
 @stage("corpus.remove_pairs")

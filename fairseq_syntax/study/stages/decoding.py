@@ -11,6 +11,7 @@ from fairseq_syntax.inference.pack import pack_translator
 from fairseq_syntax.inference.phrase_parser import open_parser
 from fairseq_syntax.inference.source_reader import Prepared
 from fairseq_syntax.inference.translator import Options, Translator
+from fairseq_syntax.parsers.outside.parser import join_sentences
 from fairseq_syntax.parsers.outside.settings import OutsideSettings, ParserCommand
 from fairseq_syntax.recipes.sections import Decoding, Scoring
 from fairseq_syntax.runner.steps import stage
@@ -48,9 +49,12 @@ def select(
     projective: bool | None = None,
     outside: OutsideSettings | None = None,
     command: ParserCommand | None = None,
-    reordering: Path | None = None,
+    **carried: Path,
 ) -> None:
-    """Choose the checkpoints to average, at the first length penalty, and then the penalty."""
+    """Choose the checkpoints to average, at the first length penalty, and then the penalty.
+
+    `carried` are the files of the folder's parts, each under its stem.
+    """
     sources, references = load_test_set(valid)
     scorer = scoring.scorer(references)
     first_lenpen, *other_lenpens = decoding.lenpen
@@ -81,7 +85,7 @@ def select(
                 parser,
                 bool(projective),
                 outside,
-                reordering,
+                carried,
             )
             attempt(window, candidate, first_lenpen)
             if best() is tried[-1]:
@@ -150,12 +154,15 @@ def evaluate(
             count += len(sources)
             write_lines(draft / f"{name}.txt", translations)
             scores[name] = asdict(scoring.scorer(references).score(translations))
-            if prepared.orders:
-                write_lines(draft / f"{name}.order", (" ".join(map(str, order)) for order in prepared.orders))
-            if prepared.parsed and not parsers:
-                write_any_trees(draft / f"{name}{CONLLU}", prepared.parsed)
+            for part in translator.reader.parts:
+                for suffix, lines in part.findings(prepared.lines).items():
+                    write_lines(draft / f"{name}{suffix}", lines)
+            if translator.reader.settings.needs_trees and not parsers:
+                trees = map(join_sentences, prepared.lines, range(1, len(sources) + 1))
+                write_any_trees(draft / f"{name}{CONLLU}", trees)
+            words = [[word for tree in line for word in tree.words] for line in prepared.lines]
             for suffix, parser in first_of_each_kind.items():
-                write_any_trees(draft / f"{name}{suffix}", parser.parse(enumerate(prepared.words, 1)))
+                write_any_trees(draft / f"{name}{suffix}", parser.parse(enumerate(words, 1)))
         parsing = [
             {"treebank": name, "scheme": scheme, **score_treebank(parsers[scheme], path)}
             for name, (scheme, path) in treebanks.items()

@@ -1,4 +1,4 @@
-"""Word links for the training pairs, and what is made from links and trees."""
+"""Word links for the training pairs."""
 
 from array import array
 from collections.abc import Iterator, Sequence
@@ -6,13 +6,11 @@ from itertools import chain
 from pathlib import Path
 
 from fairseq_syntax.bitext.pairs import AlignedPair, BitextFiles, Link, add_links, read_pairs, write_pairs
-from fairseq_syntax.bitext.recombination import parse_index_name
-from fairseq_syntax.bitext.reordering import ReorderingRules, learn_rules, order_tree, reorder_pair
-from fairseq_syntax.data.span_store import write_span_store
 from fairseq_syntax.errors import InputError, excerpt
 from fairseq_syntax.recipes.sections import ParallelText
-from fairseq_syntax.runner.steps import stage
+from fairseq_syntax.runner.steps import call, stage
 from fairseq_syntax.storage import staged
+from fairseq_syntax.study.data_plan import TEXT, Artifact, DataPlan
 from fairseq_syntax.study.stages.corpus import read_part
 from fairseq_syntax.text.corpus import read_aligned
 from fairseq_syntax.text.segmenters import Segmenter
@@ -26,6 +24,14 @@ def bitext_files(
     if links and split == "train":
         files = files._replace(forward=links / "links.fwd", reverse=links / "links.rev")
     return files._replace(trees=trees / f"{split}.conllu" if trees else None)
+
+
+def links_of(data: DataPlan, words: Artifact, label: str) -> Artifact:
+    name = f"links{label}"
+    if data.corpus.train[0].links:
+        stage = call(take_links, data.corpus.train, data.segmenters, words.path, TEXT / name)
+        return data.make(name, "read the word links", stage, [words.step])
+    return data.make(name, "align the corpus", call(align, words.path, data.langs, TEXT / name), [words.step])
 
 
 @stage("bitext.align")
@@ -80,43 +86,3 @@ def _packed(links: Sequence[Link]) -> array:
 def _write_links(pairs: Iterator[AlignedPair], out: Path) -> None:
     with staged(out) as draft:
         write_pairs(pairs, (None, None, draft / "links.fwd", draft / "links.rev", None))
-
-
-@stage("bitext.learn_reordering")
-def learn_reordering(
-    words: Path, langs: tuple[str, str], trees: Path, links: Path, control: bool, out: Path
-) -> None:
-    learn_rules(read_pairs(bitext_files(words, langs, "train", trees, links)), control).save(out)
-
-
-@stage("bitext.reorder")
-def reorder(
-    words: Path, langs: tuple[str, str], trees: Path, links: Path, rules: Path, signal: bool, out: Path
-) -> None:
-    """One folder with the words, trees and links. For a `signal` only the trees change, to `order_tree`s."""
-    loaded = ReorderingRules.load(rules)
-
-    def reordered(pair: AlignedPair) -> AlignedPair:
-        assert pair.tree  # Cleaning leaves no empty source.
-        order = loaded.order(pair.tree)
-        return pair._replace(tree=order_tree(pair.tree, order)) if signal else reorder_pair(pair, order)
-
-    with staged(out) as draft:
-        for split in ("train", "valid"):
-            pairs = read_pairs(bitext_files(words, langs, split, trees, links))
-            write_pairs(map(reordered, pairs), bitext_files(draft, langs, split, draft, draft))
-
-
-@stage("bitext.index_spans")
-def index_spans(
-    words: Path,
-    langs: tuple[str, str],
-    trees: Path,
-    links: Path,
-    subwords: tuple[Path, Path],
-    scheme: str,
-    out: Path,
-    order_rules: Path | None = None,
-) -> None:
-    pairs = read_pairs(bitext_files(words, langs, "train", trees, links))
-    write_span_store(pairs, out, *parse_index_name(out.name), subwords, scheme, order_rules)

@@ -2,7 +2,7 @@
 
 from hypothesis import given
 
-from fairseq_syntax.bitext.target_trees import CLOSING, is_bracket, with_brackets, without_brackets
+from fairseq_syntax.study.transforms.target_tree import CLOSING, is_bracket, with_brackets, without_brackets
 from fairseq_syntax.trees.constituency import Span
 from fairseq_syntax.trees.tree import Tree
 from tests.support import phrase_trees, trees

@@ -1,0 +1,67 @@
+"""`recombine`: an index of the corpus's spans, from which training draws synthetic pairs in each epoch."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fairseq_syntax.bitext.pairs import read_pairs
+from fairseq_syntax.bitext.recombination import CONTROL_SUFFIX, INDEX_NAMES, parse_index_name
+from fairseq_syntax.data.span_store import span_store_path, write_span_store
+from fairseq_syntax.recipes.flags import FlagValues
+from fairseq_syntax.recipes.schema import Recipe
+from fairseq_syntax.runner.steps import Step, call, stage
+from fairseq_syntax.study.data_plan import steps_of
+from fairseq_syntax.study.stages.links import bitext_files
+from fairseq_syntax.study.transform import Transform
+
+if TYPE_CHECKING:
+    from fairseq_syntax.study.system_plan import SystemPlan
+
+
+class Recombine(Transform, key="recombine"):
+    rank = 2
+    is_flag = needs_links = needs_trees = True
+
+    def __init__(self, recipe: Recipe, system: str, value: object) -> None:
+        super().__init__(recipe, system, value)
+        self.role = "control" if str(value).endswith(CONTROL_SUFFIX) else "syntax"
+
+    @classmethod
+    def twin(cls, value: object) -> object:
+        return str(value).removesuffix(CONTROL_SUFFIX) + CONTROL_SUFFIX
+
+    def obstacle(self, settings: FlagValues) -> str | None:
+        return None if self.value in INDEX_NAMES else f"recombine takes one of {', '.join(INDEX_NAMES)}"
+
+    def before_training(self, plan: "SystemPlan") -> list[Step]:
+        text, data_bin = plan.trees.text(self.system), plan.trees.data_bin(self.system)
+        words, trees, links, rules = text.words, text.trees(), text.links(), text.tree_rules
+        source, target = plan.data.subwords(self.recipe.systems[self.system].variant)
+        stage = call(
+            index_spans,
+            words.path,
+            plan.data.langs,
+            trees.path,
+            links.path,
+            (source.path, target.path),
+            self.recipe.auto_schemes_of(self.system)[0],
+            span_store_path(data_bin.path, str(self.value)),
+            rules and rules.path,
+        )
+        needs = steps_of(*filter(None, (words, trees, links, data_bin, source, target, rules)))
+        title = f"index {data_bin.path} for {self.value} recombination"
+        return [plan.data.make(f"{data_bin.path}.recombination.{self.value}", title, stage, needs).step]
+
+
+@stage("bitext.index_spans")
+def index_spans(
+    words: Path,
+    langs: tuple[str, str],
+    trees: Path,
+    links: Path,
+    subwords: tuple[Path, Path],
+    scheme: str,
+    out: Path,
+    order_rules: Path | None = None,
+) -> None:
+    pairs = read_pairs(bitext_files(words, langs, "train", trees, links))
+    write_span_store(pairs, out, *parse_index_name(out.name), subwords, scheme, order_rules)

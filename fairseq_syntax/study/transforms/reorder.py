@@ -1,0 +1,130 @@
+"""`reorder`: the source in the target's word order, or that order as what a parser head learns."""
+
+import re
+from collections.abc import Container, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from fairseq_syntax.bitext.pairs import AlignedPair, read_pairs, write_pairs
+from fairseq_syntax.bitext.reordering import (
+    ORDER_SCHEME,
+    ReorderingRules,
+    learn_rules,
+    order_tree,
+    reorder_pair,
+    reorder_tree,
+)
+from fairseq_syntax.inference.parts import FolderPart
+from fairseq_syntax.recipes.flags import FlagValues
+from fairseq_syntax.recipes.schema import Recipe
+from fairseq_syntax.runner.steps import call, stage
+from fairseq_syntax.storage import staged
+from fairseq_syntax.study.data_plan import TEXT, DataPlan, steps_of
+from fairseq_syntax.study.stages.links import bitext_files
+from fairseq_syntax.study.transform import Text, Transform
+from fairseq_syntax.trees.tree import Tree
+
+
+class Reordering(FolderPart, name="reorders"):
+    file = "reordering.json"
+    needs_trees = True
+
+    def __init__(self, folder: Path) -> None:
+        self.rules = ReorderingRules.load(folder / self.file)
+
+    @staticmethod
+    def check(file: Path) -> None:
+        ReorderingRules.load(file)
+
+    @staticmethod
+    def is_needed(data_bin: str, target_subwords: Container[str]) -> bool:
+        return bool(re.search(r"\+reorder-(source|shuffled)", Path(data_bin).name))
+
+    def source(self, tree: Tree) -> Tree:
+        return reorder_tree(tree, self.rules.order(tree))
+
+    def findings(self, lines: Sequence[Sequence[Tree]]) -> dict[str, list[str]]:
+        orders: list[list[int]] = [[] for _ in lines]
+        for order, trees in zip(orders, lines, strict=True):
+            for tree in trees:
+                order += [len(order) + word for word in self.rules.order(tree)]
+        return {} if self.rules.control else {".order": [" ".join(map(str, order)) for order in orders]}
+
+
+class Reorder(Transform, key="reorder"):
+    rank = 1
+    needs_links = needs_trees = True
+
+    def __init__(self, recipe: Recipe, system: str, value: object) -> None:
+        super().__init__(recipe, system, value)
+        self.is_signal = value == "signal"
+        self.role = "control" if value == "shuffled" else "syntax"
+        self.scheme = ORDER_SCHEME if self.is_signal else None
+
+    @classmethod
+    def twin(cls, value: object) -> object:
+        return None if value == "signal" else "shuffled"
+
+    def obstacle(self, settings: FlagValues) -> str | None:
+        recipe = self.recipe
+        assert recipe.corpus
+        abilities = recipe.abilities_of(self.system, settings)
+        source = recipe.flags_of(self.system, settings).get("tree_source", "auto")
+        if self.value not in ("source", "signal", "shuffled"):
+            return "reorder takes one of source, signal, shuffled"
+        if recipe.corpus.has_trees and recipe.corpus.valid and not recipe.corpus.valid.trees:
+            return "reorder needs the validation set's trees too"
+        if self.is_signal:
+            if not abilities.has_head or abilities.reads_trees or abilities.needs_parser or source != "auto":
+                return "reorder: signal is learnt by a parser head: use a joint model, with automatic trees"
+            return None
+        parser = recipe.all_parsers.get(recipe.parsers_of(self.system)[0])
+        if parser is None:
+            return "translating reorders with a parser, so trees with the corpus are not enough: give one"
+        if recipe.parser_segments and parser is not recipe.parser:
+            return "the outside parser finds the words, so it must give the trees for reordering too"
+        if abilities.needs_parser or source in ("gold", "both"):
+            return (
+                "treebanks and pretrained parsers know the source's own word order, so they take no reorder"
+            )
+        return None
+
+    def text(self, data: DataPlan, text: Text) -> Text:
+        words, trees, links = inputs = text.words, text.trees(), text.links()
+        folders = words.path, data.langs, trees.path, links.path
+        control = self.value == "shuffled"
+        name = ("reordering-shuffled" if control else "reordering") + text.label
+        stage = call(learn, *folders, control, TEXT / f"{name}.json")
+        rules = data.make(name, f"learn {name}", stage, steps_of(*inputs))
+        name = f"reorder-{self.value}{text.label}"
+        stage = call(reorder, *folders, rules.path, self.is_signal, TEXT / name)
+        new = data.make(name, f"reorder the corpus: {self.value}", stage, steps_of(*inputs, rules))
+        text = replace(text, changes=f"{text.changes}+reorder-{self.value}", learnt_trees=new)
+        if self.is_signal:
+            return replace(text, tree_rules=rules)
+        return replace(
+            text, words=new, trees=lambda: new, links=lambda: new, carried={**text.carried, Reordering: rules}
+        )
+
+
+@stage("bitext.learn_reordering")
+def learn(words: Path, langs: tuple[str, str], trees: Path, links: Path, control: bool, out: Path) -> None:
+    learn_rules(read_pairs(bitext_files(words, langs, "train", trees, links)), control).save(out)
+
+
+@stage("bitext.reorder")
+def reorder(
+    words: Path, langs: tuple[str, str], trees: Path, links: Path, rules: Path, signal: bool, out: Path
+) -> None:
+    """One folder with the words, trees and links. For a `signal` only the trees change, to `order_tree`s."""
+    loaded = ReorderingRules.load(rules)
+
+    def reordered(pair: AlignedPair) -> AlignedPair:
+        assert pair.tree  # Cleaning leaves no empty source.
+        order = loaded.order(pair.tree)
+        return pair._replace(tree=order_tree(pair.tree, order)) if signal else reorder_pair(pair, order)
+
+    with staged(out) as draft:
+        for split in ("train", "valid"):
+            pairs = read_pairs(bitext_files(words, langs, split, trees, links))
+            write_pairs(map(reordered, pairs), bitext_files(draft, langs, split, draft, draft))
