@@ -6,8 +6,9 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from fairseq_syntax.text.corpus import Pair, read_corpus, read_jsonl
+from fairseq_syntax.text.corpus import Pair, read_corpus
 from fairseq_syntax.text.lines import write_lines
+from fairseq_syntax.text.records import read_jsonl
 
 TATOEBA = "parallel/tatoeba-manythings/cmn.simplified.txt.gz"
 NEWS = "parallel/news-commentary-10k"

@@ -22,6 +22,10 @@ def excerpt(text: str, width: int = 200) -> str:
     return repr(text if len(text) <= width else text[:width] + "...")
 
 
+def how_to_install(package: str) -> str:
+    return f"`uv pip install {package}`, or the same without uv"
+
+
 def describe_os_error(error: OSError) -> str:
     cause = error.strerror or str(error)
     return f"{error.filename}: {cause}" if error.filename else cause

@@ -1,5 +1,6 @@
 """Files and folders that appear whole or not at all, and the version that each stored format carries."""
 
+import errno
 import hashlib
 import json
 import os
@@ -17,6 +18,7 @@ from xopen import xopen
 from fairseq_syntax.errors import InputError
 
 DRAFT_PREFIX = ".partial-fairseq-syntax-"
+NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 
 @contextmanager
@@ -34,7 +36,12 @@ def staged(path: Path) -> Iterator[Path]:
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=DRAFT_PREFIX, dir=path.parent) as scratch:
-        yield (draft := Path(scratch) / path.name)
+        try:
+            yield (draft := Path(scratch) / path.name)
+        except OSError as error:
+            if error.errno in NO_ROOM:  # It comes with no name, or with the draft's.
+                error.filename = str(path)
+            raise
         if path.is_file() and draft.is_file():
             shutil.copymode(path, draft)
         elif path.is_dir() and draft.is_dir():
@@ -80,6 +87,13 @@ def refuse_overwriting_inputs(outputs: Iterable[Path], inputs: Iterable[Path]) -
     for output, source in product(outputs, given):
         if output.is_file() and source.is_file() and output.samefile(source):
             raise InputError(f"writing {output} would overwrite the input {source}: choose another name")
+
+
+def refuse_leaving_stale(prefix: str, outputs: Iterable[Path | None]) -> None:
+    """Trees or links of an earlier text would pass for the new one's. They may be the user's, and stay."""
+    others = {Path(f"{prefix}.{suffix}") for suffix in ("conllu", "fwd", "rev")} - set(outputs)
+    if stale := sorted(filter(Path.exists, others)):
+        raise InputError(f"{stale[0]} would not match the new text: remove it, or choose another --out")
 
 
 @contextmanager

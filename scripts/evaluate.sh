@@ -18,5 +18,5 @@ elif [[ $run/checkpoints/checkpoint_last.pt -nt $run/model ]]; then
     echo "warning: $run/model is older than the checkpoints: remove it to make a new one" >&2
 fi
 output=$run/${source_file##*/}.out
-fairseq-syntax translate "$run/model" --input "$source_file" --output "$output" --encoding "$ENCODING"
+fairseq-syntax translate "$run/model" --keep-segments --input "$source_file" --output "$output" --encoding "$ENCODING"
 fairseq-syntax score "$output" --source "$source_file" --encoding "$ENCODING" --hyp-encoding utf-8 --ref "${@:4}"

@@ -7,13 +7,12 @@ from itertools import accumulate
 
 from thot.alignment import EflomalAlignmentModel
 
-from fairseq_syntax.bitext.pairs import AlignedPair, Link
+from fairseq_syntax.bitext.pairs import MAX_WORDS, AlignedPair, Link
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.text.corpus import Pair
 
 logger = logging.getLogger(__name__)
 
-MAX_WORDS = 1000  # Of a sentence. Thot leaves out those of more than 1,024.
 BLOCK_WORDS = 12_000_000  # Of both sides together. It bounds memory.
 
 

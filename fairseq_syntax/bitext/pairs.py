@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
 from unicodedata import normalize
@@ -10,14 +11,20 @@ from unicodedata import normalize
 from fairseq_syntax.errors import InputError, excerpt, place
 from fairseq_syntax.storage import text_writers
 from fairseq_syntax.text.corpus import read_aligned
-from fairseq_syntax.text.lines import different_counts, read_lines, squeeze
+from fairseq_syntax.text.lines import different_counts, read_lines, squeeze, zip_counted
+from fairseq_syntax.text.parallel import chunked
 from fairseq_syntax.trees.conll import format_tree
 from fairseq_syntax.trees.corpus import with_trees
 from fairseq_syntax.trees.tree import Tree
 
 Link = tuple[int, int]  # A source word and a target word, counted from 0.
 
-_LINK = re.compile("([0-9]{1,9})-([0-9]{1,9})")
+MAX_WORDS = 1000  # Of a sentence. Thot leaves out those of more than 1,024, and reordering is quadratic.
+
+_LINK = re.compile("([0-9]{1,9})([-p?])([0-9]{1,9})")  # Only `-` is a sure one.
+_GIZA_HEADER = "# Sentence pair"
+_GIZA_WORD = re.compile(r"(\S+) \(\{([0-9 ]*)\}\)")
+_SAMPLE_PAIRS = 1000
 
 
 class AlignedPair(NamedTuple):
@@ -66,6 +73,10 @@ def _with_trees(lines: Iterator[tuple[str, str]], files: BitextFiles, encoding: 
         with_trees(lines, files.source, files.trees, encoding), 1
     ):
         words = source.split()
+        if files.trees and len(words) > MAX_WORDS:
+            raise InputError.at(
+                files.source, number, f"past the limit of {MAX_WORDS:,} words: `clean` drops it"
+            )
         if files.trees and tree and tree.words != words:
             _check_word_boundaries(tree, files.trees, words, place(files.source, number))
             tree = replace(tree, words=words)
@@ -86,7 +97,15 @@ def _with_links(
     pairs: Iterator[AlignedPair], path: Path, text: Path, encoding: str
 ) -> Iterator[tuple[AlignedPair, list[Link]]]:
     """Blank lines at the end of either file do not count."""
-    lines = read_lines(path, encoding)
+    lines: Iterator[str] = read_lines(path, encoding)
+    opening = list(islice(lines, _SAMPLE_PAIRS))
+    lines = chain(opening, lines)
+    if opening and opening[0].startswith(_GIZA_HEADER):
+        yield from _with_giza_links(pairs, lines, path)
+        return
+    sample = list(islice(pairs, _SAMPLE_PAIRS))
+    pairs = chain(sample, pairs)
+    first = _first_word(opening, sample)
     line_count = 0
 
     def differing_counts(pair_count: int, line_count: int) -> InputError:
@@ -99,7 +118,7 @@ def _with_links(
         elif pair.source or pair.target:
             raise differing_counts(number + sum(1 for _ in pairs), line_count)
         try:
-            links = parse_links(line or "", len(pair.source), len(pair.target))
+            links = parse_links(line or "", len(pair.source), len(pair.target), first)
         except ValueError as error:
             raise InputError.at(path, number, str(error)) from None
         yield pair, links
@@ -107,18 +126,52 @@ def _with_links(
         raise differing_counts(number, surplus[-1])
 
 
-def parse_links(line: str, source_size: int, target_size: int) -> list[Link]:
+def _first_word(lines: Sequence[str], pairs: Sequence[AlignedPair]) -> int:
+    """1 if the links cannot count from 0: none has a 0, and both sides have one past their last word."""
+    links = [
+        (int(source), int(target), pair)
+        for line, pair in zip(lines, pairs, strict=False)
+        for source, _, target in _LINK.findall(line)
+    ]
+    passes_source = any(source == len(pair.source) for source, _, pair in links)
+    passes_target = any(target == len(pair.target) for _, target, pair in links)
+    return int(passes_source and passes_target and all(source and target for source, target, _ in links))
+
+
+def _with_giza_links(
+    pairs: Iterator[AlignedPair], lines: Iterator[str], path: Path
+) -> Iterator[tuple[AlignedPair, list[Link]]]:
+    """GIZA++'s `A3.final`, of either direction: a header, one side, and the other with its words' links."""
+    blocks = chunked(filter(str.strip, lines), 3)
+    for number, (pair, block) in enumerate(zip_counted(pairs, blocks, "pairs", f"in {path}"), 1):
+        plain = "".join(block[1:2]).split()
+        entries = _GIZA_WORD.findall("".join(block[2:]))[1:]  # The first is NULL's.
+        words = [word for word, _ in entries]
+        links = [
+            (word, int(other) - 1) for word, (_, others) in enumerate(entries) for other in others.split()
+        ]
+        if (words, plain) not in ((pair.source, pair.target), (pair.target, pair.source)):
+            raise InputError.at(path, 3 * number - 1, f"these are not the words of pair {number}")
+        if not all(0 <= other < len(plain) for _, other in links):
+            raise InputError.at(
+                path, 3 * number, f"a link lies outside the {len(plain)} words of the line before"
+            )
+        yield pair, sorted(links if words == pair.source else [(other, word) for word, other in links])
+
+
+def parse_links(line: str, source_size: int, target_size: int, first: int = 0) -> list[Link]:
     links = set()
     for text in line.split():
         if not (match := _LINK.fullmatch(text)):
             raise ValueError(f"expected links such as 0-0 1-2, with spaces between them, not {excerpt(text)}")
-        source, target = int(match[1]), int(match[2])
-        if source >= source_size or target >= target_size:
+        source, target = int(match[1]) - first, int(match[3]) - first
+        if not (0 <= source < source_size and 0 <= target < target_size):
             raise ValueError(
                 f"the link {text} lies outside a pair of {source_size} and {target_size} words. Links count "
-                "from 0, and name the source first in both directions"
+                f"from {first}, and name the source first in both directions"
             )
-        links.add((source, target))
+        if match[2] == "-":
+            links.add((source, target))
     return sorted(links)
 
 

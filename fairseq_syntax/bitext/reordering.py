@@ -6,6 +6,7 @@ swaps two units, as a sum over the contexts that the two are in.
 
 import math
 import random
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -213,4 +214,10 @@ def reorder_pair(pair: AlignedPair, order: Sequence[int]) -> AlignedPair:
 
 def crossings(links: Iterable[Link]) -> int:
     """How many pairs of links cross."""
-    return sum(first[1] > second[1] for first, second in combinations(sorted(links), 2))
+    earlier: list[int] = []
+    count = 0
+    for _, target in sorted(links):
+        place = bisect_right(earlier, target)
+        count += len(earlier) - place
+        earlier.insert(place, target)
+    return count

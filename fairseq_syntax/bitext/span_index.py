@@ -6,6 +6,7 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from fairseq_syntax.bitext.packed_corpus import PackedCorpus, map_array, pack_co
 from fairseq_syntax.bitext.pairs import AlignedPair
 from fairseq_syntax.bitext.recombination import FORMAT_VERSION, SETTINGS_FILE, Depth, Recombiner
 from fairseq_syntax.bitext.spans import MAX_SOURCE_WORDS, Span, SpanClass, all_spans, subtree_spans
+from fairseq_syntax.bitext.word_classes import WordClasses, classes_of
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.storage import staged, write_versioned
 
@@ -46,10 +48,21 @@ def build_index(pairs: Iterable[AlignedPair], folder: Path, depth: Depth, contro
     with staged(folder) as draft:
         draft.mkdir()
         pack_corpus(pairs, draft)
-        span_counts = _write_spans(draft, subtree_spans, depth)
+        span_counts = _write_spans(draft, partial(subtree_spans, _classes(PackedCorpus(draft))), depth)
         if control:
             inserted_counts = _inserted_lengths(Recombiner(draft))
             _write_spans(draft, _span_sampler(PackedCorpus(draft), span_counts), depth, inserted_counts)
+
+
+def _classes(corpus: PackedCorpus) -> WordClasses:
+    sample = map(corpus.pair, range(0, len(corpus), -(-len(corpus) // _SAMPLE_SIZE) or 1))
+    classes = classes_of([pair.tree for pair in sample if pair.tree])
+    tags, roles = (
+        ", ".join(sorted(map(str, own))) or "none"
+        for own in (classes.noun_phrase_tags, classes.noun_phrase_roles)
+    )
+    logger.info("noun phrases have the tags %s, and change places among the relations %s", tags, roles)
+    return classes
 
 
 def _write_spans(

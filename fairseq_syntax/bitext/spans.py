@@ -6,20 +6,11 @@ from typing import NamedTuple
 
 from fairseq_syntax.bitext.pairs import AlignedPair
 from fairseq_syntax.bitext.subtrees import subtrees
+from fairseq_syntax.bitext.word_classes import WordClasses
 from fairseq_syntax.trees.tree import Tree, is_symbol
 
 MAX_SOURCE_WORDS = 10
 MAX_TARGET_WORDS = 20
-
-# In UD, the Penn treebanks and LTP. An untagged word counts as a noun where it has a noun's role.
-_NOUN_TAGS = {"NOUN", "PROPN", "NN", "NNS", "NNP", "NNPS", "NR", "n", "nh", "ni", "ns", "nz"}
-_NOUN_PHRASE_TAGS = _NOUN_TAGS | {"PRON", "PRP", "PN", "r", "X", None}
-# In UD, Stanford's and ClearNLP's schemes, SUD and LTP. Not UD's obl and nmod, which hold an adposition.
-_NOUN_PHRASE_ROLES = {
-    *("nsubj", "nsubj:pass", "nsubjpass", "obj", "iobj", "dobj", "pobj", "attr", "dative"),
-    *("subj", "comp:obj", "SBV", "VOB", "IOB", "FOB", "POB"),
-}
-_FUNCTION_TAGS = {"ADP", "AUX", "CCONJ", "DET", "PART", "PRON", "SCONJ"}
 
 SpanClass = tuple[str | None, ...]
 
@@ -63,7 +54,7 @@ class _Links:
         return Span(start, end, first, after_last, head) if after_last - first <= MAX_TARGET_WORDS else None
 
 
-def subtree_spans(pair: AlignedPair) -> Iterator[tuple[Span, SpanClass]]:
+def subtree_spans(classes: WordClasses, pair: AlignedPair) -> Iterator[tuple[Span, SpanClass]]:
     """The qualifying subtrees, and the content words that can be replaced while their dependents stay."""
     if not (tree := pair.tree):
         return
@@ -72,21 +63,21 @@ def subtree_spans(pair: AlignedPair) -> Iterator[tuple[Span, SpanClass]]:
         if tree.heads[word] is None or is_symbol(tree.words[word]):
             continue
         if is_whole and (span := links.qualifying(start, end, word)):
-            yield span, _subtree_class(tree, word)
-        is_content_head = len(units) > 1 and tree.tags[word] not in _FUNCTION_TAGS
+            yield span, _subtree_class(classes, tree, word)
+        is_content_head = len(units) > 1 and tree.tags[word] not in classes.function_tags
         if is_content_head and (span := links.qualifying(word, word + 1, word)):
-            yield span, _word_class(tree, word, units)
+            yield span, _word_class(classes, tree, word, units)
 
 
-def _subtree_class(tree: Tree, head: int) -> SpanClass:
-    if tree.tags[head] in _NOUN_PHRASE_TAGS and tree.labels[head] in _NOUN_PHRASE_ROLES:
+def _subtree_class(classes: WordClasses, tree: Tree, head: int) -> SpanClass:
+    if tree.tags[head] in classes.noun_phrase_tags and tree.labels[head] in classes.noun_phrase_roles:
         return ("noun phrase",)
     return "subtree", tree.tags[head], tree.labels[head]
 
 
-def _word_class(tree: Tree, word: int, units: list[int]) -> SpanClass:
+def _word_class(classes: WordClasses, tree: Tree, word: int, units: list[int]) -> SpanClass:
     """A coarse tag tells neither a verb's form nor its arguments, but its relation and its dependents' do."""
-    if tree.tags[word] in _NOUN_TAGS:
+    if tree.tags[word] in classes.noun_tags:
         return "word", tree.tags[word]
     dependents = {tree.labels[unit] or "" for unit in units if unit != word}
     return "word", tree.tags[word], tree.labels[word], *sorted(dependents)

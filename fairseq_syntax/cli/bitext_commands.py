@@ -16,9 +16,9 @@ from fairseq_syntax.bitext.span_index import build_index
 from fairseq_syntax.cli import arguments
 from fairseq_syntax.cli.arguments import Commands, add_command
 from fairseq_syntax.cli.output import print_json, print_table
-from fairseq_syntax.errors import InputError
+from fairseq_syntax.errors import InputError, how_to_install
 from fairseq_syntax.evaluation import compounds
-from fairseq_syntax.storage import refuse_overwriting_inputs, text_writers
+from fairseq_syntax.storage import refuse_leaving_stale, refuse_overwriting_inputs, text_writers
 from fairseq_syntax.text.corpus import read_aligned
 from fairseq_syntax.text.lines import different_counts, trim_blank_end
 from fairseq_syntax.text.subwords import load_subwords
@@ -130,13 +130,14 @@ def _outputs(args: Namespace, corpus: BitextFiles, trees: bool = True) -> Bitext
         conllu if trees else None,
     )
     refuse_overwriting_inputs(filter(None, outputs), filter(None, corpus))
+    refuse_leaving_stale(args.out, outputs)
     return outputs
 
 
 def align(args: Namespace) -> None:
     """Link the words of a corpus in both directions, as Pharaoh files."""
     if not find_spec("thot"):
-        raise InputError("this needs the extra `align`: pip install sil-thot")
+        raise InputError(f"this needs the extra `align`: {how_to_install('sil-thot')}")
     from fairseq_syntax.bitext.aligner import align_pairs
 
     links = Path(f"{args.out}.fwd"), Path(f"{args.out}.rev")
@@ -163,13 +164,17 @@ def recombine(args: Namespace) -> None:
 
 def index_spans(args: Namespace) -> None:
     """Index a data-bin's training text, so that `--recombine KIND` draws synthetic pairs in each epoch."""
+    from fairseq_syntax.data.left_out import left_out_of
     from fairseq_syntax.data.span_store import span_store_path, write_span_store
 
     if not any(args.data_bin.glob("dict.*.txt")):
         raise InputError(f"{args.data_bin} has no dictionary: binarise the text first")
     for model in args.subwords:
         load_subwords(model)  # For its messages, before the long work.
-    pairs = read_pairs(_corpus(args), args.encoding)
+    left_out = left_out_of(args.data_bin, "train")
+    pairs = (
+        pair for number, pair in enumerate(read_pairs(_corpus(args), args.encoding)) if number not in left_out
+    )
     path = span_store_path(args.data_bin, args.kind)
     write_span_store(pairs, path, *parse_index_name(args.kind), args.subwords, args.scheme)
 

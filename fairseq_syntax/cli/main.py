@@ -21,6 +21,7 @@ from fairseq_syntax.cli import (
 )
 from fairseq_syntax.cli.output import protect_inputs
 from fairseq_syntax.errors import InputError, describe_os_error
+from fairseq_syntax.runner.signals import cleaning_up_on_sigterm
 
 
 def build_parser() -> ArgumentParser:
@@ -64,7 +65,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     logging.getLogger("fairseq_syntax").setLevel(logging.INFO)
     try:
         protect_inputs(args)
-        args.command(args)
+        with cleaning_up_on_sigterm():
+            args.command(args)
     except BrokenPipeError:
         # The reader, such as `head`, has all it wants. Python would complain again as it flushes.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

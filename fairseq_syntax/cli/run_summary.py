@@ -62,7 +62,7 @@ def print_outcome(outcome: Outcome, out: Path) -> None:
         if table.note:
             print(table.note)
     for system in results["systems"]:
-        for note in tuning_notes(system):
+        for note in tuning_notes(system, results):
             print(note)
     if results["train_further"]:
         print(f"To train further: {results['train_further']}")

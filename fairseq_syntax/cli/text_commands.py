@@ -1,6 +1,8 @@
 """Raw text to a data-bin, one step a command."""
 
+import tempfile
 from argparse import ArgumentTypeError, BooleanOptionalAction, Namespace
+from collections.abc import Iterable
 from pathlib import Path
 from typing import get_args
 
@@ -8,8 +10,8 @@ from fairseq_syntax.cli import arguments
 from fairseq_syntax.cli.arguments import Commands, add_command, positive
 from fairseq_syntax.cli.output import emit_lines
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.storage import refuse_overwriting_inputs, text_writers
-from fairseq_syntax.text.corpus import CorpusFormat, read_corpus
+from fairseq_syntax.storage import refuse_leaving_stale, refuse_overwriting_inputs, text_writers
+from fairseq_syntax.text.corpus import CorpusFormat, read_aligned, read_corpus
 from fairseq_syntax.text.lines import read_lines
 from fairseq_syntax.trees.corpus import DEFAULT_MAX_WORDS, CorpusFiles, clean_corpus
 
@@ -28,7 +30,9 @@ def register(commands: Commands) -> None:
         metavar="N",
         help="the source's and the target's (default: by the header row, else 1 2)",
     )
-    fields.add_argument("--keys", nargs=2, metavar="KEY", help="JSON Lines: the source's and the target's")
+    fields.add_argument(
+        "--keys", nargs=2, metavar="KEY", help="JSON or Parquet: the source's and the target's"
+    )
     parser.add_argument(
         "--skip-rows",
         type=_count,
@@ -80,6 +84,9 @@ def register(commands: Commands) -> None:
     parser.add_argument("--test", metavar="PREFIX")
     parser.add_argument("--out", type=Path, required=True, metavar="DATA_BIN")
     parser.add_argument("--joined-dictionary", action="store_true", help="one dictionary for both sides")
+    parser.add_argument(
+        "--keep-test-sentences", action="store_true", help="train on pairs that valid or test has too"
+    )
     arguments.add_languages(parser)
 
 
@@ -110,6 +117,10 @@ def extract(args: Namespace) -> None:
     )
     paths = _sides(args.out, args)
     refuse_overwriting_inputs(paths, args.files)
+    _write_pairs(pairs, paths, f"{args.files[0]} holds no pair with text on both sides")
+
+
+def _write_pairs(pairs: Iterable[tuple[str, str]], paths: tuple[Path, Path], if_empty: str) -> None:
     has_text = False
     with text_writers(paths) as (sources, targets):
         for source, target in pairs:
@@ -117,7 +128,7 @@ def extract(args: Namespace) -> None:
             print(target, file=targets)
             has_text = has_text or bool(source and target)
         if not has_text:
-            raise InputError(f"{args.files[0]} holds no pair with text on both sides")
+            raise InputError(if_empty)
 
 
 def segment(args: Namespace) -> None:
@@ -133,6 +144,7 @@ def clean(args: Namespace) -> None:
     corpus = CorpusFiles(args.source, args.target, args.trees)
     kept = CorpusFiles(*_sides(args.out, args), Path(f"{args.out}.conllu") if args.trees else None)
     refuse_overwriting_inputs(filter(None, kept), filter(None, corpus))
+    refuse_leaving_stale(args.out, kept)
     clean_corpus(corpus, kept, args.max_words, args.encoding)
 
 
@@ -155,8 +167,20 @@ def apply(args: Namespace) -> None:
 
 def binarize(args: Namespace) -> None:
     """Make a fairseq data-bin from subword text."""
+    from fairseq_syntax.data.left_out import leaked_lines, save_left_out
     from fairseq_syntax.data.text_store import binarize_text
 
     prefixes = {"train": args.train, "valid": args.valid, "test": args.test}
     splits = {split: _sides(prefix, args) for split, prefix in prefixes.items() if prefix}
-    binarize_text(args.out, (args.source_lang, args.target_lang), splits, args.joined_dictionary)
+    leaked = set() if args.keep_test_sentences else leaked_lines(splits)
+    with tempfile.TemporaryDirectory() as scratch:
+        if leaked:
+            kept = _sides(f"{scratch}/train", args)
+            pairs = (
+                pair for number, pair in enumerate(read_aligned(*splits["train"])) if number not in leaked
+            )
+            _write_pairs(pairs, kept, "every training pair is in valid or test: see --keep-test-sentences")
+            splits["train"] = kept
+        binarize_text(args.out, (args.source_lang, args.target_lang), splits, args.joined_dictionary)
+    if leaked:
+        save_left_out(args.out, leaked)

@@ -14,7 +14,7 @@ from fairseq_syntax.cli.arguments import Commands, add_command, finite, positive
 from fairseq_syntax.cli.output import emit_lines
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.text.glossary import read_glossary
-from fairseq_syntax.text.lines import STDIN, zip_counted
+from fairseq_syntax.text.lines import STDIN, different_counts, trim_blank_end
 from fairseq_syntax.text.parallel import chunked
 from fairseq_syntax.text.streams import is_pipe, source_batches
 from fairseq_syntax.text.test_sets import read_side
@@ -69,13 +69,26 @@ def translate(args: Namespace) -> None:
     if args.score_reference:
         given = read_side(args.score_reference, "hypothesis", args.encoding).texts
         names = f"lines in {args.input}", f"in {args.score_reference}"
-        pairs = zip_counted(chain.from_iterable(batches), given, *names)
+        pairs = _paired(chain.from_iterable(batches), given, names)
         lines = (_score_line(score, args.json) for score in translator.score(chunked(pairs, WINDOW)))
     else:
         glossary = read_glossary(args.glossary, translator.langs, args.encoding) if args.glossary else []
         found = enumerate(translator.translate(batches, options, glossary), 1)
         lines = (line for number, best in found for line in _translation_lines(number, best, args))
     emit_lines(_with_progress(lines, translator, args), args.output, live=is_pipe(args.input))
+
+
+def _paired(sources: Iterator[str], given: list[str], names: tuple[str, str]) -> Iterator[tuple[str, str]]:
+    """Blank lines at the end of either file do not count, unless they have a line of the other."""
+    count = 0
+    for count, source in enumerate(sources, 1):
+        if count > len(given) and source.strip():
+            raise different_counts(
+                f"{count + sum(1 for _ in sources)} {names[0]}", f"{len(given)} {names[1]}"
+            )
+        yield source, given[count - 1] if count <= len(given) else ""
+    if len(trim_blank_end(given, count)) > count:
+        raise different_counts(f"{count} {names[0]}", f"{len(given)} {names[1]}")
 
 
 def _score_line(score: float, as_json: bool) -> str:

@@ -114,6 +114,9 @@ def _split_trees(args: Namespace, reading: Callable[[Tree], Tree]) -> Iterator[L
 
 def _store(args: Namespace, chunks: Iterator[Layers]) -> None:
     from fairseq_syntax.data.binarize import binarize_trees
+    from fairseq_syntax.data.left_out import left_out_of, without_sentences
 
+    if not args.gold and (left_out := left_out_of(args.data_bin, args.split)):
+        chunks = without_sentences(chunks, left_out)
     langs = args.source_lang, args.target_lang
     binarize_trees(args.data_bin, langs, args.scheme, "gold" if args.gold else "auto", args.split, chunks)

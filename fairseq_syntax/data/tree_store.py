@@ -121,6 +121,12 @@ class TreeStore:
         return self.layers[layer][self.starts[ids][:, None] + np.maximum(mask.cumsum(axis=1) - 1, 0)]
 
 
+def has_confidences(path: Path) -> bool:
+    """An arc with none is stored as sure."""
+    store = TreeStore(path)
+    return not store.has_phrases and bool((store.layers["confidences"] < 1).any())
+
+
 def passing_share(path: Path, min_confidence: float) -> float | None:
     """The share of a store's words, from 0 to 1, whose arc training keeps. None for constituency trees.
 

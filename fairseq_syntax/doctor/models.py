@@ -15,6 +15,7 @@ from fairseq_syntax.data.checkpoint_files import read_state, update_count
 from fairseq_syntax.doctor.checks import CheckFailed, CheckSkipped, Finding, Place
 from fairseq_syntax.doctor.corpus import LANGS, PAIRS
 from fairseq_syntax.doctor.systems import data_of, flags_of
+from fairseq_syntax.inference.ctranslate2_engine import CTranslate2Engine
 from fairseq_syntax.inference.export import Format
 from fairseq_syntax.inference.model import Model
 from fairseq_syntax.inference.pack import pack_parser, pack_translator
@@ -48,7 +49,17 @@ def export(place: Place, to: Format) -> Finding:
         raise CheckSkipped("ctranslate2 is not installed")
     model = _trained(place, "share-equal")
     before = _right_translations(model)
-    after = _right_translations(model.export(to, place.folder / f"exported-{to}"))
+    exported = model.export(to, place.folder / f"exported-{to}")
+    after = _right_translations(exported)
+    if (
+        to == "ctranslate2"
+        and place.gpus
+        and (cause := CTranslate2Engine(exported.folder, model.resources).gpu_error)
+    ):
+        raise CheckFailed(
+            f"CTranslate2 translates on the CPU, as it cannot use the GPU ({cause}). Install the CUDA "
+            "libraries that its release needs, and put their folder in LD_LIBRARY_PATH"
+        )
     detail = f"{len(before & after)} of share-equal's {len(before)} right translations stay right"
     if not before or before - after:
         raise CheckFailed(f"only {detail}")

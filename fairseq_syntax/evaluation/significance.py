@@ -25,6 +25,7 @@ _SEED = 12345
 _TRIALS_AT_ONCE = 500
 _DRAWS_AT_ONCE = 1_000_000
 _TIE = 1e-9
+_KNOWN = 10_000.0  # The degrees of freedom of a variance that is as good as known.
 
 Measure = Metric | Literal["mean"]
 Direction = Literal["higher", "lower"]
@@ -65,7 +66,7 @@ def _draws(rng: np.random.Generator, choices: int, trials: int, segments: int) -
 
 
 def _resampled_scores(counts: Counts, metric: Measure) -> NDArray:
-    """The mean score on each bootstrap resampling of the segments. Every system gets the same resamplings."""
+    """(seeds, resamplings): the scores on resampled segments. Every system gets the same resamplings."""
     rng = np.random.default_rng(_SEED)
     scores = []
     for part in counts:
@@ -75,8 +76,8 @@ def _resampled_scores(counts: Counts, metric: Measure) -> NDArray:
             # The offsets let one call count each trial's draws apart.
             offsets = size * np.arange(len(drawn))[:, None]
             times_drawn = np.bincount((drawn + offsets).ravel(), minlength=drawn.size).reshape(drawn.shape)
-            batches.append(_score(times_drawn.astype(float) @ part, metric).mean(axis=0))
-        scores.append(np.concatenate(batches))
+            batches.append(_score(times_drawn.astype(float) @ part, metric))
+        scores.append(np.concatenate(batches, axis=1))
     return np.mean(scores, axis=0)
 
 
@@ -105,29 +106,42 @@ def _bootstrap_p(base: Counts, other: Counts, observed: float, resampled: NDArra
     return min(1.0, max((extreme + 1) / (len(resampled) + 1), 2.0 ** (1 - changed)))
 
 
-def _standard_error(test_variance: float, samples: Sequence[NDArray]) -> tuple[float, float]:
-    """The standard error and its degrees of freedom, from the test set's and the seeds' variance.
+def _standard_error(test_variance: float, sides: Sequence[tuple[NDArray, NDArray]]) -> tuple[float, float]:
+    """The standard error and its degrees of freedom. A side has its seeds' scores, whole and resampled.
 
-    This is Welch's t-test with one more source of variance. A side with one seed takes the other's variance.
+    The test set's variance is as good as known, and only the seeds' is a guess. So each gets its own
+    quantile. Both hold the seeds' luck with single segments, which must count once.
+    A side with one seed takes the other's variance.
     """
-    singles = sum(len(sample) == 1 for sample in samples)
-    several = [sample for sample in samples if len(sample) > 1]
-    seed_variances = np.array([sample.var(ddof=1) * (1 / len(sample) + singles) for sample in several])
-    degrees = np.array([len(sample) - 1 for sample in several])
-    variance = test_variance + seed_variances.sum()
+    from scipy.optimize import brentq
+
+    singles = sum(len(scores) == 1 for scores, _ in sides)
+    several = [side for side in sides if len(side[0]) > 1]
+    if not several:
+        return test_variance**0.5, _KNOWN
+    degrees = np.array([len(scores) - 1 for scores, _ in several])
+    shares = 1 / (degrees + 1) + singles
+    of_seeds = shares * [scores.var(ddof=1) for scores, _ in several]
+    of_luck = [(own - own.mean(axis=0)).var(axis=1).sum() for _, own in several] / degrees
+    luck = min(test_variance, float(shares @ of_luck))
+    variance = test_variance - luck + max(of_seeds.sum(), luck)
     if variance < _TIE**2:
         return 0.0, 1.0
-    freedom = variance**2 / max((seed_variances**2 / degrees).sum(), variance**2 * 1e-6)
-    if several:
-        # Seeds that happen to fall close together would otherwise pass for a variance known to be small.
-        freedom = min(freedom, degrees.sum())
+    # Welch's degrees, with each side's variance half way to their mean, as a few seeds tell it badly.
+    shrunk = of_seeds + of_seeds.mean() + _TIE**2
+    seed_freedom = shrunk.sum() ** 2 / (shrunk**2 / degrees).sum()
+    known, guessed = (_t_quantile(1 - LEVEL / 2, freedom) ** 2 for freedom in (_KNOWN, seed_freedom))
+    quantile = (
+        (known * (test_variance - luck) + max(guessed * of_seeds.sum(), known * luck)) / variance
+    ) ** 0.5
+    freedom = brentq(lambda found: _t_quantile(1 - LEVEL / 2, found) - quantile, seed_freedom / 2, 2 * _KNOWN)
     return float(variance**0.5), float(freedom)
 
 
 def _t_quantile(chance: float, freedom: float) -> float:
-    from scipy.stats import t
+    from scipy.special import stdtrit
 
-    return float(t.ppf(chance, freedom))
+    return float(stdtrit(freedom, chance))
 
 
 def _t_test(centre: float, error: float, freedom: float) -> float:
@@ -142,7 +156,8 @@ def score_interval(counts: Counts, metric: Measure = "sacrebleu") -> tuple[float
     """A system's mean BLEU, and the ends of its 95% interval."""
     scores = _seed_scores(counts, metric)
     mean = float(scores.mean())
-    error, freedom = _standard_error(float(_resampled_scores(counts, metric).var()), [scores])
+    resampled = _resampled_scores(counts, metric)
+    error, freedom = _standard_error(float(resampled.mean(axis=0).var()), [(scores, resampled)])
     half = error * _t_quantile(1 - LEVEL / 2, freedom)
     return mean, max(0.0, mean - half), min(100.0, mean + half)
 
@@ -157,9 +172,10 @@ def compare(
     """`test` applies where each side has one seed."""
     samples = _seed_scores(base, metric), _seed_scores(other, metric)
     observed = float(samples[1].mean() - samples[0].mean())
-    resampled = _resampled_scores(other, metric) - _resampled_scores(base, metric)
+    by_seed = _resampled_scores(base, metric), _resampled_scores(other, metric)
+    resampled = by_seed[1].mean(axis=0) - by_seed[0].mean(axis=0)
     if max(map(len, samples)) > 1:
-        error, freedom = _standard_error(float(resampled.var()), samples)
+        error, freedom = _standard_error(float(resampled.var()), list(zip(samples, by_seed, strict=True)))
         half = error * _t_quantile(1 - LEVEL / 2, freedom)
         p_value = _t_test(observed, error, freedom)
         return Difference(observed, observed - half, observed + half, p_value, True, error, freedom, better)

@@ -8,7 +8,7 @@ from types import ModuleType
 
 import loky
 
-from fairseq_syntax.errors import InputError
+from fairseq_syntax.errors import InputError, how_to_install
 from fairseq_syntax.inference.engine import Hypothesis, Resources, Search, Subwords
 from fairseq_syntax.inference.folder import CTRANSLATE2_FOLDER, reading_parts
 from fairseq_syntax.trees.layers import Sentence
@@ -25,7 +25,7 @@ def import_ctranslate2() -> ModuleType:
     try:
         import ctranslate2
     except ModuleNotFoundError:
-        raise InputError("this needs CTranslate2: pip install ctranslate2") from None
+        raise InputError(f"this needs CTranslate2: {how_to_install('ctranslate2')}") from None
     return ctranslate2
 
 
@@ -36,6 +36,7 @@ class CTranslate2Engine:
         self.batch_size = resources.batch_size
         self.batch_tokens = _BATCH_TOKENS
         self.shortlist = shortlist
+        self.gpu_error: str | None = None
         device = resources.device or ("cuda" if self.library.get_cuda_device_count() else "cpu")
         kind, _, index = device.partition(":")
         if kind != "cpu":
@@ -45,6 +46,7 @@ class CTranslate2Engine:
                 self.translator.translate_batch([["<unk>"]], max_decoding_length=1)
                 return
             except (RuntimeError, ValueError) as error:
+                self.gpu_error = str(error)
                 logger.warning("translating on the CPU, as CTranslate2 cannot use the GPU: %s", error)
         if (self.path / "model.bin").stat().st_size < _SMALL_MODEL_BYTES:
             self.batch_tokens = _SMALL_BATCH_TOKENS

@@ -23,6 +23,7 @@ from fairseq_syntax.errors import InputError
 from fairseq_syntax.models.abilities import Abilities, HasAbilities
 from fairseq_syntax.models.method import Method, Source, all_methods, methods_in
 from fairseq_syntax.models.schemes import Schemes
+from fairseq_syntax.models.syntax_decoder import SyntaxDecoder
 from fairseq_syntax.models.syntax_encoder import SyntaxEncoder
 from fairseq_syntax.modules.biaffine import BiaffineHead
 from fairseq_syntax.modules.flags import FlagError, option
@@ -123,6 +124,8 @@ class JointModel(HasAbilities, FairseqEncoderDecoderModel):
         )
         if trees is None:
             return output
+        if self.methods_with_loss:
+            source = replace(source, decoder_states=output[1]["inner_states"][-1].transpose(0, 1))
         losses = self._empty_losses(src_tokens.device)
         for batch in trees:
             sentences = self._encode_treebank(batch) if "src_tokens" in batch else source
@@ -209,6 +212,11 @@ class JointTransformer(JointModel, TransformerModel):
     def build_translator(cls, args: Namespace, task: FairseqTask) -> JointModel:
         model = super().build_translator(args, task)
         model.encoder.add_methods(args)
+        hooks = "embed_target", "finish_target"
+        methods = list(model.encoder.methods.values())
+        if any(getattr(type(one), hook) is not getattr(Method, hook) for one in methods for hook in hooks):
+            model.decoder.__class__ = SyntaxDecoder
+            model.decoder.methods = methods
         return model
 
 

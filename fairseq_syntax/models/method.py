@@ -20,7 +20,7 @@ from fairseq_syntax.models.plugins import HOW_TO_SUPPLY, load_plugins, register
 from fairseq_syntax.modules.flags import FlagError, within
 from fairseq_syntax.modules.loss import Loss, TreeBatch
 
-__all__ = ["Interleaved", "Method", "Source", "within"]  # What a method's file takes from here.
+__all__ = ["Interleaved", "Method", "Source", "Target", "within"]  # What a method's file takes from here.
 
 EncoderOut = dict[str, list[Tensor]] | tuple[Tensor, ...]  # A Transformer's, or an LSTM's.
 
@@ -37,6 +37,8 @@ class Source:
     host_lengths: NDArray | None = None  # (batch), in training: reading them waits for no GPU.
     encoder_out: EncoderOut | None = None  # What the decoder reads. It is there when `loss` is called.
     parser_states: Tensor | None = None  # (batch, length, width), for the parser head. Likewise.
+    # (batch, target length, width): the last decoder layer's, for `loss`. A treebank's sentences have none.
+    decoder_states: Tensor | None = None
     kept: dict[str, Tensor] = field(default_factory=dict)  # What a method sets aside for its loss.
 
     @classmethod
@@ -53,6 +55,13 @@ class Source:
                 "or fairseq-generate with --task syntax_translation on a data-bin with trees"
             )
         return self.given_tree
+
+
+class Target(NamedTuple):
+    """One pass of the decoder. In a search it has the last position alone, and a row for each hypothesis."""
+
+    tokens: Tensor  # (batch, length): its input, which starts with the end of sentence.
+    encoder_out: EncoderOut | None
 
 
 class Interleaved(NamedTuple):
@@ -117,6 +126,14 @@ class Method(nn.Module):
 
     def finish(self, states: Tensor, source: Source) -> Tensor:
         """The encoder's output (batch, length, width)."""
+        return states
+
+    def embed_target(self, embedded: Tensor, target: Target) -> Tensor:
+        """The decoder's scaled embedding (batch, length, width), before positions are added."""
+        return embedded
+
+    def finish_target(self, states: Tensor, target: Target) -> Tensor:
+        """The decoder's output (batch, length, width), before the output layer."""
         return states
 
     def loss(

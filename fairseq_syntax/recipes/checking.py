@@ -4,7 +4,7 @@ from argparse import Namespace
 from collections.abc import Iterator, Mapping
 from importlib.util import find_spec
 
-from fairseq_syntax.errors import InputError, nearest
+from fairseq_syntax.errors import InputError, how_to_install, nearest
 from fairseq_syntax.evaluation.compounds import COMPOUND_ERROR
 from fairseq_syntax.modules.flags import FlagError
 from fairseq_syntax.parsers.abilities import parser_abilities
@@ -209,7 +209,7 @@ def _check_start(recipe: Recipe, name: str, document: Document) -> None:
 def check_flags_of(recipe: Recipe, document: Document) -> None:
     """This imports fairseq, whose own parser reads the flags."""
     if recipe.tensorboard and not (find_spec("tensorboard") or find_spec("tensorboardX")):
-        raise document.error(("tensorboard",), "this needs TensorBoard: pip install tensorboard")
+        raise document.error(("tensorboard",), f"this needs TensorBoard: {how_to_install('tensorboard')}")
     for name, parser in recipe.own_parsers.items():
         _check_parser_flags(recipe, parser, _parser_key(name), document)
     for name, system in recipe.systems.items():
@@ -250,7 +250,9 @@ def _check_parser_flags(recipe: Recipe, parser: Parser, key: Key, document: Docu
     if parser.tune_bert is not None:
         _parse(parser.tune_bert, TUNING, [(*key, "tune_bert")], document)
     if parser.bert and not find_spec("transformers"):
-        raise document.error((*key, "bert"), "this needs the transformers extra: pip install transformers")
+        raise document.error(
+            (*key, "bert"), f"this needs the transformers extra: {how_to_install('transformers')}"
+        )
 
 
 def _check_checkpoints_kept(recipe: Recipe, name: str, args: Namespace, document: Document) -> None:
@@ -332,7 +334,7 @@ def _missing_for(transform: TransformKey) -> str | None:
     ):
         return f"{key} takes one parser, which must be a dependency parser"
     if transform.needs_links and not (corpus.train[0].links or find_spec("thot")):
-        return "aligning needs the extra `align`. Or give links with the corpus"
+        return f"aligning needs {how_to_install('sil-thot')}. Or give links with the corpus"
     return None
 
 

@@ -9,15 +9,18 @@ from fairseq_syntax.modules.flags import FlagError
 from fairseq_syntax.recipes import sizing
 from fairseq_syntax.recipes.flags import PARSING, TRANSLATION, FlagValues, known_flags, parse_flags
 from fairseq_syntax.recipes.schema import Recipe
-from fairseq_syntax.recipes.sections import Language, Parser
+from fairseq_syntax.recipes.sections import Language, Parser, System
 from fairseq_syntax.recipes.sizing import CorpusStatistics, Size
 from fairseq_syntax.text.segmenters import SegmenterName
+from fairseq_syntax.trees.control_trees import CONTROLS
 
 # The architectures that name no size of their own.
 _UNSIZED = {"transformer", "transformer_syntax", "transformer_share_equal", "transformer_stack_hidden"}
 _PARTS = "arch", "criterion", "optimizer", "lr_scheduler"  # Each brings flags of its own.
 # For a model whose width and placing of norms are not the rule's, and for one that is trained already.
 _CAUTIOUS_RATE, _FINE_TUNING_RATE = 0.001, 0.0003
+_WEIGHT = "parser_loss_weight"
+_LIGHTER = 10
 
 
 class Choices(BaseModel):
@@ -69,7 +72,23 @@ def resolve(recipe: Recipe, choices: Choices) -> Recipe:
             "decoding": recipe.decoding.model_copy(update=unset),
         }
     )
-    return resolved.with_chosen_flags({name: _flags_for(recipe, name, choices) for name in recipe.systems})
+    resolved = resolved.with_chosen_flags(
+        {name: _flags_for(recipe, name, choices) for name in recipe.systems}
+    )
+    resolved.systems = {name: _as_fair_control(resolved, name) for name in recipe.systems}
+    return resolved
+
+
+def _as_fair_control(recipe: Recipe, name: str) -> System:
+    """A loss on meaningless trees can harm, and a harmed control is easy to beat. So it may choose less."""
+    system, flags = recipe.systems[name], recipe.flags_of(name)
+    is_control = flags.get("tree_source") in CONTROLS and recipe.abilities_of(name).learns_trees
+    is_set = _WEIGHT in (*recipe.own_flags_of(name), *system.grid, *recipe.grid)
+    needs_earlier = system.start_from or any(one.earlier_system for one in recipe.transforms_of(name))
+    if not is_control or is_set or needs_earlier or _WEIGHT not in flags:
+        return system
+    weight = float(str(flags[_WEIGHT]))
+    return system.model_copy(update={"grid": system.grid | {_WEIGHT: [weight, weight / _LIGHTER]}})
 
 
 def provisional(recipe: Recipe) -> Recipe:

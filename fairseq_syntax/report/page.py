@@ -98,7 +98,7 @@ def _verdict(system: Entry, results: Results) -> Entry:
         **system,
         "comparisons": found,
         "answer": answer(found) if system["role"] == "syntax" else None,
-        "notes": tuning_notes(system),
+        "notes": tuning_notes(system, results),
     }
 
 

@@ -178,11 +178,17 @@ def breakdowns_table(results: Results) -> Table:
     return Table("groups", "BLEU by kind of sentence", ["By", "Group", "Segments", *_names(results)], rows)
 
 
-def tuning_notes(system: Entry) -> list[str]:
+def tuning_notes(system: Entry, results: Results) -> list[str]:
     notes = [
         f"The best {flag} of {system['system']}, {system['settings'][flag]}, lies at the grid's edge."
         for flag in system.get("at_edge", ())
     ]
+    for found in entries_of(system["system"], results["comparisons"]):
+        if system["role"] == "control" and found["difference"] < 0 and found["verdict"] != UNDERTRAINED:
+            notes.append(
+                f"{system['system']} is {-found['difference']:.2f} BLEU below {found['against']}, "
+                "so that much of any lead over it is no gain."
+            )
     if system.get("undertrained"):
         notes.append(f"{system['system']} is undertrained: {system['undertrained']}.")
     elif system.get("still_improving"):

@@ -15,6 +15,7 @@ from typing import Protocol
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.runner.machine import Slot
 from fairseq_syntax.runner.records import StepRecords
+from fairseq_syntax.runner.signals import GRACE_SECONDS
 from fairseq_syntax.runner.steps import Step
 from fairseq_syntax.runner.worker import work
 
@@ -193,4 +194,6 @@ def _stop(process: BaseProcess) -> None:
     with suppress(ProcessLookupError):
         os.killpg(process.pid, signal.SIGTERM)
     process.terminate()
+    process.join(GRACE_SECONDS)
+    process.kill()
     process.join()

@@ -1,6 +1,5 @@
 """The process that runs one step, in the run's folder, and tells the runner how it went."""
 
-import errno
 import importlib
 import logging
 import multiprocessing
@@ -8,6 +7,7 @@ import os
 import signal
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Iterator
 from multiprocessing.connection import Connection
@@ -15,10 +15,11 @@ from pathlib import Path
 
 from fairseq_syntax.errors import InputError, describe_os_error
 from fairseq_syntax.runner.machine import Slot
+from fairseq_syntax.runner.signals import GRACE_SECONDS, cleaning_up_on_sigterm
 from fairseq_syntax.runner.steps import Call
+from fairseq_syntax.storage import NO_ROOM
 from fairseq_syntax.text.parallel import stop_workers
 
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _READERS = "fairseq_syntax.text", "fairseq_syntax.trees"  # They count what they leave out.
 _LOG_FORMAT = "%(asctime)s | %(levelname)s | %(name)s | %(message)s"
 
@@ -52,7 +53,8 @@ def work(call: Call, out: Path, log: Path, slot: Slot, pipe: Connection) -> None
             os.environ["CUDA_VISIBLE_DEVICES"] = slot.gpus
         if "torch" in sys.modules:
             sys.modules["torch"].set_num_threads(slot.threads)
-        getattr(importlib.import_module(call.module), call.function)(**call.arguments)
+        with cleaning_up_on_sigterm():
+            getattr(importlib.import_module(call.module), call.function)(**call.arguments)
     except Exception as error:
         pipe.send((logging.ERROR, _explain(error, log)))
         traceback.print_exc()
@@ -68,13 +70,18 @@ def _die_with_runner() -> None:
     assert runner
     runner.join()
     os.killpg(0, signal.SIGTERM)
+    time.sleep(GRACE_SECONDS)
+    os.killpg(0, signal.SIGKILL)
 
 
 def _explain(error: Exception, log: Path) -> str:
     for cause in _causes(error):
         # torch's writer hides the system's error behind its own.
-        if (isinstance(cause, OSError) and cause.errno in _NO_ROOM) or "failed writing file" in str(cause):
-            return "the disk is full. Finished work is kept: make room, and run the same command again"
+        if (isinstance(cause, OSError) and cause.errno in NO_ROOM) or "failed writing file" in str(cause):
+            place = getattr(cause, "filename", None) or log.parent.parent
+            return (
+                f"{place}: the disk is full. Finished work is kept: make room, and run the same command again"
+            )
     if isinstance(error, InputError):
         return str(error)
     cause_text = (

@@ -15,7 +15,7 @@ _FUSED_FROM = 128
 
 
 class FusedAttention(MultiheadAttention):
-    """In training it returns no attention weights, so that the last decoder layer can be fused too."""
+    """It is the stock module wherever the attention weights are asked for."""
 
     @staticmethod
     def can_replace(module: nn.Module) -> bool:
@@ -36,7 +36,13 @@ class FusedAttention(MultiheadAttention):
         **options: bool,
     ) -> tuple[Tensor, Tensor | None]:
         """`query` is (targets, batch, width), `key` and `value` (sources, batch, width)."""
-        if not self.replaces_stock() or incremental_state is not None or options.get("before_softmax"):
+        wants_weights = options.get("need_weights", True) or options.get("need_head_weights")
+        if (
+            not self.replaces_stock()
+            or incremental_state is not None
+            or wants_weights
+            or options.get("before_softmax")
+        ):
             return super().forward(
                 query, key, value, key_padding_mask, incremental_state, attn_mask=attn_mask, **options
             )

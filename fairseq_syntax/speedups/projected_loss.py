@@ -25,6 +25,8 @@ def can_project(model: FairseqEncoderDecoderModel) -> bool:
         model.decoder, TransformerDecoderBase
     ):
         return False
+    if hasattr(model, "alignment_layer"):  # fairseq's transformer_align cannot stop before its output layer.
+        return False
     layer = model.decoder.output_projection
     return type(layer) is nn.Linear and layer.bias is None and takes_cpu_shortcuts(layer.weight)
 

@@ -157,6 +157,9 @@ def _interval(system: str, tests: Sequence[TestOutputs]) -> dict[str, float]:
 def _system(recipe: Recipe, system: str, settings: Settings, tests: list[TestOutputs], out: Path) -> Entry:
     trials = recipe.trials_of(system) if recipe.trial_count(system) > 1 else []
     choices = [read_record(out / run_folder(system, seed) / CHOICE) for seed in recipe.seeds]
+    grid = recipe.grid_of(system)
+    if recipe.role_of(system) == "control":  # Its weight is there to do no harm, not to be the best.
+        grid.pop("parser_loss_weight", None)
     curves = [choice["curve"] for choice in choices]
     flags = recipe.flags_of(system, settings) | {
         one.key: one.value for one in recipe.transforms_of(system, settings)
@@ -169,7 +172,7 @@ def _system(recipe: Recipe, system: str, settings: Settings, tests: list[TestOut
         "test_sets": {test.name: _interval(system, [test]) for test in tests},
         "settings": settings,
         "flags": {flag: str(value) for flag, value in flags.items()},
-        "at_edge": flags_at_edge(recipe.grid_of(system), settings),
+        "at_edge": flags_at_edge(grid, settings),
         "still_improving": all(map(was_still_improving, curves)),
         "undertrained": why_undertrained(curves, [choice["valid_bleu"] for choice in choices]),
         "trials": [

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from fairseq_syntax.data.tree_store import passing_share, store_path
+from fairseq_syntax.data.tree_store import has_confidences, passing_share, store_path
 from fairseq_syntax.inference.folder import CHECKPOINT
 from fairseq_syntax.learning.late_decay import SCHEDULE
 from fairseq_syntax.models.abilities import plugin_sources
@@ -154,12 +154,11 @@ class SystemPlan:
             return None
         threshold = parse_flags(TRANSLATION | self.recipe.flags_of(system, settings)).min_confidence
         data_bin = out / self.trees.data_bin(system).path
-        shares = (
-            passing_share(store_path(data_bin, trees.scheme, "auto", "train"), threshold)
-            for trees in self.recipe.trees_of(system, settings)
-            if trees.kind == "auto"
+        trees = self.recipe.trees_of(system, settings)
+        stores = [store_path(data_bin, one.scheme, "auto", "train") for one in trees if one.kind == "auto"]
+        return min(
+            (passing_share(path, threshold) or 0 for path in filter(has_confidences, stores)), default=None
         )
-        return min((share for share in shares if share is not None), default=None)
 
     def _trial(self, system: str, settings: Settings) -> Step:
         return self._validated(

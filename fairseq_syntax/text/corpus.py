@@ -1,6 +1,5 @@
 """Parallel text in each form that it comes in."""
 
-import json
 import logging
 import re
 import zipfile
@@ -12,20 +11,22 @@ from typing import Literal, get_args
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.text.languages import SAMPLE_LINES, codes_for, script_mismatch
 from fairseq_syntax.text.lines import decode_lines, different_counts, read_lines, read_opening, squeeze
+from fairseq_syntax.text.records import read_jsonl, read_parquet
 from fairseq_syntax.text.tables import COLUMNS_OPTION, read_table
 from fairseq_syntax.text.test_sets import holds_markup, read_references, read_side
-from fairseq_syntax.text.tmx import read_tmx
+from fairseq_syntax.text.translation_memories import read_tmx, read_xliff
 
 logger = logging.getLogger(__name__)
 
 Pair = tuple[str, str]
-CorpusFormat = Literal["tsv", "csv", "jsonl", "tmx", "zip", "bars", "alternating"]
+CorpusFormat = Literal["tsv", "csv", "jsonl", "parquet", "tmx", "xliff", "zip", "bars", "alternating"]
 
 _TABLE_OPTIONS = {"columns", "skip_rows", "quoted", "delimiter"}
 _OPTIONS_OF = {
     "tsv": _TABLE_OPTIONS,
     "csv": _TABLE_OPTIONS,
     "jsonl": {"keys"},
+    "parquet": {"keys"},
     "bars": {"columns"},
     "alternating": {"columns"},
 }
@@ -82,15 +83,17 @@ def read_corpus(
                 delimiter=delimiter,
                 encoding=encoding,
             )
-        case "jsonl":
-            pairs = read_jsonl(path, *(keys or langs), encoding)
+        case "jsonl" | "parquet":
+            keys = keys or langs
+            pairs = read_jsonl(path, *keys, encoding) if format == "jsonl" else read_parquet(path, *keys)
             remedy = "name the source's key first (--keys, or a recipe's keys)"
         case "bars":
             pairs = _read_bars(path, columns, encoding)
         case "alternating":
             pairs = _read_alternating(path, columns, encoding)
-        case "tmx" | "zip":
-            pairs = read_tmx(path, langs) if format == "tmx" else _read_zip(path, langs, encoding)
+        case "tmx" | "xliff" | "zip":
+            readers = {"tmx": read_tmx, "xliff": read_xliff}
+            pairs = readers[format](path, langs) if format in readers else _read_zip(path, langs, encoding)
             remedy = "the file gives each the other's language code"
     return _refuse_swapped(path, _without_blank_end(pairs), langs, remedy)
 
@@ -99,9 +102,10 @@ def _format_of(path: Path, columns: tuple[int, int] | None, keys: tuple[str, str
     suffix = Path(_COMPRESSION.sub("", path.name.lower())).suffix.removeprefix(".")
     if suffix in _WORKBOOKS:
         raise InputError(f"{path} is a spreadsheet's workbook: save its sheet as CSV UTF-8")
-    if keys:
+    if keys and suffix != "parquet":
         return "jsonl"
     formats: dict[str, CorpusFormat] = {name: name for name in get_args(CorpusFormat)}
+    formats |= {"json": "jsonl", "xlf": "xliff", "sdlxliff": "xliff"}
     if suffix in formats:
         return formats[suffix]
     if columns:
@@ -235,29 +239,3 @@ def _read_alternating(path: Path, columns: tuple[int, int] | None, encoding: str
         else:
             cause = "this line has no translation after it, so a line is missing here or above"
             raise InputError.at(path, number - 1, cause)
-
-
-def read_jsonl(path: Path, source_key: str, target_key: str, encoding: str = "utf-8") -> Iterator[Pair]:
-    """A key with dots, such as `translation.zh`, reaches into nested objects. `null` is an empty side."""
-    for number, line in enumerate(read_lines(path, encoding), 1):
-        if not line.strip():
-            continue
-        try:
-            record = json.loads(line, strict=False)
-            pair = _text_at(record, source_key), _text_at(record, target_key)
-        except json.JSONDecodeError as error:
-            raise InputError.at(path, number, f"not valid JSON: {error.msg}, column {error.colno}") from None
-        except (ValueError, RecursionError) as error:
-            raise InputError.at(path, number, str(error)) from None
-        yield pair
-
-
-def _text_at(record: object, key: str) -> str:
-    for part in key.split("."):
-        if not isinstance(record, dict) or part not in record:
-            raise ValueError(f"no key {key!r}")
-        record = record[part]
-    if not isinstance(record, str | None):
-        raise ValueError(f"the value of {key!r} is not text")
-    # JSON can spell half a surrogate pair, which no output file could hold.
-    return squeeze((record or "").encode().decode())

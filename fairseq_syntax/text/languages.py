@@ -65,7 +65,15 @@ def base_language(code: str) -> str:
 def codes_for(lang: str, codes: Collection[str]) -> list[str]:
     """Those of `codes` that are `lang` or, if none is, those that name the same language."""
     exact = [code for code in codes if code.lower().replace("_", "-") == lang.lower().replace("_", "-")]
-    return exact or [code for code in codes if base_language(code) == base_language(lang)]
+    return exact or [code for code in codes if _language(code) == _language(lang)]
+
+
+def _language(code: str) -> str:
+    """Cantonese is segmented as Mandarin is, but is another language."""
+    return next(
+        (part for part in re.split("[-_]", code.lower()) if part in ("yue", "wuu", "lzh")),
+        base_language(code),
+    )
 
 
 def script_of(line: str) -> str | None:

@@ -10,6 +10,7 @@ from fairseq.models.transformer import TransformerModel
 from fairseq_syntax.learning.late_decay import NEEDS_LENGTH, SCHEDULE
 from fairseq_syntax.models.abilities import Abilities, abilities_of, model_class
 from fairseq_syntax.models.joint import JointModel
+from fairseq_syntax.models.method import all_methods
 from fairseq_syntax.modules.flags import FlagError, check_ranges, option
 from fairseq_syntax.translation.augmentation import changes_each_epoch
 from fairseq_syntax.trees.control_trees import BALANCED
@@ -33,6 +34,7 @@ def check_translation_args(args: Namespace) -> None:
     if issubclass(model, JointModel):
         model.check_args(args)
     _check_trees(args, abilities)
+    _check_loss_weights(args)
     _check_augmentation(args)
     _check_learning(args, model)
     # An LSTM always has this flag, and reads it only under fairseq's adaptive_loss.
@@ -68,6 +70,27 @@ def _check_trees(args: Namespace, abilities: Abilities) -> None:
         raise FlagError("tree_source", "balanced spans are for the span head; methods take chain or random")
     if args.soft_heads and abilities.has_head and (source != "auto" or len(schemes) > 1):
         raise FlagError("soft_heads", ONE_SOFT_SCHEME)
+
+
+def parse_loss_weights(text: str) -> dict[str, float]:
+    entries = [
+        re.fullmatch(r"([\w-]+)=([0-9]*\.?[0-9]+(?:e-?[0-9])?)", entry)
+        for entry in text.replace(",", " ").split()
+    ]
+    if not all(entries):
+        raise FlagError(
+            "loss_weights", f"--loss-weights takes entries such as parser=0.1,lisa=0.3, not {text}"
+        )
+    return {entry[1]: float(entry[2]) for entry in entries if entry}
+
+
+def _check_loss_weights(args: Namespace) -> None:
+    """A loss that the model lacks is passed over, so that a recipe's `train` can serve all its systems."""
+    known = ["parser", "span", *(name for name, method in all_methods().items() if method.learns_trees)]
+    if unknown := [
+        name for name in parse_loss_weights(vars(args).get("loss_weights") or "") if name not in known
+    ]:
+        raise FlagError("loss_weights", f"there is no loss {unknown[0]}, only {', '.join(known)}")
 
 
 def _check_learning(args: Namespace, model: type) -> None:

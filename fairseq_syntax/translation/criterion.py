@@ -12,6 +12,7 @@ from fairseq.criterions import FairseqCriterion, register_criterion
 from fairseq.criterions.label_smoothed_cross_entropy import label_smoothed_nll_loss
 from fairseq.dataclass import FairseqDataclass
 from fairseq.models import FairseqEncoderDecoderModel
+from fairseq.models.transformer import TransformerDecoderBase
 from omegaconf import II
 from torch import Tensor
 
@@ -19,7 +20,7 @@ from fairseq_syntax.learning.guidance import watching
 from fairseq_syntax.modules.flags import check_ranges
 from fairseq_syntax.modules.loss import Log, Loss, decayed, logged_means, mean_log
 from fairseq_syntax.speedups.projected_loss import can_project, projected_loss
-from fairseq_syntax.translation.checks import CRITERION
+from fairseq_syntax.translation.checks import CRITERION, parse_loss_weights
 from fairseq_syntax.translation.task import SyntaxTranslationTask
 
 
@@ -28,6 +29,9 @@ class SyntaxTranslationLossConfig(FairseqDataclass):
     label_smoothing: float = field(default=0.0, metadata={"help": "epsilon for label smoothing"})
     parser_loss_weight: float = field(
         default=0.5, metadata={"help": "weight of the mean loss of an arc against that of a target token"}
+    )
+    loss_weights: str = field(
+        default="", metadata={"help": "in place of that weight for some losses, as in parser=0.1,lisa=0.3"}
     )
     parser_loss_decay: int = field(
         default=0, metadata={"help": "the weight decays linearly to zero over this many updates"}
@@ -58,12 +62,14 @@ class SyntaxTranslationLoss(FairseqCriterion):
         sentence_avg: bool,
         parser_loss_decay: int = 0,
         report_accuracy: bool = False,
+        loss_weights: str = "",
     ) -> None:
         super().__init__(task)
         flags = {"parser_loss_weight": parser_loss_weight, "parser_loss_decay": parser_loss_decay}
         check_ranges(Namespace(label_smoothing=label_smoothing, **flags))
         self.label_smoothing = label_smoothing
         self.parser_loss_weight = parser_loss_weight
+        self.loss_weights = parse_loss_weights(loss_weights)
         self.parser_loss_decay = parser_loss_decay
         self.sentence_avg = sentence_avg
         self.report_accuracy = report_accuracy
@@ -79,10 +85,10 @@ class SyntaxTranslationLoss(FairseqCriterion):
         sample_size = sample["nsentences"] if self.sentence_avg else tokens
         log: Log = {"ntokens": tokens, "nsentences": sample["nsentences"], "sample_size": sample_size}
         log |= mean_log("translation_loss", loss, sample_size) | scores
-        weighted = [
-            (decayed(self.parser_loss_weight, self.parser_loss_decay, model.num_updates), part)
-            for part in tree_losses
-        ]
+        weighted = []
+        for part in tree_losses:
+            weight = self.loss_weights.get(part.name, self.parser_loss_weight)
+            weighted.append((decayed(weight, self.parser_loss_decay, model.num_updates), part))
         if head:
             padding = sample["net_input"]["src_tokens"] == self.padding_idx
             weighted.append((guidance, Loss("alignment", *head.loss(sample["links"], padding))))
@@ -100,6 +106,9 @@ class SyntaxTranslationLoss(FairseqCriterion):
         inputs, target = sample["net_input"], sample["target"]
         if self.uses_trees:
             inputs = inputs | {"trees": sample["trees"], "host_lengths": sample["host_lengths"]}
+        # fairseq's last decoder layer works out its attention weights, unless another layer is named.
+        if isinstance(model.decoder, TransformerDecoderBase) and not hasattr(model, "alignment_layer"):
+            inputs = inputs | {"alignment_layer": -1}
         real = target != self.padding_idx
         scores: Log = {}
         if can_project(model) and not self.report_accuracy and "twin_rows" not in sample:

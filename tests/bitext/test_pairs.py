@@ -47,7 +47,7 @@ def test_a_blank_line_is_a_pair_without_links(read):
         ("0-0\n1-1\n", "links, line 2: the link 1-1 lies outside a pair of 1 and 1 words"),
         ("2-0\n0-0\n", "links, line 1: .* name the source first"),
         ("0-0\n0:0\n", "links, line 2: expected links such as 0-0"),
-        ("0-0 1?1\n0-0\n", "links, line 1: expected links"),
+        ("0-0 1x1\n0-0\n", "links, line 1: expected links"),
         ("0-0\n", "1 lines of links in .*, but 2 pairs"),
         ("0-0\n0-0\n\n0-0\n", "4 lines of links in .*, but 2 pairs"),
     ],
@@ -61,3 +61,17 @@ def test_a_tree_with_other_word_boundaries_is_refused(write):
     files = BitextFiles(write("source", "a bc\n"), trees=write("trees", conllu("ab/0/root c/1/obj")))
     with pytest.raises(InputError, match=r"trees, line 1: 'ab \| c'\n.*source, line 1: 'a \| bc'"):
         list(read_pairs(files))
+
+
+@pytest.mark.parametrize(
+    "links",
+    [
+        "1p1 1-2 2-3\n",
+        "0?0 0-1 1-2\n",
+        "# Sentence pair (1)\nthe shop opens\nNULL ({ 1 }) 商店 ({ 2 }) 开门 ({ 3 })\n",
+        "# Sentence pair (1)\n商店 开门\nNULL ({ }) the ({ }) shop ({ 1 }) opens ({ 2 })\n",
+    ],
+)
+def test_other_aligners_links(write, links):
+    files = BitextFiles(write("zh", "商店 开门\n"), write("en", "the shop opens\n"), write("links", links))
+    assert [pair.forward for pair in read_pairs(files)] == [[(0, 1), (1, 2)]]

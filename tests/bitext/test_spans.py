@@ -1,10 +1,15 @@
-from itertools import combinations
+from dataclasses import replace
+from itertools import combinations, islice
 
 from hypothesis import given
 
 from fairseq_syntax.bitext.spans import all_spans, subtree_spans
 from fairseq_syntax.bitext.subtrees import subtrees
+from fairseq_syntax.bitext.word_classes import WordClasses, classes_of
+from fairseq_syntax.recipes.sample import sentences
 from tests.bitext.samples import aligned_pairs, descendants, pair_of, partial_trees
+
+CLASSES = WordClasses({"ADP", "PRON"}, {"NOUN"}, {"NOUN", "PRON"}, {"nsubj", "dobj", "pobj"})
 
 
 @given(partial_trees())
@@ -37,7 +42,7 @@ def test_spans_against_their_definition(pair):
         span for span in qualifying_by_definition(pair) if set(pair.source[span[0] : span[1]]) != {","}
     }
     assert {span[:4] for span in all_spans(pair)} == expected
-    for span, _ in subtree_spans(pair):
+    for span, _ in subtree_spans(CLASSES, pair):
         assert span[:4] in expected
         assert set(range(span.start, span.end)) in ({span.head}, descendants(pair.tree.heads, span.head))
 
@@ -50,7 +55,7 @@ def test_noun_phrases_share_a_class_across_roles_and_other_subtrees_do_not():
         "0-0 1-3 2-4 3-6 4-7 5-1 6-2 7-8",
     )
     classes = {}
-    for span, span_class in subtree_spans(pair):
+    for span, span_class in subtree_spans(CLASSES, pair):
         phrase = (
             " ".join(pair.source[span.start : span.end]),
             "".join(pair.target[span.target_start : span.target_end]),
@@ -62,4 +67,20 @@ def test_noun_phrases_share_a_class_across_roles_and_other_subtrees_do_not():
             frozenset({alone})
             for alone in [("fed", "喂"), ("her", "她"), ("old", "老"), ("cat", "猫"), ("at home", "在家")]
         ),
+    }
+
+
+def test_the_classes_come_from_the_trees_whatever_their_names():
+    trees = [tree for tree, _ in islice(sentences(1), 500)]
+    found = classes_of(trees)
+    assert (found.noun_phrase_tags, found.noun_phrase_roles) == ({"NOUN", "PRON"}, {"nsubj", "obj"})
+    assert "PART" in found.function_tags and not found.function_tags & {"NOUN", "VERB", "ADJ"}
+    renamed = [
+        replace(one, tags=[tag[::-1] for tag in one.tags], labels=[label[::-1] for label in one.labels])
+        for one in trees
+    ]
+    assert list(classes_of(renamed)) == [{name[::-1] for name in names} for names in found]
+    assert classes_of([replace(one, tags=[None] * len(one)) for one in trees]).noun_phrase_roles == {
+        "nsubj",
+        "obj",
     }

@@ -128,3 +128,9 @@ def test_compare_takes_seeds_and_a_lucky_one_does_not_decide(cli, write):
     ] * 2
     assert found[1]["low"] < 0 < 5 < found[1]["difference"]
     assert "not distinguishable" in cli("compare", base, lucky, "--ref", reference).out
+
+
+def test_two_seeds_that_agree_leave_the_test_sets_own_interval():
+    base, other = simulate(np.random.default_rng(0), 1, 0)
+    one, two = (compare(*([side[0].repeat(seeds, axis=0)] for side in (base, other))) for seeds in (1, 2))
+    assert two.high - two.low == pytest.approx(one.high - one.low, rel=0.1)

@@ -172,6 +172,8 @@ def test_scoring_from_the_command_line(cli, folders, lines, write, engine):
         and scores[2:] == [0, float("-inf")]
     )
     assert "the counts differ: 4 lines" in cli(*arguments, write("short", "a\n")).err
+    for ending in ("", "\n" * 5):
+        assert cli(*arguments, write("other", f"a\nb\n{ending}")).out.split()[2:] == ["0.000000"] * 2
     with pytest.raises(InputError, match="line 2 is past the model's length limit"):
         model.score([lines[0], "".join(lines)], ["a", "b"])
 

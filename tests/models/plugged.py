@@ -5,6 +5,7 @@ import re
 import sys
 
 from fairseq_syntax.models import method, plugins
+from fairseq_syntax.recipes import transform
 from tests.support import ROOT
 
 
@@ -20,6 +21,7 @@ def manuals_example(folder):
 
 def supply(monkeypatch, *paths):
     monkeypatch.setattr(method, "_METHODS", dict(method.all_methods()))
+    monkeypatch.setattr(transform, "_TRANSFORMS", transform.all_transforms())
     monkeypatch.setattr(plugins, "_outcomes", {})
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setenv(plugins.VARIABLE, os.pathsep.join(map(str, paths)))

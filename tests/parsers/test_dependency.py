@@ -245,7 +245,7 @@ def test_tuning_teaches_bert_the_text(cli, corpus, bert, tmp_path):
 
 def test_without_the_extra_only_bert_is_refused(cli, transition, pretrained, write, monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "transformers", None)
-    text, message = write("text", "我喜欢书。\n"), "the transformers extra: pip install transformers"
+    text, message = write("text", "我喜欢书。\n"), "the transformers extra: `uv pip install transformers"
     assert "\troot\t" in cli("parse", transition.folder, "--input", text).out
     assert message in cli("parse", pretrained.folder, "--input", text).err
     assert message in cli("run", "tatoeba-bert", "--out", tmp_path / "out").err

@@ -26,7 +26,10 @@ def test_attention(length, causal):
     states = torch.randn(length, 3, 16, requires_grad=True)
     padding = torch.arange(length) >= torch.tensor([length, 4, 1])[:, None]
     future = torch.full((length, length), -torch.inf).triu(1) if causal else None
-    outputs = [module(states, states, states, padding, attn_mask=future)[0] for module in (stock, fused)]
+    outputs = [
+        module(states, states, states, padding, attn_mask=future, need_weights=False)[0]
+        for module in (stock, fused)
+    ]
     torch.testing.assert_close(*outputs)
     torch.testing.assert_close(
         *(torch.autograd.grad(output.square().sum(), states) for output in outputs), atol=1e-4, rtol=1e-4

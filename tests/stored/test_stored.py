@@ -43,6 +43,12 @@ def test_a_joint_model_keeps_its_output(stored, system):
     assert_parses_as_before(model, run / "test/test.conllu")
 
 
+def test_a_model_that_reorders_keeps_its_output(tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name("version-2.tar.xz"), tmp_path, filter="data")
+    run, sources = tmp_path / "run/systems/best/seed1", tmp_path / "run/text/words/held-out/test/source"
+    assert fairseq_syntax.load(run / "model").translate(lines_of(sources)) == lines_of(run / "test/test.txt")
+
+
 def test_a_parser_and_an_exported_model_keep_their_output(stored):
     run = stored / "run"
     assert_parses_as_before(fairseq_syntax.load(run / "parser/model"), run / "text/trees/train.conllu")

@@ -78,6 +78,13 @@ def test_from_trees_to_verdicts_and_an_exported_model_that_reorders(
     assert ReorderingRules.load(models["twin"] / "reordering.json").control
     assert not (models["signal"] / "parser").exists()
 
+    text = Path("out/text/subwords")
+    options = "--data-bin", "out/data-bin+reorder-source", "--subwords", text / "zh.codes", text / "en.codes"
+    packing = cli(
+        "pack", "out/systems/best/seed1/checkpoints/checkpoint_last.pt", *options, "--out", "packed"
+    )
+    assert "give --reordering" in packing.err and not Path("packed").exists()
+
     learnt = load_source(Path("out/systems/best/seed1/distilled-data-bin"), ("en", "zh"), "train", None)
     first = Path("out/text/words/train.zh").read_text().splitlines()[0]
     teacher = Translator(models["best"])

@@ -261,7 +261,7 @@ def test_spacy_from_raw_files_to_a_model_that_translates(run, cli, spacy_pipelin
         cli("translate", folder / "model", "--input", "test.raw.en").out
         == (folder / "test/news.txt").read_text()
     )
-    assert json.loads(Path("out/results.json").read_text())["systems"][0]["arcs_kept"] == 1
+    assert "arcs_kept" not in json.loads(Path("out/results.json").read_text())["systems"][0]
 
 
 PLUGIN = """

@@ -124,6 +124,34 @@ def test_steps_keep_the_keys_of_version_1(write):
     assert {name: steps[name].key[:12] for name in VERSION_1_KEYS} == VERSION_1_KEYS
 
 
+TRANSFORMED = """systems={baseline: , best: {arch: transformer_share_equal, recombine: deep, reorder: source},
+    twin: {twin_of: best}, signal: {arch: transformer_share_equal, recombine: shallow, reorder: signal},
+    student: {distill_from: best}, tree: {target_tree: en}}"""
+VERSION_2_KEYS = {
+    "best": "55b10ef02143",
+    "twin": "43bcc04422e1",
+    "signal": "e549794c45f6",
+    "student": "6f877bd380dc",
+    "tree": "381859f466c5",
+}
+
+
+def test_transforms_keep_the_keys_of_version_2(write):
+    changes = ["format_version=2", "grid=null", "parsers.en={side: target, scheme: t}", TRANSFORMED]
+    changes.append("treebanks.tb={scheme: t, train: q, hold_out: {valid: 0.1}}")
+    steps = plan(load_recipe(str(write("r.yaml", KEYED_RECIPE)), changes)[0])
+    assert {name: steps[f"systems.{name}.seed1.test"].key[:12] for name in VERSION_2_KEYS} == VERSION_2_KEYS
+
+
+def test_a_control_may_choose_a_lighter_loss_unless_the_user_set_it(write):
+    systems = "systems={baseline: , joint: {arch: transformer_share_equal}, twin: {twin_of: joint}}"
+    recipe = str(write("r.yaml", "corpus: {train: {tsv: a, trees: b}}"))
+    chosen = provisional(load_recipe(recipe, [systems])[0])
+    assert [chosen.grid_of(name) for name in chosen.systems] == [{}, {}, {"parser_loss_weight": [0.1, 0.01]}]
+    assert len(trainings(plan(chosen))) == 4
+    assert not provisional(load_recipe(recipe, [systems, "train.parser_loss_weight=1"])[0]).grid_of("twin")
+
+
 @pytest.mark.parametrize(
     ("saved", "flags", "needed", "enough"),
     [

@@ -7,7 +7,8 @@ import zipfile
 import pytest
 
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.text.corpus import read_aligned, read_corpus, read_jsonl
+from fairseq_syntax.text.corpus import read_aligned, read_corpus
+from fairseq_syntax.text.records import read_jsonl
 
 LANGS = ("zh", "en")
 ZH = "小猫在睡觉。\n我们去市场。\n"

@@ -191,3 +191,26 @@ def test_soft_heads_leave_a_sentence_whose_words_the_subwords_do_not_spell(data_
     soft = trainer.task.teacher.with_soft_heads(batch["net_input"]["src_tokens"], arcs)["soft_heads"]
     is_certain = ((soft == 0) | (soft == 1)).flatten(1).all(dim=1)
     assert is_certain.tolist() == [True] + [False] * 11
+
+
+def test_an_ensemble_of_stock_models_searches_as_stock_fairseqs(data_bin, tmp_path, capfd):
+    paths = [
+        saved_model(data_bin, tmp_path / f"{n}.pt", "transformer", encoder_layers=n, **STOCK)[1]
+        for n in (1, 2)
+    ]
+
+    def hypotheses(task, paths):
+        arguments = [data_bin, "--path", ":".join(map(str, paths)), "--task", task, "--max-len-b", 5]
+        arguments += ["--gen-subset", "valid", "--num-workers", 0]
+        capfd.readouterr()
+        generate.main(options.parse_args_and_arch(options.get_generation_parser(), list(map(str, arguments))))
+        rows = sorted(
+            line.split("\t") for line in capfd.readouterr().out.splitlines() if line.startswith("H-")
+        )
+        return [text for _, _, text in rows], [float(score) for _, score, _ in rows]
+
+    ours, stock = hypotheses("syntax_translation", paths), hypotheses("translation", paths)
+    assert ours[0] == stock[0] and ours[1] == pytest.approx(stock[1], abs=1e-4)
+    assert len(stock[1]) == 20 and stock[1] != pytest.approx(
+        hypotheses("translation", paths[:1])[1], abs=1e-2
+    )

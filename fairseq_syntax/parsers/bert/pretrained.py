@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fairseq_syntax.errors import InputError
+from fairseq_syntax.errors import InputError, how_to_install
 from fairseq_syntax.text.parallel import batch_slices
 
 LAYERS = 4
@@ -24,7 +24,7 @@ _SETTINGS = ["config.json", "tokenizer*.json", "*tokens*.json", "vocab.*", "merg
 
 def require_transformers() -> None:
     if not find_spec("transformers"):
-        raise InputError("BERT needs the transformers extra: pip install transformers")
+        raise InputError(f"BERT needs the transformers extra: {how_to_install('transformers')}")
 
 
 def load_pretrained(kind: str, name: str | Path, **options: bool) -> Any:

@@ -16,6 +16,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
+from multiprocessing.util import Finalize
 from pathlib import Path
 
 import loky
@@ -155,6 +156,8 @@ class _Run:
             except OSError as error:
                 cause = f"cannot run {parser.arguments[0]}: {error.strerror}"
                 raise InputError(f"--parser-command: {cause}") from None
+        # A step's process ends without closing the generator that holds this, and without `atexit`.
+        self.at_exit = Finalize(None, self.stop, exitpriority=0)
 
     def wait(self, timeout: float) -> str | None:
         """What went wrong, if anything did."""
@@ -203,6 +206,6 @@ class _Run:
             self.process.wait()
 
     def close(self) -> None:
-        self.stop()
+        self.at_exit()
         self.output.close()
         self.errors.close()
