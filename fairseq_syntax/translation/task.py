@@ -1,5 +1,6 @@
 """Translation with source trees as a second supervision."""
 
+import gc
 from argparse import Namespace
 from pathlib import Path
 from typing import Any  # noqa: UP035  (fairseq reads a flag's type from its name)
@@ -137,6 +138,7 @@ class SyntaxTranslationTask(SpeedupTask, TranslationTask):
         learning = training and self.has_criterion and not self.members
         aligner = self._aligner_for(pairs, folder) if learning and self.cfg.guided_alignment else None
         if learning and changes_each_epoch(self.cfg):
+            gc.collect()  # fairseq's old iterators refer to themselves, and hold workers and mapped files.
             pairs = self._augmented(pairs, auto, folder, epoch)
         held_out = [] if training else gold
         twice = learning and self.cfg.rdrop_weight > 0

@@ -13,6 +13,7 @@ from fairseq_syntax.bitext import span_index
 from fairseq_syntax.bitext.pairs import AlignedPair, BitextFiles, read_pairs
 from fairseq_syntax.bitext.recombination import DEPTHS, Recombiner
 from fairseq_syntax.bitext.span_index import build_index
+from fairseq_syntax.bitext.word_classes import WordClasses
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.trees.tree import Tree, find_cycle
 from tests.bitext.samples import aligned_pairs, pair_of, verb_final, write_corpus
@@ -78,7 +79,14 @@ def test_synthetic_pairs_have_valid_trees_and_consistent_links(recombiner, pairs
         assert (tree.heads.count(0), tree.heads.count(None)) == (host.heads.count(0), host.heads.count(None))
 
 
-def test_a_phrase_takes_the_arc_of_its_place_and_keeps_its_inner_arcs(recombiner):
+@pytest.fixture
+def known_classes(monkeypatch):
+    """A few sentences are too few to find them."""
+    classes = WordClasses({"PRON"}, {"NOUN"}, {"NOUN", "PRON"}, {"nsubj", "obj"})
+    monkeypatch.setattr("fairseq_syntax.bitext.span_index.classes_of", lambda _: classes)
+
+
+def test_a_phrase_takes_the_arc_of_its_place_and_keeps_its_inner_arcs(recombiner, known_classes):
     host = pair_of("we/2/nsubj/PRON slept/0/root/VERB", "我们 睡 了", "0-0 1-1")
     host.tree.confidences[:] = [0.7, 0.9]
     donor = pair_of("feed/0/root/VERB old/3/amod/ADJ cats/1/obj/NOUN", "老 猫 喂", "0-2 1-0 2-1", "0-2 2-1")
@@ -94,7 +102,7 @@ def test_a_phrase_takes_the_arc_of_its_place_and_keeps_its_inner_arcs(recombiner
     assert all(pair in (first, second) for pair in found)
 
 
-def test_only_deep_swaps_inside_a_new_phrase(recombiner):
+def test_only_deep_swaps_inside_a_new_phrase(recombiner, known_classes):
     pairs = [
         pair_of("we/2/nsubj/PRON slept/0/root/VERB", "WE SLEPT", "0-0 1-1"),
         pair_of("feed/0/root/VERB old/3/amod/ADJ cats/1/obj/NOUN", "FEED OLD CATS", "0-0 1-1 2-2"),
