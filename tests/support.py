@@ -69,6 +69,15 @@ def make_batch(trainer, ids=range(12), split="train"):
     return dataset.collater([dataset[index] for index in ids])
 
 
+def own_output(folder, lines):
+    """What a model writes, before `translate` mends the loops that a tiny one falls into."""
+    from fairseq_syntax.inference.translator import Options, Translator
+
+    translator = Translator(folder)
+    prepared = translator.reader.prepare(list(enumerate(lines, 1)))
+    return [best.text for (best,) in translator.translate_prepared(prepared, Options())]
+
+
 def command(program, *arguments, check=True, **options):
     """Run an installed program in a process of its own."""
     done = subprocess.run([BIN / program, *map(str, arguments)], capture_output=True, text=True, **options)

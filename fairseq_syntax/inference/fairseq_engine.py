@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
 
@@ -35,6 +36,19 @@ def source_tokens(sources: Sequence[Sequence[str]], dictionary: Dictionary, left
     return data_utils.collate_tokens(rows, dictionary.pad(), left_pad=left_pad)
 
 
+def _block_repeats(size: int, tokens: Tensor, log_probs: Tensor, _: int, __: int, step: int) -> Tensor:
+    """fairseq's own looks for the last n-gram in the padding of `tokens`, and so blocks nothing.
+
+    `tokens` is (hypotheses, longest), and `log_probs` (hypotheses, vocabulary).
+    """
+    written = tokens[:, : step + 1]
+    if written.size(1) >= size:
+        ngrams = written.unfold(1, size, 1)
+        rows, places = (ngrams[:, :, :-1] == written[:, None, 1 - size :]).all(dim=2).nonzero(as_tuple=True)
+        log_probs[rows, ngrams[rows, places, -1]] = -math.inf
+    return log_probs
+
+
 class FairseqEngine:
     """Its `members` have the same dictionaries, and each reads the trees if it does so alone."""
 
@@ -61,8 +75,9 @@ class FairseqEngine:
             max_len_b=search.max_length,
             min_len=search.min_length,
             len_penalty=search.lenpen,
-            no_repeat_ngram_size=search.no_repeat,
         )
+        if search.no_repeat:
+            generator.repeat_ngram_blocker = partial(_block_repeats, search.no_repeat)
         for batch in self._batches([len(subwords) + 1 for subwords in sources], search.beam):
             for beam in self._generate(generator, sources[batch], trees[batch]):
                 yield [

@@ -43,6 +43,8 @@ def verify(folder: Path, settings: ModelSettings) -> None:
             ]
             if changed:
                 raise InputError(f"{changed[0]} is cut off, changed or from another model")
+            if missing := settings.digests.keys() - files.keys():
+                raise InputError(f"{min(missing)} is missing")
             return
         if CHECKPOINT in files:
             _check_archive(files[CHECKPOINT])

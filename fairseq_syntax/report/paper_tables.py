@@ -1,4 +1,4 @@
-"""The tables that a paper needs: all scores in one, the corpus and the settings."""
+"""The tables that a paper needs: all scores in one, the setup, the corpus and the flags."""
 
 from statistics import fmean
 
@@ -65,4 +65,8 @@ def settings_table(results: Results) -> Table:
     return Table("settings", "Settings", ["System", "Setting", "Value"], rows)
 
 
-PAPER_TABLES = (paper_table, corpus_table, settings_table)
+def setup_table(results: Results) -> Table:
+    return Table("setup", "Setup", ["Part", "Setting"], list(map(list, results.get("setup", {}).items())))
+
+
+PAPER_TABLES = (paper_table, setup_table, corpus_table, settings_table)

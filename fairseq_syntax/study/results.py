@@ -26,6 +26,7 @@ from fairseq_syntax.study.comparisons import (
 from fairseq_syntax.study.data_plan import SPLITS, DataPlan
 from fairseq_syntax.study.parser_inputs import parser_folder
 from fairseq_syntax.study.records import CHOICE, PARSER_SCORES, SCORES, TRAINING, read_record
+from fairseq_syntax.study.setup import describe_setup
 from fairseq_syntax.study.system_plan import Settings, run_folder, segment_scores_folder, trial_folder
 from fairseq_syntax.study.test_parts import COMPOUNDS, GROUPS, LEXICON
 from fairseq_syntax.study.tuning_notes import flags_at_edge, was_still_improving, why_undertrained
@@ -63,6 +64,8 @@ def write_results(
             entry["arcs_kept"] = arcs_kept[entry["system"]]
     trainings = [(system, seed) for system in chosen for seed in recipe.seeds]
     undertrained = {entry["system"] for entry in systems if entry["undertrained"]}
+    models = [_model(system, seed, out) for system, seed in trainings]
+    parsers = [{"parser": name, **_parser(recipe, name, out)} for name in recipe.own_parsers]
     results = {
         "description": recipe.description,
         "seeds": recipe.seeds,
@@ -75,9 +78,10 @@ def write_results(
         "breakdowns": breakdowns(tests),
         "corpus": _corpus(data, tests, out),
         "leaks": list(leaks or ()),
-        "models": [_model(system, seed, out) for system, seed in trainings],
+        "models": models,
         "parser": _parser(recipe, DEFAULT_PARSER, out) if DEFAULT_PARSER in recipe.own_parsers else None,
-        "parsers": [{"parser": name, **_parser(recipe, name, out)} for name in recipe.own_parsers],
+        "parsers": parsers,
+        "setup": describe_setup(recipe, models, parsers, out),
     }
     write_versioned((into or out) / "results.json", FORMAT_VERSION, results)
     write_report(results, tests, into or out)

@@ -145,6 +145,17 @@ def test_export_is_skipped_without_ctranslate2(doctor):
     assert checks["export to ctranslate2"]["detail"] == "ctranslate2 is not installed"
 
 
+def test_ctranslate2_fails_if_it_falls_back_to_the_cpu(trained, monkeypatch, tmp_path):
+    import fairseq_syntax
+    from fairseq_syntax.doctor import models
+
+    model = fairseq_syntax.load(trained("transformer_share_equal"), "cuda")
+    monkeypatch.setattr(models, "_trained", lambda *_: model)
+    monkeypatch.setattr(models, "_right_translations", lambda _: {1})
+    with pytest.raises(CheckFailed, match="translates on the CPU.*LD_LIBRARY_PATH"):
+        models.export(Place(tmp_path, gpus=1), "ctranslate2")
+
+
 def test_a_check_that_gives_no_answer_fails_and_the_next_one_runs(tmp_path):
     with Workers(Place(tmp_path), timeout=0) as workers:
         with pytest.raises(CheckFailed, match="no result after 0 seconds"):

@@ -125,6 +125,15 @@ def test_a_cut_translation_is_divided_or_named(scripted, caplog):
     assert len(asked) == 7 and caplog.text.count("line 1: a translation does not end") == 1
 
 
+def test_a_second_search_has_no_trigram_twice(model):
+    translator = model._translator
+    sources = translator.reader.prepare([(1, SENTENCE)]).sources
+    for size, has_repeats in ((0, True), (3, False)):
+        ((best,),) = translator.search(sources, Options(min_length=80), no_repeat=size)
+        trigrams = list(zip(best.subwords, best.subwords[1:], best.subwords[2:], strict=False))
+        assert (len(set(trigrams)) < len(trigrams)) == has_repeats
+
+
 def test_a_line_with_nothing_to_translate_is_unchanged(model):
     lines = [
         "2031",

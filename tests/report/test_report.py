@@ -95,3 +95,10 @@ def test_the_report_deletes_nothing(results, write, tmp_path):
 def test_a_group_that_looks_like_a_date_stays_text():
     rows = [["1-2", "-1.5"], ["10-19", "3/4"]]
     assert Table("t", "", ["Group", "BLEU"], rows).as_csv() == "Group,BLEU\n'1-2,-1.5\n'10-19,'3/4\n"
+
+
+def test_a_control_below_the_baseline_is_said_to_be(results, shown):
+    results["comparisons"][0]["difference"] = -1.5
+    assert "BLEU below" not in shown(results)[1]
+    results["systems"][1]["role"] = "control"
+    assert "joint is 1.50 BLEU below baseline" in shown(results)[1]

@@ -28,6 +28,12 @@ def test_results_go_into_another_folder_with_the_counts_and_scores_by_the_presen
     assert (into / "tables/leaks.csv").read_text().splitlines()[1] == "test,40,corpus,3,4"
     results = json.loads((into / "results.json").read_text())
     assert results["leaks"] == leaks
+    setup, updates = results["setup"], results["models"][0]["updates"]
+    assert setup["System share-equal"].startswith(
+        f"transformer_share_equal, 1 + 1 layers, 24 wide, {updates} updates"
+    )
+    assert setup["Source"].startswith("zh, segmenter rjieba, bpe") and setup["Hardware"] == "not recorded"
+    assert f"LAS {results['parser']['parsing'][0]['las']:.1f} on sample" in setup["Parser parser"]
     assert [system.get("arcs_kept") for system in results["systems"]] == [0.5, None]
     references = (run / "text/words/held-out/test/ref0").read_text().splitlines()
     for found, system in zip(results["runs"], results["systems"], strict=True):

@@ -12,11 +12,10 @@ import pytest
 
 import fairseq_syntax
 from fairseq_syntax.data.checkpoint_files import read_state, update_count
-from fairseq_syntax.inference.translator import Options, Translator
 from fairseq_syntax.recipes.flags import TRANSLATION, command_line
 from fairseq_syntax.recipes.loading import load_recipe
 from fairseq_syntax.trees.conll import read_trees
-from tests.support import command
+from tests.support import command, own_output
 
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("*.tar.xz")), ids=lambda path: path.name)
@@ -47,11 +46,7 @@ def test_a_joint_model_keeps_its_output(stored, system):
 def test_a_model_that_reorders_keeps_its_output(tmp_path):
     shutil.unpack_archive(Path(__file__).with_name("version-2.tar.xz"), tmp_path, filter="data")
     run, sources = tmp_path / "run/systems/best/seed1", tmp_path / "run/text/words/held-out/test/source"
-    translator = Translator(run / "model")  # One of its outputs loops, which `translate` would mend.
-    found = translator.translate_prepared(
-        translator.reader.prepare(list(enumerate(lines_of(sources)))), Options()
-    )
-    assert [best.text for (best,) in found] == lines_of(run / "test/test.txt")
+    assert own_output(run / "model", lines_of(sources)) == lines_of(run / "test/test.txt")
 
 
 def test_a_parser_and_an_exported_model_keep_their_output(stored):

@@ -11,7 +11,7 @@ import pytest
 import fairseq_syntax
 from fairseq_syntax.trees.brackets import format_brackets
 from fairseq_syntax.trees.constituency import under_top
-from tests.support import make_batch, make_trainer
+from tests.support import make_batch, make_trainer, own_output
 
 ARCHIVES = sorted((Path(__file__).parent / "methods").glob("*.tar.xz"))
 
@@ -29,7 +29,7 @@ def lines_of(path):
 @pytest.mark.parametrize("name", ["readers", "learners", "both-heads", "lstm"])
 def test_a_translator_keeps_its_output(stored, name):
     folder = stored / "translators" / name
-    found = fairseq_syntax.load(folder / "model").translate(lines_of(stored / "source"))
+    found = own_output(folder / "model", lines_of(stored / "source"))
     assert found == lines_of(folder / "output")
 
 

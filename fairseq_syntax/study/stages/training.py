@@ -2,12 +2,14 @@
 
 import logging
 import math
+import platform
 import re
 import shutil
 import subprocess
 import sys
 import zipfile
 from collections.abc import Mapping, Sequence
+from importlib.metadata import version
 from pathlib import Path
 
 import torch
@@ -234,4 +236,8 @@ def training_summary(checkpoints: Path, log: Path) -> Findings:
         # After a distributed training it is a tensor.
         "train_seconds": round(float(read_state(path)["extra_state"]["previous_training_time"]), 1),
         "curve": validation_curve(read_log(log)),
+        "versions": ", ".join(f"{name} {version(name)}" for name in ("fairseq-syntax", "fairseq", "torch")),
+        "hardware": torch.cuda.get_device_name()
+        if torch.cuda.is_available()
+        else f"CPU, {platform.machine()}, {torch.backends.cpu.get_cpu_capability()}",
     }
