@@ -30,7 +30,7 @@ def leaked_lines(splits: Mapping[str, tuple[Path, Path]]) -> set[int]:
         texts = (line.replace(f"{BPE_MARK} ", "").replace(WORD_MARK, "") for line in read_lines(path))
         return (fingerprint(text) if text.strip() else None for text in texts)
 
-    leaked = set()
+    leaked: set[int] = set()
     for side, path in enumerate(splits["train"]):
         held_out = {mark for files in others for mark in marks(files[side])} - {None}
         leaked.update(number for number, mark in enumerate(marks(path)) if mark in held_out)

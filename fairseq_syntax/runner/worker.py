@@ -79,7 +79,7 @@ def _explain(error: Exception, log: Path) -> str:
         # torch's writer hides the system's error behind its own.
         if (isinstance(cause, OSError) and cause.errno in NO_ROOM) or "failed writing file" in str(cause):
             place = getattr(cause, "filename", None) or log.parent.parent
-            return f"the disk is full at {place}. Finished work is kept: make room, and run the same command again"
+            return f"the disk is full at {place}. Finished work is kept: make room, and run this again"
     if isinstance(error, InputError):
         return str(error)
     cause_text = (
