@@ -12,7 +12,7 @@ from lxml import html
 from fairseq_syntax.cli.main import main
 from fairseq_syntax.report.page import answer
 from fairseq_syntax.report.tables import Table
-from tests.support import SMALL_RECIPE
+from tests.support import SMALL_RECIPE, own_output
 
 pytestmark = pytest.mark.slow
 
@@ -78,10 +78,13 @@ def test_settings_checkpoints_and_length_penalty_are_chosen_on_validation_bleu(o
 
 def test_the_commands_reproduce_a_runs_translations_and_score(cli, out, results):
     run, test_set = results["runs"][-1], out / "text/test-sets/news"
-    translated = cli(
-        "translate", out / results["models"][-1]["model"], "--input", test_set / "source", "--keep-segments"
-    ).out
-    assert translated == (out / run["translations"]).read_text()
+    model, scored = out / results["models"][-1]["model"], (out / run["translations"]).read_text().splitlines()
+    sources = (test_set / "source").read_text().splitlines()
+    assert own_output(model, sources) == scored
+    translated = cli("translate", model, "--input", test_set / "source", "--keep-segments").out.splitlines()
+    for source, ours, raw in zip(sources, translated, scored, strict=True):
+        # A run scores the model's own output, and `translate` brings markup through too.
+        assert "<script>" in ours if "<script>" in source else ours == raw
     assert (
         json.loads(cli("score", out / run["translations"], "--ref", test_set / "ref0", "--json").out)["bleu"]
         == run["bleu"]
