@@ -134,20 +134,22 @@ class Translator:
             return []
         prepared = self.reader.prepare(texts)
         beams = self.search(prepared.sources, options, prepared.trees, lines / max(1, len(prepared.sources)))
-        looping = [
-            index for index, beam in enumerate(beams) if is_loop(beam[0].subwords, prepared.sources[index])
-        ]
-        if options.min_length > 1:  # It can leave a model nothing else to write.
-            looping = []
+        looping = []
+        if options.min_length == 1:  # A higher one can leave a model nothing but a loop to write.
+            looping = [
+                index
+                for index, beam in enumerate(beams)
+                if is_loop(beam[0].subwords, prepared.sources[index])
+            ]
         trees = [prepared.trees[index] for index in looping] if prepared.trees else []
         again = self.search([prepared.sources[index] for index in looping], options, trees, 0, _NO_REPEAT)
         for index, beam in zip(looping, again, strict=True):
             beams[index] = beam
         by_text = _grouped(beams, prepared.part_counts)
         found = [self._joined(parts, options) for parts in by_text]
-        cut = [index for index, parts in enumerate(by_text) if any(beam[0].is_cut for beam in parts)]
         if options.max_length:
             return found
+        cut = [index for index, parts in enumerate(by_text) if any(beam[0].is_cut for beam in parts)]
         divided = [index for index in cut if divisions and len(texts[index][1]) > 1]
         for number in sorted({texts[index][0] for index in set(cut) - set(divided)}):
             logger.warning("line %d: a translation does not end, and is cut at the length limit", number)
@@ -194,7 +196,7 @@ class Translator:
         for search, indices in groups.items():
             own_trees = [trees[index] for index in indices] if trees else []
             outputs = self.engine.search([sources[index] for index in indices], search, own_trees)
-            searches.append(zip(indices, outputs, repeat(search), strict=False))
+            searches.append(zip(indices, outputs, repeat(search, len(indices)), strict=True))
         found = {}
         for index, hypotheses, search in chain.from_iterable(searches):
             found[index] = [self._plain(hypothesis, search) for hypothesis in hypotheses]
