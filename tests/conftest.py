@@ -66,6 +66,17 @@ def cli(capfd):
 
 
 @pytest.fixture
+def unmended(monkeypatch):
+    """`translate` leaves a tiny model's loops and cut output as they are, as a run's scoring does."""
+    from fairseq_syntax.inference.translator import Translator
+
+    def whole(self, texts, options, *_):
+        return self.translate_prepared(self.reader.prepare(texts), options)
+
+    monkeypatch.setattr(Translator, "_whole", whole)
+
+
+@pytest.fixture
 def write(tmp_path):
     def write_file(name, content):
         path = tmp_path / name

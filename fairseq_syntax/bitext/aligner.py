@@ -2,27 +2,59 @@
 
 import logging
 from array import array
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate
+from functools import partial
+from itertools import accumulate, chain
 
+import loky
 from thot.alignment import EflomalAlignmentModel
 
 from fairseq_syntax.bitext.pairs import MAX_WORDS, AlignedPair, Link
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.text.corpus import Pair
+from fairseq_syntax.text.parallel import chunked, map_chunks
 
 logger = logging.getLogger(__name__)
 
-BLOCK_WORDS = 12_000_000  # Of both sides together. It bounds memory.
+BLOCK_WORDS = 12_000_000  # Of both sides together. It bounds a worker's memory.
+_MOST_WORKERS = 8  # Each may take 1.6 GB.
+_PAIRS_FOR_WORKERS = 5000  # Fewer are aligned before a worker would have started.
 
 
 def align_pairs(
-    pairs: Iterable[Pair], seed: int = 1, block_words: int = BLOCK_WORDS
+    pairs: Iterable[Pair], seed: int = 1, block_words: int = BLOCK_WORDS, workers: int | None = None
 ) -> Iterator[AlignedPair]:
     """Each pair of segmented lines with its links. One with an empty side has none.
 
     A corpus of more than `block_words` is aligned in blocks of at least half that, each by its own model.
+    Blocks and directions run side by side, and the number of `workers` changes no link.
     """
+    blocks = _blocks(pairs, block_words)
+    first = next(blocks)
+    if not workers:
+        workers = min(loky.cpu_count(), _MOST_WORKERS) if len(first) >= _PAIRS_FOR_WORKERS else 1
+    waiting: deque[list[Pair]] = deque()
+
+    def directions() -> Iterator[list[Pair]]:
+        for block in chain([first], blocks):
+            waiting.append(block)
+            usable = [(source, target) for source, target in block if source.strip() and target.strip()]
+            logger.info("aligning %d pairs", len(usable))
+            yield usable
+            yield [(target, source) for source, target in usable]
+
+    found = map_chunks(partial(_best_links, seed), directions(), workers, size=1, inline=0)
+    for forward, reverse in chunked(map(iter, found), 2):
+        for source, target in waiting.popleft():
+            pair = AlignedPair(source.split(), target.split(), [], [])
+            if pair.source and pair.target:
+                pair.forward.extend(sorted(_links(next(forward))))
+                pair.reverse.extend(sorted((word, other) for other, word in _links(next(reverse))))
+            yield pair
+
+
+def _blocks(pairs: Iterable[Pair], block_words: int) -> Iterator[list[Pair]]:
     block: list[Pair] = []
     sizes: list[int] = []
     total = 0
@@ -38,27 +70,15 @@ def align_pairs(
         if total > block_words:
             # The second half waits, so that the last block is never too small to learn from.
             half = next(count for count, size in enumerate(accumulate(sizes), 1) if 2 * size >= total)
-            yield from _align_block(block[:half], seed)
+            yield block[:half]
             del block[:half], sizes[:half]
             total = sum(sizes)
-    yield from _align_block(block, seed)
+    yield block
 
 
-def _align_block(block: Sequence[Pair], seed: int) -> Iterator[AlignedPair]:
-    usable = [(source, target) for source, target in block if source.strip() and target.strip()]
-    logger.info("aligning %d pairs", len(usable))
-    forward = iter(_best_links(usable, seed))
-    reverse = iter(_best_links([(target, source) for source, target in usable], seed))
-    for source, target in block:
-        pair = AlignedPair(source.split(), target.split(), [], [])
-        if pair.source and pair.target:
-            pair.forward.extend(sorted(_links(next(forward))))
-            pair.reverse.extend(sorted((second, first) for first, second in _links(next(reverse))))
-        yield pair
-
-
-def _best_links(pairs: Sequence[Pair], seed: int) -> list[Sequence[int]]:
+def _best_links(seed: int, chunk: list[list[Pair]]) -> list[Sequence[int]]:
     """For each word of each second side, the word of the first that it translates: from 1, or 0 for none."""
+    (pairs,) = chunk
     if not pairs:
         return []
     model = EflomalAlignmentModel()

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from fairseq_syntax.bitext.pairs import AlignedPair, Link
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.storage import read_versioned, write_versioned
+from fairseq_syntax.text.parallel import load_in_worker
 from fairseq_syntax.trees.tree import ROOT, Tree
 
 FORMAT_VERSION = 1
@@ -133,6 +134,7 @@ class PackedCorpus:
     """What `pack_corpus` wrote, memory-mapped."""
 
     def __init__(self, folder: Path) -> None:
+        self.folder = folder.absolute()
         self.strings = read_versioned(folder / VOCABULARY_FILE, FORMAT_VERSION)["strings"]
         self.source_starts = map_array(folder, "source_starts")
         self.target_starts = map_array(folder, "target_starts")
@@ -147,6 +149,9 @@ class PackedCorpus:
         self.link_starts = map_array(folder, "link_starts")
         self.link_targets = map_array(folder, "link_targets")
         self.link_directions = map_array(folder, "link_directions")
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return load_in_worker(PackedCorpus, self.folder)
 
     def __len__(self) -> int:
         return len(self.source_starts) - 1

@@ -183,18 +183,16 @@ def write_pairs(pairs: Iterable[AlignedPair], files: Sequence[Path | None]) -> N
     """`files` are in the order of BitextFiles. All of them are written, or none."""
     with text_writers(files) as streams:
         for pair in pairs:
-            write_pair(pair, streams)
+            write_texts(format_pair(pair), streams)
 
 
-def write_pair(pair: AlignedPair, streams: Sequence[TextIO | None]) -> None:
-    sources, targets, forward, reverse, trees = streams
-    if sources:
-        print(" ".join(pair.source), file=sources)
-    if targets:
-        print(" ".join(pair.target), file=targets)
-    if forward:
-        print(format_links(pair.forward), file=forward)
-    if reverse:
-        print(format_links(pair.reverse), file=reverse)
-    if trees and pair.tree:
-        trees.write(format_tree(pair.tree))
+def format_pair(pair: AlignedPair) -> list[str]:
+    """Its text in each of BitextFiles."""
+    lines = " ".join(pair.source), " ".join(pair.target), *map(format_links, (pair.forward, pair.reverse))
+    return [*(f"{line}\n" for line in lines), format_tree(pair.tree) if pair.tree else ""]
+
+
+def write_texts(texts: Sequence[str], streams: Sequence[TextIO | None]) -> None:
+    for text, stream in zip(texts, streams, strict=True):
+        if stream:
+            stream.write(text)

@@ -10,6 +10,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations, pairwise
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from fairseq_syntax.bitext.pairs import AlignedPair, Link
 from fairseq_syntax.bitext.subtrees import Subtree, subtrees
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.storage import read_versioned, write_versioned
+from fairseq_syntax.text.parallel import map_chunks
 from fairseq_syntax.trees.tree import ROOT, Tree
 
 FORMAT_VERSION = 1
@@ -123,15 +125,9 @@ def likeliest_order(size: int, log_odds: dict[tuple[int, int], float]) -> list[i
 def learn_rules(pairs: Iterable[AlignedPair], control: bool = False) -> ReorderingRules:
     seen: Counter[str] = Counter()
     swapped: Counter[str] = Counter()
-    for pair in pairs:
-        if not pair.tree:
-            continue
-        for contexts, is_swapped in _observations(
-            shuffled(pair.tree) if control else pair.tree, pair.agreed_links
-        ):
-            seen.update(contexts)
-            if is_swapped:
-                swapped.update(contexts)
+    for more_seen, more_swapped in map_chunks(partial(_count_swaps, control), pairs):
+        seen.update(more_seen)
+        swapped.update(more_swapped)
         if len(seen) > _MAX_CONTEXTS:
             # A context is never rarer than one that narrows it, so it outlives that one.
             median = sorted(seen.values())[len(seen) // 2]
@@ -149,6 +145,21 @@ def learn_rules(pairs: Iterable[AlignedPair], control: bool = False) -> Reorderi
         if abs(weight := _logit(chances[context]) - _logit(wider)) >= _MIN_WEIGHT:
             weights[context] = round(weight, 2)
     return ReorderingRules(weights, control)
+
+
+def _count_swaps(control: bool, pairs: list[AlignedPair]) -> tuple[Counter[str], Counter[str]]:
+    """How often each context is seen, and how often with a swap."""
+    seen: Counter[str] = Counter()
+    swapped: Counter[str] = Counter()
+    for pair in pairs:
+        if not pair.tree:
+            continue
+        tree = shuffled(pair.tree) if control else pair.tree
+        for contexts, is_swapped in _observations(tree, pair.agreed_links):
+            seen.update(contexts)
+            if is_swapped:
+                swapped.update(contexts)
+    return seen, swapped
 
 
 def _observations(tree: Tree, links: Sequence[Link]) -> Iterator[tuple[list[str], bool]]:

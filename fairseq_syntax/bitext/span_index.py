@@ -21,6 +21,7 @@ from fairseq_syntax.bitext.spans import MAX_SOURCE_WORDS, Span, SpanClass, all_s
 from fairseq_syntax.bitext.word_classes import WordClasses, classes_of
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.storage import staged, write_versioned
+from fairseq_syntax.text.parallel import map_chunks
 
 logger = logging.getLogger(__name__)
 
@@ -28,6 +29,7 @@ logger = logging.getLogger(__name__)
 _SAMPLE_SIZE = 10_000
 
 SpanFinder = Callable[[AlignedPair], Iterable[tuple[Span, SpanClass]]]
+_Found = tuple[tuple[int, ...], SpanClass]  # The fields of a Span, in positions of the whole corpus.
 
 
 class _SpanTable(NamedTuple):
@@ -51,7 +53,8 @@ def build_index(pairs: Iterable[AlignedPair], folder: Path, depth: Depth, contro
         span_counts = _write_spans(draft, partial(subtree_spans, _classes(PackedCorpus(draft))), depth)
         if control:
             inserted_counts = _inserted_lengths(Recombiner(draft))
-            _write_spans(draft, _span_sampler(PackedCorpus(draft), span_counts), depth, inserted_counts)
+            keeps = _span_sampler(PackedCorpus(draft), span_counts)
+            _write_spans(draft, _unclassed_spans, depth, inserted_counts, keeps)
 
 
 def _classes(corpus: PackedCorpus) -> WordClasses:
@@ -66,13 +69,17 @@ def _classes(corpus: PackedCorpus) -> WordClasses:
 
 
 def _write_spans(
-    folder: Path, find: SpanFinder, depth: Depth, inserted_counts: NDArray | None = None
+    folder: Path,
+    find: SpanFinder,
+    depth: Depth,
+    inserted_counts: NDArray | None = None,
+    keeps: Callable[[_Found], bool] | None = None,
 ) -> NDArray:
     """Returns the number of spans of each length. `inserted_counts`, also by length, make it the control."""
     source_starts = map_array(folder, "source_starts")
     pair_count = len(source_starts) - 1
     # The corpus is mapped only for this call, so it is out of memory while the spans are sorted.
-    spans, classes, source_hashes, target_hashes = _find_spans(PackedCorpus(folder), find)
+    spans, classes, source_hashes, target_hashes = _find_spans(PackedCorpus(folder), find, keeps)
     phrases, counts = _distinct_phrases(classes, source_hashes, target_hashes)
     # A span needs another phrase to be replaced with.
     class_sizes = np.bincount(classes[phrases])
@@ -114,17 +121,24 @@ def _write_spans(
     return np.bincount(lengths, minlength=MAX_SOURCE_WORDS + 1)
 
 
-def _find_spans(corpus: PackedCorpus, find: SpanFinder) -> _SpanTable:
+def _spans_in(corpus: PackedCorpus, find: SpanFinder, numbers: list[int]) -> list[_Found]:
+    found: list[_Found] = []
+    for number in numbers:
+        source, target = corpus.source_starts[number], corpus.target_starts[number]
+        for (start, end, target_start, target_end, head), span_class in find(corpus.pair(number)):
+            fields = source + start, source + end, target + target_start, target + target_end, source + head
+            found.append((fields, span_class))
+    return found
+
+
+def _find_spans(corpus: PackedCorpus, find: SpanFinder, keeps: Callable[[_Found], bool] | None) -> _SpanTable:
     spans, classes = array("I"), array("I")
     source_hashes, target_hashes = array("q"), array("q")
     class_ids: defaultdict[SpanClass, int] = defaultdict(count().__next__)
-    for number in range(len(corpus)):
-        source, target = corpus.source_starts[number], corpus.target_starts[number]
-        found = sorted(find(corpus.pair(number)), key=lambda item: (item[0].start, -item[0].end))
-        for span, span_class in found:
-            start, end = source + span.start, source + span.end
-            target_start, target_end = target + span.target_start, target + span.target_end
-            spans.extend((start, end, target_start, target_end, source + span.head))
+    for found in map_chunks(partial(_spans_in, corpus, find), range(len(corpus))):
+        for fields, span_class in sorted(filter(keeps, found), key=lambda item: (item[0][0], -item[0][1])):
+            start, end, target_start, target_end, _ = fields
+            spans.extend(fields)
             classes.append(class_ids[span_class])
             # Unlike that of strings, the hash of numbers is the same in every run.
             source_hashes.append(hash((classes[-1], *corpus.source_words[start:end])))
@@ -174,7 +188,7 @@ def _inserted_lengths(recombiner: Recombiner) -> NDArray:
     return np.bincount([swap.new.end - swap.new.start for swap in swaps], minlength=MAX_SOURCE_WORDS + 1) + 1
 
 
-def _span_sampler(corpus: PackedCorpus, wanted_counts: NDArray) -> SpanFinder:
+def _span_sampler(corpus: PackedCorpus, wanted_counts: NDArray) -> Callable[[_Found], bool]:
     """Keeps qualifying spans at random, so that the corpus has about `wanted_counts` of each length."""
     rng = random.Random(0)
     sample = rng.sample(range(len(corpus)), min(_SAMPLE_SIZE, len(corpus)))
@@ -182,7 +196,12 @@ def _span_sampler(corpus: PackedCorpus, wanted_counts: NDArray) -> SpanFinder:
     scale = len(sample) / len(corpus)
     chances = [scale * wanted / max(seen[length], 1) for length, wanted in enumerate(wanted_counts.tolist())]
 
-    def sampled(pair: AlignedPair) -> Iterator[tuple[Span, SpanClass]]:
-        return ((span, ()) for span in all_spans(pair) if rng.random() < chances[span.end - span.start])
+    def keeps(found: _Found) -> bool:
+        start, end, *_ = found[0]
+        return rng.random() < chances[end - start]
 
-    return sampled
+    return keeps
+
+
+def _unclassed_spans(pair: AlignedPair) -> Iterator[tuple[Span, SpanClass]]:
+    return ((span, ()) for span in all_spans(pair))

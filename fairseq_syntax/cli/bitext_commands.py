@@ -3,22 +3,22 @@
 import logging
 import tempfile
 from argparse import ArgumentParser, Namespace
-from collections import Counter
 from dataclasses import asdict
 from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
 
-from fairseq_syntax.bitext.pairs import BitextFiles, read_pairs, write_pair, write_pairs
+from fairseq_syntax.bitext.pairs import BitextFiles, read_pairs, write_pairs
 from fairseq_syntax.bitext.recombination import DEPTHS, INDEX_NAMES, Recombiner, parse_index_name
-from fairseq_syntax.bitext.reordering import ReorderingRules, crossings, learn_rules, reorder_pair
+from fairseq_syntax.bitext.reordered_corpus import write_reordered
+from fairseq_syntax.bitext.reordering import ReorderingRules, learn_rules
 from fairseq_syntax.bitext.span_index import build_index
 from fairseq_syntax.cli import arguments
 from fairseq_syntax.cli.arguments import Commands, add_command
 from fairseq_syntax.cli.output import print_json, print_table
 from fairseq_syntax.errors import InputError, how_to_install
 from fairseq_syntax.evaluation import compounds
-from fairseq_syntax.storage import refuse_leaving_stale, refuse_overwriting_inputs, text_writers
+from fairseq_syntax.storage import refuse_leaving_stale, refuse_overwriting_inputs
 from fairseq_syntax.text.corpus import read_aligned
 from fairseq_syntax.text.lines import different_counts, trim_blank_end
 from fairseq_syntax.text.subwords import load_subwords
@@ -197,25 +197,7 @@ def reorder(args: Namespace) -> None:
     outputs = _outputs(args, corpus)
     order_path = Path(f"{args.out}.order")
     refuse_overwriting_inputs(filter(None, [*outputs, order_path]), filter(None, [*corpus, args.rules]))
-    rules = ReorderingRules.load(args.rules)
-    counts: Counter[str] = Counter()
-
-    with text_writers([order_path, *outputs]) as (orders, *streams):
-        for pair in read_pairs(corpus, args.encoding):
-            order = rules.order(pair.tree) if pair.tree else []
-            print(*order, file=orders)
-            result = reorder_pair(pair, order)
-            counts["sentences"] += 1
-            if order != sorted(order):
-                counts["changed"] += 1
-            counts["crossings before"] += crossings(pair.agreed_links)
-            counts["crossings after"] += crossings(result.agreed_links)
-            write_pair(result, streams)
-    logger.info("reordered %d of %d sentences", counts["changed"], counts["sentences"])
-    if corpus.forward:
-        logger.info(
-            "crossing links: %d before, %d after", counts["crossings before"], counts["crossings after"]
-        )
+    write_reordered(read_pairs(corpus, args.encoding), ReorderingRules.load(args.rules), outputs, order_path)
 
 
 def score_compounds(args: Namespace) -> None:

@@ -176,15 +176,15 @@ def status(args: Namespace) -> None:
 
 
 def recipes(args: Namespace) -> None:
-    """List the shipped recipes, or print one."""
+    """List the recipes to start from, or print any shipped one."""
     from fairseq_syntax.recipes.documents import read_document
-    from fairseq_syntax.recipes.loading import find_recipe, shipped_recipes
+    from fairseq_syntax.recipes.loading import STARTING_RECIPES, find_recipe, shipped_recipes
 
     if args.name:
         print(find_recipe(args.name).read_text(encoding="utf-8"), end="")
         return
-    for name, path in shipped_recipes().items():
-        print(f"{name:<22}{read_document(path).data['description']}")
+    for name in STARTING_RECIPES:
+        print(f"{name:<18}{read_document(shipped_recipes()[name]).data['description']}")
 
 
 def user_dir(_: Namespace) -> None:

@@ -33,13 +33,15 @@ class TestOutputs:
     means: dict[str, dict[str, NDArray]] = field(default_factory=dict)
     groups: list[str] = field(default_factory=list)  # The user's name for each segment's.
     orders: list[list[int]] = field(default_factory=list)  # Each source's, by a system that reorders.
+    new_pairs: list[int] = field(default_factory=list)  # Each source's, as `new_pair_percentages` gives them.
 
     def trees(self, system: str) -> dict[int, Tree]:
         """By the index of the source sentence. An empty one has no tree."""
-        if system not in self.tree_files:
-            return {}
+        return self.trees_in(self.tree_files[system]) if system in self.tree_files else {}
+
+    def trees_in(self, path: Path) -> dict[int, Tree]:
         indices = (index for index, length in enumerate(self.source_lengths) if length)
-        return dict(zip(indices, read_trees(self.tree_files[system]), strict=True))
+        return dict(zip(indices, read_trees(path), strict=True))
 
 
 @dataclass(frozen=True)

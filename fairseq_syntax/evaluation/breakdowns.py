@@ -57,6 +57,8 @@ def breakdowns(tests: Sequence[TestOutputs]) -> dict[str, Breakdown]:
 
         values["tree depth"] = of_trees(tree_depth)
         values["dependency distance"] = of_trees(mean_distance)
+    if tests[0].new_pairs:
+        values["new pairs"] = [test.new_pairs for test in tests]
     if tests[0].orders:
         values["reordering"] = [list(map(swapped_percentage, test.orders)) for test in tests]
     found = {name: _scores(tests, _quantiles(_scored(tests, lists))) for name, lists in values.items()}
@@ -66,6 +68,22 @@ def breakdowns(tests: Sequence[TestOutputs]) -> dict[str, Breakdown]:
             members = {name: names == name for name in dict.fromkeys(names.tolist()) if name}
             found[f"group of {test.name}"] = _scores([test], members)
     return found
+
+
+def novelty_halves(tests: Sequence[TestOutputs]) -> dict[str, NDArray]:
+    """The scored segments of all test sets, on either side of their median share of new pairs."""
+    if not tests or not tests[0].new_pairs:
+        return {}
+    shares = _scored(tests, [test.new_pairs for test in tests])
+    median = np.quantile(shares, 0.5, method="lower")
+    if median == shares.max():
+        return {}
+    return {f"over {median}%": shares > median, f"up to {median}%": shares <= median}
+
+
+def pooled_counts(tests: Sequence[TestOutputs], system: str) -> NDArray:
+    """(seeds, the scored segments of all test sets, 10)"""
+    return np.concatenate([test.counts[system] for test in tests], axis=1)
 
 
 def _scored(tests: Sequence[TestOutputs], values: Sequence[Sequence[object]]) -> NDArray:
@@ -87,7 +105,7 @@ def _quantiles(values: NDArray) -> dict[str, NDArray]:
 
 def _scores(tests: Sequence[TestOutputs], groups: Mapping[str, NDArray]) -> Breakdown:
     metric = tests[0].scorer.metric
-    counts = {name: np.concatenate([test.counts[name] for test in tests], axis=1) for name in tests[0].counts}
+    counts = {name: pooled_counts(tests, name) for name in tests[0].counts}
     return {
         group: {
             "segments": int(members.sum()),

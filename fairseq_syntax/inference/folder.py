@@ -83,9 +83,13 @@ class ModelSettings(BaseModel):
         return self.translation.target if self.translation and side == "target" else self.source
 
     def outside_segmenter(self, command: ParserCommand | None) -> OutsideParser | None:
-        """The outside parser, if it finds the source's words."""
+        """The outside parser, if it finds the source's words. Its trees may have no arcs."""
         outside = self.translation.outside if self.translation else None
-        return outside.open(self.source.lang, command) if outside and outside.segments else None
+        if not (outside and outside.segments):
+            return None
+        parser = outside.open(self.source.lang, command)
+        parser.words_only = True
+        return parser
 
     def outside_parser(self, command: ParserCommand | None) -> OutsideParser | None:
         """The outside parser, if the model reads its trees."""

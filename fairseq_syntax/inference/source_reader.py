@@ -42,7 +42,7 @@ class SourceReader:
         self.segmenter = settings.source
         self.max_subwords = self.settings.max_source_positions - 1
         self.subwords = settings.known_subwords(folder, "source")
-        self.outside = settings.outside_segmenter(command) or settings.outside_parser(command)
+        self.outside = settings.outside_parser(command) or settings.outside_segmenter(command)
         self.parts = [part(folder) for part in parts_in(self.settings)]
         if self.settings.carries_parser:
             from fairseq_syntax.inference.parser import MAX_WORDS, Parser
@@ -99,7 +99,7 @@ class SourceReader:
         return len(self.subwords.encode(words)) <= self.max_subwords
 
     def _segment(self, texts: Sequence[Line], segmented: bool) -> list[Tree]:
-        """With an outside parser, they have their arcs too."""
+        """They have their arcs too, if the model reads an outside parser's."""
         reader = self.segmenter
         if segmented and not reader.is_raw:
             reader = Segmenter(reader.lang, "spaces")

@@ -23,6 +23,8 @@ DEFAULT_SYSTEMS = {
     "share-equal": {"arch": "transformer_share_equal"},
     "stack-hidden": {"arch": "transformer_stack_hidden"},
 }
+# The other shipped ones repeat a single study.
+STARTING_RECIPES = "demo", "defaults-tatoeba", "coursera", "ldc-nist", "cognition", "gsd-parser", "gum-parser"
 
 
 def shipped_recipes() -> dict[str, Path]:

@@ -23,6 +23,7 @@ _BREAKDOWN_AXES = {
     "source length": "Source words",
     "tree depth": "Words on the longest path from the root",
     "dependency distance": "Mean words between a dependent and its head",
+    "new pairs": "Head-dependent pairs that training lacks (%)",
     "reordering": "Pairs of words that the rules swap (%)",
 }
 _STYLE: Any = {

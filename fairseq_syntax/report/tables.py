@@ -154,6 +154,20 @@ def by_test_set_table(results: Results) -> Table:
     return _metric_comparisons("by-test-set", "Differences by test set and metric", found if several else ())
 
 
+def novelty_table(results: Results) -> Table:
+    header = ["System", "Against", "New pairs", "Segments", *_DIFFERENCE_HEADER]
+    rows = [
+        [found["system"], found["against"], found["new_pairs"], str(found["segments"])]
+        + _difference_cells(found)
+        for found in results.get("comparisons_by_novelty", ())
+    ]
+    note = (
+        "New pairs: the share of a sentence's head-dependent pairs that no training tree has, "
+        "though training has both words. Differences are in BLEU."
+    )
+    return Table("new-pairs", "Does syntax help with new combinations of words?", header, rows, note)
+
+
 def means_table(results: Results) -> Table:
     runs = [run for run in results["runs"] if "means" in run]
     columns = list(dict.fromkeys((run["test_set"], metric) for run in runs for metric in run["means"]))
@@ -340,6 +354,7 @@ RUN_TABLES = (
     main_comparisons_table,
     comparisons_table,
     by_test_set_table,
+    novelty_table,
     breakdowns_table,
     leaks_table,
     details_table,

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from fairseq_syntax.evaluation.analysis import TestOutputs
+from fairseq_syntax.evaluation.breakdowns import novelty_halves, pooled_counts
 from fairseq_syntax.evaluation.compounds import COMPOUND_ERROR
 from fairseq_syntax.evaluation.significance import MEAN, Difference, compare, judge
 from fairseq_syntax.recipes.schema import Recipe
@@ -11,12 +12,27 @@ from fairseq_syntax.report.tables import UNDERTRAINED, Entry
 
 def all_comparisons(recipe: Recipe, tests: Sequence[TestOutputs]) -> list[Entry]:
     """In mean BLEU: each system against its baseline, and each that uses syntax against its controls."""
-    pairs = []
-    for system in recipe.systems:
-        pairs += _against_baseline(recipe, system)
-        if recipe.role_of(system) == "syntax":
-            pairs += [_pair(recipe, system, control) for control in _controls_of(recipe, system)]
-    return _judged(pairs, tests)
+    return _judged([pair for system in recipe.systems for pair in _against_rivals(recipe, system)], tests)
+
+
+def comparisons_by_novelty(recipe: Recipe, tests: Sequence[TestOutputs]) -> list[Entry]:
+    """Each system that uses syntax against its rivals, on the sentences with many new pairs and with few."""
+    halves = novelty_halves(tests)
+    pairs = [
+        pair | {"new_pairs": half, "segments": int(members.sum())}
+        for system in recipe.systems
+        if recipe.role_of(system) == "syntax"
+        for pair in _against_rivals(recipe, system)
+        for half, members in halves.items()
+    ]
+
+    def difference(pair: Entry) -> Difference:
+        members = halves[pair["new_pairs"]]
+        base, other = ([pooled_counts(tests, pair[side])[:, members]] for side in ("against", "system"))
+        return compare(base, other, metric=tests[0].scorer.metric)
+
+    verdicts = judge(list(map(difference, pairs)), needs_seeds=True)
+    return [pair | judged for pair, judged in zip(pairs, verdicts, strict=True)]
 
 
 def main_comparisons(recipe: Recipe, tests: Sequence[TestOutputs]) -> list[Entry]:
@@ -49,6 +65,11 @@ def withhold(comparisons: Sequence[Entry], undertrained: Collection[str]) -> lis
         else found
         for found in comparisons
     ]
+
+
+def _against_rivals(recipe: Recipe, system: str) -> list[Entry]:
+    controls = _controls_of(recipe, system) if recipe.role_of(system) == "syntax" else []
+    return _against_baseline(recipe, system) + [_pair(recipe, system, control) for control in controls]
 
 
 def _against_baseline(recipe: Recipe, system: str) -> list[Entry]:

@@ -170,9 +170,12 @@ class DataPlan:
             parser, self.trees_label(variant, parser), "the corpus", texts, reader, text.step
         )
 
+    def test_trees_folder(self, test_set: str, parser: str) -> Path:
+        return TEXT / f"test-trees.{test_set}+{parser}"
+
     def outside_test_trees(self, test_set: str, parser: str) -> Artifact:
         source = self.test_sets[test_set] / "source"
-        label = f"test-trees.{test_set}+{parser}"
+        label = self.test_trees_folder(test_set, parser).name
         trees = self.outside_trees(
             parser, label, test_set, {"test": source.path}, self.source_reader, source.step
         )

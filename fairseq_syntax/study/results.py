@@ -19,12 +19,15 @@ from fairseq_syntax.report.tables import Entry, Results
 from fairseq_syntax.storage import write_versioned
 from fairseq_syntax.study.comparisons import (
     all_comparisons,
+    comparisons_by_novelty,
     comparisons_by_test_set,
     main_comparisons,
     withhold,
 )
 from fairseq_syntax.study.data_plan import SPLITS, DataPlan
+from fairseq_syntax.study.new_pairs import add_new_pairs
 from fairseq_syntax.study.parser_inputs import parser_folder
+from fairseq_syntax.study.parser_plan import ParserPlan
 from fairseq_syntax.study.records import CHOICE, PARSER_SCORES, SCORES, TRAINING, read_record
 from fairseq_syntax.study.setup import describe_setup
 from fairseq_syntax.study.system_plan import Settings, run_folder, segment_scores_folder, trial_folder
@@ -45,12 +48,13 @@ def write_results(
     into: Path | None = None,
     scorers: Collection[str] = (),
     longer: str | None = None,
+    parser_plan: ParserPlan | None = None,
 ) -> Results:
     """Read the run in `out`, write `results.json`, `report.html` and `tables/` into `into` or else `out`.
 
     `leaks` counts the sentences of each test set that the training data held. `arcs_kept` is each system's
     share of automatic arcs that pass its threshold. `scorers` name the outside segment scores.
-    `longer` is the command that trains further.
+    `longer` is the command that trains further. `parser_plan` leads to the corpus's trees.
     """
     recipe = data.recipe
     test_sets = data.test_sets if chosen else {}
@@ -58,6 +62,8 @@ def write_results(
     for test in tests:
         _add_annotations(test, out / test_sets[test.name].path)
         _add_outside_scores(test, recipe, scorers, out)
+    if parser_plan:
+        add_new_pairs(parser_plan, tests, out)
     systems = [_system(recipe, system, settings, tests, out) for system, settings in chosen.items()]
     for entry in systems:
         if arcs_kept and entry["system"] in arcs_kept:
@@ -74,6 +80,7 @@ def write_results(
         "comparisons": withhold(all_comparisons(recipe, tests), undertrained),
         "main_comparisons": withhold(main_comparisons(recipe, tests), undertrained),
         "comparisons_by_test_set": withhold(comparisons_by_test_set(recipe, tests), undertrained),
+        "comparisons_by_novelty": withhold(comparisons_by_novelty(recipe, tests), undertrained),
         "train_further": longer if undertrained else None,
         "breakdowns": breakdowns(tests),
         "corpus": _corpus(data, tests, out),

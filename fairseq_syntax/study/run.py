@@ -191,6 +191,7 @@ class Study:
                     draft,
                     self.options.segment_scorers,
                     self._longer(data),
+                    systems.parsers,
                 )
             earlier = {
                 run: self.records.version_of(step)

@@ -56,6 +56,7 @@ _CLEAR_SHARE = 0.8
 _MIN_TELLING_CHARS = 5
 
 
+@cache
 def base_language(code: str) -> str:
     """`zh` for `zh-CN`, `zh_TW`, `zho_Hans` and `cmn`, and so for other languages."""
     first = re.split("[-_]", code.lower())[0]

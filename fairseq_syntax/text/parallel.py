@@ -53,12 +53,16 @@ def map_chunks(
     items: Iterable[Item],
     workers: int | None = None,
     size: int = CHUNK_SIZE,
+    inline: int = _INLINE_CHUNKS,
 ) -> Iterator[Result]:
-    """`work` on each chunk of `items`. It must be picklable; `workers` defaults to the usable cores."""
+    """`work` on each chunk of `items`. It must be picklable; `workers` defaults to the usable cores.
+
+    None is started for `inline` chunks or fewer.
+    """
     workers = workers or loky.cpu_count()
     chunks = chunked(items, size)
-    opening = list(islice(chunks, _INLINE_CHUNKS + 1)) if workers > 1 else []
-    if len(opening) <= _INLINE_CHUNKS:
+    opening = list(islice(chunks, inline + 1)) if workers > 1 else []
+    if len(opening) <= inline:
         yield from map(work, chain(opening, chunks))
         return
     pool = loky.get_reusable_executor(

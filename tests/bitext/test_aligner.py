@@ -38,6 +38,7 @@ def test_a_long_corpus_is_aligned_in_blocks_as_it_is_read():
     aligned = list(align_pairs(pairs, block_words=480))
     assert [(" ".join(pair.source), " ".join(pair.target)) for pair in aligned] == pairs
     assert [pair.agreed_links for pair in aligned] == [LINKS] * 101
+    assert list(align_pairs(pairs, block_words=480, workers=2)) == aligned
 
 
 def test_the_seed_alone_decides_the_bytes(cli, write, tmp_path):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hatchling.builders.wheel import WheelBuilder
 
-from fairseq_syntax.recipes.loading import shipped_recipes
+from fairseq_syntax.recipes.loading import STARTING_RECIPES
 from tests.support import ROOT, SMALL_RECIPE, command, conllu
 
 
@@ -45,7 +45,7 @@ def test_the_wheel_holds_the_recipes_the_template_and_the_import_hook(tmp_path):
         == site / "fairseq_syntax"
     )
     listed = command(sys.executable, "-m", "fairseq_syntax", "recipes", cwd=site).stdout
-    assert [line.split()[0] for line in listed.splitlines()] == list(shipped_recipes())
+    assert [line.split()[0] for line in listed.splitlines()] == list(STARTING_RECIPES)
 
 
 def test_a_missing_file_gives_one_line(cli, tmp_path):

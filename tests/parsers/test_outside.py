@@ -173,6 +173,9 @@ def test_a_spacy_pipeline(spacy_pipelines):
     assert (tree.confidences, blank.words, parser.version) == ([None] * 6, [], "1.2")
     (given,) = parser.parse_words([(1, ["Cats", "don't", "sleep."])])
     assert given.words == ["Cats", "don't", "sleep."] and given.heads.count(0) == 1
+    parser.words_only = True
+    (split,) = parse(parser, " Cats  sleep.\u3000Dogs bark.")
+    assert (split.words, split.heads) == (tree.words, [None] * 6)
 
 
 @pytest.mark.slow

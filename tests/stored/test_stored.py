@@ -5,6 +5,7 @@ exported model. Never make one anew: a new format version gets an archive of its
 """
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -39,7 +40,10 @@ def assert_parses_as_before(model, path):
 def test_a_joint_model_keeps_its_output(stored, system):
     run = stored / "run/systems" / system / "seed1"
     model, sources = fairseq_syntax.load(run / "model"), stored / "run/text/words/held-out/test/source"
-    assert model.translate(lines_of(sources)) == lines_of(run / "test/test.txt")
+    before = lines_of(run / "test/test.txt")
+    assert own_output(run / "model", lines_of(sources)) == before
+    changed = [old for old, new in zip(before, model.translate(lines_of(sources)), strict=True) if old != new]
+    assert all(re.search(r"( .+?)\1\1", old) for old in changed), "only a loop may change"
     assert_parses_as_before(model, run / "test/test.conllu")
 
 

@@ -64,7 +64,7 @@ def test_from_trees_to_verdicts_and_an_exported_model_that_reorders(
     }
     assert {run["system"]: run["means"]["words"] for run in results["runs"]} == pytest.approx(words)
     assert results["main_comparisons"][0]["difference"] == pytest.approx(words["best"] - words["twin"])
-    assert {"tree depth", "dependency distance", "reordering"} < set(results["breakdowns"])
+    assert {"tree depth", "dependency distance", "reordering", "new pairs"} < set(results["breakdowns"])
     assert {name: found["segments"] for name, found in results["breakdowns"]["group of news"].items()} == {
         "one": 5,
         "two": 5,

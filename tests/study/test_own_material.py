@@ -79,7 +79,7 @@ def test_a_recipe_runs_no_parser_that_the_user_does_not_supply(run):
 
 
 @pytest.mark.slow
-def test_a_command_segments_and_parses_every_split_and_translates_alike(run, cli):
+def test_a_command_segments_and_parses_every_split_and_translates_alike(run, cli, unmended):
     Path("test.raw.zh").write_text("\n" + Path("test.raw.zh").read_text())
     Path("test.raw.en").write_text("Nothing.\n" + Path("test.raw.en").read_text())
     changes = [*RAW, EXTERNAL, "systems.baseline={arch: transformer_syntax, methods: pascal}"]
@@ -251,7 +251,7 @@ def test_parse_takes_a_command_in_place_of_a_model(run, cli, form, words):
 
 
 @pytest.mark.slow
-def test_spacy_from_raw_files_to_a_model_that_translates(run, cli, spacy_pipelines):
+def test_spacy_from_raw_files_to_a_model_that_translates(run, cli, spacy_pipelines, unmended):
     swapped = [change.replace(".zh", ".x").replace(".en", ".zh").replace(".x", ".en") for change in RAW]
     sides = "source={lang: en, subword_size: 200}", "target={lang: zh, segmenter: rjieba, subword_size: 40}"
     run(*swapped, *sides, "parser={spacy: en_tiny}", "systems.baseline=null")

@@ -23,6 +23,7 @@ class OutsideParser(ABC):
     """Both methods stream. A blank line gives a tree of no words. `workers` defaults to the cores."""
 
     name: str
+    words_only = False  # The caller reads no arcs, so a parser may leave them out.
 
     @abstractmethod
     def identity(self) -> list[str | Path]:
@@ -63,7 +64,7 @@ class OutsideParser(ABC):
                 tree = join_sentences(next(answers) if text.strip() else [], number)
                 if "".join(tree.words) != spelling(text):
                     raise self.other_words((number, text), tree.words)
-                if tree.words and ROOT not in tree.heads:
+                if tree.words and ROOT not in tree.heads and not self.words_only:
                     raise InputError(f"line {number}: {self.name} returned words without a dependency tree")
                 yield tree
 

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 _CHUNK_LINES = 256
 _UNUSED_COMPONENTS = ["ner", "lemmatizer"]
+# Any other component may merge or split the tokeniser's words.
+_KEEP_WORDS = {"tok2vec", "transformer", "tagger", "morphologizer", "parser", "senter", "attribute_ruler"}
 # A pipeline remembers every word that it has seen, until it is loaded anew.
 _MAX_REMEMBERED_STRINGS = 3_000_000
 
@@ -41,7 +43,8 @@ class SpacyParser(OutsideParser):
 
     def _sentences(self, lines: Iterable[Line], segmented: bool, workers: int | None) -> Answers:
         texts = (text for _, text in lines)
-        for trees in map_chunks(partial(_parse, self.pipeline, segmented), texts, workers, _CHUNK_LINES):
+        work = partial(_parse, self.pipeline, segmented, self.words_only)
+        for trees in map_chunks(work, texts, workers, _CHUNK_LINES):
             yield from ([tree] for tree in trees)
 
 
@@ -77,14 +80,16 @@ def _load(pipeline: str) -> "Language":
         raise InputError(f"spaCy cannot load {pipeline}: {error}") from None
 
 
-def _parse(pipeline: str, segmented: bool, texts: list[str]) -> list[Tree]:
+def _parse(pipeline: str, segmented: bool, words_only: bool, texts: list[str]) -> list[Tree]:
     from spacy.tokens import Doc
 
     nlp = _load(pipeline)
     if len(nlp.vocab.strings) > _MAX_REMEMBERED_STRINGS:
         _load.cache_clear()
     if not segmented:
-        return list(map(_as_tree, nlp.pipe(map(quotes_apart, texts) if nlp.lang == "zh" else texts)))
+        skipped = nlp.pipe_names if words_only and _KEEP_WORDS.issuperset(nlp.pipe_names) else []
+        lines = map(quotes_apart, texts) if nlp.lang == "zh" else texts
+        return list(map(_as_tree, nlp.pipe(lines, disable=skipped)))
     sentences = [text.split() for text in texts]
     tokens = [treebank_tokens(words, str(nlp.lang)) for words in sentences]
     docs = nlp.pipe(Doc(nlp.vocab, words=[token.text for token in own]) for own in tokens)

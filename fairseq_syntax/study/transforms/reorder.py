@@ -5,15 +5,9 @@ from collections.abc import Container, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from fairseq_syntax.bitext.pairs import AlignedPair, read_pairs, write_pairs
-from fairseq_syntax.bitext.reordering import (
-    ORDER_SCHEME,
-    ReorderingRules,
-    learn_rules,
-    order_tree,
-    reorder_pair,
-    reorder_tree,
-)
+from fairseq_syntax.bitext.pairs import read_pairs
+from fairseq_syntax.bitext.reordered_corpus import write_reordered
+from fairseq_syntax.bitext.reordering import ORDER_SCHEME, ReorderingRules, learn_rules, reorder_tree
 from fairseq_syntax.inference.parts import FolderPart
 from fairseq_syntax.recipes.flags import FlagValues
 from fairseq_syntax.recipes.schema import Recipe
@@ -116,15 +110,9 @@ def learn(words: Path, langs: tuple[str, str], trees: Path, links: Path, control
 def reorder(
     words: Path, langs: tuple[str, str], trees: Path, links: Path, rules: Path, signal: bool, out: Path
 ) -> None:
-    """One folder with the words, trees and links. For a `signal` only the trees change, to `order_tree`s."""
+    """One folder with the words, trees and links."""
     loaded = ReorderingRules.load(rules)
-
-    def reordered(pair: AlignedPair) -> AlignedPair:
-        assert pair.tree  # Cleaning leaves no empty source.
-        order = loaded.order(pair.tree)
-        return pair._replace(tree=order_tree(pair.tree, order)) if signal else reorder_pair(pair, order)
-
     with staged(out) as draft:
         for split in ("train", "valid"):
             pairs = read_pairs(bitext_files(words, langs, split, trees, links))
-            write_pairs(map(reordered, pairs), bitext_files(draft, langs, split, draft, draft))
+            write_reordered(pairs, loaded, bitext_files(draft, langs, split, draft, draft), as_signal=signal)
