@@ -11,7 +11,7 @@ from typing import NamedTuple
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support import SHARED, TINY_PARSER, command, tiny_flags
+from tests.support import SHARED, TINY_PARSER, forked, tiny_flags
 
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["HF_HUB_OFFLINE"] = "1"
@@ -45,6 +45,14 @@ def quick_config():
 
         prepare()
     gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_fonts():
+    """Embedding fonts takes most of a small run's report. `test_results` has the real setting."""
+    from fairseq_syntax.report import figures
+
+    figures._STYLE["pdf.use14corefonts"] = True
 
 
 class Outcome(NamedTuple):
@@ -182,7 +190,7 @@ def trained(corpus, tmp_path_factory):
         flags = tiny_flags(
             arch, max_epoch=12, num_workers=0, no_epoch_checkpoints=True, save_interval=12, save_dir=folder
         )
-        command(
+        forked(
             "fairseq-train", corpus / "bin", "--user-dir", "fairseq_syntax", *command_line(flags), cwd=folder
         )
         segmenters, subwords = (

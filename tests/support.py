@@ -1,7 +1,9 @@
 """Small models and commands that many tests need."""
 
+import multiprocessing
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from hypothesis import strategies as st
@@ -83,6 +85,30 @@ def command(program, *arguments, check=True, **options):
     done = subprocess.run([BIN / program, *map(str, arguments)], capture_output=True, text=True, **options)
     assert not check or done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
     return done
+
+
+def forked(program, *arguments, check=True, cwd=".", env=(), input=""):
+    """As `command`, but the process has imported torch, fairseq and the plugin already."""
+    from fairseq_syntax.study.run import ALL_STAGES
+
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(ALL_STAGES)
+    with tempfile.TemporaryDirectory() as folder:
+        streams = [Path(folder, name) for name in ("in", "out", "err")]
+        for path, text in zip(streams, (input, "", ""), strict=True):
+            path.write_text(text)
+        process = context.Process(target=_run, args=(program, arguments, Path(cwd).absolute(), env, streams))
+        process.start()
+        process.join()
+        done = subprocess.CompletedProcess(program, process.exitcode, *(p.read_text() for p in streams[1:]))
+    assert not check or done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    return done
+
+
+def _run(*arguments):
+    from tests.quick_steps import run_program
+
+    run_program(*arguments)
 
 
 def conllu(*sentences):

@@ -67,6 +67,7 @@ class SyntaxTranslationTask(SpeedupTask, TranslationTask):
         self.treebanks: list[Treebank] = []
         self.updates_made: int | None = None
         self.aligner: tuple[Path, SubwordAligner] | None = None  # With the folder that it learnt from.
+        self.training_batches: EpochBatchIterator | None = None
         # Generation builds no criterion. It learns from no trees, and must skip no sentence silently.
         self.has_criterion = False
 
@@ -138,13 +139,21 @@ class SyntaxTranslationTask(SpeedupTask, TranslationTask):
         learning = training and self.has_criterion and not self.members
         aligner = self._aligner_for(pairs, folder) if learning and self.cfg.guided_alignment else None
         if learning and changes_each_epoch(self.cfg):
-            gc.collect()  # fairseq's old iterators refer to themselves, and hold workers and mapped files.
+            self._free_last_epoch()
             pairs = self._augmented(pairs, auto, folder, epoch)
         held_out = [] if training else gold
         twice = learning and self.cfg.rdrop_weight > 0
         self.datasets[split] = SyntaxDataset(
             pairs, self.src_dict.pad(), auto, held_out, input_names, twice, aligner
         )
+
+    def _free_last_epoch(self) -> None:
+        """fairseq's old iterators refer to themselves, and hold workers and mapped files."""
+        if self.training_batches and (loader := self.training_batches.dataloader) is not None:
+            # The collector would close the workers' queues first, and then wait five seconds for each.
+            loader._iterator = None
+        self.training_batches = loader = None
+        gc.collect()
 
     def _aligner_for(self, pairs: LanguagePairDataset, folder: Path) -> SubwordAligner:
         if self.aligner is None or self.aligner[0] != folder:
@@ -153,6 +162,8 @@ class SyntaxTranslationTask(SpeedupTask, TranslationTask):
 
     def get_batch_iterator(self, dataset: FairseqDataset, *args: Any, **kwargs: Any) -> EpochBatchIterator:
         iterator = super().get_batch_iterator(dataset, *args, **kwargs)
+        if dataset is self.datasets.get(self.cfg.train_subset):
+            self.training_batches = iterator
         if self.cfg.mix_lengths:
             iterator.__class__ = MixedLengthIterator
             iterator.update_freq = list(self.cfg.update_freq)

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from multiprocessing import active_children
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 
 import pytest
@@ -102,16 +103,23 @@ def test_each_epochs_workers_and_files_go_with_it(data_bin, tmp_path, monkeypatc
     from fairseq_syntax.translation.task import SyntaxTranslationTask
     from tests.support import tiny_flags
 
-    counts = []
+    counts, killed = [], []
+    monkeypatch.setattr(BaseProcess, "terminate", lambda worker: killed.append(worker.kill()))
 
     def count(*_):
         counts.append((len(active_children()), Path("/proc/self/maps").read_text().count("(deleted)")))
 
     monkeypatch.setattr(SyntaxTranslationTask, "begin_epoch", count)
     flags = tiny_flags(
-        "transformer_share_equal", subword_dropout=0.1, max_epoch=5, max_tokens=4000, num_workers=1
+        "transformer_share_equal",
+        subword_dropout=0.1,
+        max_epoch=5,
+        max_tokens=4000,
+        num_workers=1,
+        no_save=True,
     )
     train(data_bin, flags, tmp_path)
+    assert not killed, "a worker was waited for in vain"
     assert len(counts) == 5 and all(
         last <= early for last, early in zip(counts[4], counts[2], strict=True)
     ), counts

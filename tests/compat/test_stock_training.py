@@ -7,7 +7,7 @@ import torch
 
 import fairseq_syntax
 from fairseq_syntax.recipes.flags import TRANSLATION, command_line
-from tests.support import STOCK, command, tiny_flags
+from tests.support import STOCK, command, forked, tiny_flags
 
 pytestmark = pytest.mark.slow
 
@@ -58,7 +58,7 @@ def test_hydra_trains_the_model_that_the_same_flags_do(cli, corpus, write, tmp_p
         TRANSLATION | model | {"arch": "transformer_share_equal", "user_dir": "fairseq_syntax", "lr": 0.01}
     )
     flags |= {"tree_source": "both", "parser_loss_weight": 2, "max_update": 3, **sections["dataset"]}
-    command("fairseq-train", corpus / "bin", *command_line(flags), "--save-dir", tmp_path / "flags")
+    forked("fairseq-train", corpus / "bin", *command_line(flags), "--save-dir", tmp_path / "flags")
 
     found, expected = (tmp_path / name / "checkpoint_last.pt" for name in ("hydra", "flags"))
     weights = (torch.load(path, weights_only=False)["model"] for path in (found, expected))

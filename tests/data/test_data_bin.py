@@ -17,7 +17,7 @@ from fairseq_syntax.trees.conll import read_trees, write_trees
 from fairseq_syntax.trees.files import write_any_trees
 from fairseq_syntax.trees.layers import file_layers
 from fairseq_syntax.trees.projection import drop_unsure_arcs, project
-from tests.support import command, conllu, make_batch, make_trainer, phrases_of
+from tests.support import command, conllu, forked, make_batch, make_trainer, phrases_of
 
 ARCH = "transformer_share_equal"
 
@@ -35,7 +35,7 @@ def add_trees(cli, corpus, data_bin, trees, *options):
 @pytest.mark.slow
 def test_the_text_has_the_bytes_that_fairseq_preprocess_writes(corpus, tmp_path):
     prefixes = [part for split in ("train", "valid", "test") for part in (f"--{split}pref", corpus / split)]
-    command("fairseq-preprocess", "-s", "zh", "-t", "en", *prefixes, "--destdir", tmp_path)
+    forked("fairseq-preprocess", "-s", "zh", "-t", "en", *prefixes, "--destdir", tmp_path)
     ours = [path for path in (corpus / "bin").iterdir() if path.is_file()]
     assert len(ours) == 14
     assert [path.name for path in ours if path.read_bytes() != (tmp_path / path.name).read_bytes()] == []
@@ -49,7 +49,7 @@ def test_so_has_text_with_a_large_vocabulary_and_unknown_words(cli, write, tmp_p
     train, valid, ours, theirs = (tmp_path / name for name in ("train", "valid", "ours", "theirs"))
     assert cli("binarize", "--train", train, "--valid", valid, "--out", ours).code == 0
     prefixes = ["--trainpref", train, "--validpref", valid]
-    command("fairseq-preprocess", "-s", "zh", "-t", "en", *prefixes, "--destdir", theirs)
+    forked("fairseq-preprocess", "-s", "zh", "-t", "en", *prefixes, "--destdir", theirs)
     assert [p.name for p in ours.iterdir() if p.read_bytes() != (theirs / p.name).read_bytes()] == []
 
 

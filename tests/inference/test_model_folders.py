@@ -14,7 +14,7 @@ from fairseq_syntax.inference.ctranslate2_converter import quantize_rows
 from fairseq_syntax.inference.translator import Options
 from fairseq_syntax.trees.attachment_scores import attachment_scores
 from fairseq_syntax.trees.conll import read_trees
-from tests.support import JOINT, command
+from tests.support import JOINT, command, forked
 
 pytestmark = pytest.mark.slow
 
@@ -113,7 +113,7 @@ def test_stock_generate_and_interactive_need_no_trees(trained, corpus, tmp_path)
     ]
     flags += ["--path", trained(STACK_HIDDEN).parent / "checkpoint_last.pt"]
     batch = generated(command("fairseq-generate", data_bin, *flags, "--num-workers", 0, cwd=tmp_path).stdout)
-    typed = command(
+    typed = forked(
         "fairseq-interactive", data_bin, *flags, cwd=tmp_path, input=(corpus / "test.zh").read_text()
     )
     assert len(batch) == 20

@@ -21,7 +21,7 @@ from fairseq_syntax.recipes.flags import command_line
 from fairseq_syntax.study.stages.training import train
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.subwords import load_subwords
-from tests.support import BIN, command, tiny_flags
+from tests.support import BIN, forked, tiny_flags
 
 slow = pytest.mark.slow
 ENGINES = pytest.mark.parametrize("engine", ["fairseq", "ctranslate2"])
@@ -141,7 +141,7 @@ def test_scores_are_those_of_fairseq_generate(cli, folders, corpus, references, 
     for names in (["fairseq"], ["fairseq", "early-fairseq"]):
         flags = {"user_dir": "fairseq_syntax", "task": "syntax_translation", "num_workers": 0}
         flags["path"] = ":".join(str(folders / name / "model.pt") for name in names)
-        log = command("fairseq-generate", corpus / "bin", "--score-reference", *command_line(flags)).stdout
+        log = forked("fairseq-generate", corpus / "bin", "--score-reference", *command_line(flags)).stdout
         expected = [
             float(score)
             for _, score in sorted((int(n), score) for n, score in re.findall(r"^H-(\d+)\t(\S+)", log, re.M))

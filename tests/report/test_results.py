@@ -7,6 +7,7 @@ import pytest
 import sacrebleu
 
 from fairseq_syntax.recipes.loading import load_recipe
+from fairseq_syntax.report import figures
 from fairseq_syntax.study.data_plan import DataPlan
 from fairseq_syntax.study.results import write_results
 from tests.support import ROOT
@@ -14,7 +15,10 @@ from tests.support import ROOT
 pytestmark = pytest.mark.slow
 
 
-def test_results_go_into_another_folder_with_the_counts_and_scores_by_the_present_tokeniser(tmp_path):
+def test_results_go_into_another_folder_with_the_counts_and_scores_by_the_present_tokeniser(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setitem(figures._STYLE, "pdf.use14corefonts", False)
     shutil.unpack_archive(ROOT / "tests/stored/version-1.tar.xz", tmp_path, filter="data")
     run, into = tmp_path / "run", tmp_path / "into"
     before = {path: path.read_bytes() for path in run.rglob("*") if path.is_file()}
@@ -25,6 +29,7 @@ def test_results_go_into_another_folder_with_the_counts_and_scores_by_the_presen
 
     assert {path: path.read_bytes() for path in run.rglob("*") if path.is_file()} == before
     assert (into / "report.html").is_file()
+    assert b"/CIDFontType2" in (into / "figures/BLEU-by-source-length.pdf").read_bytes()
     assert (into / "tables/leaks.csv").read_text().splitlines()[1] == "test,40,corpus,3,4"
     results = json.loads((into / "results.json").read_text())
     assert results["leaks"] == leaks

@@ -16,7 +16,7 @@ from fairseq_syntax.data.checkpoint_files import read_state, update_count
 from fairseq_syntax.recipes.flags import TRANSLATION, command_line
 from fairseq_syntax.recipes.loading import load_recipe
 from fairseq_syntax.trees.conll import read_trees
-from tests.support import command, own_output
+from tests.support import forked, own_output
 
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("*.tar.xz")), ids=lambda path: path.name)
@@ -76,5 +76,5 @@ def test_a_checkpoint_trains_on_from_its_data_bin(stored):
     updates = update_count(read_state(last))
     flags = TRANSLATION | load_recipe(str(stored / "recipe.yaml"))[0].flags_of("share-equal")
     flags |= {"user_dir": "fairseq_syntax", "save_dir": last.parent, "num_workers": 0, "max_epoch": 21}
-    command("fairseq-train", stored / "run/data-bin", *command_line(flags))
+    forked("fairseq-train", stored / "run/data-bin", *command_line(flags))
     assert update_count(read_state(last)) == updates * 21 // 20

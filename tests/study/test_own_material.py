@@ -17,7 +17,7 @@ from fairseq_syntax.parsers.outside.settings import OutsideSettings, ParserComma
 from fairseq_syntax.study.stages import outside
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.trees.conll import read_trees
-from tests.support import SMALL_RECIPE, command
+from tests.support import SMALL_RECIPE, command, forked
 
 # It takes every two characters of raw text for a word, and chains the words.
 PARSER = """
@@ -169,7 +169,7 @@ def own_bin(run):
                 "".join(" ".join(model.encode(line, out_type=str)) + "\n" for line in lines)
             )
     preprocess = ["fairseq-preprocess", "-s", "zh", "-t", "en", "--joined-dictionary", "--destdir", "bin"]
-    command(*preprocess, "--trainpref", "a", "--validpref", "b")
+    forked(*preprocess, "--trainpref", "a", "--validpref", "b")
     for path in Path("bin").glob("valid.*"):
         shutil.copy(path, path.with_name(path.name.replace("valid", "train1")))
     text = [f"{side}={{segmenter: none, subword_model: spm.model}}" for side in ("source", "target")]
@@ -278,16 +278,16 @@ class Halve(Method, name="halve"):
 
 @pytest.mark.slow
 def test_ones_own_method_runs_only_if_supplied_and_an_edit_trains_it_again(run):
-    def run_with(plugins, *options):
+    def run_with(plugins, *options, start=forked):
         arguments = ["run", "r.yaml", "--out", "out", "--set", "systems.share-equal.methods=halve", *options]
-        return command(
+        return start(
             "fairseq-syntax", *arguments, check=False, env=os.environ | {"FAIRSEQ_SYNTAX_PLUGINS": plugins}
         )
 
     Path("halve.py").write_text(PLUGIN)
     assert "FAIRSEQ_SYNTAX_PLUGINS" in run_with("").stderr
     assert not Path("loaded").exists()
-    done = run_with("halve.py")
+    done = run_with("halve.py", start=command)  # Its workers must be new, to see the variable.
     assert done.returncode == 0, done.stderr
     Path("halve.py").write_text(PLUGIN.replace("/ 2", "/ 3"))
     redone = re.findall(r"^(.*?) +do ", run_with("halve.py", "--dry-run").stdout, re.MULTILINE)

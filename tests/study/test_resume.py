@@ -16,7 +16,7 @@ import pytest
 import torch
 
 from fairseq_syntax.data.checkpoint_files import read_state
-from tests.support import BIN, SMALL_RECIPE, command
+from tests.support import BIN, SMALL_RECIPE, command, forked
 
 pytestmark = pytest.mark.slow
 
@@ -28,6 +28,7 @@ SHORT_DEMO = [
     "decoding.beam=1",
 ]
 SHORT_DEMO += ["parser.train.max_epoch=3", "treebanks.sample.fraction=0.3", "source.segmenter=rjieba"]
+SHORT_DEMO += ["train.max_target_positions=28", "train.decoder_layers=1", "parser.train.parser_lstm_layers=1"]
 
 
 def findings(out):
@@ -147,7 +148,7 @@ def test_a_changed_test_set_trains_nothing(rerun, folder):
 
 def test_a_second_run_in_the_same_folder_is_refused(cli, folder):
     with filelock.FileLock(folder / "out/steps/lock"):
-        done = command("fairseq-syntax", "run", folder / "r.yaml", "--out", folder / "out", check=False)
+        done = forked("fairseq-syntax", "run", folder / "r.yaml", "--out", folder / "out", check=False)
     assert (done.returncode, "another run is using" in done.stderr) == (1, True)
 
 

@@ -7,7 +7,7 @@ import torch
 
 from fairseq_syntax.recipes.flags import command_line
 from fairseq_syntax.study.training_log import parse_entry
-from tests.support import command, tiny_flags
+from tests.support import command, forked, tiny_flags
 
 
 @pytest.mark.slow
@@ -32,7 +32,7 @@ def test_two_processes_give_the_loss_of_one_with_update_freq_2(corpus, tmp_path,
         arch, tree_source=source, max_epoch=epoch, num_workers=0, log_format="json", log_interval=1, lr=0.001
     )
     common = [data_bin, "--user-dir", "fairseq_syntax", *command_line(flags | {"max_tokens_valid": 150})]
-    one = command("fairseq-train", *common, "--update-freq", 2, "--save-dir", tmp_path / "one")
+    one = forked("fairseq-train", *common, "--update-freq", 2, "--save-dir", tmp_path / "one")
     launcher = ["--standalone", "--nproc-per-node", 2, "-m", "fairseq_cli.train"]
     backend = ["--distributed-world-size", 2, "--ddp-backend", ddp, "--distributed-backend", "gloo"]
     if epoch > 1:
