@@ -33,6 +33,8 @@ _CONVERTED = re.compile(
     rf"\s?(?:[月折成]|世[纪紀]|年代|[多余餘]\s?[万萬亿億]|{_DIGITS}\s?[十百千万萬])|'?s\b"
 )
 _HOUR = re.compile(r"\s?(?:[点點时時]|(?i:p\.?m)\b)")
+_WORD = re.compile(r"\s?[^\W\d_]")
+_ARTICLES = " a ", " an ", " each ", " every ", " per "
 _CONVENTIONS = [
     (re.compile(r"(?:\d+|\d{1,3}(?:,\d{3})+)(?:\.\d+)?"), str.maketrans("", "", ",")),
     (re.compile(r"(?:\d+|\d{1,3}(?:\.\d{3})+)(?:,\d+)?"), str.maketrans(",", ".", ".")),
@@ -40,7 +42,7 @@ _CONVENTIONS = [
 _DECIMAL_POINT_LANGUAGES = {"en", "zh", "ja", "ko", "th", "hi", "he"}
 _LARGEST_SPELT = 10**13
 _ENGLISH_WORDS = {
-    1: "a an once single each every per january",
+    1: "once single january",
     2: "both twice double couple february",
     3: "triple march",
     4: "april",
@@ -63,6 +65,7 @@ class Number(NamedTuple):
     digits: str  # In ASCII, with any separators: `1,200.5`, `10:30`.
     power: int  # Of ten, from a word such as 万 or `million`.
     is_hour: bool
+    counts: bool  # A word follows, so it is no list's number or percentage.
 
     @property
     def parts(self) -> list[str]:
@@ -108,7 +111,8 @@ def _power(scale: str | None) -> int:
 def find_numbers(text: str) -> Iterator[Number]:
     for match in _NUMBER.finditer(text := half_width(text)):
         is_hour = ":" in match[1] or bool(_HOUR.match(text, match.end()))
-        yield Number(*match.span(), match[1], _power(match[2]), is_hour)
+        counts = bool(_WORD.match(text, match.end()))
+        yield Number(*match.span(), match[1], _power(match[2]), is_hour, counts)
 
 
 def plain_numbers(text: str) -> Iterator[Number]:
@@ -146,6 +150,9 @@ class NumbersIn:
     def has(self, number: Number, lang: str) -> bool:
         """Whether it has the value of a `number` of a text in `lang`."""
         if (number.digits, number.power) in self.written:
+            return True
+        is_one = (number.digits, number.power) == ("1", 0)
+        if is_one and number.counts and self.lang == "en" and any(word in self._words for word in _ARTICLES):
             return True
         if values := number.values(lang):
             return any(self._has_value(value, number.is_hour) for value in values)

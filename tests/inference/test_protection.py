@@ -65,6 +65,8 @@ def scripted(released):
     ("line", "answers", "expected"),
     [
         ("检查3个。", {"检查3个。": "Check three ."}, "Check three."),
+        ("等1个小时。", {"等1个小时。": "Wait an hour ."}, "Wait an hour."),
+        ("低于1%。", {"低于1%。": "A bit less .", "低于12%。": "Below 12 % ."}, "Below 1%."),
         ("在2031年。", {"在2031年。": "In 2013 ."}, "In 2031."),
         ("有3亿人。", {"有3亿人。": "3 billion people ."}, "300 million people."),
         ("在2031年。", {"在2031年。": "That year .", "在2015年。": "In 2015 ."}, "In 2031."),
@@ -114,6 +116,7 @@ def test_a_loop_is_searched_for_again(scripted):
     assert translate("检查。") == "Fine."
     assert translate("检查检查检查。") == "the same the same the same"
     assert not is_loop(["1@@", "0@@", "0@@", "0@@", "0@@", "0", ".", ".", ".", "."], ["好"])
+    assert is_loop(["4@@", "."] * 12, ["4", ".", "好"]) and not is_loop(["-"] * 30, ["好", "-" * 30])
 
 
 def test_a_cut_translation_is_divided_or_named(scripted, caplog):
