@@ -14,6 +14,9 @@ from fairseq_syntax.text.verbatim import Span
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
 # A word of a spaced script, or any other character. So spaces never matter, and `cat` is not in `catch`.
 _UNIT = regex.compile(rf"[[\p{{L}}\p{{M}}\p{{N}}]--{_UNSPACED}]+|\S", regex.V1)
+# A corpus's reader names options that `translate` lacks.
+_CORPUS_OPTIONS = regex.compile(r"; [^;]*\(--[a-z-]+[^()]*a recipe's.*")
+_REMEDY = "; save it as a CSV file of two columns, the term and its translation, with no title"
 
 
 def _units(text: str) -> tuple[str, ...]:
@@ -52,7 +55,12 @@ class Glossary:
 def read_glossary(path: Path, langs: tuple[str, str], encoding: str = "utf-8") -> list[Pair]:
     """Any one-file form of a corpus. A `.txt` file has tabs."""
     form: CorpusFormat | None = "tsv" if path.suffix.lower() in ("", ".txt") else None
-    entries = [pair for pair in read_corpus([path], langs, format=form, encoding=encoding) if any(pair)]
+    try:
+        entries = [pair for pair in read_corpus([path], langs, format=form, encoding=encoding) if any(pair)]
+    except InputError as error:
+        raise InputError(_CORPUS_OPTIONS.sub(_REMEDY, str(error))) from None
+    if not entries:
+        raise InputError(f"{path}: the glossary has no term")
     try:
         Glossary(entries)
     except InputError as error:

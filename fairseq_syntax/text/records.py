@@ -16,7 +16,7 @@ _HUB_KEY = "translation"  # Hugging Face's datasets have both sides under it.
 
 def read_jsonl(path: Path, source_key: str, target_key: str, encoding: str = "utf-8") -> Iterator[Pair]:
     """A key with dots, such as `text.zh`, reaches into nested objects. `null` is an empty side."""
-    is_json = ".json" in path.suffixes
+    is_json = ".json" in map(str.lower, path.suffixes)
     lines = enumerate(read_lines(path, encoding, limit=_MAX_ARRAY_CHARS if is_json else MAX_LINE_CHARS), 1)
     for number, line in lines:
         if not line.strip():

@@ -118,6 +118,7 @@ def _is_quoted(path: Path, lines: Iterable[str]) -> bool:
 
     A spreadsheet wraps every cell, or those with a quotation mark or a line break. Excel also wraps
     those with a comma. Any other quotation mark is a sign that all are text.
+    csv.Sniffer and CleverCSV take the marks around a line of dialogue for a spreadsheet's.
     """
     counts: Counter[str] = Counter()
     first_line: dict[str, int] = {}

@@ -87,3 +87,12 @@ def test_a_glossary_as_users_save_it(write):
     )
     with pytest.raises(InputError, match=r"twice.tsv: .* two translations of .相机"):
         read_glossary(write("twice.tsv", "相机\tcamera\n相机\tcam\n"), ("zh", "en"))
+    assert (
+        read_glossary(write("TERMS.JSON", '[\n{"zh": "护士", "en": "nurse"}\n]'), ("zh", "en")) == entries[1:]
+    )
+    for text, message in (
+        ("", "has no term"),
+        ("相机;camera\n", "line 1: .*found 1; save it as a CSV file [^(]*$"),
+    ):
+        with pytest.raises(InputError, match=message):
+            read_glossary(write("terms.tsv", text), ("zh", "en"))

@@ -113,7 +113,7 @@ def read_part(part: ParallelText, segmenter: Segmenter, langs: tuple[str, str]) 
     if part.jsonl:
         form = "jsonl"
     elif part.tsv:
-        form = "csv" if ".csv" in part.tsv.suffixes else "tsv"
+        form = "csv" if ".csv" in map(str.lower, part.tsv.suffixes) else "tsv"
     pairs = read_corpus(
         part.files,
         langs,

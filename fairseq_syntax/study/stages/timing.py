@@ -1,5 +1,6 @@
 """How fast this machine trains and parses, from a few seconds of each, before any data is made."""
 
+import math
 import time
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -21,7 +22,8 @@ from fairseq_syntax.text.segmenters import Segmenter
 
 _LANGS = "source", "target"
 _COPIES = 5  # Of the sample. With too few pairs of each length, batches would be mostly padding.
-_TIMED_BATCHES = 16
+_TIMED_BATCHES, _FEWEST_BATCHES = 16, 4
+_SLOW_UPDATE_SECONDS = 5
 
 
 @stage("timing.time_updates")
@@ -45,10 +47,9 @@ def time_updates(
     batches = trainer.get_train_iterator(epoch=1).frozen_batches
     dataset = task.dataset(cfg.dataset.train_subset)
     steps = cfg.optimization.update_freq[0]
-    count = -(-_TIMED_BATCHES // steps)
     rng = np.random.default_rng(1)
 
-    def one_round() -> tuple[float, int]:
+    def one_round(count: int) -> tuple[float, int]:
         """Its batches are new, since one that was just seen runs faster than a training's."""
         shares = (np.arange(count * steps) + rng.random(count * steps)) / (count * steps)
         places = (shares * len(batches)).astype(int)
@@ -65,11 +66,15 @@ def time_updates(
             subwords += sum(sample["ntokens"] for sample in samples)
         return spent, subwords
 
-    # The first round compiles kernels, which a long training does once too.
-    one_round()
-    rounds = [one_round()]
+    # The first updates compile kernels, which a long training does once too. Slow ones hardly notice that.
+    if one_round(1)[0] > _SLOW_UPDATE_SECONDS and not trainer.cuda:
+        count = math.ceil(_FEWEST_BATCHES / steps)
+    else:
+        count = math.ceil(_TIMED_BATCHES / steps)
+        one_round(count)
+    rounds = [one_round(count)]
     while sum(spent for spent, _ in rounds) < seconds:
-        rounds.append(one_round())
+        rounds.append(one_round(count))
     update_seconds, update_subwords = np.mean(rounds, axis=0) / count
     write_record(out, {"seconds": float(update_seconds), "subwords": float(update_subwords)})
 
