@@ -10,6 +10,8 @@ import loky
 from benchmarks.material import Material, run_quietly
 from benchmarks.rounds import Ratio, Work, in_turn, ratio
 
+STOCK_TOOLS = Path(__file__).with_name("stock_tools.sh")
+
 
 def from_nothing(command: Sequence[object], out: Path) -> Work:
     def work() -> None:
@@ -20,19 +22,11 @@ def from_nothing(command: Sequence[object], out: Path) -> Work:
 
 
 def measure(material: Material) -> Iterator[Ratio]:
-    out, tools = material.work / "preprocessed", Path(__file__).with_name("stock_tools.sh")
-    sizes = {
-        "Tatoeba": (material.corpus("tatoeba", material.tatoeba()), 3000),
-        "125K pairs": (material.corpus("125000", material.tatoeba() + material.news(), 125_000), 32000),
+    out = material.work / "preprocessed"
+    corpus, merges = material.corpus("tatoeba", material.tatoeba()), 3000
+    commands: dict[str, Sequence[object]] = {
+        "peer": [STOCK_TOOLS, corpus, out, merges, loky.cpu_count()],
+        "ours": material.data_command(corpus, out, merges, trees=False),
     }
-    for size, (corpus, merges) in sizes.items():
-        commands: dict[str, Sequence[object]] = {
-            "peer": [tools, corpus, out, merges, loky.cpu_count()],
-            "ours": material.data_command(corpus, out, merges, trees=False),
-        }
-        times = in_turn(
-            {name: partial(from_nothing, commands[name], out) for name in commands}, material.rounds
-        )
-        yield ratio(
-            f"raw text to data-bin, pairs a second, {size}", "stock tools", times["peer"], times["ours"]
-        )
+    times = in_turn({name: partial(from_nothing, commands[name], out) for name in commands}, material.rounds)
+    yield ratio("raw Tatoeba to data-bin, pairs a second", "stock tools", times["peer"], times["ours"])

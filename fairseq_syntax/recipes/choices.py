@@ -60,12 +60,15 @@ def resolve(recipe: Recipe, choices: Choices) -> Recipe:
     target_side = _with_subword_size(recipe.target, choices.merges, target)
     if not target_side.segmenter:
         target_side = target_side.model_copy(update={"segmenter": _target_segmenter(recipe, choices)})
+    source_side = _with_subword_size(recipe.source, choices.merges, source)
+    if _may_take_rjieba(recipe):
+        source_side = source_side.model_copy(update={"segmenter": "rjieba"})
     unset = {
         key: value for key, value in choices.decoding.items() if key not in recipe.decoding.model_fields_set
     }
     resolved = recipe.with_held_out(choices.hold_out).model_copy(
         update={
-            "source": _with_subword_size(recipe.source, choices.merges, source),
+            "source": source_side,
             "target": target_side,
             "parser": recipe.parser and _with_training(recipe, recipe.parser, choices),
             "parsers": {name: _with_training(recipe, one, choices) for name, one in recipe.parsers.items()},
@@ -96,6 +99,15 @@ def provisional(recipe: Recipe) -> Recipe:
     size = sizing.SIZES[-1]
     corpus = CorpusStatistics(pairs=10**7, source_subwords=10**8, target_subwords=10**8, mean_length=10)
     return resolve(recipe, choose(recipe, corpus, size, on_gpu=True, updates=1000))
+
+
+def _may_take_rjieba(recipe: Recipe) -> bool:
+    """It is far faster than jieba, but keeps `B-52` whole, so it must meet no file with jieba's words."""
+    source, corpus = recipe.source, recipe.corpus
+    assert corpus
+    has_trees = corpus.has_trees or any(files.trees for files in corpus.held_out_files.values())
+    has_own_files = has_trees or corpus.data_bin or source.subword_model or source.dictionary
+    return not (source.segmenter or has_own_files) and recipe.source_text().tool == "jieba"
 
 
 def _target_segmenter(recipe: Recipe, choices: Choices) -> SegmenterName | None:

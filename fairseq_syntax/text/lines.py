@@ -33,7 +33,7 @@ Right = TypeVar("Right")
 
 def squeeze(text: str) -> str:
     """`text` on one line, with each run of spaces or control characters made one space."""
-    return " ".join(_CONTROL.sub(" ", text).split())
+    return " ".join((text if text.isprintable() else _CONTROL.sub(" ", text)).split())
 
 
 def read_lines(
@@ -95,9 +95,11 @@ def _checked_lines(stream: TextIO, path: Path, limit: int, cut: bool) -> Iterato
             line = line[:limit]
             while raw and not raw.endswith("\n"):
                 raw = read_raw()
-        if _UNDECODED.search(line):
-            raise InputError.at(path, number, undecodable)
-        yield _CONTROL.sub(" ", line)
+        if not line.isprintable():  # Far quicker than either search.
+            if _UNDECODED.search(line):
+                raise InputError.at(path, number, undecodable)
+            line = _CONTROL.sub(" ", line)
+        yield line
         number += 1
         raw = following or read_raw()
 

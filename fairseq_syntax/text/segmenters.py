@@ -9,7 +9,7 @@ from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Literal
 
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.text.joiners import join_marked, with_joiners
+from fairseq_syntax.text.joiners import IsSpaced, join_marked, with_joiners
 from fairseq_syntax.text.languages import WITHOUT_SPACES, base_language, simplify
 from fairseq_syntax.text.lines import squeeze
 
@@ -44,6 +44,8 @@ def default_segmenter(lang: str) -> SegmenterName:
 
 def half_width(text: str) -> str:
     """`text` with ASCII for its full-width letters and numbers, character for character."""
+    if text.isascii():
+        return text
     return _FULL_WIDTH.sub(lambda match: chr(ord(match[0]) - _FULL_WIDTH_OFFSET), text)
 
 
@@ -114,14 +116,16 @@ class Segmenter:
         return (line if self.tool == "spaces" else self._tokenize(line)).split()
 
     def _split_reversibly(self, line: str) -> list[str]:
-        words = self.unmarked().split(line)
+        words = _unmarked(self).split(line)
         line = self.normalize(line)
         if "".join(words) != line.replace(" ", ""):  # Moses rewrites its own placeholders.
             words = line.split()
-        return with_joiners(words, line, self._has_space)
+        return with_joiners(words, line, self._spacing())
 
-    def _has_space(self, left: str, right: str) -> bool:
-        return self.is_spaced or bool(_LATIN.match(left[-1]) and _LATIN.match(right))
+    def _spacing(self) -> IsSpaced:
+        if self.is_spaced:
+            return lambda left, right: True
+        return lambda left, right: bool(_LATIN.match(left[-1]) and _LATIN.match(right))
 
     def _tokenize(self, line: str) -> str:
         """`line` with spaces between its words."""
@@ -139,11 +143,14 @@ class Segmenter:
 
     def join(self, words: Sequence[str]) -> str:
         if self.tool == "reversible":
-            return join_marked(words, self._has_space)
+            return join_marked(words, self._spacing())
         if self.tool == "moses":
             return _moses(self.lang).detokenize(words, self.truecased)
         text = " ".join(words)
         return text if self.tool in ("spaces", "none") else _NEEDLESS_SPACE.sub("", text)
+
+
+_unmarked = cache(Segmenter.unmarked)
 
 
 @cache

@@ -92,6 +92,20 @@ def test_what_the_user_sets_stays_as_set(plan):
     assert (flags["decoder_ffn_embed_dim"], recipe.source.subword_size, recipe.decoding.beam) == (384, 12, 9)
 
 
+@pytest.mark.parametrize(
+    ("changes", "tool"),
+    [
+        ([], "rjieba"),
+        (["source.segmenter=jieba"], "jieba"),
+        (["source.subword_model=zh.codes"], "jieba"),
+        (["corpus.train.trees=train.conllu"], "jieba"),
+    ],
+)
+def test_the_quick_segmenter_meets_no_file_with_jiebas_words(write, changes, tool):
+    recipe, _ = load_recipe(str(write("r.yaml", "corpus: {train: {source: a, target: b}}")), changes)
+    assert provisional(recipe).source_text().tool == tool
+
+
 def test_no_chosen_flag_is_the_reason_to_refuse_a_system(write):
     systems = """systems:
   baseline:
