@@ -44,7 +44,7 @@ def align_pairs(
             yield usable
             yield [(target, source) for source, target in usable]
 
-    found = map_chunks(partial(_best_links, seed), directions(), workers, size=1, inline=0)
+    found = map_chunks(partial(_best_links, seed), directions(), workers, size=1, is_heavy=True)
     for forward, reverse in chunked(map(iter, found), 2):
         for source, target in waiting.popleft():
             pair = AlignedPair(source.split(), target.split(), [], [])

@@ -53,14 +53,15 @@ def map_chunks(
     items: Iterable[Item],
     workers: int | None = None,
     size: int = CHUNK_SIZE,
-    inline: int = _INLINE_CHUNKS,
+    is_heavy: bool = False,
 ) -> Iterator[Result]:
     """`work` on each chunk of `items`. It must be picklable; `workers` defaults to the usable cores.
 
-    None is started for `inline` chunks or fewer.
+    None is started for a few chunks, unless the work on each `is_heavy`.
     """
     workers = workers or loky.cpu_count()
     chunks = chunked(items, size)
+    inline = 0 if is_heavy else _INLINE_CHUNKS
     opening = list(islice(chunks, inline + 1)) if workers > 1 else []
     if len(opening) <= inline:
         yield from map(work, chain(opening, chunks))

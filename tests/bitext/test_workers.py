@@ -26,5 +26,5 @@ def test_workers_give_the_bytes_of_one_process(cli, tmp_path, monkeypatch):
     alone = outputs("alone")
     assert alone["ordered.order"] == b"0 2 1\n" * 40
     for module in (reordering, reordered_corpus, span_index):
-        monkeypatch.setattr(module, "map_chunks", partial(map_chunks, workers=2, size=6, inline=0))
+        monkeypatch.setattr(module, "map_chunks", partial(map_chunks, workers=2, size=6, is_heavy=True))
     assert outputs("workers") == alone
