@@ -39,7 +39,12 @@ def quick_config():
     from fairseq_syntax.study import run
 
     # One fork server serves all runs of this process, whichever comes first.
-    run.TEXT_STAGES = run.ALL_STAGES = [*run.ALL_STAGES, "tests.quick_steps"]
+    bert = [
+        f"transformers.models.{name}.{part}_{name}"
+        for name in ("auto", "bert")
+        for part in ("modeling", "tokenization")
+    ]
+    run.TEXT_STAGES = run.ALL_STAGES = [*run.ALL_STAGES, *bert, "tests.quick_steps"]
     if "fairseq" in sys.modules:
         from tests.quick_config import prepare
 

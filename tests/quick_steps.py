@@ -6,11 +6,10 @@ import os
 import sys
 from importlib.metadata import entry_points
 
-# Or each step that uses BERT would spend most of its time on this.
-from transformers import AutoModelForMaskedLM, AutoTokenizer, BertModel, BertTokenizer  # noqa: F401
-
+from fairseq_syntax.study.stages import timing
 from tests.quick_config import prepare
 
+timing._TIMED_BATCHES = 2
 prepare()
 gc.freeze()
 

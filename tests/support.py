@@ -14,6 +14,13 @@ from fairseq_syntax.trees.tree import Tree
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
 BIN = Path(sys.executable).parent
+# `fairseq-syntax` in a new process, whose steps start as quickly as those of `cli`.
+QUICK_MAIN = [
+    sys.executable,
+    "-c",
+    "from fairseq_syntax.cli.main import main; from fairseq_syntax.study.run import ALL_STAGES\n"
+    "ALL_STAGES.append('tests.quick_steps'); raise SystemExit(main())",
+]
 
 TINY = {
     "encoder_layers": 3,

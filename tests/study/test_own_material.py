@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ from fairseq_syntax.parsers.outside.settings import OutsideSettings, ParserComma
 from fairseq_syntax.study.stages import outside
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.trees.conll import read_trees
-from tests.support import SMALL_RECIPE, command, forked
+from tests.support import QUICK_MAIN, SMALL_RECIPE, command, forked
 
 # It takes every two characters of raw text for a word, and chains the words.
 PARSER = """
@@ -278,16 +279,15 @@ class Halve(Method, name="halve"):
 
 @pytest.mark.slow
 def test_ones_own_method_runs_only_if_supplied_and_an_edit_trains_it_again(run):
-    def run_with(plugins, *options, start=forked):
+    def run_with(plugins, *options, is_new=False):
+        start = partial(command, *QUICK_MAIN) if is_new else partial(forked, "fairseq-syntax")
         arguments = ["run", "r.yaml", "--out", "out", "--set", "systems.share-equal.methods=halve", *options]
-        return start(
-            "fairseq-syntax", *arguments, check=False, env=os.environ | {"FAIRSEQ_SYNTAX_PLUGINS": plugins}
-        )
+        return start(*arguments, check=False, env=os.environ | {"FAIRSEQ_SYNTAX_PLUGINS": plugins})
 
     Path("halve.py").write_text(PLUGIN)
     assert "FAIRSEQ_SYNTAX_PLUGINS" in run_with("").stderr
     assert not Path("loaded").exists()
-    done = run_with("halve.py", start=command)  # Its workers must be new, to see the variable.
+    done = run_with("halve.py", is_new=True)  # Its workers must be new, to see the variable.
     assert done.returncode == 0, done.stderr
     Path("halve.py").write_text(PLUGIN.replace("/ 2", "/ 3"))
     redone = re.findall(r"^(.*?) +do ", run_with("halve.py", "--dry-run").stdout, re.MULTILINE)

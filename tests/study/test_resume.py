@@ -16,7 +16,7 @@ import pytest
 import torch
 
 from fairseq_syntax.data.checkpoint_files import read_state
-from tests.support import BIN, SMALL_RECIPE, command, forked
+from tests.support import BIN, QUICK_MAIN, SMALL_RECIPE, command, forked
 
 pytestmark = pytest.mark.slow
 
@@ -76,7 +76,7 @@ def test_the_demo_killed_at_three_stages_ends_as_an_unbroken_run(cli, tmp_path):
     ]
     for mark in marks:
         process = subprocess.Popen(
-            [BIN / "fairseq-syntax", "demo", "--out", broken, *options], stderr=subprocess.DEVNULL
+            [*QUICK_MAIN, "demo", "--out", broken, *options], stderr=subprocess.DEVNULL
         )
         wait_for((broken / mark).exists, process)
         process.kill()

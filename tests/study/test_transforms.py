@@ -12,7 +12,7 @@ from fairseq_syntax.data.tree_store import TreeStore
 from fairseq_syntax.inference.translator import Translator
 from fairseq_syntax.trees.conll import read_trees
 from tests.models.plugged import supply
-from tests.support import BIN, ROOT, SMALL_RECIPE, command
+from tests.support import QUICK_MAIN, ROOT, SMALL_RECIPE, command
 
 
 @pytest.fixture
@@ -39,7 +39,7 @@ def test_the_manuals_transform_runs_with_its_twin(cli, folder, write, monkeypatc
         "train.max_target_positions=30",
     )
     assert "systems.filtered.max_ratio: give a number from 1" in cli(*run, "systems.filtered.max_ratio=x").err
-    command(BIN / "fairseq-syntax", *run)  # Its workers must be new, to see the variable.
+    command(*QUICK_MAIN, *run)  # Its workers must be new, to see the variable.
     results = json.loads(Path("out/results.json").read_text())
     assert [system["role"] for system in results["systems"]] == ["baseline", "syntax", "control"]
 
