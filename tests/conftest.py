@@ -4,17 +4,18 @@ import os
 import shutil
 import sys
 from dataclasses import replace
-from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
 import pytest
+from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
-from tests.support import SHARED, TINY_PARSER, forked, tiny_flags
+from tests.support import ROOT, SHARED, TINY_PARSER, forked, tiny_flags
 
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["HF_HUB_OFFLINE"] = "1"
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT / "tests/site"), os.getenv("PYTHONPATH")]))
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -188,9 +189,18 @@ def trained(corpus, tmp_path_factory):
     from fairseq_syntax.recipes.flags import command_line
     from fairseq_syntax.text.segmenters import Segmenter
 
-    @cache
+    all_workers = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        all_workers = all_workers.parent
+
     def train(arch):
-        folder = tmp_path_factory.mktemp(arch)
+        with FileLock(all_workers / f"{arch}.lock"):
+            if not (all_workers / arch / "model").exists():
+                train_into(all_workers / arch, arch)
+        return all_workers / arch / "model"
+
+    def train_into(folder, arch):
+        folder.mkdir(exist_ok=True)
         # Post-norm, as fairseq's default is: a pre-norm model would hide its broken fast path.
         flags = tiny_flags(
             arch, max_epoch=12, num_workers=0, no_epoch_checkpoints=True, save_interval=12, save_dir=folder
@@ -205,7 +215,6 @@ def trained(corpus, tmp_path_factory):
         pack_translator(
             [folder / "checkpoint_last.pt"], corpus / "bin", segmenters, subwords, folder / "model"
         )
-        return folder / "model"
 
     return train
 

@@ -32,6 +32,7 @@ WINDOW = 2000  # Lines that are read, sorted by length and batched together.
 _LENGTH_STEP = 8
 _NO_REPEAT = 3
 _MENDING_BEAM = 2  # Against a loop it does as well as a beam of 4, in half the time.
+_SHORTEST_MENDED = 32
 _MOST_DIVISIONS = 2
 _DEFAULT_RESOURCES = Resources()
 
@@ -212,6 +213,8 @@ class Translator:
 
     def _search_for(self, source_length: int, options: Options, no_repeat: int) -> Search:
         rounded = math.ceil(source_length / _LENGTH_STEP) * _LENGTH_STEP
+        if no_repeat:  # These sources are few, and would each be a batch of their own.
+            rounded = max(_SHORTEST_MENDED, 2 ** math.ceil(math.log2(rounded)))
         ratio = 3 * self.target_growth
         longest = min(options.max_length or max(ratio * rounded + 10, options.min_length), self.max_target)
         beam = min(self.settings.beam, _MENDING_BEAM) if no_repeat else self.settings.beam

@@ -10,7 +10,7 @@ import pytest
 
 from fairseq_syntax.doctor.checks import CheckFailed, Place
 from fairseq_syntax.doctor.workers import Workers
-from tests.support import ROOT, command
+from tests.support import command
 
 pytestmark = pytest.mark.slow
 
@@ -49,7 +49,7 @@ def doctor(write, tmp_path, scratch):
         for name, content in (files or {}).items():
             write(f"site/{name}", content).chmod(0o755)
         site = tmp_path / "site"
-        environment |= {"PYTHONPATH": f"{site}:{ROOT}", "PATH": f"{site}:{os.environ['PATH']}"}
+        environment |= {name: f"{site}:{os.environ[name]}" for name in ("PYTHONPATH", "PATH")}
         environment = os.environ | {"TMPDIR": str(scratch)} | environment
         done = command("fairseq-syntax", "doctor", *options, check=False, env=environment, cwd=scratch)
         assert not list(scratch.glob("*doctor*"))

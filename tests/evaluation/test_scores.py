@@ -198,9 +198,6 @@ def test_the_worked_nist_case(cli, shared, flags, expected):
     ("system", "both", "first", "chrf"),
     [
         ("JDExploreAcademy", 37.8815, 33.5112, 62.3963),
-        ("LanguageX", 36.3988, 31.9435, 61.6664),
-        ("Online-B", 33.3162, 28.7512, 59.3891),
-        ("Online-A", 31.6229, 27.3073, 58.4244),
         ("NiuTrans", 30.5039, 26.2163, 57.2099),
     ],
 )

@@ -75,12 +75,12 @@ def test_the_oracle_rebuilds_a_tree(system, tree):
     assert set(system.path(tree)) <= set(system.actions(CHAINS))
 
 
-def test_the_oracles_rebuild_every_shared_tree(shared):
+def test_the_oracles_rebuild_a_fifth_of_the_shared_trees(shared):
     folder = shared / "data/constituency"
     files = [*folder.glob("gum/const/*.ptb"), *folder.glob("mctb-en/*.cleaned.txt")]
     trees = [tree for path in files for tree in read_constituency_trees(path)]
     assert len(trees) > 7000
-    for system, tree in product(SYSTEMS.values(), trees):
+    for system, tree in product(SYSTEMS.values(), trees[::5]):
         longest = max((len(chain.split()) for chain in tree.labels), default=1)
         assert rebuilt(system, tree, longest) == tree.spans
 

@@ -16,7 +16,7 @@ import pytest
 import torch
 
 from fairseq_syntax.data.checkpoint_files import read_state
-from tests.support import BIN, QUICK_MAIN, SMALL_RECIPE, command, forked
+from tests.support import QUICK_MAIN, SMALL_RECIPE, command, forked
 
 pytestmark = pytest.mark.slow
 
@@ -259,7 +259,7 @@ def test_status_from_another_shell(cli, folder):
 
     assert (status()["done"], status()["total"], status()["running"]) == (13, 13, [])
     arguments = ["run", folder / "r.yaml", "--out", folder / "out", "--set", "systems.baseline.max_epoch=500"]
-    with subprocess.Popen([BIN / "fairseq-syntax", *arguments], stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen([*QUICK_MAIN, *arguments], stderr=subprocess.DEVNULL) as process:
         try:
             wait_for(lambda: status()["seconds_left"], process)
             found, text = status(), cli("status", folder / "out").out

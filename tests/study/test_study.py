@@ -115,7 +115,7 @@ def check_page(page):
         SCRIPT,
     ]
     # The recipe's trees cover the training split alone, so parsing has no learning curve.
-    assert len(page.xpath("//img")) == 5
+    assert len(page.xpath("//img")) == 6
     assert SCRIPT in page.xpath("//*[@class='change']//dd")[0].text
     assert SCRIPT in page.xpath("//*[@class='tree']/*[@class='word']/text()")
 

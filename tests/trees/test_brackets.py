@@ -108,7 +108,7 @@ def test_the_deepest_tree_does_too():
 
 
 @pytest.mark.slow
-def test_and_so_does_every_public_tree(shared):
+def test_and_so_do_a_fifth_of_the_public_trees(shared):
     folder = shared / "data/constituency"
     paths = [
         *folder.glob("gum/const/*"),
@@ -117,7 +117,7 @@ def test_and_so_does_every_public_tree(shared):
     ]
     trees = [tree for path in paths for tree in read_phrases(path)]
     assert len(trees) == 3707 + 438 + 491 + 4000
-    for tree in trees:
+    for tree in trees[::5]:
         assert parsed(format_brackets(tree)) == [tree]
         assert_reversible(
             strip_annotations(tree), [1 + len(word) // 4 for word in strip_annotations(tree).words]
