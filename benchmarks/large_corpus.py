@@ -2,7 +2,7 @@
 
     python -m benchmarks.large_corpus SOURCE TARGET WORK [--pairs N]
 
-Neither parses. Run nothing else meanwhile.
+Neither parses. It needs psutil. Run nothing else meanwhile.
 """
 
 import json

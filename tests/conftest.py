@@ -16,6 +16,7 @@ from tests.support import ROOT, SHARED, TINY_PARSER, forked, tiny_flags
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT / "tests/site"), os.getenv("PYTHONPATH")]))
+gc.set_threshold(700)  # That is for short processes. This one would gather data workers and open files.
 settings.register_profile(
     "seeded",
     derandomize=True,
