@@ -26,13 +26,12 @@ def comparisons_by_novelty(recipe: Recipe, tests: Sequence[TestOutputs]) -> list
         for half, members in halves.items()
     ]
 
-    def difference(pair: Entry) -> Difference:
+    def on_its_half(pair: Entry) -> Difference:
         members = halves[pair["new_pairs"]]
         base, other = ([pooled_counts(tests, pair[side])[:, members]] for side in ("against", "system"))
         return compare(base, other, metric=tests[0].scorer.metric)
 
-    verdicts = judge(list(map(difference, pairs)), needs_seeds=True)
-    return [pair | judged for pair, judged in zip(pairs, verdicts, strict=True)]
+    return _with_verdicts(pairs, list(map(on_its_half, pairs)))
 
 
 def main_comparisons(recipe: Recipe, tests: Sequence[TestOutputs]) -> list[Entry]:
@@ -95,7 +94,11 @@ def _controls_of(recipe: Recipe, system: str) -> list[str]:
 
 
 def _judged(pairs: Sequence[Entry], tests: Sequence[TestOutputs]) -> list[Entry]:
-    verdicts = judge([_difference(pair, tests) for pair in pairs], needs_seeds=True)
+    return _with_verdicts(pairs, [_difference(pair, tests) for pair in pairs])
+
+
+def _with_verdicts(pairs: Sequence[Entry], differences: Sequence[Difference]) -> list[Entry]:
+    verdicts = judge(differences, needs_seeds=True)
     return [pair | judged for pair, judged in zip(pairs, verdicts, strict=True)]
 
 

@@ -5,29 +5,36 @@ from pathlib import Path
 
 from fairseq_syntax.evaluation.analysis import TestOutputs
 from fairseq_syntax.evaluation.novelty import new_pair_percentages
+from fairseq_syntax.study.data_plan import DataPlan
 from fairseq_syntax.study.parser_plan import ParserPlan
 from fairseq_syntax.study.tree_plan import TreePlan
+from fairseq_syntax.trees.tree import Tree
 
 
 def add_new_pairs(parsers: ParserPlan, tests: Sequence[TestOutputs], out: Path) -> None:
     """By the first system that learnt or read the corpus's dependency trees, and parsed the test sets."""
+    if not tests:
+        return
     recipe = parsers.data.recipe
-    for system in tests[0].tree_files if tests else ():
+    for system in tests[0].tree_files:
         parser = recipe.parsers_of(system)[0]
         own_schemes = {trees.scheme for trees in recipe.trees_of(system, {})}
         if not recipe.parses_corpus(system) or own_schemes - {recipe.parser_settings(parser).scheme}:
             continue
-        training = out / TreePlan(parsers).corpus_trees(recipe.systems[system].variant, parser).path
-        if not (training / "train.conllu").exists():
-            continue
-        parsed = []
-        for test in tests:
-            # A joint model's mistakes would count as new pairs, so the parser's own trees come first.
-            path = out / parsers.data.test_trees_folder(test.name, parser) / "test.conllu"
-            trees = test.trees_in(path if path.exists() else test.tree_files[system])
-            parsed += [(test, index, tree) for index, tree in trees.items()]
-            test.new_pairs = [0] * len(test.sources)
-        shares = new_pair_percentages([tree for _, _, tree in parsed], training / "train.conllu")
-        for (test, index, _), share in zip(parsed, shares, strict=True):
-            test.new_pairs[index] = share
-        return
+        folder = TreePlan(parsers).corpus_trees(recipe.systems[system].variant, parser).path
+        if (training := out / folder / "train.conllu").exists():
+            _add_shares(tests, [_test_trees(parsers.data, test, system, out) for test in tests], training)
+            return
+
+
+def _test_trees(data: DataPlan, test: TestOutputs, system: str, out: Path) -> dict[int, Tree]:
+    """A joint model's mistakes would count as new pairs, so the parser's own trees come first."""
+    path = out / data.test_trees_folder(test.name, data.recipe.parsers_of(system)[0]) / "test.conllu"
+    return test.trees_in(path) if path.exists() else test.trees(system)
+
+
+def _add_shares(tests: Sequence[TestOutputs], trees: Sequence[dict[int, Tree]], training: Path) -> None:
+    """One pass over the training trees serves all test sets. A blank source has no tree, and gets 0."""
+    shares = iter(new_pair_percentages([tree for own in trees for tree in own.values()], training))
+    for test, own in zip(tests, trees, strict=True):
+        test.new_pairs = [next(shares) if index in own else 0 for index in range(len(test.sources))]
