@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from pathlib import Path
 from types import ModuleType
 
@@ -70,19 +71,21 @@ class CTranslate2Engine:
     def search(
         self, sources: Sequence[Subwords], search: Search, trees: Sequence[Sentence]
     ) -> Iterator[list[Hypothesis]]:
-        """The work starts at once, and the iterator waits for it."""
-        pending = self.translator.translate_batch(
-            sources,
-            beam_size=search.beam,
-            num_hypotheses=search.nbest,
-            length_penalty=search.lenpen,
-            min_decoding_length=search.min_length,
-            max_decoding_length=search.max_length,
-            no_repeat_ngram_size=search.no_repeat,
-            return_scores=True,
-            use_vmap=self.shortlist,
-            **self._batching(search.beam),
-        )
+        """All batches are handed over at once, so that the workers stay busy while the iterator waits."""
+        pending = []
+        for limit, rows in groupby(range(len(sources)), key=search.max_lengths.__getitem__):
+            pending += self.translator.translate_batch(
+                [sources[row] for row in rows],
+                beam_size=search.beam,
+                num_hypotheses=search.nbest,
+                length_penalty=search.lenpen,
+                min_decoding_length=search.min_length,
+                max_decoding_length=limit,
+                no_repeat_ngram_size=search.no_repeat,
+                return_scores=True,
+                use_vmap=self.shortlist,
+                **self._batching(search.beam),
+            )
         return (
             [
                 Hypothesis(subwords, score / math.log(2))

@@ -25,7 +25,7 @@ class Search:
     lenpen: float
     nbest: int
     min_length: int
-    max_length: int
+    max_lengths: Sequence[int]  # One for each source, so that no translation depends on its neighbours.
     no_repeat: int = 0  # No run of this many subwords may come twice.
 
 

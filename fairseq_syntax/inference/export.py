@@ -106,7 +106,7 @@ def export(
 def _try_out(folder: Path) -> None:
     """An export that cannot translate is not written."""
     engine = load_engine(load_members([folder]), Resources("cpu"))
-    list(engine.search([["<unk>"]], Search(beam=1, lenpen=1, nbest=1, min_length=1, max_length=1), ()))
+    list(engine.search([["<unk>"]], Search(beam=1, lenpen=1, nbest=1, min_length=1, max_lengths=[1]), ()))
 
 
 def stock_state(state: State) -> State:

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from fairseq.data import Dictionary, data_utils
+from fairseq.search import BeamSearch
 from fairseq.sequence_generator import SequenceGenerator
 from fairseq.sequence_scorer import SequenceScorer
 from numpy.typing import NDArray
@@ -49,6 +50,25 @@ def _block_repeats(size: int, tokens: Tensor, log_probs: Tensor, _: int, __: int
     return log_probs
 
 
+class _OwnLimits(BeamSearch):
+    """Each sentence ends at its own length limit. A small model pays more for a step than for its rows,
+    and with fairseq's one limit a batch, sentences of different lengths could not share their steps.
+    """
+
+    def __init__(self, dictionary: Dictionary, limits: Tensor) -> None:
+        super().__init__(dictionary)
+        self.limits = limits
+
+    def step(
+        self, step: int, log_probs: Tensor, scores: Tensor, tokens: Tensor, rows: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """`log_probs` is (sentences, beam, vocabulary), and `rows` their places in the batch as it began."""
+        (ending,) = (self.limits[rows] <= step).nonzero(as_tuple=True)
+        log_probs[ending, :, : self.eos] = -math.inf
+        log_probs[ending, :, self.eos + 1 :] = -math.inf
+        return super().step(step, log_probs, scores, tokens, rows)
+
+
 class FairseqEngine:
     """Its `members` have the same dictionaries, and each reads the trees if it does so alone."""
 
@@ -68,17 +88,19 @@ class FairseqEngine:
         self, sources: Sequence[Subwords], search: Search, trees: Sequence[Sentence]
     ) -> Iterator[list[Hypothesis]]:
         target = self.task.target_dictionary
-        generator = SequenceGenerator(
-            self.models,
-            target,
-            search.beam,
-            max_len_b=search.max_length,
-            min_len=search.min_length,
-            len_penalty=search.lenpen,
-        )
-        if search.no_repeat:
-            generator.repeat_ngram_blocker = partial(_block_repeats, search.no_repeat)
         for batch in self._batches([len(subwords) + 1 for subwords in sources], search.beam):
+            limits = search.max_lengths[batch]
+            generator = SequenceGenerator(
+                self.models,
+                target,
+                search.beam,
+                max_len_b=max(limits),
+                min_len=search.min_length,
+                len_penalty=search.lenpen,
+                search_strategy=_OwnLimits(target, torch.tensor(limits[::-1], device=self.device)),
+            )
+            if search.no_repeat:
+                generator.repeat_ngram_blocker = partial(_block_repeats, search.no_repeat)
             for beam in self._generate(generator, sources[batch], trees[batch]):
                 yield [
                     Hypothesis(

@@ -2,10 +2,9 @@
 
 import logging
 import math
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice, repeat
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -188,44 +187,38 @@ class Translator:
         no_repeat: int = 0,
     ) -> list[list[Hypothesis]]:
         """Subwords to subwords, in order. Each source counts as `share` lines of progress."""
-        # Engines take one length limit a batch. Only sentences with the same limit share a batch,
-        # so even a translation that never ends does not depend on its neighbours.
-        groups: dict[Search, list[int]] = defaultdict(list)
-        for index in sorted(range(len(sources)), key=lambda index: len(sources[index])):
-            groups[self._search_for(len(sources[index]), options, no_repeat)].append(index)
-        # All groups are handed over first, so that an engine with workers keeps them busy.
-        searches = []
-        for search, indices in groups.items():
-            own_trees = [trees[index] for index in indices] if trees else []
-            outputs = self.engine.search([sources[index] for index in indices], search, own_trees)
-            searches.append(zip(indices, outputs, repeat(search, len(indices)), strict=True))
+        order = sorted(range(len(sources)), key=lambda index: len(sources[index]))
+        limits = [self._length_limit(len(sources[index]), options, no_repeat) for index in order]
+        beam = min(self.settings.beam, _MENDING_BEAM) if no_repeat else self.settings.beam
+        search = Search(
+            options.beam or max(beam, options.nbest),
+            self.settings.lenpen if options.lenpen is None else options.lenpen,
+            options.nbest,
+            min(options.min_length, self.max_target),
+            limits,
+            no_repeat,
+        )
+        own_trees = [trees[index] for index in order] if trees else []
+        outputs = self.engine.search([sources[index] for index in order], search, own_trees) if order else []
         found = {}
-        for index, hypotheses, search in chain.from_iterable(searches):
-            found[index] = [self._plain(hypothesis, search) for hypothesis in hypotheses]
+        for index, limit, hypotheses in zip(order, limits, outputs, strict=True):
+            found[index] = [self._plain(hypothesis, limit) for hypothesis in hypotheses]
             self.on_progress(share)
         return [found[index] for index in range(len(sources))]
 
-    def _plain(self, found: Hypothesis, search: Search) -> Hypothesis:
+    def _plain(self, found: Hypothesis, limit: int) -> Hypothesis:
         subwords = found.subwords
         for part in self.reader.parts:
             subwords = part.target(subwords)
-        return Hypothesis(subwords, found.score, len(found.subwords) >= search.max_length)
+        return Hypothesis(subwords, found.score, len(found.subwords) >= limit)
 
-    def _search_for(self, source_length: int, options: Options, no_repeat: int) -> Search:
+    def _length_limit(self, source_length: int, options: Options, no_repeat: int) -> int:
+        """It rises in steps, since CTranslate2 takes one limit a batch."""
         rounded = math.ceil(source_length / _LENGTH_STEP) * _LENGTH_STEP
         if no_repeat:  # These sources are few, and would each be a batch of their own.
             rounded = max(_SHORTEST_MENDED, 2 ** math.ceil(math.log2(rounded)))
         ratio = 3 * self.target_growth
-        longest = min(options.max_length or max(ratio * rounded + 10, options.min_length), self.max_target)
-        beam = min(self.settings.beam, _MENDING_BEAM) if no_repeat else self.settings.beam
-        return Search(
-            options.beam or max(beam, options.nbest),
-            self.settings.lenpen if options.lenpen is None else options.lenpen,
-            options.nbest,
-            min(options.min_length, longest),
-            longest,
-            no_repeat,
-        )
+        return min(options.max_length or max(ratio * rounded + 10, options.min_length), self.max_target)
 
     def score(self, batches: Iterable[Sequence[tuple[str, str]]]) -> Iterator[float]:
         """For each source and translation, the mean log2 probability of its subwords and its end."""

@@ -49,7 +49,8 @@ def scripted(released):
 
         def search(sources, search, trees):
             asked.extend(texts := ["".join(source).replace("@@", "") for source in sources])
-            words = (answer(text, search).split()[: search.max_length] for text in texts)
+            limited = zip(texts, search.max_lengths, strict=True)
+            words = (answer(text, search).split()[:limit] for text, limit in limited)
             return [[Hypothesis([WORD_MARK + word for word in own], -1)] for own in words]
 
         translator.engine.search = search

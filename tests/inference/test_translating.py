@@ -15,6 +15,7 @@ import fairseq_syntax
 from fairseq_syntax.bitext.pairs import AlignedPair
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.inference import shortlist
+from fairseq_syntax.inference.engine import Search
 from fairseq_syntax.inference.pack import pack_translator
 from fairseq_syntax.inference.translator import Translation, _best_joined
 from fairseq_syntax.recipes.flags import command_line
@@ -133,6 +134,22 @@ def test_length_limits(folders, lines, engine):
     for length in (2, 50):
         found = translator.search(sources, Options(min_length=length, max_length=length))
         assert {len(best.subwords) for (best,) in found} == {length}
+
+
+@slow
+@ENGINES
+def test_each_sentence_of_a_batch_ends_at_its_own_limit(folders, lines, engine):
+    translator = fairseq_syntax.load(folders / engine)._translator
+    sources = sorted(translator.reader.prepare(list(enumerate(lines[:6]))).sources, key=len)
+    limits = [2, 2, 3, 4, 4, 40]
+
+    def search(sources, limits):
+        beams = translator.engine.search(sources, Search(3, 1, 3, 1, limits), ())
+        return [[found.subwords for found in beam] for beam in beams]
+
+    together = search(sources, limits)
+    assert together == [search([source], [limit])[0] for source, limit in zip(sources, limits, strict=True)]
+    assert [max(map(len, beam)) for beam in together[:5]] == limits[:5]
 
 
 @slow
