@@ -25,7 +25,8 @@ SYSTEMS = {
     "sawr-frozen": {"arch": "transformer_syntax", "methods": "sawr"},
     "sawr-tuned": {"arch": "transformer_syntax", "methods": "sawr", "sawr_tuned": True},
 }
-METHODS = ["gcn", "label-features", "linearized", "lisa", "pascal", "phrase-heads", "tree-input", "tree-lstm"]
+METHODS = ["gcn", "label-features", "linearized", "lisa", "pascal", "phrase-heads"]
+METHODS += ["tree-features", "tree-input", "tree-lstm"]
 SYSTEMS |= {name: {"arch": "transformer_syntax", "methods": name} for name in METHODS}
 SYSTEMS |= {
     "rotary": {"arch": "transformer_syntax", "rotary_positions": True},

@@ -57,7 +57,7 @@ def logits(trainer):
         ("transformer", SHARE_EQUAL, {}),
         ("transformer", STACK_HIDDEN, {}),
         ("transformer", STACK_HIDDEN, {"stack_fusion": "concat"}),
-        ("transformer", METHODS, {"methods": "gcn,lisa,linearized"}),
+        ("transformer", METHODS, {"methods": "gcn,lisa,linearized,tree-features"}),
         pytest.param("transformer", METHODS, {"methods": "sawr"}, marks=pytest.mark.slow),
         ("lstm", "lstm_share_equal", {}),
         ("lstm", "lstm_stack_hidden", {}),

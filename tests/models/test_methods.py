@@ -17,6 +17,7 @@ from fairseq_syntax.inference.pack import pack_translator
 from fairseq_syntax.models import method
 from fairseq_syntax.models.method import Method, Source
 from fairseq_syntax.models.methods.gcn import GraphLayer
+from fairseq_syntax.models.methods.tree_features import TreeFeatures
 from fairseq_syntax.models.pretrained_parser import PretrainedParser
 from fairseq_syntax.modules.loss import Loss, Score
 from fairseq_syntax.modules.positions import rotate
@@ -72,6 +73,22 @@ def test_pascal_ignores_parents_in_training_and_leaves_half_the_heads_alone(meth
     plain, scaled = methods["pascal"].train().attend(torch.ones(1, 2, 401, 401), source)[0]
     assert (plain == 1).all()
     assert (scaled == 1).all(dim=1).float().mean() == pytest.approx(0.3, abs=0.07)
+
+
+@given(case=sources())
+def test_tree_features_count_words_and_reach_every_subword(case):
+    source, tree, spans = case
+    found = torch.stack(TreeFeatures.features(source), dim=2)[0].tolist()
+    for word, (span, head) in enumerate(zip(spans, tree.heads, strict=True), 1):
+        tag, label = (
+            NAMES[layer].index(name) + 1 if name in NAMES[layer] else 0
+            for layer, name in (("tags", tree.tags[word - 1]), ("labels", tree.labels[word - 1]))
+        )
+        distance = int(math.copysign(min(abs(head - word).bit_length(), 6), head - word)) if head else 0
+        depth, above = 0, word
+        while above and (above := tree.heads[above - 1]) is not None:
+            depth += 1
+        assert found[span.start : span.stop] == [[tag, label, min(depth, 9), distance + 6]] * len(span)
 
 
 @given(case=sources())

@@ -47,6 +47,7 @@ TRANSLATORS = {
     "pascal": {"arch": METHODS, "methods": "pascal", "schemes": "ud"},
     "gcn": {"arch": METHODS, "methods": "gcn", "schemes": "ud"},
     "label-features": {"arch": METHODS, "methods": "label-features", "schemes": "ud"},
+    "tree-features": {"arch": METHODS, "methods": "tree-features", "schemes": "ud"},
     "tree-lstm": {"arch": METHODS, "methods": "tree-lstm", "schemes": "ud"},
     "tree-input": {"arch": METHODS, "methods": "tree-input", "schemes": "ud"},
     "phrase-heads": {"arch": METHODS, "methods": "phrase-heads", "schemes": "ud"},
