@@ -214,13 +214,18 @@ def order_tree(tree: Tree, order: Sequence[int]) -> Tree:
 
 def reorder_pair(pair: AlignedPair, order: Sequence[int]) -> AlignedPair:
     position_of = {old: new for new, old in enumerate(order)}
-    return AlignedPair(
+    result = AlignedPair(
         [pair.source[old] for old in order],
         pair.target,
         sorted((position_of[source], target) for source, target in pair.forward),
         sorted((position_of[source], target) for source, target in pair.reverse),
         pair.tree and reorder_tree(pair.tree, order),
     )
+    return as_reordered(result)
+
+
+def as_reordered(pair: AlignedPair) -> AlignedPair:
+    return pair._replace(tree=pair.tree and replace(pair.tree, is_reordered=True))
 
 
 def crossings(links: Iterable[Link]) -> int:

@@ -5,13 +5,13 @@ import tempfile
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 from importlib.util import find_spec
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 from fairseq_syntax.bitext.pairs import BitextFiles, read_pairs, write_pairs
 from fairseq_syntax.bitext.recombination import DEPTHS, INDEX_NAMES, Recombiner, parse_index_name
 from fairseq_syntax.bitext.reordered_corpus import write_reordered
-from fairseq_syntax.bitext.reordering import ReorderingRules, learn_rules
+from fairseq_syntax.bitext.reordering import ReorderingRules, as_reordered, learn_rules
 from fairseq_syntax.bitext.span_index import build_index
 from fairseq_syntax.cli import arguments
 from fairseq_syntax.cli.arguments import Commands, add_command
@@ -25,6 +25,8 @@ from fairseq_syntax.text.subwords import load_subwords
 from fairseq_syntax.text.test_sets import read_side
 
 logger = logging.getLogger(__name__)
+
+_SAMPLE_PAIRS = 1000
 
 
 def register(commands: Commands) -> None:
@@ -152,13 +154,18 @@ def recombine(args: Namespace) -> None:
     outputs = _outputs(args, corpus, trees=not args.control)
     with tempfile.TemporaryDirectory() as scratch:
         index = Path(scratch) / "index"
-        build_index(read_pairs(corpus, args.encoding), index, DEPTHS[args.depth], args.control)
+        pairs = read_pairs(corpus, args.encoding)
+        opening = list(islice(pairs, _SAMPLE_PAIRS))
+        build_index(chain(opening, pairs), index, DEPTHS[args.depth], args.control)
         recombiner = Recombiner(index)
         real_count = 0 if args.synthetic_only else len(recombiner.corpus)
         synthetic_count = args.pairs or 2 * len(recombiner.corpus)
         real = map(recombiner.corpus.pair, range(real_count))
         synthetic = (recombiner.draw(args.seed, 1, number) for number in range(synthetic_count))
-        write_pairs(chain(real, synthetic), outputs)
+        pairs = chain(real, synthetic)
+        if any(pair.tree and pair.tree.is_reordered for pair in opening):
+            pairs = map(as_reordered, pairs)
+        write_pairs(pairs, outputs)
     logger.info("wrote %d real and %d synthetic pairs", real_count, synthetic_count)
 
 

@@ -15,6 +15,7 @@ from fairseq_syntax.data.tree_store import (
     HEADER,
     LAYERS,
     PHRASE_LAYERS,
+    REORDERED,
     Kind,
     TreeStore,
     dictionary_digest,
@@ -81,9 +82,12 @@ def _write_store(path: Path, chunks: Iterable[Layers], dictionary: Dictionary) -
         return NO_NAME if name is None else table.setdefault(name, len(table))
 
     path.mkdir(parents=True)
+    marks = {}
     with ExitStack() as stack:
         files = {layer: stack.enter_context((path / f"{layer}.bin").open("wb")) for layer in layers}
         for chunk in chain(first, chunks):
+            if chunk.is_reordered:
+                marks[REORDERED] = True
             for layer, dtype in layers.items():
                 values = chunk.arrays[layer]
                 if layer in chunk.names:
@@ -94,7 +98,7 @@ def _write_store(path: Path, chunks: Iterable[Layers], dictionary: Dictionary) -
                     f"the trees have more than {MAX_LABELS} labels or tags: are their columns in order?"
                 )
     content = {layer: list(ids) for layer, ids in names.items()}
-    header = {"layers": layers, "dictionary": dictionary_digest(dictionary), **content}
+    header = {"layers": layers, "dictionary": dictionary_digest(dictionary), **content, **marks}
     write_versioned(path / HEADER, FORMAT_VERSION, header)
 
 

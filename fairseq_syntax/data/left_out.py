@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -55,4 +56,4 @@ def without_sentences(chunks: Iterable[Layers], left_out: Collection[int]) -> It
         kept = {
             name: values[np.repeat(stays, sizes)] for name, values in chunk.arrays.items() if name != "sizes"
         }
-        yield Layers(kept | {"sizes": sizes[stays]}, chunk.names)
+        yield replace(chunk, arrays=kept | {"sizes": sizes[stays]})

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 HEADER = "store.json"
+REORDERED = "reordered"  # A key of the header, and of a checkpoint's task state.
 MIN_PASSING_SHARE = 0.1  # With fewer automatic arcs than this, training stops before it starts.
 LAYERS = {
     "sizes": "<i4",
@@ -59,6 +60,12 @@ def store_path(data_bin: Path, scheme: str, kind: Kind, split: str) -> Path:
 
 def stored_schemes(data_bin: Path, kind: Kind, split: str) -> list[str]:
     return sorted(path.parent.name for path in (data_bin / "trees").glob(f"*/{kind}.{split}"))
+
+
+def is_reordered(data_bin: Path, split: str = "train") -> bool:
+    """Whether the trees of its source came from `reorder`."""
+    headers = (data_bin / "trees").glob(f"*/auto.{split}/{HEADER}")
+    return any(read_versioned(header, FORMAT_VERSION).get(REORDERED) for header in headers)
 
 
 def dictionary_digest(dictionary: "Dictionary") -> str:

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -22,7 +22,7 @@ from fairseq_syntax.inference.folder import (
 )
 from fairseq_syntax.inference.integrity import mismatched_side, seal
 from fairseq_syntax.inference.parser import Parser
-from fairseq_syntax.inference.parts import FolderPart, all_parts
+from fairseq_syntax.inference.parts import FolderPart, Training, all_parts
 from fairseq_syntax.models.abilities import abilities_of
 from fairseq_syntax.models.joint import schemes_of
 from fairseq_syntax.parsers.bert.pretrained import bert_digest, copy_bert, find_bert, load_pretrained
@@ -134,7 +134,9 @@ def pack_translator(
         for side, dictionary, subword_model in zip(SIDES, dictionaries, subwords, strict=True):
             shutil.copyfile(dictionary, draft / dictionary.name)
             shutil.copyfile(subword_model, draft / translation.subword_file(side))
-        parts = _add_parts(carried, str(state["cfg"]["task"]["data"]), task.target_dictionary, draft)
+        data_bins = Path(str(state["cfg"]["task"]["data"])), data_bin
+        training = Training(data_bins, state.get("task_state") or {}, task.target_dictionary)
+        parts = _add_parts(carried, training, draft)
         translation = translation.model_copy(update={part.name: True for part in parts})
         changes_source = any(part.needs_trees for part in parts)
         schemes = schemes_of(model)
@@ -171,19 +173,17 @@ def pack_translator(
         seal(draft, settings)
 
 
-def _add_parts(
-    files: Mapping[str, Path | None], data_bin: str, target_subwords: Container[str], folder: Path
-) -> list[type[FolderPart]]:
+def _add_parts(files: Mapping[str, Path | None], training: Training, folder: Path) -> list[type[FolderPart]]:
     parts = []
     for part in all_parts().values():
         stem = Path(part.file).stem
         if file := files.get(stem):
             part.check(file)
             shutil.copyfile(file, folder / part.file)
-        elif not part.is_needed(data_bin, target_subwords):
+        elif not part.is_needed(training):
             continue
         elif part.file:
-            raise InputError(f"the model was trained on {data_bin}, and needs its {part.file}: give --{stem}")
+            raise InputError(f"the model was trained on text that its {part.file} had changed: give --{stem}")
         parts.append(part)
     return parts
 

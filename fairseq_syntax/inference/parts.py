@@ -1,8 +1,8 @@
 """What a transform adds to a model folder, and does there in translating."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.inference.engine import Subwords
@@ -11,6 +11,14 @@ from fairseq_syntax.models.plugins import HOW_TO_SUPPLY, load_transforms, regist
 from fairseq_syntax.trees.tree import Tree
 
 _PARTS: dict[str, type["FolderPart"]] = {}
+
+
+class Training(NamedTuple):
+    """What `pack` knows of how a checkpoint was made."""
+
+    data_bins: Sequence[Path]  # The one that it names, which may be gone, and the one that the user names.
+    task_state: Mapping[str, object]
+    target_subwords: Container[str]
 
 
 class FolderPart:
@@ -33,8 +41,7 @@ class FolderPart:
         """Refuse a wrong one, before it is packed."""
 
     @staticmethod
-    def is_needed(data_bin: str, target_subwords: Container[str]) -> bool:
-        """For a checkpoint that was trained on this data-bin, and writes these subwords."""
+    def is_needed(training: Training) -> bool:
         return False
 
     def source(self, tree: Tree) -> Tree:

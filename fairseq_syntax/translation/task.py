@@ -25,6 +25,7 @@ from fairseq_syntax.data.batches import to_device
 from fairseq_syntax.data.checkpoint_files import refuse_code
 from fairseq_syntax.data.flat_text import as_sentences, with_first_part
 from fairseq_syntax.data.syntax_dataset import SourceTrees, SyntaxDataset, Treebank, first_part
+from fairseq_syntax.data.tree_store import REORDERED, is_reordered
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.learning.guidance import learn_aligner
 from fairseq_syntax.learning.lexical_start import start_from_lexicon
@@ -120,6 +121,8 @@ class SyntaxTranslationTask(SpeedupTask, TranslationTask):
         training = split == self.cfg.train_subset
         folders = utils.split_paths(self.cfg.data)
         folder = Path(folders[(epoch - 1) % len(folders) if training else 0])
+        if training and is_reordered(folder, split):
+            self.state.merge_state_dict({REORDERED: True})
         if len(self.members) > 1 and not self.has_criterion:
             readers = [self._reader(schemes, folder, split, combine) for schemes in self.members]
             self.datasets[split] = EnsembleDataset(pairs, self.src_dict.pad(), readers)

@@ -18,6 +18,7 @@ from fairseq_syntax.trees.tree import Multiword, Tree, as_tokenized, find_cycle
 
 MAX_BLOCK_LINES = 10_000
 CONFIDENCE = "HeadProb="
+REORDERED_COMMENT = "# reordered = yes"
 COLUMNS_COMMENT = re.compile(r"#\s*global\.columns\s*=(.*)")
 
 ID, FORM, LEMMA, UPOS, XPOS, FEATS, HEAD, DEPREL, DEPS, MISC = range(10)
@@ -175,7 +176,9 @@ def _rearranged(cells: list[str], layout: Layout) -> Row:
 def parse_block(block: Block, path: Path) -> Tree:
     rows = block_rows(block, path)
     word_lines = [number for number, row in rows if not _is_range(row)]
-    tree = Tree([], [], [], [], [], line=word_lines[0])
+    comments = block.lines[: rows[0][0] - block.lines[0][0]]
+    is_reordered = any(text == REORDERED_COMMENT for _, text in comments)
+    tree = Tree([], [], [], [], [], line=word_lines[0], is_reordered=is_reordered)
     multiwords: list[Multiword] = []
     for number, row in rows:
         try:
@@ -275,7 +278,7 @@ def format_tree(tree: Tree) -> str:
     rows = tree_rows(tree)
     for start, end, form in reversed(tree.multiwords):
         rows.insert(start, [f"{start + 1}-{end}", form, *["_"] * 8])
-    return format_rows(rows)
+    return format_rows([[REORDERED_COMMENT], *rows] if tree.is_reordered else rows)
 
 
 def write_trees(path: Path, trees: Iterable[Tree]) -> None:

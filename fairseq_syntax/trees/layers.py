@@ -1,7 +1,7 @@
 """Trees as flat arrays over their subwords: what a tree store holds, and a worker can make."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -36,6 +36,7 @@ class Layers:
 
     arrays: Mapping[str, NDArray]
     names: Mapping[str, list[str | None]]
+    is_reordered: bool = False
 
 
 def sentence_layers(
@@ -64,9 +65,8 @@ def to_layers(sentences: Sequence[Sentence], attach: Attach = "next") -> Layers:
         "confidences": np.nan_to_num(np.array(column("confidences"), dtype=float), nan=1),
         "word_ends": word_ends,
     }
-    return _with_names(
-        arrays, {"tokens": column("words"), "labels": column("labels"), "tags": column("tags")}
-    )
+    names = {"tokens": column("words"), "labels": column("labels"), "tags": column("tags")}
+    return replace(_with_names(arrays, names), is_reordered=any(tree.is_reordered for tree in trees))
 
 
 def text_layers(sentences: Sequence[Sequence[str]]) -> Layers:

@@ -16,7 +16,7 @@ Attach = Literal["next", "last"]  # What a word's other subwords depend on.
 def project(tree: Tree, subwords: Sequence[Sequence[str]], attach: Attach = "next") -> Tree:
     """The tree over `subwords`, which holds one or more for each word."""
     ends = [ROOT, *accumulate(map(len, subwords))]
-    projected = Tree([], [], [], [], [], tree.line)
+    projected = Tree([], [], [], [], [], tree.line, is_reordered=tree.is_reordered)
     for word, (head, of_word) in enumerate(zip(tree.heads, subwords, strict=True)):
         inner = len(of_word) - 1
         end = ends[word + 1]

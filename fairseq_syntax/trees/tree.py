@@ -28,6 +28,8 @@ class Tree:
     tags: list[str | None]
     line: int = field(default=0, compare=False)  # Where it starts in its file, for messages.
     multiwords: tuple[Multiword, ...] = ()
+    # A model that learns from such sentences needs the same rules in translating.
+    is_reordered: bool = field(default=False, compare=False)
 
     def __len__(self) -> int:
         return len(self.words)
@@ -88,6 +90,7 @@ def merge_words(tree: Tree, multiwords: Iterable[Multiword]) -> Tree:
         [tree.confidences[word] for word in head_words],
         [tree.tags[word] for word in head_words],
         tree.line,
+        is_reordered=tree.is_reordered,
     )
 
 

@@ -135,5 +135,7 @@ def test_the_commands(cli, write, tmp_path):
     source = write("one.zh", "\ns0 v0 o0\n")
     assert cli("reorder", source, "--trees", trees, "--rules", rules, "--out", tmp_path / "test").code == 0
     written = {path.suffix: path.read_text() for path in tmp_path.glob("test.*")}
-    assert written.pop(".conllu").split("\n")[1].split("\t")[:7] == ["2", "o0", "_", "NOUN", "_", "_", "3"]
+    comment, _, second, *_ = written.pop(".conllu").split("\n")
+    assert comment == "# reordered = yes"
+    assert second.split("\t")[:7] == ["2", "o0", "_", "NOUN", "_", "_", "3"]
     assert written == {".zh": "\ns0 o0 v0\n", ".order": "\n0 2 1\n"}

@@ -1,14 +1,15 @@
 """`reorder`: the source in the target's word order, or that order as what a parser head learns."""
 
 import re
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from fairseq_syntax.bitext.pairs import read_pairs
 from fairseq_syntax.bitext.reordered_corpus import write_reordered
 from fairseq_syntax.bitext.reordering import ORDER_SCHEME, ReorderingRules, learn_rules, reorder_tree
-from fairseq_syntax.inference.parts import FolderPart
+from fairseq_syntax.data.tree_store import REORDERED, is_reordered
+from fairseq_syntax.inference.parts import FolderPart, Training
 from fairseq_syntax.recipes.flags import FlagValues
 from fairseq_syntax.recipes.schema import Recipe
 from fairseq_syntax.runner.steps import call, stage
@@ -31,8 +32,12 @@ class Reordering(FolderPart, name="reorders"):
         ReorderingRules.load(file)
 
     @staticmethod
-    def is_needed(data_bin: str, target_subwords: Container[str]) -> bool:
-        return bool(re.search(r"\+reorder-(source|shuffled)", Path(data_bin).name))
+    def is_needed(training: Training) -> bool:
+        """A run's data-bin may have no trees, but has the transform in its name."""
+        return REORDERED in training.task_state or any(
+            is_reordered(folder) or re.search(r"\+reorder-(source|shuffled)", folder.name)
+            for folder in training.data_bins
+        )
 
     def source(self, tree: Tree) -> Tree:
         return reorder_tree(tree, self.rules.order(tree))

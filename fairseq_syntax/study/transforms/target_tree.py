@@ -2,7 +2,7 @@
 
 import shutil
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,7 +10,7 @@ from fairseq_syntax.bitext.subtrees import subtrees
 from fairseq_syntax.data.text_store import binarize_split
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.inference.engine import Subwords
-from fairseq_syntax.inference.parts import FolderPart
+from fairseq_syntax.inference.parts import FolderPart, Training
 from fairseq_syntax.recipes.flags import FlagValues
 from fairseq_syntax.runner.steps import call, stage
 from fairseq_syntax.storage import staged
@@ -36,8 +36,8 @@ class Brackets(FolderPart, name="writes_trees"):
     target_growth = 2
 
     @staticmethod
-    def is_needed(data_bin: str, target_subwords: Container[str]) -> bool:
-        return CLOSING in target_subwords
+    def is_needed(training: Training) -> bool:
+        return CLOSING in training.target_subwords
 
     def target(self, subwords: Subwords) -> Subwords:
         return without_brackets(subwords)
