@@ -10,7 +10,7 @@ from fairseq_syntax.study.records import Findings
 from fairseq_syntax.text.joiners import without_joiners
 from fairseq_syntax.text.lines import read_lines
 from fairseq_syntax.text.segmenters import Segmenter
-from fairseq_syntax.text.splits import fingerprint
+from fairseq_syntax.text.splits import plain_form
 from fairseq_syntax.text.test_sets import load_test_set
 from fairseq_syntax.trees.files import read_any_trees
 
@@ -18,26 +18,26 @@ logger = logging.getLogger(__name__)
 
 
 class _HeldOut(NamedTuple):
-    """The fingerprints of one validation or test set, each with the number of its sentence."""
+    """The plain forms of one validation or test set, each with the number of its sentence."""
 
     name: str
     size: int
-    sources: list[tuple[int, int]]
-    references: list[tuple[int, int]]
+    sources: list[tuple[str, int]]
+    references: list[tuple[str, int]]
 
 
 def remove_leaks(data: DataPlan, out: Path) -> list[Findings]:
     """Have `data` leave out what it would train on of any validation or test set, and return the counts."""
     translated = [
-        _fingerprints(name, out / test_set.path, data) for name, test_set in data.held_out_sets.items()
+        _plain_forms(name, out / test_set.path, data) for name, test_set in data.held_out_sets.items()
     ]
     parsed = []
     for name, bank in data.recipe.treebanks.items():
         if bank.has("test"):
-            marks = list(map(fingerprint, treebank_sentences(data, name, "test", out)))
-            numbered = list(zip(marks, range(len(marks)), strict=True))
+            forms = list(map(plain_form, treebank_sentences(data, name, "test", out)))
+            numbered = list(zip(forms, range(len(forms)), strict=True))
             sides = ([], numbered) if data.recipe.is_of_target(bank.scheme) else (numbered, [])
-            parsed.append(_HeldOut(f"treebank {name}", len(marks), *sides))
+            parsed.append(_HeldOut(f"treebank {name}", len(forms), *sides))
     keep = data.recipe.keep_test_sentences
     leaks = []
     if data.recipe.corpus:
@@ -62,17 +62,17 @@ def _find_leaks(
     place: str, rows: Iterable[tuple[str, str]], sets: Sequence[_HeldOut], keep: bool
 ) -> tuple[list[Findings], list[int]]:
     """How many sentences of each set share a source or a target with `rows`, and the rows to remove."""
-    sources: dict[int, list[int]] = {mark: [] for held_out in sets for mark, _ in held_out.sources}
-    references: dict[int, list[int]] = {mark: [] for held_out in sets for mark, _ in held_out.references}
+    sources: dict[str, list[int]] = {form: [] for held_out in sets for form, _ in held_out.sources}
+    references: dict[str, list[int]] = {form: [] for held_out in sets for form, _ in held_out.references}
     for number, (source, target) in enumerate(rows):
         for text, rows_with in ((source, sources), (target, references)):
-            if (mark := fingerprint(text)) in rows_with:
-                rows_with[mark].append(number)
+            if (form := plain_form(text)) in rows_with:
+                rows_with[form].append(number)
     leaks = []
     removed: set[int] = set()
     for held_out in sets:
-        matches = [(sentence, sources[mark]) for mark, sentence in held_out.sources]
-        matches += [(sentence, references[mark]) for mark, sentence in held_out.references]
+        matches = [(sentence, sources[form]) for form, sentence in held_out.sources]
+        matches += [(sentence, references[form]) for form, sentence in held_out.references]
         leaked = {sentence for sentence, numbers in matches if numbers}
         own = set() if keep else {number for _, numbers in matches for number in numbers}
         removed |= own
@@ -91,13 +91,13 @@ def _find_leaks(
     return leaks, sorted(removed)
 
 
-def _fingerprints(name: str, folder: Path, data: DataPlan) -> _HeldOut:
-    def marks(lines: Iterable[str | None], segmenter: Segmenter) -> list[tuple[int, int]]:
-        return [(fingerprint(segmenter.normalize(line)), number) for number, line in enumerate(lines) if line]
+def _plain_forms(name: str, folder: Path, data: DataPlan) -> _HeldOut:
+    def forms(lines: Iterable[str | None], segmenter: Segmenter) -> list[tuple[str, int]]:
+        return [(plain_form(segmenter.normalize(line)), number) for number, line in enumerate(lines) if line]
 
     sources, references = load_test_set(folder)
-    targets = [mark for reference in references for mark in marks(reference, data.segmenters[1])]
-    return _HeldOut(name, len(sources), marks(sources, data.segmenters[0]), targets)
+    targets = [form for reference in references for form in forms(reference, data.segmenters[1])]
+    return _HeldOut(name, len(sources), forms(sources, data.segmenters[0]), targets)
 
 
 def treebank_sentences(data: DataPlan, name: str, split: Split, out: Path) -> Iterator[str]:

@@ -32,6 +32,7 @@ class Planner:
     preload: Sequence[str]
     command: ParserCommand | None
     is_launched: bool  # A launcher trains, on machines that are not known here.
+    is_timed: bool
 
     @property
     def on_gpu(self) -> bool:
@@ -76,18 +77,16 @@ class Planner:
     def _new_plan(self) -> Plan:
         """With the largest size that can be trained far enough in the time."""
         recipe = self.recipe
-        logger.info("planning: reading the corpus, and timing this machine")
+        logger.info("planning: reading the corpus%s", ", and timing this machine" if self.is_timed else "")
         found = survey(recipe)
         corpus = found.statistics
         on_gpu = self.on_gpu
         for size in sizing.sizes_for(corpus, on_gpu):
             choices = choose(recipe, corpus, size, on_gpu, _MIN_UPDATES)
             self.check(resolved := resolve(recipe, choices))
-            pace = (
-                None
-                if self.is_launched
-                else measure_pace(resolved, found, self.slots, self.preload, self.command)
-            )
+            pace = None
+            if self.is_timed:
+                pace = measure_pace(resolved, found, self.slots, self.preload, self.command)
             updates = self._updates(choices, corpus, pace, may_fail=bool(size.from_subwords))
             if not pace or updates * pace.update_subwords >= sizing.MIN_PASSES * size.from_subwords:
                 break

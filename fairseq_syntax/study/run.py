@@ -85,7 +85,7 @@ class Study:
         self.records = StepRecords(options.out, [*sources.found, *self._outside_parser_files()])
         parsers = self.recipe.own_parsers.values()
         self.is_sized = self.recipe.is_sized and bool(self.recipe.corpus and self.recipe.systems)
-        self.trains = self.is_sized or not options.data_only or any(not parser.model for parser in parsers)
+        self.trains = not options.data_only or any(not parser.model for parser in parsers)
         # Importing fairseq to check flags that will not be used would take longer than a small corpus does.
         if self.trains:
             check_flags_of(provisional(self.recipe) if self.is_sized else self.recipe, document)
@@ -127,7 +127,7 @@ class Study:
             return None
         from fairseq_syntax.study.planner import Planner  # It imports torch.
 
-        slots = self._slots()
+        slots = self._training_slots()
         check = partial(check_flags_of, document=self.document)
         with tempfile.TemporaryDirectory() as samples:
             recipe = self._fetch(Path(samples))
@@ -137,9 +137,15 @@ class Study:
                 check,
                 self._preload(slots),
                 self.options.parser_command,
-                bool(self.options.launcher),
+                is_launched=bool(self.options.launcher),
+                is_timed=not (self.options.launcher or self._plans_data_alone),
             )
             return planner.plan(self.stored, self.spacy)
+
+    @property
+    def _plans_data_alone(self) -> bool:
+        """The data does not depend on this machine's speed, and another machine may train on it."""
+        return self.options.data_only and not self.recipe.hours
 
     def _preload(self, slots: Sequence[Slot]) -> list[str]:
         """With GPUs, torch must wait for the step's share of them."""
@@ -161,7 +167,7 @@ class Study:
             scheduler = Scheduler(self.records, slots, watcher, self._preload(slots))
             data = self._plan_data(self._fetch_into_run())
             self._keep_recipe(data)
-            if self.planned:
+            if self.planned and not self._plans_data_alone:
                 with self.records.publishing("plan") as draft:
                     self.planned.plan.save(draft)
             watcher.expect(self._preview(data), len(slots))
@@ -215,8 +221,9 @@ class Study:
         return shlex.join([*words, "--set", *assignments, *doubled_lengths(data.recipe)])
 
     def _slots(self) -> list[Slot]:
-        if not self.trains:
-            return data_slots(self.options.jobs)
+        return self._training_slots() if self.trains else data_slots(self.options.jobs)
+
+    def _training_slots(self) -> list[Slot]:
         parsers = sum(3 if parser.adapt else 1 for parser in self.recipe.all_parsers.values())
         trainings = max(self.recipe.training_count, parsers)
         return training_slots(

@@ -120,9 +120,10 @@ def _without_blank_end(pairs: Iterable[Pair]) -> Iterator[Pair]:
     blanks = 0
     for pair in pairs:
         if any(pair):
-            yield from repeat(("", ""), blanks)
+            if blanks:
+                yield from repeat(("", ""), blanks)
+                blanks = 0
             yield pair
-            blanks = 0
         else:
             blanks += 1
 

@@ -79,6 +79,13 @@ def _checked_lines(stream: TextIO, path: Path, limit: int, cut: bool) -> Iterato
 
     raw = read_raw()
     while raw:
+        # Nearly every line is plain, and a corpus is read a dozen times.
+        while number > 1 and raw[-1:] == "\n" and len(raw) <= limit and (line := raw[:-1]).isprintable():
+            yield line
+            number += 1
+            raw = read_raw()
+        if not raw:
+            return
         line = raw.removeprefix("\ufeff").removesuffix("\n").removesuffix("\r")
         if (number == 1 and _UTF16_FIRST_LINE.search(line)) or (number == 2 and line.startswith("\x00")):
             cause = f"holds NUL bytes, so it is UTF-16 (such as utf-16-le) or not text; {_NAME_ENCODING}"

@@ -11,10 +11,14 @@ from fairseq_syntax.text.corpus import Pair
 TRAIN = "train"
 
 
+def plain_form(text: str) -> str:
+    """It is the same for texts that differ only in spacing, case or character width."""
+    return "".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
 def fingerprint(text: str) -> int:
-    """64 bits that are the same for texts that differ only in spacing, case or character width."""
-    plain = "".join(unicodedata.normalize("NFKC", text).casefold().split())
-    return int.from_bytes(hashlib.blake2b(plain.encode(), digest_size=8).digest())
+    """64 bits of the plain form."""
+    return int.from_bytes(hashlib.blake2b(plain_form(text).encode(), digest_size=8).digest())
 
 
 def draw(text: str, purpose: str) -> float:

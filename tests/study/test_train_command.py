@@ -163,3 +163,14 @@ def test_a_model_writes_back_the_text_that_it_has_learnt(cli, write, tmp_path, s
     for lang in ("zh", "en"):
         rows = subword_rows(tmp_path / "run/data-bin", ["train", "valid", "test"], ("zh", "en"), lang)
         assert not any("<unk>" in row for row in rows)
+
+
+@pytest.mark.slow
+def test_data_only_leaves_the_plan_to_the_run_that_trains_on_its_data(cli, corpus, tmp_path):
+    arguments = ["train", corpus / "train.raw.zh", corpus / "train.raw.en", "--out", tmp_path]
+    settings = "--set", *TINY, WITHOUT_SYNTAX
+    done = cli(*arguments, "--data-only", *settings)
+    assert "make data-bin" in steps_done(done) and "timing" not in done.err
+    assert not (tmp_path / "plan.json").exists()
+    later = cli(*arguments, "--dry-run", *settings)
+    assert "timing this machine" in later.err and "3 of 8 steps to do" in later.out
