@@ -33,6 +33,13 @@ def pytest_configure(config):
     """The other tests compare with results on a CPU."""
     if config.option.markexpr != "gpu":
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    config.option.loadscopereorder = False  # xdist would leave the files with a few long tests to the end.
+
+
+def pytest_collection_modifyitems(items):
+    """The quick files come last, so that the workers end together."""
+    slow = {item.path for item in items if item.get_closest_marker("slow")}
+    items.sort(key=lambda item: item.path not in slow)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -3,7 +3,8 @@
 from statistics import fmean
 
 from fairseq_syntax.evaluation.compounds import COMPOUND_ERROR
-from fairseq_syntax.report.tables import Entry, Results, Table, entries_of, metric_title
+from fairseq_syntax.report.formats import Table
+from fairseq_syntax.report.tables import Entry, Results, entries_of, metric_title
 
 _MARKS = {"better": "†", "higher": "†", "worse": "‡", "lower": "‡"}
 

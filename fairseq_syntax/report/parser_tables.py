@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from fairseq_syntax.report.tables import Results, Table
+from fairseq_syntax.report.formats import Table
+from fairseq_syntax.report.tables import Results
 from fairseq_syntax.trees.projection import DEFAULT_MIN_CONFIDENCE
 
 RELATION_HEADER = ["Relation", "Words", "Precision", "Recall", "F1"]

@@ -3,8 +3,9 @@
 import pytest
 from lxml import html
 
+from fairseq_syntax.report.formats import Table
 from fairseq_syntax.report.page import write_report
-from fairseq_syntax.report.tables import Table, closing_tables
+from fairseq_syntax.report.tables import closing_tables
 
 INTERVAL = {"bleu": 30.0, "low": 29.0, "high": 31.0}
 SCORES = {"bleu": 30.0, "chrf": 50.0, "brevity_penalty": 1.0, "length_ratio": 1.0, "signature": "tok:13a"}

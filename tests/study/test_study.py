@@ -10,8 +10,8 @@ import pytest
 from lxml import html
 
 from fairseq_syntax.cli.main import main
+from fairseq_syntax.report.formats import Table
 from fairseq_syntax.report.page import answer
-from fairseq_syntax.report.tables import Table
 from tests.support import SMALL_RECIPE, own_output
 
 pytestmark = pytest.mark.slow
