@@ -135,18 +135,7 @@ class Translator:
             return []
         prepared = self.reader.prepare(texts)
         beams = self.search(prepared.sources, options, prepared.trees, lines / max(1, len(prepared.sources)))
-        looping = []
-        if options.min_length == 1:  # A higher one can leave a model nothing but a loop to write.
-            looping = [
-                index
-                for index, beam in enumerate(beams)
-                if is_loop(beam[0].subwords, prepared.sources[index])
-            ]
-        trees = [prepared.trees[index] for index in looping] if prepared.trees else []
-        again = self.search([prepared.sources[index] for index in looping], options, trees, 0, _NO_REPEAT)
-        for index, beam in zip(looping, again, strict=True):
-            beams[index] = beam
-        by_text = _grouped(beams, prepared.part_counts)
+        by_text = _grouped(self._mended(beams, prepared, options), prepared.part_counts)
         found = [self._joined(parts, options) for parts in by_text]
         if options.max_length:
             return found
@@ -161,9 +150,24 @@ class Translator:
             found[index] = _best_joined(two, options.nbest, self.space)
         return found
 
-    def translate_prepared(self, prepared: Prepared, options: Options) -> list[list[Translation]]:
-        """What the model itself writes, with nothing protected or searched for again."""
-        return [self._joined(parts, options) for parts in self.search_lines(prepared, options)]
+    def _mended(
+        self, beams: Sequence[list[Hypothesis]], prepared: Prepared, options: Options
+    ) -> list[list[Hypothesis]]:
+        """`beams`, with a second search for each source whose best translation loops."""
+        if options.min_length > 1:  # That can leave a model nothing but a loop to write.
+            return list(beams)
+        sources = prepared.sources
+        looping = [index for index, beam in enumerate(beams) if is_loop(beam[0].subwords, sources[index])]
+        trees = [prepared.trees[index] for index in looping] if prepared.trees else []
+        again = self.search([sources[index] for index in looping], options, trees, 0, _NO_REPEAT)
+        mended = dict(zip(looping, again, strict=True))
+        return [mended.get(index, beam) for index, beam in enumerate(beams)]
+
+    def translate_prepared(
+        self, prepared: Prepared, options: Options, mend_loops: bool = False
+    ) -> list[list[Translation]]:
+        """What the model itself writes, with nothing protected or divided."""
+        return [self._joined(parts, options) for parts in self.search_lines(prepared, options, mend_loops)]
 
     def _joined(self, parts: Sequence[Sequence[Hypothesis]], options: Options) -> list[Translation]:
         return _best_joined([list(map(self._as_text, beam)) for beam in parts], options.nbest, self.space)
@@ -173,10 +177,13 @@ class Translator:
             self.settings.target.join(self.target_subwords.decode(found.subwords)), found.score
         )
 
-    def search_lines(self, prepared: Prepared, options: Options) -> list[list[list[Hypothesis]]]:
+    def search_lines(
+        self, prepared: Prepared, options: Options, mend_loops: bool = False
+    ) -> list[list[list[Hypothesis]]]:
         """For each line, for each of its parts."""
         share = len(prepared.part_counts) / max(1, len(prepared.sources))
-        return _grouped(self.search(prepared.sources, options, prepared.trees, share), prepared.part_counts)
+        beams = self.search(prepared.sources, options, prepared.trees, share)
+        return _grouped(self._mended(beams, prepared, options) if mend_loops else beams, prepared.part_counts)
 
     def search(
         self,

@@ -310,6 +310,7 @@ class Decoding(Section):
     average: Annotated[Several[Count], Field(min_length=1)] = [1, 5]
     stops: Count = 1
     lenpen: Annotated[Several[float], Field(min_length=1)] = [1.0]
+    mend_loops: bool = False
 
     @property
     def checkpoints_needed(self) -> int:

@@ -128,7 +128,7 @@ def training_flags(width: int, updates: int) -> FlagValues:
     }
 
 
-DECODING = {"beam": 4, "average": [1], "lenpen": [1.0, 1.5, 2.0]}
+DECODING = {"beam": 4, "average": [1], "lenpen": [1.0, 1.5, 2.0], "mend_loops": True}
 
 
 def parser_flags(corpus: CorpusStatistics) -> FlagValues:

@@ -16,6 +16,7 @@ IMPLIED: dict[str, object] = {
     "links": [],
     "lowercase": False,
     "max_words": 250,
+    "mend_loops": False,
     "metric": "sacrebleu",
     "references_per_segment": 1,
     "scheme": "ud",

@@ -32,6 +32,7 @@ def describe_setup(
             f"{_distinct(model['updates'] for model in own)} updates",
             f"beam {recipe.decoding.beam}",
             f"length penalty {_distinct(model['lenpen'] for model in own)}",
+            "a second search without repeated trigrams for loops" if recipe.decoding.mend_loops else None,
         ]
         setup[f"System {system}"] = ", ".join(filter(None, parts))
     for key in ("versions", "hardware"):

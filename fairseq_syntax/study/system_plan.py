@@ -127,6 +127,7 @@ class SystemPlan:
             self.scoring,
             folder / SCORES.parent,
             self.data.command,
+            self.recipe.decoding.mend_loops or None,
         )
         needs = [model, *steps_of(*self.data.test_sets.values(), *(test for _, test in treebanks.values()))]
         title = f"score {system}, seed {seed}"

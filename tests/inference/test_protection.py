@@ -8,13 +8,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fairseq_syntax
+from fairseq_syntax.inference.ctranslate2_engine import CTranslate2Engine
 from fairseq_syntax.inference.engine import Hypothesis
 from fairseq_syntax.inference.loops import is_loop
 from fairseq_syntax.inference.protection import Protector
 from fairseq_syntax.inference.translator import Options, Translator
+from fairseq_syntax.recipes.sections import Scoring
+from fairseq_syntax.study.stages.decoding import evaluate
 from fairseq_syntax.text.escapes import WORD_MARK
 from fairseq_syntax.text.glossary import Glossary
 from fairseq_syntax.text.segmenters import Segmenter
+from fairseq_syntax.text.test_sets import save_test_set
 from tests.support import ROOT
 
 KNOWN = ["X", "Y", "12", "2015"]
@@ -118,6 +122,23 @@ def test_a_loop_is_searched_for_again(scripted):
     assert translate("检查检查检查。") == "the same the same the same"
     assert not is_loop(["1@@", "0@@", "0@@", "0@@", "0@@", "0", ".", ".", ".", "."], ["好"])
     assert is_loop(["4@@", "."] * 12, ["4", ".", "好"]) and not is_loop(["-"] * 30, ["好", "-" * 30])
+
+
+@pytest.mark.parametrize(("mend_loops", "expected"), [(True, "Fine."), (None, "the same the same the same")])
+def test_a_run_scores_the_second_search_if_it_mends_loops(
+    released, monkeypatch, tmp_path, mend_loops, expected
+):
+    def search(self, sources, search, trees):
+        words = ("Fine ." if search.no_repeat else "the same " * 3).split()
+        return [[Hypothesis([WORD_MARK + word for word in words], -1)] for _ in sources]
+
+    monkeypatch.setattr(CTranslate2Engine, "search", search)
+    save_test_set(tmp_path / "set", ["检查。"], [["Fine."]])
+    scoring = Scoring(tokenize="13a")
+    evaluate(
+        released["ctranslate2"], {"test": tmp_path / "set"}, {}, scoring, tmp_path / "out", None, mend_loops
+    )
+    assert (tmp_path / "out/test.txt").read_text() == f"{expected}\n"
 
 
 def test_a_cut_translation_is_divided_or_named(scripted, caplog):

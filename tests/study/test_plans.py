@@ -67,6 +67,14 @@ def test_the_trainings_and_trees_of_a_shipped_recipe(name, count, stores):
     assert sorted(name for name, step in steps.items() if step.call.stage == "parsing.store") == stores
 
 
+@pytest.mark.parametrize(("name", "mends"), [("defaults-tatoeba", True), ("tatoeba", False)])
+def test_a_recipe_of_version_3_chooses_and_scores_with_loops_mended(name, mends):
+    recipe = load_recipe(name)[0]
+    calls = {step.call.stage: step.call for step in plan(provisional(recipe) if mends else recipe).values()}
+    assert calls["decoding.select"].arguments["decoding"].mend_loops == mends
+    assert ("mend_loops" in calls["decoding.evaluate"].arguments) == mends
+
+
 def test_each_point_of_a_wide_grid_is_trained():
     flags = (
         "activation_dropout attention_dropout clip_norm dropout label_smoothing warmup_init_lr weight_decay"

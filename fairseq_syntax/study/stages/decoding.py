@@ -65,7 +65,7 @@ def select(
         nonlocal prepared
         translator = Translator(folder, command=command)
         prepared = prepared or translator.reader.prepare(list(enumerate(sources, 1)))
-        bleu = scorer.score(_best(translator, prepared, lenpen)).bleu
+        bleu = scorer.score(_best(translator, prepared, decoding.mend_loops, lenpen)).bleu
         tried.append(Attempt([path.name for path in window], lenpen, bleu))
 
     def best() -> Attempt:
@@ -102,8 +102,11 @@ def select(
         write_record(record, findings | training_summary(checkpoints, log))
 
 
-def _best(translator: Translator, prepared: Prepared, lenpen: float | None = None) -> list[str]:
-    return [best.text for (best,) in translator.translate_prepared(prepared, Options(lenpen=lenpen))]
+def _best(
+    translator: Translator, prepared: Prepared, mend_loops: bool, lenpen: float | None = None
+) -> list[str]:
+    found = translator.translate_prepared(prepared, Options(lenpen=lenpen), mend_loops)
+    return [best.text for (best,) in found]
 
 
 def _windows(saved: Sequence[Path], decoding: Decoding) -> list[tuple[Path, ...]]:
@@ -134,6 +137,7 @@ def evaluate(
     scoring: Scoring,
     out: Path,
     command: ParserCommand | None = None,
+    mend_loops: bool | None = None,
 ) -> None:
     """Write `scores.json`, each test set's `NAME.txt`, and any `.conllu`, `.ptb` or `.order` of it."""
     translator = Translator(model, command=command)
@@ -149,7 +153,7 @@ def evaluate(
             sources, references = load_test_set(folder)
             start = time.perf_counter()
             prepared = translator.reader.prepare(list(enumerate(sources, 1)))
-            translations = _best(translator, prepared)
+            translations = _best(translator, prepared, bool(mend_loops))
             seconds += time.perf_counter() - start
             count += len(sources)
             write_lines(draft / f"{name}.txt", translations)
