@@ -5,7 +5,6 @@
 Neither parses. It needs psutil. Run nothing else meanwhile.
 """
 
-import json
 from argparse import ArgumentParser
 from itertools import islice
 from pathlib import Path
@@ -15,6 +14,7 @@ import loky
 from benchmarks.preprocessing import STOCK_TOOLS
 from benchmarks.scale import seconds_and_memory
 from fairseq_syntax.text.lines import read_lines, write_lines
+from fairseq_syntax.text.subwords import Bpe
 
 
 def main() -> None:
@@ -30,11 +30,14 @@ def main() -> None:
         write_lines(args.work / f"valid.{lang}", islice(read_lines(path), 1000))
 
     options = ["--out", args.work / "ours", "--data-only", "--set", "systems={baseline: }"]
+    # The stock tools are given their held-out files too.
+    for flag in ("--valid", "--test"):
+        options += [flag, args.work / "valid.zh", args.work / "valid.en"]
     ours, memory = seconds_and_memory(
         ["fairseq-syntax", "train", args.work / "train.zh", args.work / "train.en", *options]
     )
     print(f"ours: {ours:.0f} s, at most {memory:.2f} GB", flush=True)
-    merges = json.loads((args.work / "ours/plan.json").read_bytes())["choices"]["merges"]
+    merges = len(Bpe(args.work / "ours/text/subwords/en.codes").ranks)
     stock, memory = seconds_and_memory(
         [STOCK_TOOLS, args.work, args.work / "stock", merges, loky.cpu_count()]
     )

@@ -3,10 +3,12 @@
 fairseq's own classes are not used: importing them, and torch, takes longer than binarising a small corpus.
 """
 
+import pickle
 import shutil
 import struct
 from array import array
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, count, islice
 from pathlib import Path
 
@@ -14,7 +16,7 @@ import numpy as np
 
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.storage import staged
-from fairseq_syntax.text.files import count_words, numbered_words
+from fairseq_syntax.text.files import Encoder, NumberedChunk, numbered_words
 from fairseq_syntax.text.lines import read_lines, write_lines
 
 _END, _UNKNOWN = "</s>", "<unk>"
@@ -30,25 +32,34 @@ def binarize_text(
     joined: bool = False,
     dictionaries: tuple[Path, Path] | None = None,
     required: Sequence[Collection[str]] = ((), ()),
+    encoders: Sequence[Encoder] = (list, list),
 ) -> None:
     """A new data-bin. `splits` gives the source and target file of each.
 
     Unless `dictionaries` are given, `train` makes one for each side, or one `joined` for both.
-    It has that side's `required` subwords too.
+    It has that side's `required` subwords too. `encoders` turn files of words into subwords as they are read.
     """
     if data_bin.exists() and (not data_bin.is_dir() or any(data_bin.iterdir())):
         raise InputError(f"{data_bin} is not empty: remove it, or choose another folder")
     with staged(data_bin) as draft:
         draft.mkdir()
-        for side, lang in enumerate(langs):
-            if dictionaries:
-                shutil.copyfile(dictionaries[side], draft / f"dict.{lang}.txt")
-            elif joined:
-                _write_dictionary(splits["train"], chain(*required), draft / f"dict.{lang}.txt")
-            else:
-                _write_dictionary([splits["train"][side]], required[side], draft / f"dict.{lang}.txt")
+        chunks = {split: _numbered(files, encoders) for split, files in splits.items()}
+        outs = [draft / f"dict.{lang}.txt" for lang in langs]
+        if dictionaries:
+            for dictionary, out in zip(dictionaries, outs, strict=True):
+                shutil.copyfile(dictionary, out)
+        else:
+            # Reading and encoding take most of the time, so `train` is kept from this pass for the next.
+            spools = [draft.with_name(f"{draft.name}.{side}") for side in range(2)]
+            counts = list(map(_count_and_spool, chunks["train"], splits["train"], spools))
+            chunks["train"] = list(map(_unspool, spools))
+            for side, out in enumerate(outs):
+                if joined:
+                    _write_dictionary(counts[0] + counts[1], chain(*required), out)
+                else:
+                    _write_dictionary(counts[side], required[side], out)
         for split, files in splits.items():
-            sources, targets = binarize_split(draft, langs, split, files)
+            sources, targets = _write_split(draft, langs, split, chunks[split])
             pairs = min(sources, targets)
             if sources != targets and any(_has_text_after(pairs, path) for path in files):
                 raise InputError(
@@ -58,18 +69,32 @@ def binarize_text(
                 raise InputError(f"{files[0]} is empty")
             if sources != targets:
                 # Again, without the blank lines at one side's end.
-                binarize_split(draft, langs, split, files, pairs)
+                _write_split(draft, langs, split, _numbered(files, encoders, pairs))
 
 
-def binarize_split(
-    data_bin: Path, langs: tuple[str, str], split: str, files: tuple[Path, Path], limit: int | None = None
+def binarize_split(data_bin: Path, langs: tuple[str, str], split: str, files: tuple[Path, Path]) -> None:
+    """Add a split, with the dictionaries that the data-bin has."""
+    _write_split(data_bin, langs, split, _numbered(files))
+
+
+def _numbered(
+    files: Sequence[Path], encoders: Sequence[Encoder] = (list, list), limit: int | None = None
+) -> list[Iterator[NumberedChunk]]:
+    return [
+        numbered_words(islice(read_lines(path), limit), _END, encode)
+        for path, encode in zip(files, encoders, strict=True)
+    ]
+
+
+def _write_split(
+    data_bin: Path, langs: tuple[str, str], split: str, sides: Sequence[Iterator[NumberedChunk]]
 ) -> list[int]:
-    """Add a split, with the dictionaries that the data-bin has, and return each side's line count."""
+    """Returns each side's line count."""
     counts = []
-    for lang, path in zip(langs, files, strict=True):
+    for lang, chunks in zip(langs, sides, strict=True):
         prefix = data_bin / f"{split}.{'-'.join(langs)}.{lang}"
         with staged(Path(f"{prefix}.idx")) as index:
-            counts.append(_write_dataset(path, data_bin / f"dict.{lang}.txt", index, limit))
+            counts.append(_write_dataset(chunks, data_bin / f"dict.{lang}.txt", index))
             index.with_suffix(".bin").replace(f"{prefix}.bin")
     return counts
 
@@ -78,13 +103,28 @@ def _has_text_after(lines: int, path: Path) -> bool:
     return any(line.strip() for line in islice(read_lines(path), lines, None))
 
 
-def _write_dictionary(texts: Sequence[Path], required: Iterable[str], out: Path) -> None:
-    counts = count_words(texts)
-    if symbol := next((symbol for symbol in _RESERVED if symbol in counts), None):
-        lines = ((text, number, line) for text in texts for number, line in enumerate(read_lines(text), 1))
-        text, number = next((text, number) for text, number, line in lines if symbol in line.split())
+def _count_and_spool(chunks: Iterator[NumberedChunk], text: Path, spool: Path) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    with spool.open("wb") as stream:
+        for lengths, names, positions in chunks:
+            counts.update(dict(zip(names, np.bincount(positions).tolist(), strict=True)))
+            counts[_END] -= len(lengths)
+            pickle.dump((lengths, names, positions), stream)
+    if symbol := next((symbol for symbol in _RESERVED if counts[symbol]), None):
+        number = next(number for number, line in enumerate(read_lines(text), 1) if symbol in line.split())
         cause = f"fairseq would read {symbol} as a control symbol; apply-subwords escapes it"
         raise InputError.at(text, number, cause)
+    del counts[_END]
+    return counts
+
+
+def _unspool(spool: Path) -> Iterator[NumberedChunk]:
+    with spool.open("rb") as stream:
+        while stream.peek(1):
+            yield pickle.load(stream)
+
+
+def _write_dictionary(counts: Counter[str], required: Iterable[str], out: Path) -> None:
     counts.update(dict.fromkeys(required, 0))
     subwords = sorted(counts, key=lambda subword: (-counts[subword], subword))
     fillers = (name for number in count() if (name := f"madeupword{number:04d}") not in counts)
@@ -97,7 +137,7 @@ def dictionary_subwords(dictionary: Path) -> list[str]:
     return [line.partition(" ")[0] for line in dictionary.read_text(encoding="utf-8").split("\n") if line]
 
 
-def _write_dataset(text: Path, dictionary: Path, index: Path, limit: int | None) -> int:
+def _write_dataset(chunks: Iterator[NumberedChunk], dictionary: Path, index: Path) -> int:
     """fairseq's memory-mapped format: the tokens in `.bin`, and each line's size and offset in `index`."""
     subwords = dictionary_subwords(dictionary)
     numbers = {subword: number for number, subword in enumerate(chain(_RESERVED, subwords))}
@@ -105,7 +145,7 @@ def _write_dataset(text: Path, dictionary: Path, index: Path, limit: int | None)
     sizes = array("i")
     unknown = numbers[_UNKNOWN]
     with index.with_suffix(".bin").open("wb") as stream:
-        for lengths, names, positions in numbered_words(islice(read_lines(text), limit), _END):
+        for lengths, names, positions in chunks:
             sizes.extend(lengths)
             stream.write(np.array([numbers.get(name, unknown) for name in names], dtype)[positions].tobytes())
     offsets = (np.cumsum(sizes, dtype="<i8") - sizes) * dtype.itemsize

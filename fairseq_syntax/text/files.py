@@ -1,7 +1,7 @@
 """The text stages from file to file. Each streams, on all cores, and writes line N for line N."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -13,6 +13,11 @@ from fairseq_syntax.text.lines import read_lines
 from fairseq_syntax.text.parallel import map_chunks
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.subwords import SubwordModel, load_subwords
+
+Encoder = Callable[[list[str]], list[str]]
+NumberedChunk = tuple[
+    list[int], list[str], NDArray
+]  # Line lengths, distinct words, and each word's place there.
 
 
 def segment_lines(lines: Iterable[str], segmenter: Segmenter, workers: int | None = None) -> Iterator[str]:
@@ -36,13 +41,13 @@ def _count(lines: list[str]) -> Counter[str]:
     return Counter(" ".join(lines).split())
 
 
-def numbered_words(lines: Iterable[str], end: str) -> Iterator[tuple[list[int], list[str], NDArray]]:
-    """For each chunk: its lines' lengths with `end`, its distinct words, and each word's place in those."""
-    return map_chunks(partial(_number, end), lines)
+def numbered_words(lines: Iterable[str], end: str, encode: Encoder = list) -> Iterator[NumberedChunk]:
+    """The words of the lines that `encode` makes, with `end` after each line."""
+    return map_chunks(partial(_number, end, encode), lines)
 
 
-def _number(end: str, lines: list[str]) -> tuple[list[int], list[str], NDArray]:
-    rows = [f"{line} {end}".split() for line in lines]
+def _number(end: str, encode: Encoder, lines: list[str]) -> NumberedChunk:
+    rows = [f"{line} {end}".split() for line in encode(lines)]
     places = {word: place for place, word in enumerate(set(chain.from_iterable(rows)))}
     return (
         list(map(len, rows)),
@@ -55,8 +60,12 @@ def subword_lines(
     lines: Iterable[str], model: Path, workers: int | None = None, raw: bool = False
 ) -> Iterator[str]:
     """Segmented lines, or with `raw` unsegmented ones, to subwords with a space between them."""
-    for chunk in map_chunks(partial(_encode, load_subwords(model, raw), raw), lines, workers):
+    for chunk in map_chunks(subword_encoder(model, raw), lines, workers):
         yield from chunk
+
+
+def subword_encoder(model: Path, raw: bool) -> Encoder:
+    return partial(_encode, load_subwords(model, raw), raw)
 
 
 def _encode(model: SubwordModel, raw: bool, lines: list[str]) -> list[str]:

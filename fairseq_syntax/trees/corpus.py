@@ -163,12 +163,13 @@ def clean_corpus(
     counts: Counter[str] = Counter()
     pairs = read_aligned(corpus.source, corpus.target, encoding)
     with text_writers(out) as (sources, targets, trees):
+        assert sources and targets
         for source, target, tree in with_trees(pairs, corpus.source, corpus.trees, encoding):
             fault = _fault(source, max_words, max_word_chars) or _fault(target, max_words, max_word_chars)
             counts[fault or "kept"] += 1
             if not fault:
-                print(source, file=sources)
-                print(target, file=targets)
+                sources.write(f"{source}\n")
+                targets.write(f"{target}\n")
                 if tree and trees:
                     trees.write(format_tree(tree))
         dropped = f"{counts['empty']} with an empty side and {counts['too long']} too long"

@@ -9,8 +9,8 @@ from fairseq_syntax.data.text_store import binarize_split, binarize_text, dictio
 from fairseq_syntax.runner.steps import stage
 from fairseq_syntax.storage import staged
 from fairseq_syntax.study.stages.corpus import Row, words_of_tree
-from fairseq_syntax.text.files import count_words, segment_lines, subword_lines
-from fairseq_syntax.text.lines import read_lines, write_lines
+from fairseq_syntax.text.files import count_words, segment_lines, subword_encoder, subword_lines
+from fairseq_syntax.text.lines import write_lines
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.subwords import add_vocabulary, learn_subwords, load_subwords, vocabulary_for
 from fairseq_syntax.text.test_sets import first_references, load_test_set
@@ -50,17 +50,15 @@ def binarize(
     dictionaries: tuple[Path, Path] | None = None,
 ) -> None:
     """The subword models of `raw_langs` take whole lines."""
+    splits = {
+        split: (words / f"{split}.{langs[0]}", words / f"{split}.{langs[1]}") for split in ("train", "valid")
+    }
+    required = [load_subwords(model).all_subwords() for model in subwords]
+    encoders = [
+        subword_encoder(model, lang in (raw_langs or ())) for model, lang in zip(subwords, langs, strict=True)
+    ]
     with staged(out) as draft:
-        splits = {}
-        for split in ("train", "valid"):
-            source, target = (draft.with_name(f"{split}.{lang}") for lang in langs)
-            for path, lang, model in zip((source, target), langs, subwords, strict=True):
-                write_lines(
-                    path, subword_lines(read_lines(words / path.name), model, raw=lang in (raw_langs or ()))
-                )
-            splits[split] = source, target
-        required = [load_subwords(model).all_subwords() for model in subwords]
-        binarize_text(draft, langs, splits, bool(joined), dictionaries, required)
+        binarize_text(draft, langs, splits, bool(joined), dictionaries, required, encoders)
 
 
 @stage("data_bin.add_test_set")
