@@ -1,4 +1,7 @@
-"""Guided alignment (Chen et al., 2016): one attention head of the decoder learns an aligner's links.
+"""Guided alignment (Chen et al., 2016): attention heads of the decoder learn an aligner's links.
+
+A head of the last layer learns where the next subword comes from, and a head of the layer below where the
+last one came from. Unguided, few trainings find that second head, and the others lose their place.
 
 The aligner learns from the data-bin as training starts, and links each batch as it is collated. So nothing
 is stored, and recombined, concatenated and resplit pairs get links too.
@@ -53,8 +56,8 @@ class GuidedHead:
     keys: list[Tensor] = field(default_factory=list)  # (source, batch, width)
     weights: list[Tensor] = field(default_factory=list)  # One (source, batch) for each target position.
 
-    def loss(self, links: Tensor, padding: Tensor) -> tuple[Tensor, Tensor]:
-        """The summed cross-entropy against `links` (batch, target, source), and their number.
+    def loss(self, links: Tensor, padding: Tensor) -> Tensor:
+        """The summed cross-entropy against `links` (batch, target, source).
 
         `padding` (batch, source) is True at the source's.
         """
@@ -68,31 +71,47 @@ class GuidedHead:
             with torch.autocast(links.device.type, enabled=False):
                 scores = torch.einsum("tbw,sbw->bts", queries, keys) * self.width**-0.5
             log_probs = scores.masked_fill(padding[:, None, :], -1e9).log_softmax(dim=2)
-        else:  # LayerDrop skipped the layer.
-            return links.new_zeros(()), links.new_zeros(())
+        else:  # There is no such layer, or LayerDrop skipped it.
+            return links.new_zeros(())
+        return -(links * log_probs).sum()
+
+
+@dataclass
+class GuidedHeads:
+    next_subword: GuidedHead = field(default_factory=GuidedHead)
+    last_subword: GuidedHead = field(default_factory=GuidedHead)
+
+    def loss(self, links: Tensor, source_padding: Tensor, target_padding: Tensor) -> tuple[Tensor, Tensor]:
+        """Both heads' cross-entropy, and the number of `links` (batch, target, source)."""
         links = links.float()
-        return -(links * log_probs).sum(), links.sum()
+        last_links = nn.functional.pad(links[:, :-1], (0, 0, 1, 0)) * ~target_padding[:, :, None]
+        total = self.next_subword.loss(links, source_padding) + self.last_subword.loss(
+            last_links, source_padding
+        )
+        return total, links.sum()
 
 
 @contextmanager
-def watching(decoder: FairseqDecoder) -> Iterator[GuidedHead]:
-    """The first head of the last layer's attention over the source. It adds no weight to the model."""
-    head = GuidedHead()
+def watching(decoder: FairseqDecoder) -> Iterator[GuidedHeads]:
+    """The first head of each of the last two layers' attention over the source. It adds no weight."""
+    heads = GuidedHeads()
 
     with ExitStack() as hooks:
 
-        def keep(module: nn.Module, outputs: list[Tensor]) -> None:
+        def keep(module: nn.Module, outputs: list[Tensor], width: int = 0) -> None:
             def hook(_: nn.Module, inputs: object, output: Tensor | tuple[Tensor, Tensor]) -> None:
                 # A copy, as fairseq scales the queries in place.
-                outputs.append(output[..., : head.width].clone() if isinstance(output, Tensor) else output[1])
+                outputs.append(output[..., :width].clone() if isinstance(output, Tensor) else output[1])
 
             hooks.enter_context(module.register_forward_hook(hook))
 
         if isinstance(decoder, LSTMDecoder):
-            keep(decoder.attention, head.weights)
+            keep(decoder.attention, heads.next_subword.weights)
         else:
-            attention = decoder.layers[-1].encoder_attn
-            head.width = attention.head_dim
-            keep(attention.q_proj, head.queries)
-            keep(attention.k_proj, head.keys)
-        yield head
+            # Not by iterating over the layers, which would apply LayerDrop.
+            layers = list(decoder.layers.children())[::-1]
+            for head, layer in zip((heads.next_subword, heads.last_subword), layers, strict=False):
+                head.width = layer.encoder_attn.head_dim
+                keep(layer.encoder_attn.q_proj, head.queries, head.width)
+                keep(layer.encoder_attn.k_proj, head.keys, head.width)
+        yield heads

@@ -48,7 +48,7 @@ class SyntaxTranslationConfig(TranslationConfig, PrecisionConfig, AugmentationCo
     )
     guided_alignment: float = field(
         default=0.0,
-        metadata={"help": "weight of the loss that teaches one attention head an aligner's links"},
+        metadata={"help": "weight of the loss that teaches two attention heads an aligner's links"},
     )
     guided_alignment_decay: int = field(
         default=0, metadata={"help": "that weight decays linearly to zero over this many updates"}

@@ -79,7 +79,7 @@ class SyntaxTranslationLoss(FairseqCriterion):
         self, model: FairseqEncoderDecoderModel, sample: dict[str, Any], reduce: bool = True
     ) -> tuple[Tensor, int, Log]:
         guidance = sample.get("guidance", 0.0)
-        with watching(model.decoder) if guidance else nullcontext() as head:
+        with watching(model.decoder) if guidance else nullcontext() as heads:
             loss, scores, tree_losses = self._run(model, sample)
         tokens = sample["ntokens"]
         sample_size = sample["nsentences"] if self.sentence_avg else tokens
@@ -89,9 +89,12 @@ class SyntaxTranslationLoss(FairseqCriterion):
         for part in tree_losses:
             weight = self.loss_weights.get(part.name, self.parser_loss_weight)
             weighted.append((decayed(weight, self.parser_loss_decay, model.num_updates), part))
-        if head:
+        if heads:
             padding = sample["net_input"]["src_tokens"] == self.padding_idx
-            weighted.append((guidance, Loss("alignment", *head.loss(sample["links"], padding))))
+            target_padding = sample["target"].eq(self.padding_idx)
+            weighted.append(
+                (guidance, Loss("alignment", *heads.loss(sample["links"], padding, target_padding)))
+            )
         for weight, part in weighted:
             # Means are weighed against each other, so the weight holds however many arcs a batch has.
             count = torch.as_tensor(part.count).clamp(min=1)

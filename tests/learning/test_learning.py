@@ -120,16 +120,32 @@ def test_the_guided_loss_is_on_fairseqs_own_attention_weights(data_bin, arch):
     batch, model = make_batch(trainer), trainer.get_model().eval()
     inputs, links = batch["net_input"], batch["links"]
     padding = inputs["src_tokens"] == 1
-    with watching(model.decoder) as head:
+    with watching(model.decoder) as heads:
         extra = model(**inputs, **({} if arch == "lstm" else {"alignment_heads": 1}))[1]
     weights = extra if arch == "lstm" else extra["attn"][0]
     if arch == "lstm":
         weights = torch.stack(
             [row.roll(int(count), dims=1) for row, count in zip(weights, padding.sum(1), strict=True)]
         )
-    total, count = head.loss(links, padding)
+    total, count = heads.loss(links, padding, batch["target"] == 1)
     assert total.item() == pytest.approx(-torch.xlogy(links, weights).sum().item(), rel=1e-4)
     assert count > 0.3 * batch["ntokens"]
+
+
+def test_the_layer_below_the_last_is_guided_to_the_link_of_the_subword_before(data_bin):
+    trainer = make_trainer(data_bin, "transformer", guided_alignment=1, decoder_layers=3)
+    batch, model = make_batch(trainer), trainer.get_model().eval()
+    inputs, links = batch["net_input"], batch["links"]
+    below, last = (
+        model(**inputs, alignment_layer=layer, alignment_heads=1)[1]["attn"][0] for layer in (1, 2)
+    )
+    expected = -torch.xlogy(links, last).sum()
+    for row, length in enumerate((batch["target"] != 1).sum(dim=1)):
+        expected -= torch.xlogy(links[row, : length - 1], below[row, 1:length]).sum()
+    with watching(model.decoder) as heads:
+        model(**inputs)
+    total, count = heads.loss(links, inputs["src_tokens"] == 1, batch["target"] == 1)
+    assert (total.item(), count.item()) == pytest.approx((expected.item(), links.sum().item()), rel=1e-4)
 
 
 @pytest.mark.parametrize(
