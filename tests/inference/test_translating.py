@@ -210,10 +210,17 @@ def test_an_ensemble_ranks_by_its_members_mean(folders, lines, names):
     assert sum(matching) > 15  # A text may have other subwords than the search gave it.
     assert texts != fairseq_syntax.load(folders / names[0]).translate(lines)
     twice = fairseq_syntax.load([folders / names[0]] * 2)
-    # Rescoring also counts the end of a translation that the length limit cut off, so those may differ.
-    alone = zip(lines, fairseq_syntax.load(folders / names[0]).translate(lines), strict=True)
-    ended = {line: text for line, text in alone if text.endswith(".")}
-    assert len(ended) > 15 and twice.translate(ended) == list(ended.values())
+    # Rescoring counts the end of a translation that was cut off, and the subwords that a second search
+    # blocked. So only where the search had the model's own score must the ranks be the same.
+    alone = fairseq_syntax.load(folders / names[0])
+    best = [found for (found,) in alone.nbest(lines, 1)]
+    scores = alone.score(lines, [found.text for found in best])
+    plain = {
+        line: found.text
+        for line, found, score in zip(lines, best, scores, strict=True)
+        if found.score == pytest.approx(score, abs=1e-3)
+    }
+    assert len(plain) > 15 and twice.translate(plain) == list(plain.values())
 
 
 @slow
