@@ -36,7 +36,7 @@ def plan(write, monkeypatch):
         monkeypatch.setattr(planner, "measure_pace", measure)
         recipe, _ = load_recipe(str(write("r.yaml", CORPUS + text)))
         slots = [Slot(1, str(gpu)) for gpu in range(gpus)] or [Slot(1)] * 2
-        return planner.Planner(recipe, slots, lambda _: None, [], None, False).plan(
+        return planner.Planner(recipe, slots, lambda _: None, [], None, False, is_timed=True).plan(
             stored and stored.plan, None
         )
 
