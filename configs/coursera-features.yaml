@@ -1,0 +1,18 @@
+format_version: 3
+description: share-equal with tree features against the baseline and its twin, on Coursera at three seeds.
+extends: coursera
+
+train: {max_update: 3500}
+seeds: [1, 2, 3]
+
+systems:
+  baseline:
+  share-features: {arch: transformer_share_equal, methods: tree-features}
+  twin: {twin_of: share-features, parser_loss_weight: 0.01}
+
+# Validation BLEU chose it for every system that was screened.
+decoding: {lenpen: [1.5]}
+
+comparisons:
+  - {system: share-features}
+  - {system: share-features, against: twin}
