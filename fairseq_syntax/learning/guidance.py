@@ -85,10 +85,9 @@ class GuidedHeads:
         """Both heads' cross-entropy, and the number of `links` (batch, target, source)."""
         links = links.float()
         last_links = nn.functional.pad(links[:, :-1], (0, 0, 1, 0)) * ~target_padding[:, :, None]
-        total = self.next_subword.loss(links, source_padding) + self.last_subword.loss(
-            last_links, source_padding
-        )
-        return total, links.sum()
+        next_loss = self.next_subword.loss(links, source_padding)
+        last_loss = self.last_subword.loss(last_links, source_padding)
+        return next_loss + last_loss, links.sum()
 
 
 @contextmanager

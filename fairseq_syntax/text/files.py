@@ -15,9 +15,8 @@ from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.subwords import SubwordModel, load_subwords
 
 Encoder = Callable[[list[str]], list[str]]
-NumberedChunk = tuple[
-    list[int], list[str], NDArray
-]  # Line lengths, distinct words, and each word's place there.
+# The lines' lengths, the distinct words, and each word's place among those.
+NumberedChunk = tuple[list[int], list[str], NDArray]
 
 
 def segment_lines(lines: Iterable[str], segmenter: Segmenter, workers: int | None = None) -> Iterator[str]:
