@@ -16,8 +16,11 @@ import numpy as np
 
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.storage import staged
-from fairseq_syntax.text.files import Encoder, NumberedChunk, numbered_words
+from fairseq_syntax.text.files import NumberedChunk, numbered_subwords
 from fairseq_syntax.text.lines import read_lines, write_lines
+from fairseq_syntax.text.subwords import SubwordModel
+
+SubwordModels = Sequence[SubwordModel | None]
 
 _END, _UNKNOWN = "</s>", "<unk>"
 _RESERVED = "<s>", "<pad>", _END, _UNKNOWN  # In the order of their numbers.
@@ -32,18 +35,18 @@ def binarize_text(
     joined: bool = False,
     dictionaries: tuple[Path, Path] | None = None,
     required: Sequence[Collection[str]] = ((), ()),
-    encoders: Sequence[Encoder] = (list, list),
+    models: SubwordModels = (None, None),
 ) -> None:
     """A new data-bin. `splits` gives the source and target file of each.
 
     Unless `dictionaries` are given, `train` makes one for each side, or one `joined` for both.
-    It has that side's `required` subwords too. `encoders` turn files of words into subwords as they are read.
+    It has that side's `required` subwords too. `models` turn files of words into subwords as they are read.
     """
     if data_bin.exists() and (not data_bin.is_dir() or any(data_bin.iterdir())):
         raise InputError(f"{data_bin} is not empty: remove it, or choose another folder")
     with staged(data_bin) as draft:
         draft.mkdir()
-        chunks = {split: _numbered(files, encoders) for split, files in splits.items()}
+        chunks = {split: _numbered(files, models) for split, files in splits.items()}
         outs = [draft / f"dict.{lang}.txt" for lang in langs]
         if dictionaries:
             for dictionary, out in zip(dictionaries, outs, strict=True):
@@ -69,20 +72,26 @@ def binarize_text(
                 raise InputError(f"{files[0]} is empty")
             if sources != targets:
                 # Again, without the blank lines at one side's end.
-                _write_split(draft, langs, split, _numbered(files, encoders, pairs))
+                _write_split(draft, langs, split, _numbered(files, models, pairs))
 
 
-def binarize_split(data_bin: Path, langs: tuple[str, str], split: str, files: tuple[Path, Path]) -> None:
+def binarize_split(
+    data_bin: Path,
+    langs: tuple[str, str],
+    split: str,
+    files: tuple[Path, Path],
+    models: SubwordModels = (None, None),
+) -> None:
     """Add a split, with the dictionaries that the data-bin has."""
-    _write_split(data_bin, langs, split, _numbered(files))
+    _write_split(data_bin, langs, split, _numbered(files, models))
 
 
 def _numbered(
-    files: Sequence[Path], encoders: Sequence[Encoder] = (list, list), limit: int | None = None
+    files: Sequence[Path], models: SubwordModels, limit: int | None = None
 ) -> list[Iterator[NumberedChunk]]:
     return [
-        numbered_words(islice(read_lines(path), limit), _END, encode)
-        for path, encode in zip(files, encoders, strict=True)
+        numbered_subwords(islice(read_lines(path), limit), _END, model)
+        for path, model in zip(files, models, strict=True)
     ]
 
 

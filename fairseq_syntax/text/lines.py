@@ -33,7 +33,9 @@ Right = TypeVar("Right")
 
 def squeeze(text: str) -> str:
     """`text` on one line, with each run of spaces or control characters made one space."""
-    return " ".join((text if text.isprintable() else _CONTROL.sub(" ", text)).split())
+    if not text.isprintable():
+        return " ".join(_CONTROL.sub(" ", text).split())
+    return " ".join(text.split()) if "  " in text else text.strip()
 
 
 def read_lines(

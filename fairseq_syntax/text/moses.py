@@ -11,7 +11,9 @@ from functools import cached_property, lru_cache
 from sacremoses import MosesDetokenizer, MosesDetruecaser, MosesTokenizer
 
 _MARKED_WORD = r"[0-9A-Za-z]*+[^0-9A-Za-z ][^ ]*+"
-_RUN = re.compile(rf"(?<![^ ]){_MARKED_WORD}(?: {_MARKED_WORD})*+")
+# A word that starts with a letter starts a run: no rule for it looks at the word before.
+_RUN = re.compile(rf"(?<![^ ]){_MARKED_WORD}(?: (?![A-Za-z]){_MARKED_WORD})*+")
+_CLOSED_WORD = re.compile("[A-Za-z][a-z]*[,.?!]")
 _CACHED_RUNS = 500_000
 _LONGEST_CACHED = 60
 # The detokeniser takes every second one of these for a closing mark.
@@ -53,6 +55,7 @@ class Moses:
     def __init__(self, lang: str) -> None:
         self._tokenizer = _Tokenizer(lang)
         self._detokenizer = MosesDetokenizer(lang)
+        self._abbreviations = {*self._tokenizer.NONBREAKING_PREFIXES, *self._tokenizer.NUMERIC_ONLY_PREFIXES}
         self._cached = lru_cache(_CACHED_RUNS)(self._tokenize_run)
 
     def tokenize(self, line: str) -> str:
@@ -79,5 +82,11 @@ class Moses:
         return tokenize("a " if run.start() else "", run[0], _stand_in(following))
 
     def _tokenize_run(self, before: str, run: str, after: str) -> str:
+        word, mark = run[:-1], run[-1]
+        # Most runs are a word and its closing mark, which stay together only in an abbreviation.
+        if _CLOSED_WORD.fullmatch(run) and (
+            mark != "." or (after != " a" and word not in self._abbreviations)
+        ):
+            return f"{word} {mark}"
         text = self._tokenizer.tokenize(before + run + after, escape=False, return_str=True)
         return text[len(before) : len(text) - len(after)].strip()

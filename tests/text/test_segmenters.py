@@ -48,7 +48,7 @@ def test_jieba_leaves_the_shared_temporary_folder_alone(tmp_path, monkeypatch):
 @settings(max_examples=600)
 @given(
     st.lists(
-        st.sampled_from([*"aA1sé中.,'`-\"?& ", " ", " ", "Mr", "No", "U.S", "...", ".'", "the"]), max_size=14
+        st.sampled_from([*"aA1sé中.,'`-\"?!& ", " ", " ", "Mr", "No", "U.S", "...", ".'", "the"]), max_size=14
     ),
     st.sampled_from(sorted(TOKENIZERS)),
 )

@@ -11,7 +11,7 @@ from subword_nmt import apply_bpe, learn_bpe
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.text.bpe_learning import learn_merges
 from fairseq_syntax.text.escapes import escape, unescape
-from fairseq_syntax.text.files import count_words, subword_lines
+from fairseq_syntax.text.files import count_words, numbered_subwords, subword_lines
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.subwords import learn_subwords, load_subwords
 from fairseq_syntax.trees.alignment import group_subwords
@@ -34,6 +34,18 @@ def models(tmp_path_factory):
         minloglevel=2,
     )
     return {path.name: load_subwords(path) for path in folder.iterdir() if path.suffix != ".vocab"}
+
+
+@pytest.mark.parametrize("name", ["ours.codes", "ours.model", "default.model", None])
+@given(rows=st.lists(st.lists(st.sampled_from([*TEXT, "</s>"]), max_size=5), min_size=1, max_size=5))
+def test_numbering_distinct_words_gives_the_subwords_of_each_line(models, name, rows):
+    model = models.get(name)
+    lines = list(map(" ".join, rows))
+    expected = [[*(model.encode(line.split()) if model else line.split()), "</s>"] for line in lines]
+    ((lengths, subwords, places),) = numbered_subwords(lines, "</s>", model)
+    assert lengths == list(map(len, expected))
+    assert [subwords[place] for place in places] == sum(expected, [])
+    assert len(subwords) == len(set(subwords))
 
 
 @given(WORDS)

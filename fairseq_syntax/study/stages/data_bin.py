@@ -9,7 +9,7 @@ from fairseq_syntax.data.text_store import binarize_split, binarize_text, dictio
 from fairseq_syntax.runner.steps import stage
 from fairseq_syntax.storage import staged
 from fairseq_syntax.study.stages.corpus import Row, words_of_tree
-from fairseq_syntax.text.files import count_words, segment_lines, subword_encoder, subword_lines
+from fairseq_syntax.text.files import count_words, segment_lines, subword_lines
 from fairseq_syntax.text.lines import write_lines
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.subwords import add_vocabulary, learn_subwords, load_subwords, vocabulary_for
@@ -53,12 +53,12 @@ def binarize(
     splits = {
         split: (words / f"{split}.{langs[0]}", words / f"{split}.{langs[1]}") for split in ("train", "valid")
     }
-    required = [load_subwords(model).all_subwords() for model in subwords]
-    encoders = [
-        subword_encoder(model, lang in (raw_langs or ())) for model, lang in zip(subwords, langs, strict=True)
+    models = [
+        load_subwords(path, lang in (raw_langs or ())) for path, lang in zip(subwords, langs, strict=True)
     ]
+    required = [model.all_subwords() for model in models]
     with staged(out) as draft:
-        binarize_text(draft, langs, splits, bool(joined), dictionaries, required, encoders)
+        binarize_text(draft, langs, splits, bool(joined), dictionaries, required, models)
 
 
 @stage("data_bin.add_test_set")

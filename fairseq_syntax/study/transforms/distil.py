@@ -14,9 +14,9 @@ from fairseq_syntax.runner.steps import Step, call, stage, step_name
 from fairseq_syntax.storage import staged
 from fairseq_syntax.study.data_plan import Artifact, steps_of
 from fairseq_syntax.study.transform import Transform
-from fairseq_syntax.text.files import subword_lines
 from fairseq_syntax.text.lines import read_lines, write_lines
 from fairseq_syntax.text.parallel import chunked
+from fairseq_syntax.text.subwords import load_subwords
 from fairseq_syntax.trees.conll import read_trees
 
 if TYPE_CHECKING:
@@ -91,9 +91,7 @@ def distil(
         draft.mkdir()
         for path in (*data_bin.glob("dict.*.txt"), *data_bin.glob("valid.*")):
             shutil.copyfile(path, draft / path.name)
-        files = draft.with_name("source"), draft.with_name("target")
-        write_lines(
-            files[0], subword_lines(read_lines(text), reader.subwords.path, raw=reader.segmenter.is_raw)
-        )
-        write_lines(files[1], targets())
-        binarize_split(draft, langs, "train", files)
+        translations = draft.with_name("target")
+        write_lines(translations, targets())
+        subwords = load_subwords(reader.subwords.path, reader.segmenter.is_raw)
+        binarize_split(draft, langs, "train", (text, translations), (subwords, None))
