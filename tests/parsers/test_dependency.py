@@ -211,7 +211,11 @@ def test_windows_cover_each_subword_once_with_context_on_both_sides():
             assert all(part.start >= size // 4 for _, part in plan[1:])
 
 
-def test_a_words_states_are_the_mean_of_its_subwords_in_the_last_four_layers(bert, tmp_path):
+@pytest.mark.parametrize(("bf16", "tolerance"), [(False, 0.01), (True, 0.05)])
+def test_a_words_states_are_the_mean_of_its_subwords_in_the_last_four_layers(
+    bert, tmp_path, monkeypatch, bf16, tolerance
+):
+    monkeypatch.setattr("fairseq_syntax.parsers.bert.pretrained.has_native_bf16", lambda device: bf16)
     tokenizer, model = (load_pretrained(kind, bert) for kind in ("AutoTokenizer", "AutoModel"))
     layers = torch.stack(
         model(**tokenizer("我喜欢", return_tensors="pt"), output_hidden_states=True).hidden_states[1:], 2
@@ -222,7 +226,7 @@ def test_a_words_states_are_the_mean_of_its_subwords_in_the_last_four_layers(ber
     features.store([["我"] * 40, ["我", "喜欢"], ["书"]])
     stored = BertFeatures(tmp_path / "absent", "digest", tmp_path, "cpu")([["我", "喜欢"], ["书"]])
     for found in (fresh[0], stored[0]):
-        torch.testing.assert_close(found.float(), expected, atol=0.01, rtol=0)
+        torch.testing.assert_close(found.float(), expected, atol=tolerance, rtol=0)
     assert tokenizer.sep_token_id not in FrozenBert(bert, "cpu").subwords.of_word("[SEP]")
 
 

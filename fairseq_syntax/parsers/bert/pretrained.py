@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from fairseq_syntax.errors import InputError, how_to_install
+from fairseq_syntax.modules.devices import has_native_bf16
 from fairseq_syntax.text.parallel import batch_slices
 
 LAYERS = 4
@@ -148,11 +149,13 @@ class FrozenBert:
     def _read(self, runs: Sequence[Sequence[int]]) -> list[Tensor]:
         """For each run, (subwords, layers, width)."""
         order = sorted(range(len(runs)), key=lambda index: len(runs[index]))
+        device = self.model.device
         states = {}
         for batch in batch_slices([len(runs[index]) + 2 for index in order], _BATCH_SUBWORDS):
             inputs = self.subwords.pad([runs[index] for index in order[batch]])
-            inputs = {name: tensor.to(self.model.device) for name, tensor in inputs.items()}
-            layers = self.model(**inputs, output_hidden_states=True).hidden_states[-LAYERS:]
+            inputs = {name: tensor.to(device) for name, tensor in inputs.items()}
+            with torch.autocast(device.type, torch.bfloat16, enabled=has_native_bf16(device)):
+                layers = self.model(**inputs, output_hidden_states=True).hidden_states[-LAYERS:]
             for index, row in zip(order[batch], torch.stack(layers, dim=2), strict=True):
                 states[index] = row[1 : len(runs[index]) + 1]
         return [states[index] for index in range(len(runs))]
