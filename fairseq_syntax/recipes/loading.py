@@ -24,7 +24,15 @@ DEFAULT_SYSTEMS = {
     "stack-hidden": {"arch": "transformer_stack_hidden"},
 }
 # The other shipped ones repeat a single study.
-STARTING_RECIPES = "demo", "defaults-tatoeba", "coursera", "ldc-nist", "cognition", "gsd-parser", "gum-parser"
+STARTING_RECIPES = (
+    "demo",
+    "defaults-tatoeba",
+    "coursera",
+    "ldc-nist",
+    "cognition-best",
+    "gsd-parser",
+    "gum-parser",
+)
 
 
 def shipped_recipes() -> dict[str, Path]:

@@ -1,5 +1,5 @@
 format_version: 3
-description: share-equal with tree features against the baseline and its twin, on Coursera at three seeds.
+description: The joint models, and share-equal with tree features and its twin, on Coursera at three seeds.
 extends: coursera
 
 train: {max_update: 3500}
@@ -7,6 +7,8 @@ seeds: [1, 2, 3]
 
 systems:
   baseline:
+  share-equal: {arch: transformer_share_equal}
+  stack-hidden: {arch: transformer_stack_hidden}
   share-features: {arch: transformer_share_equal, methods: tree-features}
   twin: {twin_of: share-features, parser_loss_weight: 0.01}
 
@@ -14,5 +16,7 @@ systems:
 decoding: {lenpen: [1.5]}
 
 comparisons:
+  - {system: share-equal}
+  - {system: stack-hidden}
   - {system: share-features}
   - {system: share-features, against: twin}
