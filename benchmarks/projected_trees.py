@@ -28,11 +28,14 @@ def projected(pair: AlignedPair, target: Tree) -> Tree:
     """Across the one-to-one links on which both directions agree. A word with none gets no arc.
 
     A word's head is the source of its nearest linked ancestor, so an unlinked preposition is passed over.
+    The source keeps its own tags.
     """
     links = pair.agreed_links
     sources, targets = (Counter(link[side] for link in links) for side in (0, 1))
     source_of = {other + 1: word + 1 for word, other in links if sources[word] == targets[other] == 1}
     tree = Tree.unparsed(pair.source)
+    if pair.tree:
+        tree.tags[:] = pair.tree.tags
     for other, word in source_of.items():
         above = target.heads[other - 1]
         while above and above not in source_of:
