@@ -63,7 +63,8 @@ def time_updates(
                 start = _clock()
             trainer.train_step(samples, raise_oom=True)
             spent += _clock() - start
-            subwords += sum(sample["ntokens"] for sample in samples)
+            # R-Drop's batches hold each pair twice, which takes a training no further through its corpus.
+            subwords += sum(sample["ntokens"] for sample in samples) // (2 if dataset.twice else 1)
         return spent, subwords
 
     # The first updates compile kernels, which a long training does once too. Slow ones hardly notice that.
