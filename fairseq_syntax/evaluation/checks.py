@@ -84,13 +84,16 @@ def check_output(output: Text, reference_name: str, scorer: Scorer) -> None:
         )
 
 
-def check_before_training(test_set: str, scorer: Scorer, training_words: Path, target: Segmenter) -> None:
+def expected_output(training_words: Path, target: Segmenter) -> Text:
     """A model writes as its training text does, so a sample of that stands in for the output."""
     sample = heapq.nsmallest(_SAMPLE, read_lines(training_words), key=lambda line: zlib.crc32(line.encode()))
-    output = Text(
+    return Text(
         f"the output, to judge by the training text and target.segmenter: {target.tool},",
         [target.join(line.split()) for line in sample],
     )
+
+
+def check_before_training(test_set: str, scorer: Scorer, output: Text) -> None:
     if problem := _find_problem(output, f"the reference of {test_set}", scorer):
         raise InputError(
             f"{problem.cause}, so the scores would mislead. {_RECIPE_REMEDIES[problem.fault]}. "

@@ -8,7 +8,7 @@ from statistics import median
 from typing import get_args
 
 from fairseq_syntax.errors import InputError, excerpt
-from fairseq_syntax.evaluation.checks import check_before_training
+from fairseq_syntax.evaluation.checks import Text, check_before_training, expected_output
 from fairseq_syntax.recipes.schema import Recipe
 from fairseq_syntax.study.data_plan import DataPlan, Split
 from fairseq_syntax.study.leaks import treebank_sentences
@@ -71,11 +71,12 @@ def check_data(data: DataPlan, out: Path) -> None:
     source_words, target_words = (out / data.all_words.path / f"train.{lang}" for lang in data.langs)
     if cause := script_mismatch(read_lines(target_words), data.langs[1]):
         raise InputError(f"the corpus's target: {cause}. See target.lang, and the corpus's columns")
+    output = expected_output(target_words, data.segmenters[1])
     for name, test_set in data.held_out_sets.items():
         sources, references = load_test_set(out / test_set.path)
         if data.source_reader.tool == "spaces":
             _check_word_lengths(name, sources, _first(read_lines(source_words)))
-        _check_references(name, references, data, target_words)
+        _check_references(name, references, data, output)
 
 
 def _source_samples(data: DataPlan, out: Path) -> dict[str, list[str]]:
@@ -100,7 +101,7 @@ def _treebank_samples(data: DataPlan, out: Path, of_target: bool) -> dict[str, l
     }
 
 
-def _check_references(name: str, references: References, data: DataPlan, target_words: Path) -> None:
+def _check_references(name: str, references: References, data: DataPlan, output: Text) -> None:
     scoring = data.recipe.scoring
     lines = list(filter(None, references[0]))
     if cause := script_mismatch(lines, data.langs[1]):
@@ -113,7 +114,7 @@ def _check_references(name: str, references: References, data: DataPlan, target_
             f"the models will write lower case, and the references of {name} have capitals, so cased scores "
             "would mislead: set scoring.lowercase: true"
         )
-    check_before_training(name, scoring.scorer(references), target_words, data.segmenters[1])
+    check_before_training(name, scoring.scorer(references), output)
 
 
 def _check_scripts(samples: dict[str, list[str]], lang: str) -> None:

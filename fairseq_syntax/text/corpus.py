@@ -156,18 +156,20 @@ def _is_test_set(path: Path, encoding: str) -> bool:
 
 def _pair_lines(sources: Iterator[str], targets: Iterator[str], source: Path, target: Path) -> Iterator[Pair]:
     """The sides have equally many lines, with or without the blank ones at their ends."""
-    counts = [0, 0]
-    last_filled = [0, 0]
-    for lines in zip_longest(_sentences(sources, source), _sentences(targets, target)):
-        for side, line in enumerate(lines):
-            if line is not None:
-                counts[side] += 1
-            if line:
-                last_filled[side] = counts[side]
-        if None not in lines:
-            yield lines
-    if counts[0] != counts[1] and last_filled[0] != last_filled[1]:
-        raise different_counts(f"{last_filled[0]} lines in {source}", f"{last_filled[1]} in {target}")
+    last_source = last_target = 0  # The last lines with text.
+    is_uneven = False
+    lines = zip_longest(_sentences(sources, source), _sentences(targets, target))
+    for number, (first, second) in enumerate(lines, 1):
+        if first:
+            last_source = number
+        if second:
+            last_target = number
+        if first is None or second is None:
+            is_uneven = True
+        else:
+            yield first, second
+    if is_uneven and last_source != last_target:
+        raise different_counts(f"{last_source} lines in {source}", f"{last_target} in {target}")
 
 
 def _sentences(lines: Iterator[str], path: Path) -> Iterator[str]:

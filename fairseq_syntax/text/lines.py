@@ -4,7 +4,7 @@ import io
 import logging
 import re
 import sys
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -19,6 +19,7 @@ logger = logging.getLogger(__name__)
 
 STDIN = Path("-")
 MAX_LINE_CHARS = 100_000
+_BLOCK_CHARS = 8192
 
 # Other tools end a line at some of these, which would shift every later line. Tabs separate columns.
 _CONTROL = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029]")
@@ -69,33 +70,35 @@ def decode_lines(
 
 def _checked_lines(stream: TextIO, path: Path, limit: int, cut: bool) -> Iterator[str]:
     undecodable = f"not {stream.encoding} text; {_NAME_ENCODING}"
+    longest = limit + 3  # Room for a BOM and CRLF.
+    # A corpus is read a dozen times, and blocks are three times as quick as lines. But a pipe's lines must
+    # not wait for a block, and UTF-16 can fail for a whole one, which would hide the line.
+    in_blocks = path.is_file() and stream.seekable() and stream.encoding == "utf-8"
     number = 1
 
-    def read_raw() -> str:
+    def read(method: Callable[[int], str] = stream.readline, size: int = longest) -> str:
         try:
-            return stream.readline(limit + 3)  # Room for a BOM and CRLF.
+            return method(size)
         except UnicodeError:
             raise InputError.at(path, number, undecodable) from None
         except Exception as error:  # Each compression library has error types of its own.
             raise InputError.at(path, number, f"broken or unreadable data: {error}") from None
 
-    raw = read_raw()
+    def without_controls(line: str) -> str:
+        if _UNDECODED.search(line):
+            raise InputError.at(path, number, undecodable)
+        return _CONTROL.sub(" ", line)
+
+    raw = read()
     while raw:
-        # Nearly every line is plain, and a corpus is read a dozen times.
-        while number > 1 and raw[-1:] == "\n" and len(raw) <= limit and (line := raw[:-1]).isprintable():
-            yield line
-            number += 1
-            raw = read_raw()
-        if not raw:
-            return
-        line = raw.removeprefix("\ufeff").removesuffix("\n").removesuffix("\r")
+        line = _bare(raw)
         if (number == 1 and _UTF16_FIRST_LINE.search(line)) or (number == 2 and line.startswith("\x00")):
             cause = f"holds NUL bytes, so it is UTF-16 (such as utf-16-le) or not text; {_NAME_ENCODING}"
             raise InputError.at(path, number, cause)
-        following = None
+        following = ""
         # Carriage returns are spaces inside a line, but line ends where that line is the whole file.
         may_end_in_cr = number == 1 and raw.count("\r") > 1 and "\r" in line.rstrip()
-        if may_end_in_cr and not (raw.endswith("\n") and (following := read_raw())):
+        if may_end_in_cr and not (raw.endswith("\n") and (following := read())):
             raise InputError.at(path, 1, "the lines end in CR alone: save the file with LF or CRLF")
         if len(line) > limit:
             if not cut:
@@ -103,14 +106,20 @@ def _checked_lines(stream: TextIO, path: Path, limit: int, cut: bool) -> Iterato
             logger.warning("%s: cut to %d characters", place(path, number), limit)
             line = line[:limit]
             while raw and not raw.endswith("\n"):
-                raw = read_raw()
-        if not line.isprintable():  # Far quicker than either search.
-            if _UNDECODED.search(line):
-                raise InputError.at(path, number, undecodable)
-            line = _CONTROL.sub(" ", line)
-        yield line
+                raw = read()
+        yield line if line.isprintable() else without_controls(line)  # Far quicker than either search.
         number += 1
-        raw = following or read_raw()
+        begun = ""
+        if in_blocks and number > 2:
+            *lines, begun = read(stream.read, min(limit, _BLOCK_CHARS)).split("\n")
+            for line in lines:
+                yield line if line.isprintable() else without_controls(_bare(line))
+                number += 1
+        raw = following or begun + read(size=longest - len(begun))
+
+
+def _bare(raw: str) -> str:
+    return raw.removeprefix("\ufeff").removesuffix("\n").removesuffix("\r")
 
 
 def read_opening(path: Path, encoding: str = "utf-8") -> str:

@@ -6,7 +6,7 @@ import pytest
 
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.evaluation.bleu import Scorer
-from fairseq_syntax.evaluation.checks import check_before_training
+from fairseq_syntax.evaluation.checks import check_before_training, expected_output
 from fairseq_syntax.text.segmenters import Segmenter
 
 RAW = "the miller's mule didn't like the \"new\" cart."
@@ -97,9 +97,10 @@ def test_a_stray_mark_is_text(cli, write):
 )
 def test_a_recipe_is_checked_by_its_training_text(write, corpus_text, tool, reference, options, message):
     target = Segmenter("en", tool)
-    arguments = "news", Scorer([[reference]], **options), write("train", " ".join(target.split(corpus_text)))
+    output = expected_output(write("train", " ".join(target.split(corpus_text))), target)
+    arguments = "news", Scorer([[reference]], **options), output
     if message:
         with pytest.raises(InputError, match=message):
-            check_before_training(*arguments, target)
+            check_before_training(*arguments)
     else:
-        assert check_before_training(*arguments, target) is None
+        assert check_before_training(*arguments) is None

@@ -76,6 +76,24 @@ def test_bad_bytes_name_the_file_the_line_and_the_cause(write, name, content, me
         list(read_lines(write(name, content)))
 
 
+@given(
+    st.lists(st.text("a中 \r\x85\ufeff\udcff", max_size=9), max_size=20), st.integers(4, 30), st.booleans()
+)
+def test_lines_and_their_numbers_do_not_depend_on_where_a_block_ends(tmp_path_factory, lines, limit, cut):
+    lines = ["one", *lines]
+    path = tmp_path_factory.getbasetemp() / "blocks"
+    path.write_bytes("".join(f"{line}\n" for line in lines).encode(errors="surrogateescape"))
+    found = read_lines(path, limit=limit, cut=cut)
+    for number, line in enumerate(lines, 1):
+        line = line.removeprefix("\ufeff").removesuffix("\r")
+        if (len(line) > limit and not cut) or "\udcff" in line[:limit]:
+            with pytest.raises(InputError, match=rf"\b{number}: "):
+                next(found)
+            return
+        assert next(found) == line[:limit].replace("\r", " ").replace("\x85", " ")
+    assert next(found, None) is None
+
+
 def test_a_cut_line_keeps_the_later_lines_in_place(write):
     assert list(read_lines(write("text", "abcdefghijkl\nnext\n"), limit=4, cut=True)) == ["abcd", "next"]
 
