@@ -114,6 +114,8 @@ def answer(comparisons: Sequence[Entry]) -> str:
         return "Unknown: an undertrained model says nothing about syntax."
     if not all(found["covers_seeds"] for found in comparisons):
         return "Unknown: one seed cannot tell a better system from a lucky training."
+    if {"better", "worse"} <= baseline:
+        return "At a cost: it beats the baseline in some of the named comparisons, and loses in others."
     if "better" in baseline and len(baseline) > 1:
         return "In part: it beats the baseline in some of the named comparisons, not in all."
     if "worse" in baseline:

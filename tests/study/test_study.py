@@ -165,3 +165,9 @@ def test_syntax_helped_only_if_it_beat_the_baseline_and_every_control(baseline, 
     assert answer(
         [{"against_role": role, "verdict": verdict, "covers_seeds": seeds} for role, verdict in found]
     ).startswith(opening)
+
+
+@pytest.mark.parametrize(("other", "opening"), [("worse", "At a cost"), ("not distinguishable", "In part")])
+def test_a_gain_in_one_named_comparison_does_not_hide_a_loss_in_another(other, opening):
+    found = [{"against_role": "baseline", "verdict": one, "covers_seeds": True} for one in ("better", other)]
+    assert answer(found).startswith(opening)
