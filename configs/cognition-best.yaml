@@ -25,7 +25,7 @@ systems:
     reorder: source
     recombine: deep
     recombine_final_share: 0.2
-    recombine_decay: 4-7  # Of nearly 8 epochs, which concatenation makes longer.
+    recombine_decay: 4-7  # The screening's, scaled to this run's nearly 8 epochs.
   twin: {twin_of: best, parser_loss_weight: 0.01}
 
 comparisons:

@@ -71,7 +71,7 @@ def decode_lines(
 def _checked_lines(stream: TextIO, path: Path, limit: int, cut: bool) -> Iterator[str]:
     undecodable = f"not {stream.encoding} text; {_NAME_ENCODING}"
     longest = limit + 3  # Room for a BOM and CRLF.
-    # A corpus is read a dozen times, and blocks are three times as quick as lines. But a pipe's lines must
+    # A corpus is read a dozen times, and blocks are twice as quick as lines. But a pipe's lines must
     # not wait for a block, and UTF-16 can fail for a whole one, which would hide the line.
     in_blocks = path.is_file() and stream.seekable() and stream.encoding == "utf-8"
     number = 1
