@@ -57,7 +57,17 @@ class _Messages(logging.Handler):
             print(record.getMessage(), file=sys.stderr)
 
 
+def _shorten_spinning() -> None:
+    """OpenMP's threads spin as they wait, which stalls training when another program has a core.
+
+    A short spin is as fast on idle cores. OpenMP reads this once, as torch loads.
+    """
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "2000")
+
+
 def main(argv: Sequence[str] | None = None) -> int:
+    _shorten_spinning()
     args = build_parser().parse_args(argv)
     # With a handler in place, importing fairseq does not set up its own talkative one.
     handler = _Messages()

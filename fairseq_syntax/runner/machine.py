@@ -45,6 +45,6 @@ def _threads(processes: int) -> int:
 
 
 def _users_threads() -> int | None:
-    """Users set it where the machine is shared, and more threads than free cores slow training tenfold."""
+    """Users set it where the machine is shared."""
     outer, _, _ = os.environ.get("OMP_NUM_THREADS", "").strip().partition(",")
     return int(outer) if outer.isdecimal() else None

@@ -5,6 +5,7 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
 from hatchling.builders.wheel import WheelBuilder
 
 from fairseq_syntax.recipes.loading import STARTING_RECIPES
@@ -59,3 +60,14 @@ def test_nothing_imports_transformers_until_bert_is_used():
         command(sys.executable, "-c", f"import sys, {imports}; print('transformers' in sys.modules)").stdout
         == "False\n"
     )
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere torch has another OpenMP")
+@pytest.mark.parametrize(
+    ("given", "spins"), [({}, 2000), ({"GOMP_SPINCOUNT": "7"}, 7), ({"OMP_WAIT_POLICY": "passive"}, 0)]
+)
+def test_torchs_threads_spin_briefly_unless_the_user_chose(given, spins):
+    script = "from fairseq_syntax.cli.main import main; main(['user-dir']); import torch"
+    plain = {name: value for name, value in os.environ.items() if "OMP_" not in name}
+    shown = command(sys.executable, "-c", script, env=plain | given | {"OMP_DISPLAY_ENV": "verbose"}).stderr
+    assert f"GOMP_SPINCOUNT = '{spins}'" in shown
