@@ -1,5 +1,5 @@
 format_version: 3
-description: The joint models, and share-equal with tree features and its twin, on Coursera at three seeds.
+description: The joint models and share-equal with tree features, with twins, on Coursera at three seeds.
 extends: coursera
 
 train: {max_update: 3500}
@@ -11,6 +11,7 @@ systems:
   stack-hidden: {arch: transformer_stack_hidden}
   share-features: {arch: transformer_share_equal, methods: tree-features}
   twin: {twin_of: share-features, parser_loss_weight: 0.01}
+  stack-twin: {twin_of: stack-hidden, parser_loss_weight: 0.01}
 
 # Validation BLEU chose it for every system that was screened.
 decoding: {lenpen: [1.5]}
@@ -18,5 +19,6 @@ decoding: {lenpen: [1.5]}
 comparisons:
   - {system: share-equal}
   - {system: stack-hidden}
+  - {system: stack-hidden, against: stack-twin}
   - {system: share-features}
   - {system: share-features, against: twin}
