@@ -19,6 +19,9 @@ parsers:
   student: {model: student/model}
   projected: {model: projected/model}
 
+# Five epochs. For a length at which the baseline overfits:
+#   --set corpus.fraction=0.5 train.max_update=4400
+#     'systems={baseline: {}, recombined: {recombine: deep, recombine_final_share: 0.2, recombine_decay: 6-11}}'
 train: {max_update: 2400}
 
 systems:
