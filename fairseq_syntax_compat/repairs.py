@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from omegaconf import DictConfig
@@ -17,84 +17,117 @@ if TYPE_CHECKING:
 
 PLUGIN = "fairseq_syntax"
 
-# Python 3.11 refuses a dataclass default that is not hashable, and these modules nest their configs so.
-_HASHABLE = {"@dataclass\n": "@dataclass(unsafe_hash=True)\n"}
+
+class Edit(NamedTuple):
+    """A replacement of plain text. It adds no line, so tracebacks stay true."""
+
+    old: str
+    new: str
+    places: int  # How often the released module holds `old`. A short text may match more than was meant.
+
+
+def _hashable_dataclasses(places: int) -> Edit:
+    """Python 3.11 refuses a dataclass default that is not hashable, and these modules nest their configs."""
+    return Edit("@dataclass\n", "@dataclass(unsafe_hash=True)\n", places)
+
+
 # Python 3.13 has no typing.io.
-_TYPING_IO = {"from typing.io import": "from typing import"}
+_TYPING_IO = Edit("from typing.io import", "from typing import", 1)
 # Python 3.15 has no dataclasses._MISSING_TYPE.
-_MISSING = {
-    "import _MISSING_TYPE,": "import MISSING as _MISSING,",
-    "not isinstance(f.default_factory, _MISSING_TYPE)": "f.default_factory is not _MISSING",
-}
+_MISSING = [
+    Edit("import _MISSING_TYPE,", "import MISSING as _MISSING,", 1),
+    Edit("not isinstance(f.default_factory, _MISSING_TYPE)", "f.default_factory is not _MISSING", 1),
+]
 _BACKEND = "cfg.distributed_training.distributed_backend"
 _ON_CPU = "(cfg.common.cpu or not torch.cuda.is_available())"
 
-# For each module, the text to replace and what replaces it. No edit adds a line, so tracebacks stay true.
-SOURCE_EDITS: dict[str, dict[str, str]] = {
-    "fairseq.dataclass.configs": _HASHABLE | _MISSING,
-    "fairseq.models.transformer.transformer_config": _HASHABLE,
-    "hydra.conf": _HASHABLE,
-    "antlr4.Lexer": _TYPING_IO,
-    "antlr4.Parser": _TYPING_IO,
-    "hydra.grammar.gen.OverrideLexer": _TYPING_IO,
-    "hydra.core.plugins": {
-        # Python 3.12 has no FileFinder.find_module, and 3.15 no Loader.load_module.
-        "importer.find_module(modname)": "None",
-        "m.load_module(modname)": "importlib.import_module(modname)",
-    },
+SOURCE_EDITS: dict[str, list[Edit]] = {
+    "fairseq.dataclass.configs": [_hashable_dataclasses(13), *_MISSING],
+    "fairseq.models.transformer.transformer_config": [_hashable_dataclasses(4)],
+    "hydra.conf": [_hashable_dataclasses(10)],
+    "antlr4.Lexer": [_TYPING_IO],
+    "antlr4.Parser": [_TYPING_IO],
+    "hydra.grammar.gen.OverrideLexer": [_TYPING_IO],
+    # Python 3.12 has no FileFinder.find_module, and 3.15 no Loader.load_module.
+    "hydra.core.plugins": [
+        Edit("importer.find_module(modname)", "None", 1),
+        Edit("m.load_module(modname)", "importlib.import_module(modname)", 1),
+    ],
     # Python 3.10 has no `etype`, so this would hide every error of fairseq-hydra-train behind its own.
-    "hydra._internal.utils": {
-        "print_exception(etype=None, value=ex, tb=final_tb)": "sys.excepthook(type(ex), ex, tb)"
-    },
-    "fairseq.dataclass.utils": {
-        **_MISSING,
+    "hydra._internal.utils": [
+        Edit("print_exception(etype=None, value=ex, tb=final_tb)", "sys.excepthook(type(ex), ex, tb)", 1)
+    ],
+    "fairseq.dataclass.utils": [
+        *_MISSING,
         # Python 3.14 prints Optional[int] as `int | None`, and fairseq tells optional flags by that text.
-        '.startswith("typing.Optional")': '.startswith("typing.Optional") or typestring.endswith(" | None")',
-    },
+        Edit(
+            '.startswith("typing.Optional")',
+            '.startswith("typing.Optional") or typestring.endswith(" | None")',
+            1,
+        ),
+    ],
     # torch 2.16 has no TorchScript compiler. The functions give the same results without it.
-    "fairseq.models.model_utils": {"@torch.jit.script": ""},
+    "fairseq.models.model_utils": [Edit("@torch.jit.script", "", 5)],
     # These read torch's patch number, for a path that is closed below, and die on one such as 2.8.0a0,
     # which builds from source and NVIDIA's containers have.
-    "fairseq.modules.transformer_layer": {"int(self.torch_version[2])": "0"},
-    "fairseq.models.transformer.transformer_encoder": {"int(torch_version[2])": "0"},
+    "fairseq.modules.transformer_layer": [Edit("int(self.torch_version[2])", "0", 1)],
+    "fairseq.models.transformer.transformer_encoder": [Edit("int(torch_version[2])", "0", 1)],
     # numpy has dropped these names. --num-batch-buckets needs the first and the third.
-    "fairseq.data.data_utils": {'interpolation="lower"': 'method="lower"', "np.int,": "int,"},
-    "fairseq.data.language_pair_dataset": {"np.compat.long": "int"},
-    "fairseq.data.token_block_dataset": {"np.compat.long": "int"},
-    "fairseq.modules.dynamic_crf_layer": {"np.float(": "float("},
+    "fairseq.data.data_utils": [
+        Edit('interpolation="lower"', 'method="lower"', 1),
+        Edit("np.int,", "int,", 1),
+    ],
+    "fairseq.data.language_pair_dataset": [Edit("np.compat.long", "int", 1)],
+    "fairseq.data.token_block_dataset": [Edit("np.compat.long", "int", 1)],
+    "fairseq.modules.dynamic_crf_layer": [Edit("np.float(", "float(", 1)],
     # Python 3.14 no longer forks by default, so for each epoch and validation a data worker would import
-    # torch and fairseq anew and be sent the whole dataset.
-    "fairseq.data.iterators": {
-        "num_workers=self.num_workers,": 'num_workers=self.num_workers, multiprocessing_context="fork"'
-        ' if self.num_workers and torch.multiprocessing.get_start_method() == "forkserver" else None,'
-    },
+    # torch and fairseq anew and be sent the whole dataset. The module builds three kinds of loader.
+    "fairseq.data.iterators": [
+        Edit(
+            "num_workers=self.num_workers,",
+            'num_workers=self.num_workers, multiprocessing_context="fork"'
+            ' if self.num_workers and torch.multiprocessing.get_start_method() == "forkserver" else None,',
+            3,
+        )
+    ],
     # Python 3.12 warns of this escape whenever it compiles the module, which `import fairseq` loads.
-    "fairseq.models.wav2vec.wav2vec2_asr": {'compile("encoder.layers.': 'compile(r"encoder.layers.'},
+    "fairseq.models.wav2vec.wav2vec2_asr": [Edit('compile("encoder.layers.', 'compile(r"encoder.layers.', 1)],
     # torch notes by identity which optimizer it has unscaled, and --amp names another one when it steps.
     # So the gradients would be divided by the loss scale twice, and Adam's epsilon grow with that scale.
-    "fairseq.optim.amp_optimizer": {"unscale_(self.optimizer)": "unscale_(self.fp32_optimizer)"},
+    "fairseq.optim.amp_optimizer": [Edit("unscale_(self.optimizer)", "unscale_(self.fp32_optimizer)", 1)],
     # --fp16 would hand Muon all weights as one vector, in which it can see no matrix.
-    "fairseq.optim.fp16_optimizer": {
-        'if getattr(cfg.common, "bf16", False):': 'if getattr(cfg.common, "bf16", False)'
-        ' or getattr(cfg.optimizer, "_name", None) == "muon":'
-    },
+    "fairseq.optim.fp16_optimizer": [
+        Edit(
+            'if getattr(cfg.common, "bf16", False):',
+            'if getattr(cfg.common, "bf16", False) or getattr(cfg.optimizer, "_name", None) == "muon":',
+            1,
+        )
+    ],
     # Under --cpu on a host with a GPU, --clip-norm would scale the gradients by a number on that GPU.
-    "fairseq.utils": {
-        "device = torch.cuda.current_device()": "device = torch.cuda.current_device()"
-        ' if grads[0].is_cuda else "cpu"'
-    },
-    "fairseq.distributed.utils": {
+    # The leading space keeps `cur_device = ...` in CudaEnvironment from matching.
+    "fairseq.utils": [Edit(" device = torch.cuda.current_device()", " device = grads[0].device", 1)],
+    "fairseq.distributed.utils": [
         # On resuming, the first process reads the checkpoint as weights only, and sends it on with its
         # config as objects. What the others load is that process's message, never a file.
-        "torch.load(buffer, ": "torch.load(buffer, weights_only=False, ",
+        Edit("torch.load(buffer, ", "torch.load(buffer, weights_only=False, ", 1),
         # NCCL, the default, needs GPUs. Only a worker knows if it has one: the launching host may differ.
-        f"backend={_BACKEND},": f'backend="gloo" if {_BACKEND} == "nccl" and {_ON_CPU} else {_BACKEND},',
-    },
+        Edit(
+            f"backend={_BACKEND},",
+            f'backend="gloo" if {_BACKEND} == "nccl" and {_ON_CPU} else {_BACKEND},',
+            1,
+        ),
+    ],
     # The default backend passes device numbers, which torch refuses for a model on the CPU.
-    "fairseq.models.distributed_fairseq_model": {
-        "device_ids=[args.device_id]": 'device_ids=[args.device_id] if device.type != "cpu" else None',
-        "output_device=args.device_id": 'output_device=args.device_id if device.type != "cpu" else None',
-    },
+    "fairseq.models.distributed_fairseq_model": [
+        Edit(
+            "device_ids=[args.device_id]", 'device_ids=[args.device_id] if device.type != "cpu" else None', 1
+        ),
+        Edit(
+            "output_device=args.device_id",
+            'output_device=args.device_id if device.type != "cpu" else None',
+            1,
+        ),
+    ],
 }
 
 # Each encoder layer carries these copies of its weights for the fast path. They never get a gradient.
@@ -245,9 +278,10 @@ class RepairLoader(SourceFileLoader):
         if fullname not in SOURCE_EDITS:
             return super().get_code(fullname)
         source = self.get_source(fullname) or ""
-        for old, new in SOURCE_EDITS[fullname].items():
-            if old not in source:
-                message = f"fairseq-syntax cannot repair {self.path}: it does not hold {old!r}"
+        for old, new, places in SOURCE_EDITS[fullname]:
+            if (found := source.count(old)) != places:
+                cause = f"it holds {old!r} in {found} places, and the released module in {places}"
+                message = f"fairseq-syntax may not repair {self.path} rightly: {cause}"
                 warnings.warn(message, UnmatchedRepairWarning, stacklevel=1)
             source = source.replace(old, new)
         return compile(source, self.path, "exec", dont_inherit=True)

@@ -18,8 +18,8 @@ BIN = Path(sys.executable).parent
 QUICK_MAIN = [
     sys.executable,
     "-c",
-    "from fairseq_syntax.cli.main import main; from fairseq_syntax.study.run import ALL_STAGES\n"
-    "ALL_STAGES.append('tests.quick_steps'); raise SystemExit(main())",
+    "from fairseq_syntax.cli.main import main; from fairseq_syntax.study import run\n"
+    "run.TEXT_STAGES = run.ALL_STAGES = [*run.ALL_STAGES, 'tests.quick_steps']; raise SystemExit(main())",
 ]
 
 TINY = {

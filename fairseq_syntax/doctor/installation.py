@@ -96,7 +96,7 @@ def repairs(_: Place) -> Finding:
         spec = importlib.util.find_spec(module)
         loader = spec.loader if spec else None
         source = loader.get_source(module) if isinstance(loader, RepairLoader) else None
-        if not source or any(old not in source for old in edits):
+        if not source or any(source.count(edit.old) != edit.places for edit in edits):
             unmatched.append(module)
     if unmatched:
         raise CheckFailed(f"these modules are not the released ones: {', '.join(unmatched)}")

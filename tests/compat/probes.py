@@ -290,9 +290,9 @@ def outcome(module, left_out):
     if not os.fork():
         try:
             os.dup2(2, 1)
-            if left_out in repairs.SOURCE_EDITS.get(module, ()):
-                repairs.SOURCE_EDITS[module] = dict(repairs.SOURCE_EDITS[module])
-                del repairs.SOURCE_EDITS[module][left_out]
+            edits = repairs.SOURCE_EDITS.get(module, [])
+            if any(edit.old == left_out for edit in edits):
+                repairs.SOURCE_EDITS[module] = [edit for edit in edits if edit.old != left_out]
             elif left_out:
                 del repairs.AFTER_IMPORT[module]
             PROBES[module](module)
@@ -310,7 +310,7 @@ def outcome(module, left_out):
 
 def repairs_of(module):
     after = [repairs.AFTER_IMPORT[module].__name__] if module in repairs.AFTER_IMPORT else []
-    return [*repairs.SOURCE_EDITS.get(module, ()), *after]
+    return [*(edit.old for edit in repairs.SOURCE_EDITS.get(module, ())), *after]
 
 
 if __name__ == "__main__":

@@ -11,8 +11,9 @@ import pytest
 from fairseq_syntax_compat.repairs import AFTER_IMPORT, SOURCE_EDITS
 from tests.support import ROOT, command
 
-EDITS = [(module, old) for module, edits in SOURCE_EDITS.items() for old in edits]
-REPAIRS = EDITS + [(module, repair.__name__) for module, repair in AFTER_IMPORT.items()]
+EDITS = [(module, edit) for module, edits in SOURCE_EDITS.items() for edit in edits]
+REPAIRS = [(module, edit.old) for module, edit in EDITS]
+REPAIRS += [(module, repair.__name__) for module, repair in AFTER_IMPORT.items()]
 
 
 def python(script, **options):
@@ -32,20 +33,39 @@ def test_the_module_works_with_the_repair_and_fails_without(outcomes, module, re
     assert outcomes[module][repair] is not None
 
 
-@pytest.mark.parametrize(("module", "old"), EDITS)
-def test_each_edit_matches_the_installed_source_and_moves_no_line(module, old):
+def installed_source(module):
     path = distribution("fairseq").locate_file(module.replace(".", "/"))
-    source = (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_text(encoding="utf-8")
-    assert old in source
-    assert SOURCE_EDITS[module][old].count("\n") == old.count("\n")
+    return (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_text(encoding="utf-8")
 
 
-def test_an_edit_that_no_longer_matches_is_reported(write):
+@pytest.mark.parametrize(("module", "edit"), EDITS, ids=lambda value: getattr(value, "old", None))
+def test_each_edit_matches_as_many_places_as_it_states_and_moves_no_line(module, edit):
+    assert installed_source(module).count(edit.old) == edit.places > 0
+    assert edit.new.count("\n") == edit.old.count("\n")
+
+
+@pytest.mark.parametrize("module", SOURCE_EDITS)
+def test_no_edit_brings_in_a_name_that_is_undefined_where_it_lands(module):
+    """Most lines of fairseq never run in a test, so a linter reads them."""
+
+    def undefined_names(source):
+        options = "--isolated", "--select=F821", "--output-format=json", "--exit-zero"
+        found = json.loads(command("ruff", "check", *options, "-", input=source).stdout)
+        return {(fault["location"]["row"], fault["message"]) for fault in found}
+
+    edited = source = installed_source(module)
+    for edit in SOURCE_EDITS[module]:
+        edited = edited.replace(edit.old, edit.new)
+    assert undefined_names(edited) <= undefined_names(source)
+
+
+@pytest.mark.parametrize("places", [0, 2])
+def test_an_edit_that_matches_other_places_than_it_states_is_reported(write, places):
     write("other/antlr4/__init__.py", "")
-    lexer = write("other/antlr4/Lexer.py", "print('another release')")
+    lexer = write("other/antlr4/Lexer.py", "from typing.io import IO\n" * places + "print('another release')")
     done = python("import antlr4.Lexer", env=os.environ | {"PYTHONPATH": f"{lexer.parents[1]}:{ROOT}"})
     assert done.stdout == "another release\n"
-    assert f"cannot repair {lexer}: it does not hold 'from typing.io import'" in done.stderr
+    assert f"{lexer} rightly: it holds 'from typing.io import' in {places} places" in done.stderr
 
 
 def test_other_programs_import_nothing_more():
