@@ -1,11 +1,13 @@
 """What a release stored must open in every later one.
 
-Each archive holds a recipe, its synthetic inputs, its finished run with one training checkpoint, and an
-exported model. Never make one anew: a new format version gets an archive of its own.
+Each archive holds synthetic inputs, their finished run with a few checkpoints, and an exported model.
+Versions 1 and 2 have the run's recipe, and version 3 the `train` command that made it.
+Never make one anew: a new format version gets an archive of its own.
 """
 
 import json
 import re
+import shlex
 import shutil
 from pathlib import Path
 
@@ -19,9 +21,27 @@ from fairseq_syntax.trees.conll import read_trees
 from tests.support import forked, own_output
 
 
-@pytest.fixture(params=sorted(Path(__file__).parent.glob("*.tar.xz")), ids=lambda path: path.name)
+def unpacked(version, folder):
+    shutil.unpack_archive(Path(__file__).with_name(f"version-{version}.tar.xz"), folder, filter="data")
+    return folder
+
+
+@pytest.fixture(params=[1, 2, 3])
 def stored(request, tmp_path):
-    shutil.unpack_archive(request.param, tmp_path, filter="data")
+    return unpacked(request.param, tmp_path)
+
+
+@pytest.fixture(params=[1, 2])
+def run_of_recipe(request, tmp_path):
+    return unpacked(request.param, tmp_path)
+
+
+@pytest.fixture
+def run_of_train(tmp_path, monkeypatch):
+    """Its recipe names the inputs where they were, so they are named anew as a user who moved them would."""
+    monkeypatch.chdir(unpacked(3, tmp_path))
+    recipe = tmp_path / "run/recipe.yaml"
+    recipe.write_text(recipe.read_text().replace("/tmp/example", str(tmp_path)))
     return tmp_path
 
 
@@ -48,7 +68,7 @@ def test_a_joint_model_keeps_its_output(stored, system):
 
 
 def test_a_model_that_reorders_keeps_its_output(tmp_path):
-    shutil.unpack_archive(Path(__file__).with_name("version-2.tar.xz"), tmp_path, filter="data")
+    unpacked(2, tmp_path)
     run, sources = tmp_path / "run/systems/best/seed1", tmp_path / "run/text/words/held-out/test/source"
     assert own_output(run / "model", lines_of(sources)) == lines_of(run / "test/test.txt")
 
@@ -61,20 +81,40 @@ def test_a_parser_and_an_exported_model_keep_their_output(stored):
     assert fairseq_syntax.load(stored / "ctranslate2-model").translate(sources) == expected
 
 
-def test_a_finished_run_stays_finished(cli, stored):
-    before = json.loads((stored / "run/results.json").read_text())
-    done = cli("run", stored / "recipe.yaml", "--out", stored / "run")
+def assert_stays_finished(cli, run, *arguments):
+    before = json.loads((run / "results.json").read_text())
+    done = cli(*arguments)
     assert done.code == 0, done.err
-    assert not (stored / "run/logs").exists()
-    after = json.loads((stored / "run/results.json").read_text())
+    assert not (run / "logs").exists() and "planning" not in done.err
+    after = json.loads((run / "results.json").read_text())
     assert [after[key] for key in ("runs", "models")] == [before[key] for key in ("runs", "models")]
 
 
+def test_a_finished_run_stays_finished(cli, run_of_recipe):
+    run = run_of_recipe / "run"
+    assert_stays_finished(cli, run, "run", run_of_recipe / "recipe.yaml", "--out", run)
+
+
+def test_a_finished_run_of_train_stays_finished_by_its_recipe_and_by_its_command(cli, run_of_train):
+    run = run_of_train / "run"
+    assert_stays_finished(cli, run, "run", run / "recipe.yaml", "--out", run)
+    assert_stays_finished(cli, run, *shlex.split((run_of_train / "command").read_text())[1:])
+
+
 @pytest.mark.slow
-def test_a_checkpoint_trains_on_from_its_data_bin(stored):
-    last = stored / "run/systems/share-equal/seed1/checkpoints/checkpoint_last.pt"
+def test_a_checkpoint_trains_on_from_its_data_bin(run_of_recipe):
+    last = run_of_recipe / "run/systems/share-equal/seed1/checkpoints/checkpoint_last.pt"
     updates = update_count(read_state(last))
-    flags = TRANSLATION | load_recipe(str(stored / "recipe.yaml"))[0].flags_of("share-equal")
+    flags = TRANSLATION | load_recipe(str(run_of_recipe / "recipe.yaml"))[0].flags_of("share-equal")
     flags |= {"user_dir": "fairseq_syntax", "save_dir": last.parent, "num_workers": 0, "max_epoch": 21}
-    forked("fairseq-train", stored / "run/data-bin", *command_line(flags))
+    forked("fairseq-train", run_of_recipe / "run/data-bin", *command_line(flags))
     assert update_count(read_state(last)) == updates * 21 // 20
+
+
+@pytest.mark.slow
+def test_a_muon_checkpoint_trains_longer_from_before_its_decay(cli, run_of_train):
+    changes = "systems={share-equal: {arch: transformer_share_equal}}", "train.max_update=310"
+    done = cli("run", "run/recipe.yaml", "--out", "run", "--set", *changes)
+    assert done.code == 0 and "resuming after 180 updates" in done.err, done.err
+    (model,) = json.loads((run_of_train / "run/results.json").read_text())["models"]
+    assert model["updates"] == 310 and model["valid_bleu"] > 40
