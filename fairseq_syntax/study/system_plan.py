@@ -13,6 +13,7 @@ from fairseq_syntax.models.abilities import plugin_sources
 from fairseq_syntax.recipes.flags import TRANSLATION, FlagValues, parse_flags
 from fairseq_syntax.recipes.schema import DEFAULT_PARSER, Recipe
 from fairseq_syntax.runner.steps import Call, Extent, Step, call, log_path, step_name
+from fairseq_syntax.study.checkpoints import has_last_checkpoints
 from fairseq_syntax.study.data_plan import Artifact, steps_of
 from fairseq_syntax.study.flag_defaults import changed_defaults
 from fairseq_syntax.study.parser_plan import ParserPlan, model_step
@@ -249,7 +250,7 @@ class SystemPlan:
             unkeyed=["launcher", "keep", "tensorboard"],
             keep_outdated=True,
             resumable=True,
-            suffices=lambda run: training.has_last_checkpoints(run / out, flags, needed),
+            suffices=lambda run: has_last_checkpoints(run / out, flags, needed),
             extent=Extent(train_with(unlimited), limits, rewinds=flags.get("lr_scheduler") == SCHEDULE),
             group=system,
             cost=self.recipe.abilities_of(system, settings).training_cost,

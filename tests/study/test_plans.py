@@ -8,9 +8,10 @@ from fairseq_syntax.parsers.outside import spacy_pipeline
 from fairseq_syntax.recipes.checking import check_flags_of, check_trees_of
 from fairseq_syntax.recipes.choices import provisional
 from fairseq_syntax.recipes.loading import load_recipe, shipped_recipes
+from fairseq_syntax.study.checkpoints import has_last_checkpoints
 from fairseq_syntax.study.data_plan import DataPlan
 from fairseq_syntax.study.parser_plan import ParserPlan
-from fairseq_syntax.study.stages.training import extendable_limits, has_last_checkpoints, train
+from fairseq_syntax.study.stages.training import extendable_limits, train
 from fairseq_syntax.study.system_plan import SystemPlan
 
 

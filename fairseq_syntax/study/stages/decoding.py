@@ -16,9 +16,10 @@ from fairseq_syntax.parsers.outside.settings import OutsideSettings, ParserComma
 from fairseq_syntax.recipes.sections import Decoding, Scoring
 from fairseq_syntax.runner.steps import stage
 from fairseq_syntax.storage import copy_folder, staged
+from fairseq_syntax.study.checkpoints import saved_checkpoints
 from fairseq_syntax.study.records import write_record
 from fairseq_syntax.study.stages.parsing import score_treebank, suffix_of
-from fairseq_syntax.study.stages.training import saved_checkpoints, training_summary
+from fairseq_syntax.study.stages.training import training_summary
 from fairseq_syntax.text.lines import write_lines
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.test_sets import load_test_set

@@ -16,10 +16,11 @@ from fairseq_syntax.inference.parser import Parser, calibrate
 from fairseq_syntax.inference.phrase_parser import PhraseParser, open_parser
 from fairseq_syntax.runner.steps import stage
 from fairseq_syntax.storage import staged
+from fairseq_syntax.study.checkpoints import best_checkpoint
 from fairseq_syntax.study.records import Findings, read_record, write_record
 from fairseq_syntax.study.stages.adaptation import ADDED
 from fairseq_syntax.study.stages.given_bin import split_size, subword_rows, training_parts
-from fairseq_syntax.study.stages.training import best_checkpoint, training_summary
+from fairseq_syntax.study.stages.training import training_summary
 from fairseq_syntax.text.lines import read_lines, write_lines
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.subwords import SubwordModel, load_subwords

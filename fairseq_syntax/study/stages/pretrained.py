@@ -9,8 +9,8 @@ from fairseq_syntax.parsers.bert.features import BertFeatures
 from fairseq_syntax.parsers.bert.pretrained import bert_digest, copy_bert, find_bert
 from fairseq_syntax.runner.steps import stage
 from fairseq_syntax.storage import staged
+from fairseq_syntax.study.checkpoints import best_checkpoint
 from fairseq_syntax.study.records import write_record
-from fairseq_syntax.study.stages.training import best_checkpoint
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.vectors import read_vectors, write_vectors
 from fairseq_syntax.trees.files import read_any_trees

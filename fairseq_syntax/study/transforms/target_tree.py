@@ -21,7 +21,7 @@ from fairseq_syntax.text.lines import read_lines, write_lines, zip_counted
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.subwords import load_subwords
 from fairseq_syntax.trees.constituency import PhraseTree, Span
-from fairseq_syntax.trees.files import read_any_trees
+from fairseq_syntax.trees.files import BRACKETS, CONLLU, read_any_trees
 from fairseq_syntax.trees.tree import Tree
 
 if TYPE_CHECKING:
@@ -132,7 +132,7 @@ def add_brackets(
     brackets: Counter[str] = Counter()
 
     def targets(split: str) -> Iterator[str]:
-        (path,) = trees.glob(f"{split}.*")
+        path = next(filter(Path.exists, (trees / f"{split}{suffix}" for suffix in (CONLLU, BRACKETS))))
         lines = read_lines(words / f"{split}.{target.lang}")
         for line, tree in zip_counted(lines, read_any_trees(path), "targets", "trees"):
             symbols = with_brackets(tree, model.split(line.split()))
