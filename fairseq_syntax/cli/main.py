@@ -5,26 +5,28 @@ import os
 import sys
 from argparse import ArgumentParser
 from collections.abc import Sequence
-from importlib.metadata import version
 
-from fairseq_syntax.cli import (
-    bitext_commands,
-    doctor_command,
-    model_commands,
-    run_commands,
-    score_commands,
-    text_commands,
-    train_command,
-    translate_command,
-    tree_commands,
-    tree_score_commands,
-)
-from fairseq_syntax.cli.output import protect_inputs
 from fairseq_syntax.errors import InputError, describe_os_error
 from fairseq_syntax.runner.signals import cleaning_up_on_sigterm
 
 
 def build_parser() -> ArgumentParser:
+    # These take long enough for a Ctrl-C to fall into them, and only `main` stops quietly.
+    from importlib.metadata import version
+
+    from fairseq_syntax.cli import (
+        bitext_commands,
+        doctor_command,
+        model_commands,
+        run_commands,
+        score_commands,
+        text_commands,
+        train_command,
+        translate_command,
+        tree_commands,
+        tree_score_commands,
+    )
+
     parser = ArgumentParser(
         prog="fairseq-syntax",
         description="Train a Transformer together with a dependency parser of its source language.",
@@ -68,12 +70,14 @@ def _shorten_spinning() -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     _shorten_spinning()
-    args = build_parser().parse_args(argv)
     # With a handler in place, importing fairseq does not set up its own talkative one.
     handler = _Messages()
     logging.getLogger().addHandler(handler)
     logging.getLogger("fairseq_syntax").setLevel(logging.INFO)
     try:
+        from fairseq_syntax.cli.output import protect_inputs
+
+        args = build_parser().parse_args(argv)
         protect_inputs(args)
         with cleaning_up_on_sigterm():
             args.command(args)

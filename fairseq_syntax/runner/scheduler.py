@@ -15,7 +15,7 @@ from typing import Protocol
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.runner.machine import Slot
 from fairseq_syntax.runner.records import StepRecords
-from fairseq_syntax.runner.signals import GRACE_SECONDS
+from fairseq_syntax.runner.signals import GRACE_SECONDS, ignoring_ctrl_c
 from fairseq_syntax.runner.steps import Step
 from fairseq_syntax.runner.worker import work
 
@@ -100,7 +100,9 @@ class Scheduler:
         self.finished: set[Step] = set()
         self.context = multiprocessing.get_context("forkserver")
         self.context.set_forkserver_preload(list(preload))
-        forkserver.ensure_running()
+        # The server takes seconds to import, and would answer Ctrl-C with a traceback. The runner stops it.
+        with ignoring_ctrl_c():
+            forkserver.ensure_running()
 
     def run(self, goals: Sequence[Step]) -> bool:
         """After a failure no step starts, but those under way may finish."""

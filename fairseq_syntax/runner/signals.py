@@ -1,9 +1,9 @@
-"""Ending on SIGTERM as on any error, so that scratch files and child processes go too."""
+"""Ending on SIGTERM or Ctrl-C as on any error, so that scratch files and child processes go too."""
 
 import signal
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 GRACE_SECONDS = 10  # For a process to clean up, before it is killed.
 
@@ -13,14 +13,23 @@ def _exit(number: int, _: object) -> None:
     raise SystemExit(128 + number)
 
 
+def cleaning_up_on_sigterm() -> AbstractContextManager[None]:
+    return _handling(signal.SIGTERM, _exit)
+
+
+def ignoring_ctrl_c() -> AbstractContextManager[None]:
+    """A process that is started meanwhile ignores it for good."""
+    return _handling(signal.SIGINT, signal.SIG_IGN)
+
+
 @contextmanager
-def cleaning_up_on_sigterm() -> Iterator[None]:
+def _handling(number: int, handler: Callable[[int, object], None] | signal.Handlers) -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    before = signal.signal(signal.SIGTERM, _exit)
+    before = signal.signal(number, handler)
     try:
         yield
     finally:
-        if signal.getsignal(signal.SIGTERM) is _exit:
-            signal.signal(signal.SIGTERM, before)
+        if signal.getsignal(number) is handler:
+            signal.signal(number, before)

@@ -1,6 +1,7 @@
 """Nothing is left behind or trained on that should not be."""
 
 import errno
+import os
 import signal
 import subprocess
 import sys
@@ -95,6 +96,28 @@ def test_an_interrupted_run_stops_its_parser_command(corpus, write, tmp_path):
         process.send_signal(signal.SIGINT)
         assert process.wait(120) == 130
     wait_until(lambda: not is_running((tmp_path / "pid").read_text()))
+
+
+@pytest.mark.slow
+def test_ctrl_c_in_planning_stops_quietly_while_the_steps_server_still_imports(corpus, write, tmp_path):
+    write("slow_import.py", "import pathlib, time; pathlib.Path('importing').touch(); time.sleep(2)")
+    script = "from fairseq_syntax.study import run; run.ALL_STAGES = ['slow_import']\n"
+    script += "from fairseq_syntax.cli.main import main; raise SystemExit(main())"
+    arguments = ["train", corpus / "train.raw.zh", corpus / "train.raw.en", "--out", "out"]
+    with subprocess.Popen(
+        [sys.executable, "-c", script, *arguments, "--set", "systems={baseline: }"],
+        cwd=tmp_path,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+    ) as process:
+        wait_until((tmp_path / "importing").exists)
+        os.killpg(process.pid, signal.SIGINT)  # As a terminal does.
+        assert (
+            process.communicate(timeout=120)[1] == "planning: reading the corpus, and timing this machine\n"
+        )
+    assert process.returncode == 130 and not (tmp_path / "out").exists()
 
 
 @pytest.mark.slow
