@@ -55,7 +55,11 @@ def tiny_flags(arch, **flags):
 
 
 def make_trainer(data_bin, arch, **flags):
-    """fairseq's Trainer around a fresh tiny model."""
+    """fairseq's Trainer around a fresh tiny translator."""
+    return trainer_for(data_bin, tiny_flags(arch, **flags))
+
+
+def trainer_for(data, flags):
     import torch
     from fairseq import tasks
     from fairseq.dataclass.utils import convert_namespace_to_omegaconf
@@ -63,7 +67,7 @@ def make_trainer(data_bin, arch, **flags):
 
     from fairseq_syntax.recipes.flags import parse_flags
 
-    cfg = convert_namespace_to_omegaconf(parse_flags(tiny_flags(arch, num_workers=0, **flags), str(data_bin)))
+    cfg = convert_namespace_to_omegaconf(parse_flags(flags | {"num_workers": 0}, str(data)))
     torch.manual_seed(1)
     task = tasks.setup_task(cfg.task)
     trainer = Trainer(cfg, task, task.build_model(cfg.model), task.build_criterion(cfg.criterion))

@@ -44,8 +44,10 @@ def binarize_trees(
     dictionary = Dictionary.load(str(dictionary_file))
     path = store_path(data_bin, scheme, kind, split)
     old_files = _own_files(path)
+    if old_files and is_of_target(data_bin, path, langs):
+        raise InputError(f"{path} holds trees of {langs[1]}: give those of {langs[0]} another --scheme")
     with staged(path) as draft:
-        _write_store(draft, chunks, dictionary)
+        _write_store(draft, chunks, dictionary, langs[0])
         if not (draft / "sizes.bin").stat().st_size:
             raise InputError(f"there is no tree for {scheme} {kind}.{split}")
         if kind == "auto":
@@ -69,7 +71,17 @@ def _own_files(path: Path) -> list[Path]:
     return files
 
 
-def _write_store(path: Path, chunks: Iterable[Layers], dictionary: Dictionary) -> None:
+def is_of_target(data_bin: Path, store: Path, langs: tuple[str, str]) -> bool:
+    """Whether the trees at `store` were added for translating in the other direction."""
+    header = read_versioned(store / HEADER, FORMAT_VERSION)
+    if "lang" in header:
+        return header["lang"] == langs[1]
+    files = [data_bin / f"dict.{lang}.txt" for lang in langs]
+    source, target = (file.is_file() and dictionary_digest(Dictionary.load(str(file))) for file in files)
+    return source != header["dictionary"] == target
+
+
+def _write_store(path: Path, chunks: Iterable[Layers], dictionary: Dictionary, lang: str) -> None:
     chunks = iter(chunks)
     first = list(islice(chunks, 1))
     layers = PHRASE_LAYERS if first and "span_ends" in first[0].arrays else LAYERS
@@ -98,7 +110,7 @@ def _write_store(path: Path, chunks: Iterable[Layers], dictionary: Dictionary) -
                     f"the trees have more than {MAX_LABELS} labels or tags: are their columns in order?"
                 )
     content = {layer: list(ids) for layer, ids in names.items()}
-    header = {"layers": layers, "dictionary": dictionary_digest(dictionary), **content, **marks}
+    header = {"layers": layers, "lang": lang, "dictionary": dictionary_digest(dictionary), **content, **marks}
     write_versioned(path / HEADER, FORMAT_VERSION, header)
 
 

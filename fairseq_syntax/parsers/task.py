@@ -1,5 +1,7 @@
 """What the stand-alone parsers share in training: the bases of their tasks, datasets and criterions."""
 
+import logging
+import math
 from collections.abc import Sequence, Sized
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -29,6 +31,10 @@ from fairseq_syntax.speedups.task import SpeedupTask, keep_freed_memory
 from fairseq_syntax.text.vectors import Vectors, read_vectors
 from fairseq_syntax.trees.constituency import PhraseTree
 from fairseq_syntax.trees.tree import Tree
+
+logger = logging.getLogger(__name__)
+
+_ALWAYS_TRAINED_TOKENS = 512  # Past this, a sentence's table of arcs or spans may not fit the memory.
 
 Item = TypeVar("Item", bound=Sized)
 AnyTree = TypeVar("AnyTree", bound=Tree | PhraseTree)
@@ -104,6 +110,18 @@ class ParserTask(SpeedupTask):
         super().__init__(cfg)
         check_ranges(cfg)
         keep_freed_memory()
+
+    def filter_indices_by_size(
+        self, indices: NDArray, dataset: SizedDataset, max_tokens: int | None = None, *_: object
+    ) -> NDArray:
+        """fairseq would skip a sentence that is longer than a batch. Up to a limit, it gets its own."""
+        limit = max(max_tokens or math.inf, _ALWAYS_TRAINED_TOKENS)
+        kept = indices[dataset.sizes[indices] <= limit]
+        if dropped := len(indices) - len(kept):
+            logger.warning(
+                "dropped %d of %d sentences, which have over %d tokens", dropped, len(indices), limit
+            )
+        return kept
 
 
 @dataclass

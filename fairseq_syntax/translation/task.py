@@ -1,6 +1,7 @@
 """Translation with source trees as a second supervision."""
 
 import gc
+import logging
 from argparse import Namespace
 from pathlib import Path
 from typing import Any  # noqa: UP035  (fairseq reads a flag's type from its name)
@@ -48,6 +49,8 @@ from fairseq_syntax.translation.config import SyntaxTranslationConfig
 from fairseq_syntax.translation.ensembles import EnsembleDataset, Reader, reading_own_trees
 from fairseq_syntax.translation.tree_choice import TreeChoice
 
+logger = logging.getLogger(__name__)
+
 TASK = "syntax_translation"
 
 
@@ -71,6 +74,8 @@ class SyntaxTranslationTask(SpeedupTask, TranslationTask):
         self.training_batches: EpochBatchIterator | None = None
         # Generation builds no criterion. It learns from no trees, and must skip no sentence silently.
         self.has_criterion = False
+        self.position_limits: tuple[int, int] = self.max_positions()
+        self.splits_with_long_pairs: set[str | None] = set()  # Each is reported once, not at every epoch.
 
     def build_model(self, cfg: Namespace | DictConfig, from_checkpoint: bool = False) -> BaseFairseqModel:
         load_plugins()  # A spawned worker parses no flags, which is where a broken plugin would show.
@@ -82,6 +87,7 @@ class SyntaxTranslationTask(SpeedupTask, TranslationTask):
             if issubclass(model_class(cfg.arch), JointModel):
                 self.trees.training_schemes(abilities_of(vars(cfg))).store_in(cfg)
         model = super().build_model(cfg, from_checkpoint)
+        self.position_limits = utils.resolve_max_positions(self.position_limits, model.max_positions())
         speed_up(model, cheap_dropout=not self.cfg.stock_dropout)
         prepare_for_autocast(model)
         mark_matrices(model)
@@ -208,9 +214,22 @@ class SyntaxTranslationTask(SpeedupTask, TranslationTask):
         max_positions: tuple[int, int] | None = None,
         ignore_invalid_inputs: bool = False,
     ) -> NDArray:
-        """A validation sentence past the model's limit is skipped with a warning, and training goes on."""
-        skip = ignore_invalid_inputs or self.has_criterion
-        return super().filter_indices_by_size(indices, dataset, max_positions, skip)
+        """Training skips only the pairs past the model's limit, and counts them.
+
+        fairseq's `max_positions` would also skip a pair that is longer than a batch, which gets its own.
+        """
+        if not self.has_criterion:
+            return super().filter_indices_by_size(indices, dataset, max_positions, ignore_invalid_inputs)
+        kept, dropped = dataset.filter_indices_by_size(indices, self.position_limits)
+        split = next((name for name, own in self.datasets.items() if own is dataset), None)
+        if dropped and split not in self.splits_with_long_pairs:
+            self.splits_with_long_pairs.add(split)
+            logger.warning(
+                "%s: dropped %d of %d pairs, which are past the model's limit of %d source or %d target "
+                "subwords (--max-source-positions, --max-target-positions)",
+                *(split, len(dropped), len(indices), *self.position_limits),
+            )
+        return kept
 
     def train_step(
         self,

@@ -7,7 +7,7 @@ from typing import get_args
 from fairseq import utils
 from fairseq.data import Dictionary
 
-from fairseq_syntax.data.binarize import check_text, load_source, split_parts
+from fairseq_syntax.data.binarize import check_text, is_of_target, load_source, split_parts
 from fairseq_syntax.data.syntax_dataset import (
     CONTROL_LABEL,
     ControlTrees,
@@ -17,6 +17,7 @@ from fairseq_syntax.data.syntax_dataset import (
     Treebank,
 )
 from fairseq_syntax.data.tree_store import (
+    HEADER,
     MIN_PASSING_SHARE,
     Kind,
     TreeStore,
@@ -125,9 +126,18 @@ class TreeChoice:
     ) -> SchemeTrees | None:
         if not (path := store_path(folder, scheme, kind, split)).is_dir():
             return None
-        store = TreeStore(path, self.src_dict)
+        store = self._store(folder, path)
         logger.info("%s: %d trees", path, len(store))
         return SchemeTrees(scheme, store, labels, self.cfg.min_confidence)
+
+    def _store(self, folder: Path, path: Path) -> TreeStore:
+        if (path / HEADER).is_file() and is_of_target(folder, path, self.langs):
+            source, target = self.langs
+            raise InputError(
+                f"{path} holds trees of {target}, but the source is {source}. Swap -s and -t, or add trees "
+                f"of {source} with `fairseq-syntax binarize-trees --scheme NAME`, and give --schemes NAME"
+            )
+        return TreeStore(path, self.src_dict)
 
     def _training_parts(self, folder: Path, kind: Kind) -> list[str]:
         train = self.cfg.train_subset
@@ -135,7 +145,7 @@ class TreeChoice:
 
     def _training_stores(self, folder: Path, scheme: str, kind: Kind) -> list[TreeStore]:
         paths = (store_path(folder, scheme, kind, part) for part in self._training_parts(folder, kind))
-        return [TreeStore(path, self.src_dict) for path in paths if path.is_dir()]
+        return [self._store(folder, path) for path in paths if path.is_dir()]
 
     def _sources(self, folder: Path) -> list[tuple[Kind, str]]:
         """The kinds and schemes of training trees that the flags ask for."""

@@ -9,15 +9,26 @@ import numpy as np
 import pytest
 from fairseq.data import Dictionary
 
+from fairseq_syntax.data.binarize import binarize_trees
 from fairseq_syntax.data.tree_store import TreeStore, passing_share
 from fairseq_syntax.errors import InputError
+from fairseq_syntax.recipes.flags import PARSING
 from fairseq_syntax.text import parallel
 from fairseq_syntax.text.subwords import load_subwords
 from fairseq_syntax.trees.conll import read_trees, write_trees
 from fairseq_syntax.trees.files import write_any_trees
 from fairseq_syntax.trees.layers import file_layers
 from fairseq_syntax.trees.projection import drop_unsure_arcs, project
-from tests.support import command, conllu, forked, make_batch, make_trainer, phrases_of
+from tests.support import (
+    TINY_PARSER,
+    command,
+    conllu,
+    forked,
+    make_batch,
+    make_trainer,
+    phrases_of,
+    trainer_for,
+)
 
 ARCH = "transformer_share_equal"
 
@@ -217,6 +228,45 @@ def test_a_validation_sentence_longer_than_a_batch_gets_a_batch_to_itself(data_b
     trainer = make_trainer(data_bin, ARCH, max_tokens_valid=5)
     trainer.task.load_dataset("valid")
     assert [batch["nsentences"] for batch in trainer.get_valid_iterator("valid").next_epoch_itr()] == [1] * 20
+
+
+def trained_pairs(trainer):
+    return sorted(pair for batch in trainer.get_train_iterator(1).frozen_batches for pair in batch)
+
+
+@pytest.mark.parametrize("arch", ["transformer", ARCH])
+def test_a_training_pair_longer_than_a_batch_is_trained_on(data_bin, arch):
+    assert trained_pairs(make_trainer(data_bin, arch, max_tokens=5)) == list(range(400))
+
+
+def test_training_pairs_past_the_models_limit_are_counted_once(corpus, caplog):
+    lengths = [len(line.split()) + 1 for line in (corpus / "train.en").read_text().splitlines()]
+    short = [pair for pair, length in enumerate(lengths) if length <= 12]
+    trainer = make_trainer(corpus / "bin", ARCH, max_tokens=5, max_target_positions=12)
+    assert trained_pairs(trainer) == trained_pairs(trainer) == short
+    assert caplog.text.count(f"train: dropped {400 - len(short)} of 400 pairs") == 1
+
+
+def test_a_parser_trains_on_a_sentence_longer_than_a_batch_and_counts_one_past_its_limit(write, caplog):
+    chains = [" ".join(f"w/{head}/dep" for head in range(length)) for length in (3, 40, 600)]
+    flags = PARSING | TINY_PARSER | {"max_tokens": 10, "cpu": True}
+    trainer = trainer_for(write("train.conllu", conllu(*chains)).parent, flags)
+    assert trained_pairs(trainer) == [0, 1]
+    assert "dropped 1 of 3 sentences" in caplog.text
+
+
+@pytest.mark.parametrize("states_its_language", [True, False])
+def test_a_data_bin_in_the_other_direction_names_that_cause_and_keeps_its_trees(own_bin, states_its_language):
+    header = own_bin / "trees/ud/auto.train/store.json"
+    if not states_its_language:  # As 0.3.0 wrote it.
+        header.write_text(header.read_text().replace('"lang": "zh",', ""))
+    with pytest.raises(
+        InputError, match="auto.train holds trees of zh, but the source is en. Swap -s and -t"
+    ):
+        make_trainer(own_bin, ARCH, source_lang="en", target_lang="zh")
+    with pytest.raises(InputError, match="holds trees of zh: give those of en another --scheme"):
+        binarize_trees(own_bin, ("en", "zh"), "ud", "auto", "train", [])
+    assert make_trainer(own_bin, ARCH, source_lang="zh", target_lang="en").model.schemes.labels["ud"]
 
 
 def test_each_scheme_has_its_own_head_and_validation_sees_each_gold_tree_once(data_bin):
