@@ -10,6 +10,7 @@ import threading
 import time
 import traceback
 from collections.abc import Iterator
+from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 
@@ -56,8 +57,9 @@ def work(call: Call, out: Path, log: Path, slot: Slot, pipe: Connection) -> None
         with cleaning_up_on_sigterm():
             getattr(importlib.import_module(call.module), call.function)(**call.arguments)
     except Exception as error:
-        pipe.send((logging.ERROR, _explain(error, log)))
-        traceback.print_exc()
+        with suppress(BrokenPipeError):  # The runner was stopped as it started this step.
+            pipe.send((logging.ERROR, _explain(error, log)))
+            traceback.print_exc()
         sys.exit(1)
     finally:
         # A child process ends only after its own children, and idle workers wait a minute for more.
