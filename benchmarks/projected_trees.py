@@ -5,8 +5,9 @@ It is a transform for a joint model: name this file in FAIRSEQ_SYNTAX_PLUGINS.
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import tee
+from itertools import count, tee
 
+from fairseq_syntax.parsers.outside.parser import Segmented
 from fairseq_syntax.parsers.outside.spacy_pipeline import SpacyParser
 from fairseq_syntax.study.transform import AlignedPair, Transform
 from fairseq_syntax.text.joiners import without_joiners
@@ -20,7 +21,7 @@ class ProjectedTrees(Transform, key="projected_from"):
     def pairs(pairs: Iterator[AlignedPair], value: object, is_twin: bool) -> Iterator[AlignedPair]:
         pairs, ahead = tee(pairs)
         targets = (list(map(without_joiners, pair.target)) for pair in ahead)
-        trees = SpacyParser(str(value)).parse_words(enumerate(targets, 1))
+        trees = SpacyParser(str(value)).parse_words(map(Segmented, count(1), targets))
         return (pair._replace(tree=projected(pair, tree)) for pair, tree in zip(pairs, trees, strict=True))
 
 

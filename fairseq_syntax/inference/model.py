@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +14,7 @@ from fairseq_syntax.errors import InputError
 from fairseq_syntax.inference.engine import Resources
 from fairseq_syntax.inference.folder import ModelSettings
 from fairseq_syntax.inference.translator import WINDOW, Options, Translation, Translator
+from fairseq_syntax.parsers.outside.parser import Segmented
 from fairseq_syntax.parsers.outside.settings import ParserCommand
 from fairseq_syntax.text.glossary import read_glossary
 from fairseq_syntax.text.lines import zip_counted
@@ -124,9 +126,14 @@ class Model:
         confidence: Confidence | None = None,
     ) -> list[Tree | PhraseTree]:
         """One tree for each sentence: a raw string, or a list of words."""
+        _refuse_string(sentences)
+        sentences = list(sentences)
         words = self._words(sentences)
         if outside := self.settings.outside_parser(self.command):
-            return list(outside.parse_words(enumerate(words, 1)))
+            written = (
+                self.settings.source.normalize(one) if isinstance(one, str) else "" for one in sentences
+            )
+            return list(outside.parse_words(map(Segmented, count(1), words, written)))
         return list(self._parser(scheme, confidence).parse(enumerate(words, 1), projective))
 
     def log_probs(self, sentences: Iterable[str | Sequence[str]], samples: int = 100) -> list[float]:

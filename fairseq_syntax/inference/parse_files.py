@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.inference.parser import WINDOW, Parser
 from fairseq_syntax.inference.phrase_parser import PhraseParser
-from fairseq_syntax.parsers.outside.parser import OutsideParser
+from fairseq_syntax.parsers.outside.parser import OutsideParser, Segmented
 from fairseq_syntax.text.lines import MAX_LINE_CHARS, read_lines, squeeze
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.test_sets import MAX_FILE_CHARS, source_lines
@@ -21,7 +21,7 @@ from fairseq_syntax.trees.constituency import MAX_PHRASE_WORDS, PhraseTree, stri
 from fairseq_syntax.trees.faults import list_lines
 from fairseq_syntax.trees.files import format_any_tree
 from fairseq_syntax.trees.tree import Tree
-from fairseq_syntax.trees.ud_output import format_parsed_block, format_parsed_text
+from fairseq_syntax.trees.ud_output import format_parsed_block, format_parsed_text, text_of
 
 InputFormat = Literal["raw", "segmented", "conllu", "brackets"]
 
@@ -99,11 +99,15 @@ def _outside_trees(
     if is_raw:
         trees = parser.parse_lines(((sentence.line, sentence.text) for sentence in usable), workers)
     elif parse_words:
-        trees = parser.parse_words(((sentence.line, sentence.words) for sentence in usable), workers)
+        trees = parser.parse_words(map(_segmented, usable), workers)
     else:
         trees = (Tree.unparsed(sentence.words, sentence.line) for sentence in usable)
     for sentence in sentences:
         yield sentence, Tree.unparsed(sentence.words, sentence.line) if sentence.is_too_long else next(trees)
+
+
+def _segmented(sentence: _Sentence) -> Segmented:
+    return Segmented(sentence.line, sentence.words, text_of(sentence.block) if sentence.block else "")
 
 
 def _format(sentence: _Sentence, tree: Tree | PhraseTree, path: Path) -> str:

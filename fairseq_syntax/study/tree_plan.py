@@ -109,13 +109,16 @@ class TreePlan:
     def parsed_targets(self, variant: str | None, name: str) -> Artifact:
         data = self.data
         words, lang, label = data.words(variant), data.langs[1], data.trees_label(variant, name)
-        if data.segmenters[1].tool == "reversible":
+        target, parser = data.segmenters[1], self.recipe.all_parsers[name]
+        reads_joiners = target.tool == "reversible" and target.is_spaced and bool(parser.spacy)
+        if target.tool == "reversible" and not reads_joiners:
             out = words.path.with_name(f"{words.path.name}-without-joiners")
             stage = call(corpus.remove_joiners, words.path, lang, out)
             words = data.make(out.name, "take the joiners off the target's words", stage, [words.step])
-        if self.recipe.all_parsers[name].is_outside:
+        if parser.is_outside:
             texts: dict[str, Path] = {split: words.path / f"{split}.{lang}" for split in SPLITS}
-            return data.outside_trees(name, label, "the target", texts, Segmenter(lang, "spaces"), words.step)
+            reader = Segmenter(lang, "reversible" if reads_joiners else "spaces")
+            return data.outside_trees(name, label, "the target", texts, reader, words.step)
         model, needs = self.parsers.model(name)
         cache = self.parsers.bert_cache(name)
         stage = call(parsing.parse_corpus, model, words.path, lang, True, TEXT / label, bert_cache=cache)

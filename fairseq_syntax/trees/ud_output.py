@@ -52,8 +52,12 @@ def format_parsed_block(tree: Tree, block: Block, path: Path) -> str:
     comments = [line for _, line in block.lines if line.startswith("#") and not COLUMNS_COMMENT.match(line)]
     if not any(map(_SENT_ID.match, comments)):
         comments.append(f"# sent_id = {tree.line}")
-    text = next((found[1] for found in map(_TEXT.match, comments) if found), "")
-    return _format(comments, rows, text)
+    return _format(comments, rows, text_of(block))
+
+
+def text_of(block: Block) -> str:
+    """The sentence as its comment `# text` writes it, if it has one."""
+    return next((found[1] for _, line in block.lines if (found := _TEXT.match(line))), "")
 
 
 def _format(comments: list[str], rows: list[Row], text: str) -> str:

@@ -1,6 +1,7 @@
 """A spaCy pipeline or a command as the parser."""
 
 import fcntl
+import os
 import sys
 from itertools import count, islice
 
@@ -9,13 +10,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.parsers.outside import command
+from fairseq_syntax.inference.parse_files import parse_file_outside
+from fairseq_syntax.parsers.outside import command, spacy_pipeline
 from fairseq_syntax.parsers.outside.command import CommandParser
-from fairseq_syntax.parsers.outside.parser import join_sentences
+from fairseq_syntax.parsers.outside.parser import Segmented, join_sentences
+from fairseq_syntax.parsers.outside.settings import OutsideSettings
 from fairseq_syntax.parsers.outside.spacy_pipeline import SpacyParser
+from fairseq_syntax.study.stages import outside
+from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.trees.tree import find_cycle
 from tests.support import command as run
-from tests.support import trees
+from tests.support import conllu, trees
 
 PRELUDE = """
 import os, re, sys, time
@@ -105,9 +110,9 @@ def test_a_commands_confidences_and_multiword_tokens(script):
 def test_segmented_text_keeps_its_words(script):
     parser = script("assert os.environ['FAIRSEQ_SYNTAX_INPUT'] == 'segmented'\n" + LINE_BY_LINE)
     sentences = [["10 000", "元"], [], ["好"]]
-    assert [tree.words for tree in parser.parse_words(enumerate(sentences, 1))] == sentences
+    assert [tree.words for tree in parser.parse_words(map(Segmented, count(1), sentences))] == sentences
     with pytest.raises(InputError, match="line 4: .*'我 们' for '我们'.*must keep its words"):
-        list(script("show(list(input()))").parse_words([(4, ["我们"])]))
+        list(script("show(list(input()))").parse_words([Segmented(4, ["我们"])]))
 
 
 @pytest.mark.parametrize(
@@ -171,11 +176,50 @@ def test_a_spacy_pipeline(spacy_pipelines):
     assert tree.heads == [2, 0, 2, 5, 2, 5]
     assert tree.labels == ["nsubj", "root", "punct", "nsubj", "parataxis", "punct"]
     assert (tree.confidences, blank.words, parser.version) == ([None] * 6, [], "1.2")
-    (given,) = parser.parse_words([(1, ["Cats", "don't", "sleep."])])
+    (given,) = parser.parse_words([Segmented(1, ["Cats", "don't", "sleep."])])
     assert given.words == ["Cats", "don't", "sleep."] and given.heads.count(0) == 1
     parser.words_only = True
     (split,) = parse(parser, " Cats  sleep.\u3000Dogs bark.")
     assert (split.words, split.heads) == (tree.words, [None] * 6)
+
+
+@pytest.mark.slow
+def test_spacy_reads_the_true_spacing_or_else_a_restored_one(spacy_pipelines, write, tmp_path, monkeypatch):
+    seen, as_tree = [], spacy_pipeline._as_tree
+    monkeypatch.setattr(spacy_pipeline, "_as_tree", lambda doc: seen.append(doc.text.strip()) or as_tree(doc))
+    parser, moses = SpacyParser("en_tiny"), Segmenter("en", "moses")
+    odd = "Cats didn't nap+eat (really)."  # No rule would join the plus.
+    list(parser.parse_text([(1, odd)], moses, moses))
+    marked = write("marked", "Cats didn ￭'t nap ￭+￭ eat (￭ really ￭) ￭.\n")
+    reversible = Segmenter("en", "reversible")
+    outside.parse({"t": marked}, reversible, reversible, OutsideSettings(spacy="en_tiny"), [], tmp_path)
+    words = ["Cats", "did", "n't", "nap", "+", "eat", "(", "really", ")", "."]
+    tree = conllu(" ".join(f"{word}/_/_" for word in words))
+    list(parse_file_outside(parser, write("given.conllu", f"# text = {odd}\n{tree}")))
+    assert seen == [odd] * 3
+
+    seen.clear()
+    tokenized = "Cats did n't nap , Mr. Li ( really ) ."
+    list(parser.parse_words([Segmented(1, tokenized.split())]))
+    parse(parser, tokenized, "Cats nap , oddly, here.")
+    assert seen == ["Cats didn't nap, Mr. Li (really)."] * 2 + ["Cats nap , oddly, here."]
+
+
+@pytest.mark.slow
+def test_spacys_workers_import_no_torch(spacy_pipelines, write):
+    (folder,) = (path for path in sys.path if os.path.isdir(f"{path}/en_tiny"))  # noqa: PTH112
+    script = """
+import sys, loky
+from fairseq_syntax.parsers.outside.spacy_pipeline import SpacyParser
+trees = SpacyParser("en_tiny").parse_lines([(1, "Cats sleep.")] * 4200, workers=2)
+assert {tuple(tree.heads) for tree in trees} == {(2, 0, 2)}
+pool = loky.get_reusable_executor(2, reuse=True)
+found = [pool.submit(lambda: {"spacy", "torch"} & set(sys.modules)) for _ in range(20)]
+print(set.union(*(one.result() for one in found)))
+print(pool.submit(lambda: __import__("torch").ones(2).sum().item()).result())
+"""
+    environment = os.environ | {"PYTHONPATH": f"{folder}:{os.environ['PYTHONPATH']}"}
+    assert run("python", "-c", script, env=environment).stdout == "{'spacy'}\n2.0\n"
 
 
 @pytest.mark.slow

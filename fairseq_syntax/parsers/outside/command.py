@@ -22,7 +22,7 @@ from pathlib import Path
 import loky
 
 from fairseq_syntax.errors import InputError, excerpt
-from fairseq_syntax.parsers.outside.parser import Answers, Line, OutsideParser, spelling
+from fairseq_syntax.parsers.outside.parser import Answers, OutsideParser, Request, spelling
 from fairseq_syntax.text.lines import decode_lines
 from fairseq_syntax.text.parallel import chunked
 from fairseq_syntax.trees.conll import parse_block, split_blocks
@@ -75,7 +75,7 @@ class CommandParser(OutsideParser):
             *(self.folder / part if part in files else part for part in others),
         ]
 
-    def _sentences(self, lines: Iterable[Line], segmented: bool, workers: int | None) -> Answers:
+    def _sentences(self, lines: Iterable[Request], segmented: bool, workers: int | None) -> Answers:
         batches = chunked(lines, BATCH_LINES)
         opening = list(islice(batches, workers or min(loky.cpu_count(), _MAX_DEFAULT_WORKERS)))
         environment = {
@@ -105,7 +105,7 @@ class CommandParser(OutsideParser):
         trees = run.trees()
         for line in run.lines:
             sentences: list[Tree] = []
-            rest = spelling(line[1])
+            rest = spelling(line.text)
             while rest:
                 try:
                     tree = next(trees, None)
@@ -120,7 +120,7 @@ class CommandParser(OutsideParser):
                 sentences.append(fitting)
                 rest = rest.removeprefix("".join(fitting.words))
             yield sentences
-        number = run.lines[-1][0]
+        number = run.lines[-1].number
         if failure:
             raise InputError(f"after line {number}, {self.name} {failure}{run.last_messages()}")
         try:
@@ -134,12 +134,12 @@ class CommandParser(OutsideParser):
 class _Run:
     """The command at work on one batch."""
 
-    def __init__(self, parser: CommandParser, lines: list[Line], environment: dict[str, str]) -> None:
+    def __init__(self, parser: CommandParser, lines: list[Request], environment: dict[str, str]) -> None:
         self.lines = lines
         self.output = tempfile.TemporaryFile()  # noqa: SIM115
         self.errors = tempfile.TemporaryFile()  # noqa: SIM115
         with tempfile.TemporaryFile() as text:
-            text.writelines(f"{line}\n".encode() for _, line in lines)
+            text.writelines(f"{line.text}\n".encode() for line in lines)
             self.max_bytes = 2**24 + _MAX_OUTPUT_PER_BYTE * text.tell()
             text.seek(0)
             try:
@@ -189,8 +189,8 @@ class _Run:
             tree.words[:] = ["" if word == _BLANK else spelling(word) for word in tree.words]
             yield tree
 
-    def error(self, line: Line, cause: str) -> InputError:
-        number, text = line
+    def error(self, line: Request, cause: str) -> InputError:
+        number, text = line.number, line.text
         place = f"line {number} ({excerpt(text, 60)})"
         return InputError(f"{place} has no tree: the parser command {cause}{self.last_messages()}")
 

@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import replace
 from itertools import tee
 from pathlib import Path
+from typing import NamedTuple
 
 from fairseq_syntax.errors import InputError, excerpt
 from fairseq_syntax.text.lines import squeeze
@@ -17,6 +18,18 @@ Answers = Generator[list[Tree], None, None]  # For each line, the trees of its s
 
 # UD's relation between clauses that stand side by side.
 JOINING_LABEL = "parataxis"
+
+
+class Segmented(NamedTuple):
+    number: int
+    words: Sequence[str]
+    written: str = ""  # The line with its true spacing, where that is known.
+
+
+class Request(NamedTuple):
+    number: int
+    text: str  # Raw, or with a space between all words.
+    written: str = ""
 
 
 class OutsideParser(ABC):
@@ -34,47 +47,54 @@ class OutsideParser(ABC):
         if reader.is_raw:
             trees = self.parse_lines((number, reader.normalize(line)) for number, line in lines)
         else:
-            trees = self.parse_words((number, reader.split(line)) for number, line in lines)
+            trees = self.parse_words(_split(number, line, reader) for number, line in lines)
         return (replace(tree, words=list(map(writer.normalize, tree.words))) for tree in trees)
 
     def parse_lines(self, lines: Iterable[Line], workers: int | None = None) -> Iterator[Tree]:
         """Segment and parse raw text."""
-        return self._parse(((number, squeeze(text)) for number, text in lines), False, workers)
+        return self._parse((Request(number, squeeze(text)) for number, text in lines), False, workers)
 
-    def parse_words(
-        self, sentences: Iterable[tuple[int, Sequence[str]]], workers: int | None = None
-    ) -> Iterator[Tree]:
+    def parse_words(self, sentences: Iterable[Segmented], workers: int | None = None) -> Iterator[Tree]:
         """Parse text that is segmented already. Each tree has exactly the words that were given."""
         sentences, ahead = tee(sentences)
-        lines = ((number, " ".join(map(spelling, words))) for number, words in ahead)
-        with closing(self._parse(lines, True, workers)) as trees:
-            for (number, words), tree in zip(sentences, trees, strict=True):
+        requests = (Request(one.number, " ".join(map(spelling, one.words)), one.written) for one in ahead)
+        with closing(self._parse(requests, True, workers)) as trees:
+            for (number, words, _), tree in zip(sentences, trees, strict=True):
                 if tree.words != list(map(spelling, words)):
-                    error = self.other_words((number, " ".join(words)), tree.words)
+                    error = self.other_words(Request(number, " ".join(words)), tree.words)
                     raise InputError(f"{error}. This text is segmented, so the parser must keep its words")
                 yield replace(tree, words=list(words))
 
     def _parse(
-        self, lines: Iterable[Line], segmented: bool, workers: int | None
+        self, lines: Iterable[Request], segmented: bool, workers: int | None
     ) -> Generator[Tree, None, None]:
         lines, ahead = tee(lines)
-        answers = self._sentences((line for line in ahead if line[1].strip()), segmented, workers)
+        answers = self._sentences((line for line in ahead if line.text.strip()), segmented, workers)
         with closing(answers):
-            for number, text in lines:
-                tree = join_sentences(next(answers) if text.strip() else [], number)
-                if "".join(tree.words) != spelling(text):
-                    raise self.other_words((number, text), tree.words)
+            for line in lines:
+                tree = join_sentences(next(answers) if line.text.strip() else [], line.number)
+                if "".join(tree.words) != spelling(line.text):
+                    raise self.other_words(line, tree.words)
                 if tree.words and ROOT not in tree.heads and not self.words_only:
-                    raise InputError(f"line {number}: {self.name} returned words without a dependency tree")
+                    cause = f"{self.name} returned words without a dependency tree"
+                    raise InputError(f"line {line.number}: {cause}")
                 yield tree
 
     @abstractmethod
-    def _sentences(self, lines: Iterable[Line], segmented: bool, workers: int | None) -> Answers:
+    def _sentences(self, lines: Iterable[Request], segmented: bool, workers: int | None) -> Answers:
         """None of `lines` is blank. With `segmented`, their spaces are the word boundaries."""
 
-    def other_words(self, line: Line, words: Sequence[str]) -> InputError:
-        found = excerpt(" ".join(words))
-        return InputError(f"line {line[0]}: {self.name} returned the words {found} for {excerpt(line[1])}")
+    def other_words(self, line: Request, words: Sequence[str]) -> InputError:
+        cause = f"{self.name} returned the words {excerpt(' '.join(words))} for {excerpt(line.text)}"
+        return InputError(f"line {line.number}: {cause}")
+
+
+def _split(number: int, line: str, reader: Segmenter) -> Segmented:
+    """Segmented text does not show its spacing."""
+    words = reader.split(line)
+    if reader.tool != "spaces":
+        return Segmented(number, words, reader.normalize(line))
+    return Segmented(number, words)
 
 
 def spelling(text: str) -> str:

@@ -1,5 +1,7 @@
 """An installed spaCy pipeline as a parser."""
 
+import os
+import sys
 from collections.abc import Iterable
 from functools import cache, partial
 from importlib.metadata import EntryPoint, entry_points
@@ -8,9 +10,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fairseq_syntax.errors import InputError, excerpt
-from fairseq_syntax.parsers.outside.parser import Answers, Line, OutsideParser
-from fairseq_syntax.parsers.outside.tokens import over_words, quotes_apart, treebank_tokens
-from fairseq_syntax.text.languages import base_language
+from fairseq_syntax.parsers.outside.parser import Answers, OutsideParser, Request
+from fairseq_syntax.parsers.outside.tokens import (
+    is_tokenized_line,
+    over_words,
+    quotes_apart,
+    spaces_after,
+    treebank_tokens,
+)
+from fairseq_syntax.text.languages import WITHOUT_SPACES, base_language
 from fairseq_syntax.text.parallel import map_chunks
 from fairseq_syntax.trees.tree import ROOT, Tree
 
@@ -41,10 +49,9 @@ class SpacyParser(OutsideParser):
     def identity(self) -> list[str | Path]:
         return [self.pipeline, self.version]
 
-    def _sentences(self, lines: Iterable[Line], segmented: bool, workers: int | None) -> Answers:
-        texts = (text for _, text in lines)
-        work = partial(_parse, self.pipeline, segmented, self.words_only)
-        for trees in map_chunks(work, texts, workers, _CHUNK_LINES):
+    def _sentences(self, lines: Iterable[Request], segmented: bool, workers: int | None) -> Answers:
+        work = partial(_parse, self.pipeline, segmented, self.words_only, os.getpid())
+        for trees in map_chunks(work, lines, workers, _CHUNK_LINES):
             yield from ([tree] for tree in trees)
 
 
@@ -80,20 +87,54 @@ def _load(pipeline: str) -> "Language":
         raise InputError(f"spaCy cannot load {pipeline}: {error}") from None
 
 
-def _parse(pipeline: str, segmented: bool, words_only: bool, texts: list[str]) -> list[Tree]:
-    from spacy.tokens import Doc
+def _import_without_torch() -> None:
+    """spaCy imports torch wherever that is installed, which costs each worker seconds and most of its memory.
 
+    Transformer pipelines need it. They come with a plugin, and a user's own pipeline lists it.
+    """
+    pipelines = entry_points(group="spacy_models")
+    requirements = [line for entry in pipelines if entry.dist for line in entry.dist.requires or ()]
+    if "torch" in sys.modules or entry_points(group="spacy_factories") or "torch" in " ".join(requirements):
+        return
+    sys.modules["torch"] = None  # type: ignore[assignment]
+    try:
+        import spacy  # noqa: F401
+    finally:
+        del sys.modules["torch"]
+
+
+def _parse(pipeline: str, segmented: bool, words_only: bool, caller: int, lines: list[Request]) -> list[Tree]:
+    """`caller` is the process that asks. It may be a user's program, whose spaCy is left as it is."""
+    if os.getpid() != caller and "spacy" not in sys.modules:
+        _import_without_torch()
     nlp = _load(pipeline)
     if len(nlp.vocab.strings) > _MAX_REMEMBERED_STRINGS:
         _load.cache_clear()
     if not segmented:
         skipped = nlp.pipe_names if words_only and _KEEP_WORDS.issuperset(nlp.pipe_names) else []
-        lines = map(quotes_apart, texts) if nlp.lang == "zh" else texts
-        return list(map(_as_tree, nlp.pipe(lines, disable=skipped)))
-    sentences = [text.split() for text in texts]
+        docs = nlp.pipe((_from_raw(nlp, line.text) for line in lines), disable=skipped)
+        return list(map(_as_tree, docs))
+    sentences = [line.text.split() for line in lines]
     tokens = [treebank_tokens(words, str(nlp.lang)) for words in sentences]
-    docs = nlp.pipe(Doc(nlp.vocab, words=[token.text for token in own]) for own in tokens)
+    docs = nlp.pipe(
+        _from_tokens(nlp, [token.text for token in own], line.written)
+        for own, line in zip(tokens, lines, strict=True)
+    )
     return list(map(over_words, map(_as_tree, docs), tokens, sentences))
+
+
+def _from_raw(nlp: "Language", text: str) -> "Doc":
+    doc = nlp.make_doc(quotes_apart(text) if nlp.lang == "zh" else text)
+    if nlp.lang in WITHOUT_SPACES or not is_tokenized_line(text):
+        return doc
+    return _from_tokens(nlp, [token.text for token in doc], "")
+
+
+def _from_tokens(nlp: "Language", tokens: list[str], written: str) -> "Doc":
+    from spacy.tokens import Doc
+
+    spaces = None if nlp.lang in WITHOUT_SPACES else spaces_after(tokens, written, str(nlp.lang))
+    return Doc(nlp.vocab, words=tokens, spaces=spaces)
 
 
 def _as_tree(doc: "Doc") -> Tree:

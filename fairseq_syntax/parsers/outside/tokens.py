@@ -7,10 +7,13 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
 
+from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.trees.tree import Tree
 
 _CLITICS = {"s", "t", "d", "m", "re", "ve", "ll"}
 _ESCAPE = re.compile("&(?:apos|quot|amp|lt|gt|#91|#93|#124);")
+_SPLIT_NEGATION = re.compile(r" (?=n't\b)", re.IGNORECASE)
+_SPLIT_STOP, _JOINED_STOP = re.compile(r"\w [.,?!](?!\S)"), re.compile(r"\w[,?!](?!\S)|\w\.$")
 _ASCII_QUOTE = re.compile(r"\"|(?<![A-Za-z])'|'(?![A-Za-z])")
 
 
@@ -43,6 +46,36 @@ def treebank_tokens(words: Sequence[str], lang: str) -> list[Token]:
             token = token._replace(text=verb.text[-1] + token.text)
         tokens.append(token)
     return tokens
+
+
+def spaces_after(tokens: Sequence[str], written: str, lang: str) -> list[bool]:
+    """Whether a space follows each token, which spaCy's English parser reads.
+
+    That is taken from the `written` line. Where there is none, or it is tokenised, Moses's rules restore it.
+    """
+    if is_tokenized_line(written) or (spaces := _spaces_in(written, tokens)) is None:
+        restored = _SPLIT_NEGATION.sub("", Segmenter(lang, "moses").join(tokens))
+        spaces = _spaces_in(restored, tokens)
+    return spaces or [True] * len(tokens)
+
+
+def is_tokenized_line(line: str) -> bool:
+    """Its punctuation stands apart throughout. An abbreviation may keep its stop."""
+    return bool(_SPLIT_STOP.search(line)) and not _JOINED_STOP.search(line)
+
+
+def _spaces_in(line: str, tokens: Sequence[str]) -> list[bool] | None:
+    """None if the tokens do not spell it. `treebank_tokens` may have straightened their apostrophes."""
+    line = " ".join(line.replace("’", "'").split())
+    spaces = []
+    end = 0
+    for token in tokens:
+        if not line.startswith(token.replace("’", "'"), end):
+            return None
+        end += len(token)
+        spaces.append(line.startswith(" ", end))
+        end += spaces[-1]
+    return spaces
 
 
 def over_words(tree: Tree, tokens: Sequence[Token], words: list[str]) -> Tree:

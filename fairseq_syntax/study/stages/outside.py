@@ -7,11 +7,12 @@ from itertools import islice
 from pathlib import Path
 
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.parsers.outside.parser import OutsideParser
+from fairseq_syntax.parsers.outside.parser import OutsideParser, Segmented
 from fairseq_syntax.parsers.outside.settings import OutsideSettings, ParserCommand
 from fairseq_syntax.runner.steps import stage
 from fairseq_syntax.storage import staged
 from fairseq_syntax.study.stages.corpus import clean_words, split_files, stored_rows, words_of_tree
+from fairseq_syntax.text.joiners import without_joiners
 from fairseq_syntax.text.lines import read_lines, write_lines
 from fairseq_syntax.text.parallel import chunked
 from fairseq_syntax.text.segmenters import Segmenter
@@ -34,7 +35,7 @@ def parse(
 ) -> None:
     """Write `NAME.conllu` for each text, going on from any shards that an earlier try left.
 
-    `identity` is there for the step's key.
+    With a `reversible` reader the texts are words with joiners. `identity` is there for the step's key.
     """
     parser = outside.open(reader.lang, command)
     for name, text in texts.items():
@@ -57,8 +58,16 @@ def _parse_in_shards(
     if done:
         logger.info("%s: resuming after line %d", text, done * SHARD_LINES)
     lines = islice(enumerate(read_lines(text), 1), done * SHARD_LINES, None)
-    for number, trees in enumerate(chunked(parser.parse_text(lines, reader, writer), SHARD_LINES), done):
+    if reader.tool == "reversible":
+        parsed = parser.parse_words(_unmarked(number, line.split(), reader) for number, line in lines)
+    else:
+        parsed = parser.parse_text(lines, reader, writer)
+    for number, trees in enumerate(chunked(parsed, SHARD_LINES), done):
         write_trees(out / f"{number:06}.conllu", (tree for tree in trees if tree.words))
+
+
+def _unmarked(number: int, words: list[str], reader: Segmenter) -> Segmented:
+    return Segmented(number, list(map(without_joiners, words)), reader.join(words))
 
 
 @stage("outside.take_words")
