@@ -7,9 +7,11 @@ costs an update a quarter of its time and the process gigabytes. A few rows of z
 import torch
 from torch import Tensor, nn
 
+from fairseq_syntax.modules.devices import takes_cpu_shortcuts
+
 
 def compiles_each_shape(tensor: Tensor) -> bool:
-    return tensor.device.type == "cpu" and torch.is_autocast_enabled("cpu")
+    return takes_cpu_shortcuts(tensor) and torch.is_autocast_enabled("cpu")
 
 
 def with_rounded_rows(tensor: Tensor, sizes_an_octave: int = 8) -> Tensor:
