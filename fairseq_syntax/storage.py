@@ -6,7 +6,7 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 from itertools import product
@@ -27,28 +27,82 @@ def staged(path: Path) -> Iterator[Path]:
 
     A pipe or a device is written to, and stays. A folder is replaced only by one with all of its files.
     """
-    if is_stream(path):
-        with tempfile.TemporaryDirectory() as scratch:
-            yield (draft := Path(scratch) / path.name)
-            with draft.open("rb") as content, path.open("ab") as stream:
-                shutil.copyfileobj(content, stream)
-        return
-    path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=DRAFT_PREFIX, dir=path.parent) as scratch:
+    with staged_together([path]) as (draft,):
+        yield draft
+
+
+@contextmanager
+def staged_together(paths: Sequence[Path]) -> Iterator[list[Path]]:
+    """As `staged`, for outputs that belong together: all are replaced, or none is."""
+    with ExitStack() as stack:
+        drafts = [stack.enter_context(_draft_of(path)) for path in paths]
+        yield drafts
+        stored = {}
+        for path, draft in zip(paths, drafts, strict=True):
+            if is_stream(path):
+                with draft.open("rb") as content, path.open("ab") as stream:
+                    shutil.copyfileobj(content, stream)
+            else:
+                _check_replaceable(path, draft)
+                stored[draft] = path.resolve()
+        _replace_all(stored)
+
+
+@contextmanager
+def _draft_of(path: Path) -> Iterator[Path]:
+    """It lies beside `path`, so that a rename puts it in place. Errors name `path`, never the draft."""
+    shown = str(path.absolute())
+    folder = None
+    if not is_stream(path):
+        path = path.resolve()
+        folder = path.parent
+        folder.mkdir(parents=True, exist_ok=True)
+    try:
+        scratch = tempfile.TemporaryDirectory(prefix=DRAFT_PREFIX, dir=folder)
+    except OSError as error:
+        error.filename = shown
+        raise
+    draft = Path(scratch.name) / path.name
+
+    def renamed(text: str) -> str:
+        return text.replace(str(draft), shown).replace(scratch.name, shown)
+
+    with scratch:
         try:
-            yield (draft := Path(scratch) / path.name)
+            yield draft
         except OSError as error:
-            if error.errno in NO_ROOM:  # It comes with no name, or with the draft's.
-                error.filename = str(path)
+            if error.filename or error.errno in NO_ROOM:  # A full disk often comes with no name.
+                error.filename = renamed(str(error.filename or draft))
             raise
-        if path.is_file() and draft.is_file():
-            shutil.copymode(path, draft)
-        elif path.is_dir() and draft.is_dir():
-            if others := [file for file in files_in(path) if not (draft / file.relative_to(path)).exists()]:
-                raise InputError(f"{path} is not replaced, as {others[0]} would be lost: move that away")
-            shutil.rmtree(path)
-        draft.replace(path)
+        except InputError as error:
+            error.args = (renamed(str(error)),)
+            raise
+
+
+def _check_replaceable(path: Path, draft: Path) -> None:
+    if path.exists() and path.is_dir() != draft.is_dir():
+        kind = "a folder" if path.is_dir() else "a file"
+        raise InputError(f"{path} cannot be written, as {kind} has that name: move that away")
+    if path.is_dir():
+        kept = files_in(path.resolve())
+        if lost := [file for file in kept if not (draft / file.relative_to(path.resolve())).exists()]:
+            raise InputError(f"{path} is not replaced, as {lost[0]} would be lost: move that away")
+
+
+def _replace_all(places: Mapping[Path, Path]) -> None:
+    """Rename each draft to its place. After a failure, what stood in every place is there again."""
+    moves = []
+    for draft, place in places.items():
+        if place.is_file():
+            shutil.copymode(place, draft)
+        # One file is replaced in one step, so that a reader never finds it missing.
+        if place.is_dir() or (place.exists() and len(places) > 1):
+            moves.append((place, draft.with_name(f"{DRAFT_PREFIX}earlier")))
+    with ExitStack() as undo:
+        for source, destination in [*moves, *places.items()]:
+            source.replace(destination)
+            undo.callback(destination.replace, source)
+        undo.pop_all()
 
 
 def is_stream(path: Path) -> bool:
@@ -89,6 +143,11 @@ def refuse_overwriting_inputs(outputs: Iterable[Path], inputs: Iterable[Path]) -
             raise InputError(f"writing {output} would overwrite the input {source}: choose another name")
 
 
+def refuse_filled_folder(path: Path) -> None:
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise InputError(f"{path} is not empty: remove it, or choose another folder")
+
+
 def refuse_leaving_stale(prefix: str, outputs: Iterable[Path | None]) -> None:
     """Trees or links of an earlier text would pass for the new one's. They may be the user's, and stay."""
     others = {Path(f"{prefix}.{suffix}") for suffix in ("conllu", "fwd", "rev")} - set(outputs)
@@ -106,10 +165,9 @@ def text_writer(path: Path) -> Iterator[TextIO]:
 @contextmanager
 def text_writers(paths: Sequence[Path | None]) -> Iterator[list[TextIO | None]]:
     """As `text_writer`, for files that belong together: none is replaced until all are written whole."""
-    with ExitStack() as renaming:
-        drafts = [renaming.enter_context(staged(path)) if path else None for path in paths]
-        with ExitStack() as closing:
-            yield [closing.enter_context(_open_text(draft)) if draft else None for draft in drafts]
+    with staged_together([path for path in paths if path]) as drafts, ExitStack() as closing:
+        streams = (closing.enter_context(_open_text(draft)) for draft in drafts)
+        yield [next(streams) if path else None for path in paths]
 
 
 def _open_text(path: Path) -> TextIO:

@@ -1,6 +1,5 @@
 """Raw text to a data-bin, one step a command."""
 
-import tempfile
 from argparse import ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,7 +9,13 @@ from fairseq_syntax.cli import arguments
 from fairseq_syntax.cli.arguments import Commands, add_command, positive
 from fairseq_syntax.cli.output import emit_lines
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.storage import refuse_leaving_stale, refuse_overwriting_inputs, text_writers
+from fairseq_syntax.storage import (
+    refuse_filled_folder,
+    refuse_leaving_stale,
+    refuse_overwriting_inputs,
+    staged,
+    text_writers,
+)
 from fairseq_syntax.text.corpus import CorpusFormat, read_aligned, read_corpus
 from fairseq_syntax.text.lines import read_lines
 from fairseq_syntax.trees.corpus import DEFAULT_MAX_WORDS, CorpusFiles, clean_corpus
@@ -172,15 +177,21 @@ def binarize(args: Namespace) -> None:
 
     prefixes = {"train": args.train, "valid": args.valid, "test": args.test}
     splits = {split: _sides(prefix, args) for split, prefix in prefixes.items() if prefix}
+    langs = args.source_lang, args.target_lang
     leaked = set() if args.keep_test_sentences else leaked_lines(splits)
-    with tempfile.TemporaryDirectory() as scratch:
-        if leaked:
-            kept = _sides(f"{scratch}/train", args)
-            pairs = (
-                pair for number, pair in enumerate(read_aligned(*splits["train"])) if number not in leaked
-            )
-            _write_pairs(pairs, kept, "every training pair is in valid or test: see --keep-test-sentences")
-            splits["train"] = kept
-        binarize_text(args.out, (args.source_lang, args.target_lang), splits, args.joined_dictionary)
-    if leaked:
-        save_left_out(args.out, leaked)
+    if not leaked:
+        binarize_text(args.out, langs, splits, args.joined_dictionary)
+        return
+    refuse_filled_folder(args.out)
+    with staged(args.out) as draft:
+        kept = _sides(f"{draft}-train", args)
+        pairs = (pair for number, pair in enumerate(read_aligned(*splits["train"])) if number not in leaked)
+        _write_pairs(pairs, kept, "every training pair is in valid or test: see --keep-test-sentences")
+        try:
+            binarize_text(draft, langs, splits | {"train": kept}, args.joined_dictionary)
+        except InputError as error:
+            message = str(error)
+            for copy, path in zip(kept, splits["train"], strict=True):
+                message = message.replace(str(copy), f"{path} without its {len(leaked)} test sentences")
+            raise InputError(message) from None
+        save_left_out(draft, leaked)

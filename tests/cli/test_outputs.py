@@ -1,18 +1,22 @@
 """No command that writes loses a file of the user's."""
 
+import errno
 import os
+import re
 import resource
 import shutil
 import subprocess
 import tempfile
 import threading
+from itertools import count
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fairseq_syntax.storage import files_in
+from fairseq_syntax.errors import InputError, describe_os_error
+from fairseq_syntax.storage import DRAFT_PREFIX, files_in, staged
 from tests.support import BIN, ROOT, command, conllu
 
 INPUTS = {
@@ -139,6 +143,80 @@ def test_outputs_that_belong_together_are_all_new_or_all_old(write, tmp_path):
         "fairseq-syntax", "extract", corpus, "--out", tmp_path / "out", check=False, preexec_fn=limit
     )
     assert (done.returncode, [path.read_text() for path in old]) == (1, ["old", "old"])
+
+
+@pytest.mark.parametrize(
+    ("command", "blocked"),
+    [
+        ("extract a.zh a.en", "out.zh"),
+        ("extract a.zh a.en", "out.en"),
+        ("clean a.zh a.en --trees a.conllu", "out.en"),
+        ("clean a.zh a.en --trees a.conllu", "out.conllu"),
+    ],
+)
+def test_a_folder_in_the_way_of_one_output_leaves_all_old(
+    cli, write, tmp_path, monkeypatch, command, blocked
+):
+    monkeypatch.chdir(tmp_path)
+    for name, text in INPUTS.items():
+        write(name, text)
+    for name in {"out.zh", "out.en"} - {blocked}:
+        write(name, "old")
+    write(f"{blocked}/mine", "mine")
+    before = {path: path.read_bytes() for path in files_in(tmp_path)}
+    done = cli(*command.split(), "--out", "out")
+    assert done.err == f"error: {blocked} cannot be written, as a folder has that name: move that away\n"
+    assert {path: path.read_bytes() for path in files_in(tmp_path)} == before
+
+
+@pytest.mark.parametrize("failing", range(3))
+def test_a_rename_that_fails_is_undone_with_those_before_it(cli, write, tmp_path, monkeypatch, failing):
+    """One output is there already, so there are three renames."""
+    corpus = write("pairs.tsv", "猫。\tA cat.\n")
+    write("out.en", "old")
+    renames = count()
+    replace = Path.replace
+
+    def fail_once(source, destination):
+        if next(renames) == failing:
+            raise PermissionError(errno.EPERM, "Operation not permitted", str(source), None, str(destination))
+        return replace(source, destination)
+
+    monkeypatch.setattr(Path, "replace", fail_once)
+    done = cli("extract", corpus, "--out", tmp_path / "out")
+    assert re.fullmatch(rf"error: {tmp_path}/out\.(zh|en): Operation not permitted\n", done.err)
+    assert {path.name: path.read_text() for path in tmp_path.iterdir() if path != corpus} == {"out.en": "old"}
+
+
+def test_errors_about_a_draft_name_its_place(tmp_path):
+    with pytest.raises(OSError) as failure, staged(tmp_path / "model") as draft:
+        (draft / "weights").write_text("")
+    assert describe_os_error(failure.value) == f"{tmp_path}/model/weights: No such file or directory"
+    with pytest.raises(InputError) as refusal, staged(tmp_path / "model") as draft:
+        raise InputError.at(draft / "dict", 3, "no count")
+    assert str(refusal.value) == f"{tmp_path}/model/dict, line 3: no count"
+
+
+def test_a_file_in_the_way_of_a_folder_stays(write):
+    mine = write("model", "mine")
+    with pytest.raises(InputError, match="model cannot be written, as a file"), staged(mine) as draft:
+        draft.mkdir()
+    assert mine.read_text() == "mine"
+
+
+def test_a_data_bin_comes_with_its_list_of_left_out_pairs_or_not_at_all(cli, write, tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    for name, text in {"a.zh": "猫\n狗\n", "a.en": "cat\ndog\n", "b.zh": "猫\n", "b.en": "cat\n"}.items():
+        write(name, text)
+    arguments = "binarize", "--train", tmp_path / "a", "--valid", tmp_path / "b", "--out", tmp_path / "bin"
+    monkeypatch.setattr("fairseq_syntax.data.left_out.write_versioned", full)
+    assert f"{tmp_path}/bin: No space left" in cli(*arguments).err
+    assert not (tmp_path / "bin").exists()
+    write("a.en", "cat\n<unk>\n")
+    said = cli(*arguments).err
+    assert f"{tmp_path}/a.en without its 1 test sentences, line 1" in said and DRAFT_PREFIX not in said
 
 
 def test_an_input_that_came_by_redirection_is_not_replaced(write, tmp_path):
