@@ -1,8 +1,11 @@
 """The error for anything that the user can fix."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable
 from difflib import SequenceMatcher
 from pathlib import Path
+
+_SETTING = re.compile(r" \((--[a-z-]+(?: or --[a-z-]+)?|-s and -t), or a recipe's ([a-z_]+)\)")
 
 
 class InputError(ValueError):
@@ -20,6 +23,21 @@ def place(path: Path | str, line: int) -> str:
 def excerpt(text: str, width: int = 200) -> str:
     """The user's text, quoted and short enough for a message."""
     return repr(text if len(text) <= width else text[:width] + "...")
+
+
+def setting(key: str, flags: str | None = None) -> str:
+    """What a reader's message names in brackets. It cannot know whether a command or a recipe called it."""
+    return f"{flags or '--' + key.replace('_', '-')}, or a recipe's {key}"
+
+
+def reword_settings(message: str, word: Callable[[str, str], str | None]) -> str:
+    """`message` with what `word` makes of the flags and the key of each `setting`. None leaves one out."""
+
+    def reworded(match: re.Match[str]) -> str:
+        text = word(match[1], match[2])
+        return f" ({text})" if text else ""
+
+    return _SETTING.sub(reworded, message)
 
 
 def how_to_install(package: str) -> str:

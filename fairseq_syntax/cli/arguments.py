@@ -6,6 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
+from fairseq_syntax.cli.remedies import for_command
+from fairseq_syntax.errors import InputError
 from fairseq_syntax.text.lines import STDIN
 from fairseq_syntax.text.segmenters import FullWidth, Segmenter, SegmenterName, default_segmenter
 
@@ -19,7 +21,14 @@ def add_command(commands: Commands, name: str, run: Callable[[Namespace], None])
     """The docstring of `run` is the help; its first line stands in the list of commands."""
     text = run.__doc__ or ""
     parser = commands.add_parser(name, help=text.partition("\n")[0], description=text)
-    parser.set_defaults(command=run)
+
+    def command(args: Namespace) -> None:
+        try:
+            run(args)
+        except InputError as error:
+            raise InputError(for_command(name, str(error), args)) from None
+
+    parser.set_defaults(command=command)
     return parser
 
 

@@ -20,6 +20,7 @@ from fairseq_syntax.errors import InputError, how_to_install
 from fairseq_syntax.evaluation import compounds
 from fairseq_syntax.storage import refuse_leaving_stale, refuse_overwriting_inputs
 from fairseq_syntax.text.corpus import read_aligned
+from fairseq_syntax.text.generate_log import as_text
 from fairseq_syntax.text.lines import different_counts, trim_blank_end
 from fairseq_syntax.text.subwords import load_subwords
 from fairseq_syntax.text.test_sets import read_side
@@ -220,7 +221,7 @@ def score_compounds(args: Namespace) -> None:
     elif args.part:
         validation, test = compounds.split_lines(all_compounds)
         lines = validation if args.part == "valid" else test
-    written = read_side(args.hypothesis, "hypothesis", args.hyp_encoding or args.encoding).texts
+    written = as_text(read_side(args.hypothesis, "hypothesis", args.hyp_encoding or args.encoding).texts)
     if len(trim_blank_end(written, len(all_compounds))) == len(all_compounds):
         translations = [written[line] for line in lines]
     elif len(translations := trim_blank_end(written, len(lines))) != len(lines):

@@ -18,6 +18,8 @@ from fairseq_syntax.evaluation.segment_scores import compare_scores, parse_score
 from fairseq_syntax.evaluation.significance import Test, compare_outputs
 from fairseq_syntax.evaluation.tokenization import Metric, Tokenizer
 from fairseq_syntax.report.tables import outputs_table
+from fairseq_syntax.text.entities import without_entities
+from fairseq_syntax.text.generate_log import as_text
 from fairseq_syntax.text.lines import read_lines
 from fairseq_syntax.text.test_sets import read_outputs
 
@@ -54,14 +56,14 @@ def _add_scoring(parser: ArgumentParser, references: _ActionsContainer) -> None:
         action="append",
         required=references is parser,
         metavar="F",
-        help="plain, SGML or XML",
+        help="plain, SGML or XML; or both sides, as TSV, JSON and so on, in the languages -s and -t",
     )
     parser.add_argument(
         "--refs-per-segment",
         type=arguments.positive,
         default=1,
         metavar="N",
-        help="a plain file has N references for each segment, on consecutive lines",
+        help="a plain file has N references for each segment, between tabs or on consecutive lines",
     )
     parser.add_argument(
         "--source", type=Path, action="append", help="SGML or XML source that gives the order of HYP's lines"
@@ -87,6 +89,7 @@ def _add_scoring(parser: ArgumentParser, references: _ActionsContainer) -> None:
     parser.add_argument(
         "--force", action="store_true", help="score text that has subword marks or is tokenised differently"
     )
+    arguments.add_languages(parser)
     arguments.add_encoding(parser)
     parser.add_argument("--hyp-encoding", help="of HYP, if it is not --encoding")
     arguments.add_json(parser)
@@ -104,16 +107,26 @@ def _read(
     systems: Sequence[str],
 ) -> tuple[list[Text], Scorer]:
     encodings = args.hyp_encoding or args.encoding, args.encoding
-    sides, matched = read_outputs(paths, references, source, encodings, args.refs_per_segment, systems)
+    langs = args.source_lang, args.target_lang
+    sides, matched = read_outputs(paths, references, source, encodings, args.refs_per_segment, systems, langs)
     outputs = [
         Text(f"{side.path}:{side.name}" if systems and side.name else str(side.path), side.texts)
         for side in sides
     ]
+    if args.force:
+        return outputs, Scorer(matched, args.lowercase, args.tokenize, args.metric)
+    name = " or ".join(map(str, references))
+    outputs = [Text(output.name, _plain(output.lines, output.name)) for output in outputs]
+    matched = [[text or None for text in _plain(texts, name)] for texts in matched]
     scorer = Scorer(matched, args.lowercase, args.tokenize, args.metric)
-    if not args.force:
-        for output in outputs:
-            check_output(output, " or ".join(map(str, references)), scorer)
+    for output in outputs:
+        check_output(output, name, scorer)
     return outputs, scorer
+
+
+def _plain(lines: Sequence[str | None], name: str) -> list[str]:
+    """Lines that were cut out of fairseq-generate's log have a model's joiners too."""
+    return list(without_entities(as_text([line or "" for line in lines]), name))
 
 
 def score(args: Namespace) -> None:

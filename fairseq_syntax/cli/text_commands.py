@@ -16,8 +16,11 @@ from fairseq_syntax.storage import (
     staged,
     text_writers,
 )
-from fairseq_syntax.text.corpus import CorpusFormat, read_aligned, read_corpus
-from fairseq_syntax.text.lines import read_lines
+from fairseq_syntax.text.aligned import read_sentences
+from fairseq_syntax.text.corpus import read_aligned, read_corpus
+from fairseq_syntax.text.entities import without_entities
+from fairseq_syntax.text.forms import CorpusFormat
+from fairseq_syntax.text.lines import STDIN, read_lines
 from fairseq_syntax.trees.corpus import DEFAULT_MAX_WORDS, CorpusFiles, clean_corpus
 
 
@@ -25,7 +28,7 @@ def register(commands: Commands) -> None:
     parser = add_command(commands, "extract", extract)
     parser.add_argument("files", type=Path, nargs="+", metavar="FILE", help="source and target, or one file")
     parser.add_argument(
-        "--format", choices=get_args(CorpusFormat), help="of one file (default: by its suffix)"
+        "--format", choices=get_args(CorpusFormat), help="of one file (default: by its suffix or first lines)"
     )
     fields = parser.add_mutually_exclusive_group()
     fields.add_argument(
@@ -141,7 +144,10 @@ def segment(args: Namespace) -> None:
     from fairseq_syntax.text.files import segment_lines
 
     segmenter = arguments.segmenter_from(args, args.lang)
-    emit_lines(segment_lines(read_lines(args.input, args.encoding), segmenter, args.workers), args.output)
+    lines = read_sentences(args.input, args.encoding)
+    if segmenter.tool != "spaces":
+        lines = without_entities(lines, "standard input" if args.input == STDIN else args.input)
+    emit_lines(segment_lines(lines, segmenter, args.workers), args.output)
 
 
 def clean(args: Namespace) -> None:

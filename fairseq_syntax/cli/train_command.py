@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from fairseq_syntax.cli.arguments import Commands, add_command, add_encoding, add_languages, finite, positive
+from fairseq_syntax.cli.remedies import named_test_sets
 from fairseq_syntax.cli.run_commands import add_run_options, run_document
 from fairseq_syntax.errors import InputError
 
@@ -22,7 +23,9 @@ def register(commands: Commands) -> None:
     add_languages(parser)
     add_encoding(parser)
     files: dict[str, Any] = {"type": Path, "nargs": "+", "metavar": ("SOURCE", "REF")}
-    parser.add_argument("--valid", **files, help="default: pairs held out of the corpus")
+    parser.add_argument(
+        "--valid", **files, help="or one file of both sides (default: pairs held out of the corpus)"
+    )
     parser.add_argument("--test", **files, action="append", help="likewise; repeat it for more test sets")
     parser.add_argument(
         "--spacy", metavar="NAME", help="parses the source (default: the one installed for it)"
@@ -54,10 +57,8 @@ def recipe_for(args: Namespace) -> dict[str, Any]:
     if args.valid:
         corpus["valid"] = _test_set("--valid", args.valid, args.encoding)
     if args.test:
-        names = ["test", *(f"test{number}" for number in range(2, len(args.test) + 1))]
         corpus["tests"] = {
-            name: _test_set("--test", files, args.encoding)
-            for name, files in zip(names, args.test, strict=True)
+            name: _test_set("--test", files, args.encoding) for name, files in named_test_sets(args).items()
         }
     recipe = {
         "format_version": FORMAT_VERSION,
@@ -77,12 +78,17 @@ def recipe_for(args: Namespace) -> dict[str, Any]:
 
 
 def _test_set(option: str, files: list[Path], encoding: str) -> dict[str, Any]:
-    """One file must hold both sides, as WMT's XML does."""
+    """One file must hold both sides, as a corpus in one file or WMT's XML does."""
+    from fairseq_syntax.text.forms import holds_both_sides
     from fairseq_syntax.text.test_sets import holds_markup
 
     source, *references = files
-    if not references and source.is_file() and not holds_markup(source, encoding):
-        raise InputError(f"{option} takes the source and then each reference, but has only {source}")
+    is_alone = not references and source.is_file()
+    if is_alone and not (holds_markup(source, encoding) or holds_both_sides(source, encoding, True)):
+        raise InputError(
+            f"{option} takes the source and then each reference, but has only {source}. "
+            "If that holds both, `fairseq-syntax extract` with --format writes them as two files"
+        )
     return {"source": str(source), "references": [str(path) for path in references or [source]]}
 
 

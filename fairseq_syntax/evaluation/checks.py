@@ -20,6 +20,8 @@ from fairseq_syntax.evaluation.tokenization import (
     tokenize_lines,
     tokenizer_for_script,
 )
+from fairseq_syntax.text.escapes import SUBWORD_MARKS
+from fairseq_syntax.text.joiners import JOINED_WORD
 from fairseq_syntax.text.lines import read_lines
 from fairseq_syntax.text.segmenters import Segmenter
 
@@ -47,7 +49,6 @@ _RECIPE_REMEDIES: dict[Fault, str] = {
     "unsegmented": "Set scoring.tokenize: zh or char to score characters",
 }
 
-_SUBWORD_MARK = "\\S@@(?!\\S)|(?<!\\S)\u2581\\S"
 _ESCAPE = r"&apos;|&#(?:91|93|124);| @-@ |-(?:LRB|lrb)-"
 _TOKEN_BOUNDARY = re.compile(r"\w (?:n['’]t|[^\w\s]\w*)|\w['’] \w")
 _SPLIT_CLITIC = r"\w (?:n ?' ?t|' ?(?:s|t|re|ve|ll|d|m))\b"
@@ -88,7 +89,7 @@ def expected_output(training_words: Path, target: Segmenter) -> Text:
     """A model writes as its training text does, so a sample of that stands in for the output."""
     sample = heapq.nsmallest(_SAMPLE, read_lines(training_words), key=lambda line: zlib.crc32(line.encode()))
     return Text(
-        f"the output, to judge by the training text and target.segmenter: {target.tool},",
+        f"the output, to judge by the training text and its segmenter `{target.tool}`,",
         [target.join(line.split()) for line in sample],
     )
 
@@ -104,7 +105,7 @@ def check_before_training(test_set: str, scorer: Scorer, output: Text) -> None:
 def _find_problem(output: Text, reference_name: str, scorer: Scorer) -> Problem | None:
     texts = [output, *(Text(reference_name, list(filter(None, lines))) for lines in scorer.references)]
     for text in texts:
-        if example := _frequent(_SUBWORD_MARK, text):
+        if example := _frequent(f"{SUBWORD_MARKS}|{JOINED_WORD}", text):
             return Problem("subwords", f"{text.name} is split into subwords ({example})")
     tokenizer = scorer.tokenizer
     if tokenizer == "moses":

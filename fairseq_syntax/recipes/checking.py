@@ -95,12 +95,17 @@ def _check_text_settings(recipe: Recipe, document: Document) -> None:
     ):
         try:
             is_raw = text().is_raw
-        except InputError as error:
-            raise document.error((key,), str(error)) from None
+        except InputError:
+            cause = (
+                f"{side.lang} is written without spaces, and no segmenter for it is built in. For segmented "
+                f"text set {key}.segmenter: spaces. For raw text set {key}.segmenter: none and "
+                f"{key}.subwords: sentencepiece"
+            )
+            raise document.error((key,), cause) from None
         tool = subword_tool(side.subword_model) if side.subword_model else side.subwords
         if is_raw and tool != "sentencepiece":
             raise document.error(
-                (key, "segmenter"), "none needs subwords: sentencepiece, or such a subword_model"
+                (key, "segmenter"), f"none needs {key}.subwords: sentencepiece, or such a subword_model"
             )
         if (data_bin or side.dictionary) and not side.subword_model:
             raise document.error((key,), "give the subword_model that the dictionary was made with")

@@ -9,7 +9,7 @@ from fairseq_syntax.evaluation.bleu import Scorer
 from fairseq_syntax.evaluation.tokenization import Metric, Tokenizer
 from fairseq_syntax.recipes.flags import FlagValues
 from fairseq_syntax.recipes.transform import all_transforms
-from fairseq_syntax.text.corpus import CorpusFormat
+from fairseq_syntax.text.forms import CorpusFormat
 from fairseq_syntax.text.segmenters import FullWidth, Segmenter, SegmenterName, default_segmenter
 from fairseq_syntax.text.subwords import SubwordTool
 from fairseq_syntax.text.test_sets import References

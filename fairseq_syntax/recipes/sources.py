@@ -12,10 +12,10 @@ from fairseq_syntax.recipes.documents import Document, Key
 from fairseq_syntax.recipes.loading import CONFIGS
 from fairseq_syntax.recipes.schema import Recipe
 from fairseq_syntax.recipes.sections import Files
-from fairseq_syntax.text.lines import read_lines
+from fairseq_syntax.text.lines import COMPRESSIONS, read_lines
 
 _COPIED = ("subword_model", "dictionary", "checkpoint")
-_COMPRESSED = ("", ".gz", ".xz", ".bz2", ".zst")
+_COMPRESSED = ("", *(f".{suffix}" for suffix in COMPRESSIONS))
 REGISTRY = CONFIGS / "public-data.tsv"
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
 

@@ -38,7 +38,11 @@ def with_words_of_trees(recipe: Recipe) -> Recipe:
     samples = [islice(read_part(part, segmenter, langs), SAMPLE_LINES) for part in corpus.train if part.trees]
     rows = chain(
         *samples,
-        *(read_test_set(files, segmenter)[0] for files in corpus.held_out_files.values() if files.trees),
+        *(
+            read_test_set(files, langs, segmenter)[0]
+            for files in corpus.held_out_files.values()
+            if files.trees
+        ),
     )
     pairs = [(row.tree.words, segmenter.split(row.source)) for row in rows if row.tree]
     differing = [(given, own) for given, own in pairs if given != own]
@@ -70,7 +74,9 @@ def check_data(data: DataPlan, out: Path) -> None:
         return
     source_words, target_words = (out / data.all_words.path / f"train.{lang}" for lang in data.langs)
     if cause := script_mismatch(read_lines(target_words), data.langs[1]):
-        raise InputError(f"the corpus's target: {cause}. See target.lang, and the corpus's columns")
+        raise InputError(
+            f"the corpus's target: {cause}. See target.lang, and which file or column is the target"
+        )
     output = expected_output(target_words, data.segmenters[1])
     for name, test_set in data.held_out_sets.items():
         sources, references = load_test_set(out / test_set.path)
@@ -120,9 +126,7 @@ def _check_references(name: str, references: References, data: DataPlan, output:
 def _check_scripts(samples: dict[str, list[str]], lang: str) -> None:
     for name, lines in samples.items():
         if cause := script_mismatch(lines, lang):
-            raise InputError(
-                f"{name}: {cause}. See source.lang, and the files or columns that the recipe names"
-            )
+            raise InputError(f"{name}: {cause}. See source.lang, and which file or column is the source")
     variants = {chinese_variant(lines): name for name, lines in reversed(samples.items())}
     if "Simplified" in variants and "Traditional" in variants:
         raise InputError(
@@ -137,7 +141,7 @@ def _check_word_lengths(name: str, sources: Sequence[str], training: Sequence[st
     if held_out and max(held_out / trained, trained / held_out) > _MAX_WORD_LENGTH_RATIO:
         raise InputError(
             f"the median word has {held_out:g} characters in {name}, and {trained:g} in training. "
-            "With source.segmenter: spaces, give each split its trees or a segmented source"
+            "Since source.segmenter is spaces, give each split its trees or a segmented source"
         )
 
 

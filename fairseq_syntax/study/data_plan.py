@@ -10,7 +10,9 @@ from fairseq_syntax.recipes.schema import DEFAULT_PARSER, Recipe
 from fairseq_syntax.recipes.sections import Corpus, Language, Variant
 from fairseq_syntax.runner.implied import IMPLIED
 from fairseq_syntax.runner.steps import Call, Step, call
+from fairseq_syntax.study.held_out import sentences_to_pass_over
 from fairseq_syntax.study.stages import corpus, data_bin, outside, treebanks
+from fairseq_syntax.text.forms import holds_both_sides
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.subwords import SUFFIXES, SubwordTool, subword_tool
 from fairseq_syntax.trees.files import BRACKETS, CONLLU
@@ -54,9 +56,9 @@ class DataPlan:
         )
         self.langs = recipe.source.lang, recipe.target.lang
         self.steps: dict[str, Step] = {}
-        # The training pairs and trees that hold a test sentence, counted from 0. Set before they are used.
+        # The pairs and trees that hold a test sentence, counted from 0. Set before they are used.
         self.leaked_pairs: list[int] = []
-        self.leaked_trees: dict[str, list[int]] = {}
+        self.leaked_trees: dict[tuple[str, Split], list[int]] = {}
 
     def add(self, step: Step) -> Step:
         known = self.steps.setdefault(step.name, step)
@@ -91,7 +93,9 @@ class DataPlan:
         files = self.corpus.model_copy(update={"tests": {}, "fraction": 1, "train": train})
         out = TEXT / "words"
         if not files.data_bin:
-            stage = call(corpus.prepare, files, (self.source_reader, self.segmenters[1]), out)
+            readers = self.source_reader, self.segmenters[1]
+            avoided = sentences_to_pass_over(self.corpus, readers)
+            stage = call(corpus.prepare, files, readers, out, avoided or None)
             return self.make("words", "segment the corpus", stage)
         from fairseq_syntax.study.stages import given_bin  # It imports torch.
 
@@ -112,7 +116,12 @@ class DataPlan:
         sets = {"test": self.all_words / "held-out/test"} if "test" in self.corpus.hold_out else {}
         for name, files in self.corpus.tests.items():
             segmenter = self.source_reader if files.trees else None
-            stage = call(corpus.copy_test_set, files, TEXT / "test-sets" / name, segmenter)
+            # The languages choose the sides of such a file, and must not change the key of any other.
+            has_both = any(
+                holds_both_sides(path, str(files.encoding), path == files.source) for path in files.references
+            ) or holds_both_sides(files.source, str(files.encoding), False)
+            langs = self.langs if has_both else None
+            stage = call(corpus.copy_test_set, files, TEXT / "test-sets" / name, segmenter, langs)
             sets[name] = self.make(f"test-set.{name}", f"read {name}", stage)
         return sets
 
@@ -312,12 +321,13 @@ class DataPlan:
     def treebank_file(self, name: str, split: Split) -> Artifact:
         suffix = self.suffix(self.recipe.treebanks[name].scheme)
         trees = self.treebank(name) / f"{split}{suffix}"
-        if split != "train" or not self.leaked_trees.get(name):
+        if not (leaked := self.leaked_trees.get((name, split))):
             return trees
-        out = TEXT / "treebanks-without-tests" / f"{name}{suffix}"
-        stage = call(treebanks.remove_trees, trees.path, self.leaked_trees[name], out)
-        title = f"take test sentences out of treebank {name}"
-        return self.make(f"treebank.{name}.without-tests", title, stage, [trees.step])
+        label = name if split == "train" else f"{name}.{split}"
+        out = TEXT / "treebanks-without-tests" / f"{label}{suffix}"
+        stage = call(treebanks.remove_trees, trees.path, leaked, out)
+        title = f"take test sentences out of treebank {label}"
+        return self.make(f"treebank.{label}.without-tests", title, stage, [trees.step])
 
     def treebank_files(self, scheme: str, split: Split) -> dict[str, Artifact]:
         return {

@@ -31,13 +31,11 @@ def remove_leaks(data: DataPlan, out: Path) -> list[Findings]:
     translated = [
         _plain_forms(name, out / test_set.path, data) for name, test_set in data.held_out_sets.items()
     ]
-    parsed = []
-    for name, bank in data.recipe.treebanks.items():
-        if bank.has("test"):
-            forms = list(map(plain_form, treebank_sentences(data, name, "test", out)))
-            numbered = list(zip(forms, range(len(forms)), strict=True))
-            sides = ([], numbered) if data.recipe.is_of_target(bank.scheme) else (numbered, [])
-            parsed.append(_HeldOut(f"treebank {name}", len(forms), *sides))
+    parsed = [
+        _treebank_forms(data, name, "test", out)
+        for name, bank in data.recipe.treebanks.items()
+        if bank.has("test")
+    ]
     keep = data.recipe.keep_test_sentences
     leaks = []
     if data.recipe.corpus:
@@ -49,13 +47,39 @@ def remove_leaks(data: DataPlan, out: Path) -> list[Findings]:
         data.leaked_pairs = numbers
     for name, bank in data.recipe.treebanks.items():
         if bank.has("train"):
-            is_target = data.recipe.is_of_target(bank.scheme)
-            lines = treebank_sentences(data, name, "train", out)
-            rows = (("", line) if is_target else (line, "") for line in lines)
+            rows = _treebank_rows(data, name, "train", out)
             found, numbers = _find_leaks(f"treebank {name}", rows, translated + parsed, keep)
             leaks += found
-            data.leaked_trees[name] = numbers
+            data.leaked_trees[name, "train"] = numbers
+    given = [found for found in translated if found.name in data.corpus.tests] if data.recipe.corpus else []
+    _separate_held_out_trees(data, given + parsed, out)
     return leaks
+
+
+def _separate_held_out_trees(data: DataPlan, tests: Sequence[_HeldOut], out: Path) -> None:
+    """A held-out `valid` takes no test sentence, and a held-out `test` none of a given `valid`."""
+    for name, bank in data.recipe.treebanks.items():
+        if not bank.train:
+            continue
+        if bank.hold_out.get("valid"):
+            _leave_out_trees(data, name, "valid", tests, out)
+        elif bank.hold_out.get("test") and bank.valid:
+            _leave_out_trees(data, name, "test", [_treebank_forms(data, name, "valid", out)], out)
+
+
+def _leave_out_trees(data: DataPlan, name: str, split: Split, sets: Sequence[_HeldOut], out: Path) -> None:
+    sources = {form for held_out in sets for form, _ in held_out.sources}
+    references = {form for held_out in sets for form, _ in held_out.references}
+    numbers = [
+        number
+        for number, (source, target) in enumerate(_treebank_rows(data, name, split, out))
+        if plain_form(source) in sources or plain_form(target) in references
+    ]
+    if numbers:
+        logger.info(
+            "treebank %s: left %d trees out of %s, as another set has them", name, len(numbers), split
+        )
+    data.leaked_trees[name, split] = numbers
 
 
 def _find_leaks(
@@ -97,7 +121,20 @@ def _plain_forms(name: str, folder: Path, data: DataPlan) -> _HeldOut:
 
     sources, references = load_test_set(folder)
     targets = [form for reference in references for form in forms(reference, data.segmenters[1])]
-    return _HeldOut(name, len(sources), forms(sources, data.segmenters[0]), targets)
+    return _HeldOut(name, len(sources), forms(sources, data.source_reader), targets)
+
+
+def _treebank_forms(data: DataPlan, name: str, split: Split, out: Path) -> _HeldOut:
+    forms = [
+        (plain_form(text), number) for number, text in enumerate(treebank_sentences(data, name, split, out))
+    ]
+    sides = ([], forms) if data.recipe.is_of_target(data.recipe.treebanks[name].scheme) else (forms, [])
+    return _HeldOut(f"treebank {name}", len(forms), *sides)
+
+
+def _treebank_rows(data: DataPlan, name: str, split: Split, out: Path) -> Iterator[tuple[str, str]]:
+    is_target = data.recipe.is_of_target(data.recipe.treebanks[name].scheme)
+    return (("", line) if is_target else (line, "") for line in treebank_sentences(data, name, split, out))
 
 
 def treebank_sentences(data: DataPlan, name: str, split: Split, out: Path) -> Iterator[str]:

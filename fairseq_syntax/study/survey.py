@@ -14,7 +14,7 @@ from fairseq_syntax.recipes.schema import Recipe
 from fairseq_syntax.recipes.sizing import CorpusStatistics, held_out_pairs
 from fairseq_syntax.study.stages.corpus import read_part, read_test_set
 from fairseq_syntax.study.stages.treebanks import treebank_files
-from fairseq_syntax.text.corpus import Pair
+from fairseq_syntax.text.aligned import Pair
 from fairseq_syntax.text.languages import SAMPLE_LINES, WITHOUT_SPACES, base_language
 from fairseq_syntax.text.lines import read_lines
 from fairseq_syntax.text.segmenters import Segmenter
@@ -56,8 +56,9 @@ def survey(recipe: Recipe) -> Survey:
     if not usable:
         cause = f"no pair has text on both sides, of at most {corpus.max_words} words"
         raise InputError(f"{corpus.train[0].files[0]}: {cause}")
+    langs = recipe.source.lang, recipe.target.lang
     references = {
-        name: [row.target for row in read_test_set(files.model_copy(update={"trees": None}), None)[0]]
+        name: [row.target for row in read_test_set(files.model_copy(update={"trees": None}), langs)[0]]
         for name, files in corpus.held_out_files.items()
     }
     held_out = held_out_pairs(pairs, bool(corpus.tests)) | dict(corpus.hold_out.items())

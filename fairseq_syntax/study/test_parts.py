@@ -8,7 +8,7 @@ from fairseq_syntax.errors import InputError
 from fairseq_syntax.evaluation import compounds
 from fairseq_syntax.recipes.sections import TestSet
 from fairseq_syntax.text.lines import different_counts, read_lines, trim_blank_end, write_lines
-from fairseq_syntax.text.test_sets import read_side
+from fairseq_syntax.text.test_sets import read_source
 
 Item = TypeVar("Item")
 
@@ -20,8 +20,11 @@ LEXICON = "lexicon"
 MAX_GROUPS = 50
 
 
-def within_lines(items: Iterable[Item], lines: tuple[int, int], path: Path) -> Iterator[Item]:
+def within_lines(items: Iterable[Item], lines: tuple[int, int] | None, path: Path) -> Iterator[Item]:
     """All are read, so that files of unequal length still show."""
+    if lines is None:
+        yield from items
+        return
     number = 0
     for number, item in enumerate(items, 1):
         if lines[0] <= number <= lines[1]:
@@ -32,7 +35,7 @@ def within_lines(items: Iterable[Item], lines: tuple[int, int], path: Path) -> I
 
 def chosen_lines(files: TestSet, size: int) -> list[int]:
     """Of the `size` segments, counted from 0."""
-    lines = list(within_lines(range(size), files.lines or (1, size), files.source))
+    lines = list(within_lines(range(size), files.lines, files.source))
     if files.compounds and files.lexicon:
         lexicon = compounds.read_lexicon(files.lexicon, str(files.encoding))
         found = compounds.read_compounds(files.compounds, lexicon, str(files.encoding))
@@ -45,11 +48,11 @@ def chosen_lines(files: TestSet, size: int) -> list[int]:
     return lines
 
 
-def copy_annotations(files: TestSet, out: Path) -> None:
+def copy_annotations(files: TestSet, langs: tuple[str, str] | None, out: Path) -> None:
     encoding = str(files.encoding)
     if not (files.groups or files.compounds):
         return
-    size = len(read_side(files.source, "source", encoding).texts)
+    size = len(read_source(files.source, files.references, encoding, langs).texts)
     lines = chosen_lines(files, size)
     for name, path in ((GROUPS, files.groups), (COMPOUNDS, files.compounds)):
         if path:

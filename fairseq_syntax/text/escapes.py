@@ -4,6 +4,7 @@ import re
 
 BPE_MARK = "@@"
 WORD_MARK = "\u2581"
+SUBWORD_MARKS = rf"\S{BPE_MARK}(?!\S)|(?<!\S){WORD_MARK}\S"
 CONTROL_SYMBOLS = ("<unk>", "<pad>", "<s>", "</s>")
 
 _CODE = "#(?:32|38|60|64|9601);"

@@ -6,7 +6,9 @@ from pathlib import Path
 import regex
 
 from fairseq_syntax.errors import InputError, excerpt
-from fairseq_syntax.text.corpus import CorpusFormat, Pair, read_corpus
+from fairseq_syntax.text.aligned import Pair
+from fairseq_syntax.text.corpus import read_corpus
+from fairseq_syntax.text.forms import CorpusFormat
 from fairseq_syntax.text.lines import squeeze
 from fairseq_syntax.text.segmenters import half_width
 from fairseq_syntax.text.verbatim import Span
@@ -15,7 +17,7 @@ _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar
 # A word of a spaced script, or any other character. So spaces never matter, and `cat` is not in `catch`.
 _UNIT = regex.compile(rf"[[\p{{L}}\p{{M}}\p{{N}}]--{_UNSPACED}]+|\S", regex.V1)
 # A corpus's reader names options that `translate` lacks.
-_CORPUS_OPTIONS = regex.compile(r"; [^;]*\(--[a-z-]+[^()]*a recipe's.*")
+_CORPUS_OPTIONS = regex.compile(r"; [^;]*\(-[^()]*a recipe's (?!encoding).*")
 _REMEDY = "; save it as a CSV file of two columns, the term and its translation, with no title"
 
 

@@ -8,6 +8,8 @@ import re
 from collections.abc import Callable, Sequence
 
 JOINER = "\uffed"
+# As a bullet, the character starts a line or stands alone.
+JOINED_WORD = rf"(?<= ){JOINER}\S|\S{JOINER}(?= )"
 _ESCAPE = "\uffee"
 _ESCAPING = str.maketrans({JOINER: f"{_ESCAPE}0", _ESCAPE: f"{_ESCAPE}1"})
 _ESCAPED = re.compile(f"{_ESCAPE}([01])")

@@ -5,19 +5,21 @@ import logging
 import re
 import sys
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import IO, TextIO, TypeVar
 
 from xopen import xopen
 
-from fairseq_syntax.errors import InputError, place
+from fairseq_syntax.errors import InputError, place, setting
 from fairseq_syntax.storage import text_writer
+from fairseq_syntax.text.archives import archive_of, open_member
 
 logger = logging.getLogger(__name__)
 
 STDIN = Path("-")
+COMPRESSIONS = ("gz", "xz", "bz2", "zst")
 MAX_LINE_CHARS = 100_000
 _BLOCK_CHARS = 8192
 
@@ -26,7 +28,6 @@ _CONTROL = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029]")
 _UNDECODED = re.compile("[\ud800-\udfff]")
 # In UTF-16 a NUL stands beside each line feed and each ASCII character.
 _UTF16_FIRST_LINE = re.compile("^\x00|\x00.\x00|\x00$")
-_NAME_ENCODING = "name the file's encoding (--encoding, or a recipe's encoding)"
 
 Left = TypeVar("Left")
 Right = TypeVar("Right")
@@ -40,36 +41,55 @@ def squeeze(text: str) -> str:
 
 
 def read_lines(
-    path: Path, encoding: str = "utf-8", *, limit: int = MAX_LINE_CHARS, cut: bool = False
+    path: Path, encoding: str | None = None, *, limit: int = MAX_LINE_CHARS, cut: bool = False
 ) -> Generator[str, None, None]:
     """The lines of a plain or compressed file, or of standard input for `-`. Only `\\n` ends a line.
 
     A line of more than `limit` characters is an error or, with `cut`, is cut with a warning.
+    A file that has no setting for its `encoding` is UTF-8.
     """
     with open_bytes(path) as binary:
         yield from decode_lines(binary, path, encoding, limit=limit, cut=cut)
 
 
-def open_bytes(path: Path) -> IO[bytes]:
-    """The content of a file, decompressed if it is gzip, xz, bzip2 or Zstandard."""
+@contextmanager
+def open_bytes(path: Path) -> Iterator[IO[bytes]]:
+    """The content of a file, in an archive or not, decompressed if it is gzip, xz, bzip2 or Zstandard."""
     if path == STDIN:
-        return sys.stdin.buffer
-    try:
-        return xopen(path, "rb", threads=0)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
+        yield sys.stdin.buffer
+        return
+    with ExitStack() as stack:
+        try:
+            if archive := archive_of(path):
+                stream = stack.enter_context(open_member(archive, path))
+                # A tar's member has the tar's name, by which xopen would choose.
+                if (compression := path.suffix.removeprefix(".")) in COMPRESSIONS:
+                    stream = stack.enter_context(xopen(stream, "rb", threads=0, format=compression))
+            else:
+                stream = stack.enter_context(xopen(path, "rb", threads=0))
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}") from None
+        yield stream
 
 
 def decode_lines(
-    binary: IO[bytes], path: Path, encoding: str = "utf-8", *, limit: int = MAX_LINE_CHARS, cut: bool = False
+    binary: IO[bytes],
+    path: Path,
+    encoding: str | None = None,
+    *,
+    limit: int = MAX_LINE_CHARS,
+    cut: bool = False,
 ) -> Iterator[str]:
     """As `read_lines`, from an open stream that messages call `path`."""
-    with _decoded(binary, path, encoding) as stream:
-        yield from _checked_lines(stream, path, limit, cut)
+    remedy = "save it as UTF-8"
+    if encoding:
+        remedy += f", or name its encoding ({setting('encoding')})"
+    with _decoded(binary, path, encoding or "utf-8") as stream:
+        yield from _checked_lines(stream, path, limit, cut, remedy)
 
 
-def _checked_lines(stream: TextIO, path: Path, limit: int, cut: bool) -> Iterator[str]:
-    undecodable = f"not {stream.encoding} text; {_NAME_ENCODING}"
+def _checked_lines(stream: TextIO, path: Path, limit: int, cut: bool, remedy: str) -> Iterator[str]:
+    undecodable = f"not {stream.encoding} text; {remedy}"
     longest = limit + 3  # Room for a BOM and CRLF.
     # A corpus is read a dozen times, and blocks are twice as quick as lines. But a pipe's lines must
     # not wait for a block, and UTF-16 can fail for a whole one, which would hide the line.
@@ -93,7 +113,7 @@ def _checked_lines(stream: TextIO, path: Path, limit: int, cut: bool) -> Iterato
     while raw:
         line = _bare(raw)
         if (number == 1 and _UTF16_FIRST_LINE.search(line)) or (number == 2 and line.startswith("\x00")):
-            cause = f"holds NUL bytes, so it is UTF-16 (such as utf-16-le) or not text; {_NAME_ENCODING}"
+            cause = f"holds NUL bytes, so it is UTF-16 (such as utf-16-le) or not text; {remedy}"
             raise InputError.at(path, number, cause)
         following = ""
         # Carriage returns are spaces inside a line, but line ends where that line is the whole file.
@@ -122,10 +142,13 @@ def _bare(raw: str) -> str:
     return raw.removeprefix("\ufeff").removesuffix("\n").removesuffix("\r")
 
 
-def read_opening(path: Path, encoding: str = "utf-8") -> str:
+def read_opening(path: Path, encoding: str = "utf-8", size: int = 1000) -> str:
     """A file's first characters, to tell its format. What is wrong with it is left to `read_lines`."""
-    with _decoded(open_bytes(path), path, encoding) as stream, suppress(Exception):
-        return stream.read(1000).removeprefix("\ufeff")
+    # Peeking would use up a pipe.
+    if path == STDIN or not (path.is_file() or archive_of(path)):
+        return ""
+    with open_bytes(path) as binary, _decoded(binary, path, encoding) as stream, suppress(Exception):
+        return stream.read(size).removeprefix("\ufeff")
     return ""
 
 

@@ -1,5 +1,6 @@
 """Raw text to words, and back."""
 
+import html
 import re
 import warnings
 from collections.abc import Callable, Sequence
@@ -8,7 +9,8 @@ from functools import cache
 from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Literal
 
-from fairseq_syntax.errors import InputError
+from fairseq_syntax.errors import InputError, setting
+from fairseq_syntax.text.entities import has_moses_escapes
 from fairseq_syntax.text.joiners import IsSpaced, join_marked, with_joiners
 from fairseq_syntax.text.languages import WITHOUT_SPACES, base_language, simplify
 from fairseq_syntax.text.lines import squeeze
@@ -37,7 +39,7 @@ def default_segmenter(lang: str) -> SegmenterName:
         raise InputError(
             f"{lang} is written without spaces, and no segmenter for it is built in. Segment the text first "
             "and choose the segmenter `spaces`, or choose `none` with a SentencePiece model "
-            "(--segmenter, or a recipe's segmenter)"
+            f"({setting('segmenter')})"
         )
     return "moses"
 
@@ -47,6 +49,15 @@ def half_width(text: str) -> str:
     if text.isascii():
         return text
     return _FULL_WIDTH.sub(lambda match: chr(ord(match[0]) - _FULL_WIDTH_OFFSET), text)
+
+
+def undo_moses(line: str, lang: str) -> str:
+    """The plain text of a line with Moses's escapes, which a tokeniser would split as `& apos ; t`."""
+    if not has_moses_escapes(line):
+        return line
+    if base_language(lang) in WITHOUT_SPACES:
+        return html.unescape(line).replace(" @-@ ", "-")
+    return _moses(lang).detokenize(line.split())
 
 
 @dataclass(frozen=True)
@@ -90,10 +101,15 @@ class Segmenter:
 
     def unsegmented(self) -> "Segmenter":
         """For text that a parser is to segment, which needs its case and widths as they are written."""
-        return Segmenter(self.lang, "none", self.simplify)
+        return _ForParser(self.lang, "none", self.simplify)
+
+    def unescaped(self, text: str) -> str:
+        """Text that is taken as it is segmented, or by a subword model, keeps Moses's escapes."""
+        return text if self.tool in ("spaces", "none") else undo_moses(text, self.lang)
 
     def normalize(self, text: str) -> str:
         """`text` in the script, case and width that the model was trained on."""
+        text = self.unescaped(text)
         if self.simplify:
             text = simplify(text)
         if self.full_width == "ascii" and not self.is_raw:
@@ -104,7 +120,7 @@ class Segmenter:
         """The words of `line`. Any kind of space is a boundary, never a word."""
         if self.is_raw:
             return [self.normalize(line)] if line.strip() else []
-        line = squeeze(line)
+        line = self.unescaped(squeeze(line))
         if self.tool == "reversible":
             return self._split_reversibly(line)
         if self.tool == "moses":
@@ -148,6 +164,11 @@ class Segmenter:
             return _moses(self.lang).detokenize(words, self.truecased)
         text = " ".join(words)
         return text if self.tool in ("spaces", "none") else _NEEDLESS_SPACE.sub("", text)
+
+
+class _ForParser(Segmenter):
+    def unescaped(self, text: str) -> str:
+        return undo_moses(text, self.lang)
 
 
 _unmarked = cache(Segmenter.unmarked)

@@ -14,16 +14,16 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from fairseq_syntax.errors import InputError, excerpt
+from fairseq_syntax.errors import InputError, excerpt, setting
 from fairseq_syntax.text.languages import base_language, main_script, script_of
 from fairseq_syntax.text.lines import MAX_LINE_CHARS, STDIN, read_lines, squeeze
 
 logger = logging.getLogger(__name__)
 
-COLUMNS_OPTION = "--columns, or a recipe's columns"
-_SKIP_OPTION = "--skip-rows, or a recipe's skip_rows"
-_QUOTED_OPTION = "--quoted or --no-quoted, or a recipe's quoted"
-_DELIMITER_OPTION = "--delimiter, or a recipe's delimiter"
+COLUMNS_OPTION = setting("columns")
+_SKIP_OPTION = setting("skip_rows")
+_QUOTED_OPTION = setting("quoted", "--quoted or --no-quoted")
+_DELIMITER_OPTION = setting("delimiter")
 
 _DELIMITERS = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "bar"}
 _SAMPLE_ROWS = 200

@@ -1,16 +1,26 @@
 """Sentences with their references, matched across files of any test-set format."""
 
 import logging
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, groupby, repeat, zip_longest
+from itertools import chain, pairwise, repeat, zip_longest
 from pathlib import Path
 
-from fairseq_syntax.errors import InputError
+from fairseq_syntax.errors import InputError, reword_settings, setting
 from fairseq_syntax.storage import staged
+from fairseq_syntax.text import generate_log
+from fairseq_syntax.text.aligned import check_same_id, without_id
+from fairseq_syntax.text.corpus_files import Layout, read_corpus_file
+from fairseq_syntax.text.forms import (
+    has_ids,
+    has_tab_columns,
+    holds_both_sides,
+    refuse_containers,
+    refuse_other_forms,
+    unpacked,
+)
+from fairseq_syntax.text.languages import script_mismatch
 from fairseq_syntax.text.lines import (
-    STDIN,
     read_lines,
     read_opening,
     squeeze,
@@ -18,6 +28,7 @@ from fairseq_syntax.text.lines import (
     write_lines,
 )
 from fairseq_syntax.text.markup import Role, SegmentId, check_length, describe, is_markup, read_versions
+from fairseq_syntax.text.translation_memories import LANGUAGE_OPTION
 
 logger = logging.getLogger(__name__)
 
@@ -26,9 +37,7 @@ NO_REFERENCE = "NO TRANSLATION AVAILABLE"  # What WMT's tools write where a segm
 
 References = list[list[str | None]]  # For each reference, one entry a sentence; None where it is absent.
 
-# In fairseq-generate's log, S- is the source, T- the reference, H- the output and D- that detokenised.
-_LOG_LINE = re.compile(r"[STHD]-[0-9]+\t")
-_LOG_OUTPUT = re.compile(r"([HD])-([0-9]{1,9})\t(?:[-+0-9.e]+|-?inf|nan)(?:\t(.*))?")
+_PER_SEGMENT_OPTION = setting("references_per_segment", "--refs-per-segment")
 
 
 @dataclass(frozen=True)
@@ -40,6 +49,8 @@ class Side:
     ids: list[SegmentId] | None = None
     name: str = ""
     in_test_suite: dict[SegmentId, bool] = field(default_factory=dict)  # For every segment of its file.
+    line_ids: list[str] | None = None  # Those of a plain file's `id<TAB>text`.
+    lang: str = ""  # That by which it was chosen from a file of both sides.
 
     @property
     def length(self) -> int:
@@ -52,9 +63,6 @@ class Side:
 
 
 def holds_markup(path: Path, encoding: str = "utf-8") -> bool:
-    # Peeking would use up a pipe.
-    if path == STDIN or not path.is_file():
-        return False
     return is_markup(read_opening(path, encoding))
 
 
@@ -72,8 +80,11 @@ def source_lines(lines: Iterator[str], path: Path) -> Iterator[str]:
 
 
 def read_sides(path: Path, role: Role, encoding: str = "utf-8", per_segment: int = 1) -> list[Side]:
-    """Every version in a file. A plain file holds `per_segment` of them, on consecutive lines."""
-    return _sides(path, read_lines(path, encoding, limit=MAX_FILE_CHARS), role, per_segment)
+    """Every version in a file. A plain file holds `per_segment` of them, between tabs or line by line."""
+    inner = unpacked(path)
+    refuse_containers(inner)
+    sides = _sides(inner, read_lines(inner, encoding, limit=MAX_FILE_CHARS), role, per_segment)
+    return [replace(side, path=path) for side in sides]
 
 
 def read_side(path: Path, role: Role, encoding: str = "utf-8") -> Side:
@@ -101,43 +112,90 @@ def _sides(path: Path, stream: Iterable[str], role: Role, per_segment: int = 1) 
         ]
     for number, line in enumerate(lines, 1):
         check_length(path, number, line)
-    if any(map(_LOG_LINE.match, lines)):
-        lines = _logged_outputs(path, lines, role)
+    if not generate_log.is_log(lines):
+        return _plain_sides(path, lines, role, per_segment)
+    if role != "hypothesis":
+        raise generate_log.refusal(path, lines)
+    return [Side(path, list(map(squeeze, generate_log.logged_outputs(path, lines))))]
+
+
+def _plain_sides(path: Path, lines: list[str], role: Role, per_segment: int) -> list[Side]:
+    if per_segment > 1 and has_tab_columns(lines) and not has_ids(lines):
+        return _columns(path, trim_blank_end(lines), per_segment)
+    remedy = f"If they are references, say how many ({_PER_SEGMENT_OPTION})" if role == "reference" else ""
+    refuse_other_forms(path, lines, remedy)
     lines = trim_blank_end(lines, len(lines) - len(lines) % per_segment)
     if len(lines) % per_segment:
         raise InputError(f"{path} has {len(lines)} lines, which is not {per_segment} for each segment")
-    return [Side(path, [squeeze(line) for line in lines[start::per_segment]]) for start in range(per_segment)]
-
-
-def _logged_outputs(path: Path, lines: Sequence[str], role: Role) -> list[str]:
-    """Each sentence's best translation in fairseq-generate's log, which is in the order of its batches."""
-    found = [
-        (number, match) for number, line in enumerate(lines, 1) if (match := _LOG_OUTPUT.fullmatch(line))
-    ]
-    if role != "hypothesis" or not found:
-        first = next(number for number, line in enumerate(lines, 1) if _LOG_LINE.match(line))
-        cause = (
-            "this is fairseq-generate's log, and only its D- or H- lines can be read, as a system's output"
+    versions = [lines[start::per_segment] for start in range(per_segment)]
+    if not has_ids(lines):
+        return [Side(path, list(map(squeeze, texts))) for texts in versions]
+    return [
+        Side(
+            path,
+            [squeeze(without_id(line)) for line in texts],
+            line_ids=[line.partition("\t")[0] for line in texts],
         )
-        raise InputError.at(path, first, cause)
-    kind = "D" if any(match[1] == "D" for _, match in found) else "H"
-    found = [(number, match) for number, match in found if match[1] == kind]
-    outputs: dict[int, str] = {}
-    for index, nbest in groupby(found, key=lambda item: int(item[1][2])):
-        number, best = next(nbest)
-        if index in outputs:
-            raise InputError.at(path, number, f"{kind}-{index} appears twice: give the log of one decoding")
-        outputs[index] = best[3] or ""
-    if missing := set(range(len(outputs))) - outputs.keys():
-        raise InputError(f"{path} lacks {kind}-{min(missing)}: that sentence was not translated")
-    return [outputs[index] for index in range(len(outputs))]
+        for texts in versions
+    ]
+
+
+def _columns(path: Path, lines: Sequence[str], count: int) -> list[Side]:
+    """References between tabs, as sacrebleu takes them. A line may lack the last ones."""
+    rows = [line.rstrip().split("\t") for line in lines]
+    for number, row in enumerate(rows, 1):
+        if len(row) > count:
+            cause = f"{len(row)} references between tabs, not {count} ({_PER_SEGMENT_OPTION})"
+            raise InputError.at(path, number, cause)
+    columns = zip_longest(*rows, fillvalue="")
+    return [Side(path, list(map(squeeze, column))) for column in columns]
+
+
+def read_source(path: Path, references: Sequence[Path], encoding: str, langs: tuple[str, str] | None) -> Side:
+    """With `langs`, the source and each reference may be a corpus in one file."""
+    if langs and holds_both_sides(path, encoding, path in references):
+        return _both_sides(path, langs, encoding)[0]
+    return read_side(path, "source", encoding)
+
+
+def _reference_sides(
+    paths: Sequence[Path], source: Path | None, encoding: str, per_segment: int, langs: tuple[str, str] | None
+) -> list[Side]:
+    sides = []
+    for path in paths:
+        if langs and holds_both_sides(path, encoding, path == source):
+            sides.append(_both_sides(path, langs, encoding)[1])
+        else:
+            sides += read_sides(path, "reference", encoding, per_segment)
+    return sides
+
+
+def _both_sides(path: Path, langs: tuple[str, str], encoding: str) -> list[Side]:
+    def by_extract(flags: str, key: str) -> str:
+        if key in ("encoding", "lang"):
+            return setting(key, flags)
+        return f"a test set has no such setting: `fairseq-syntax extract` with {flags} writes two plain files"
+
+    try:
+        pairs = list(read_corpus_file(path, langs, None, Layout(), encoding))
+    except InputError as error:
+        raise InputError(reword_settings(str(error), by_extract)) from None
+    sides = [Side(path, [pair[side] for pair in pairs], lang=lang) for side, lang in enumerate(langs)]
+    for side in sides:
+        if cause := script_mismatch(side.texts, side.lang):
+            raise InputError(f"{path}: {cause}; name the languages of its two sides ({LANGUAGE_OPTION})")
+    return sides
 
 
 def read_references(
-    paths: Sequence[Path], lead: Side, encoding: str = "utf-8", per_segment: int = 1
+    paths: Sequence[Path],
+    lead: Side,
+    encoding: str = "utf-8",
+    per_segment: int = 1,
+    langs: tuple[str, str] | None = None,
 ) -> References:
     """The references in `paths`, with one entry for each of `lead`'s texts."""
-    sides = [side for path in paths for side in read_sides(path, "reference", encoding, per_segment)]
+    sides = _reference_sides(paths, lead.path, encoding, per_segment, langs)
     positions, _, matched = _match(lead, [], sides)
     by_position = [dict(zip(positions, texts, strict=True)) for texts in matched]
     return [[texts.get(position) for position in range(len(lead.texts))] for texts in by_position]
@@ -150,6 +208,7 @@ def read_outputs(
     encodings: tuple[str, str] = ("utf-8", "utf-8"),
     per_segment: int = 1,
     systems: Sequence[str] = (),
+    langs: tuple[str, str] | None = None,
 ) -> tuple[list[Side], References]:
     """Systems' outputs and their references, all in one order.
 
@@ -161,12 +220,31 @@ def read_outputs(
         raise InputError(f"give one --system for each output in SGML or XML: {marked}, not {len(systems)}")
     names = iter(systems)
     chosen = [_choose_system(sides, next(names, None) if sides[0].ids else None) for sides in files]
-    lead = read_side(source, "source", encodings[1]) if source else chosen[0]
-    sides = [side for path in references for side in read_sides(path, "reference", encodings[1], per_segment)]
+    lead = read_source(source, references, encodings[1], langs) if source else chosen[0]
+    sides = _reference_sides(references, source, encodings[1], per_segment, langs)
+    for output in chosen:
+        _check_output(output, [lead, *sides] if source else sides)
     _, texts, matched = _match(lead, chosen, sides)
     return [
         Side(side.path, lines, name=side.name) for side, lines in zip(chosen, texts, strict=True)
     ], matched
+
+
+def _check_output(output: Side, test_set: Sequence[Side]) -> None:
+    if output.line_ids and not any(side.line_ids for side in test_set):
+        cause = "each line has an id before a tab, and the references have none to match it with"
+        remedy = "If the lines are in their order, drop the ids with `cut -f 2`"
+        raise InputError.at(output.path, 1, f"{cause}. {remedy}")
+    if (lang := test_set[-1].lang) and (cause := script_mismatch(output.texts, lang)):
+        remedy = f"say which side of {test_set[-1].path} is the reference ({LANGUAGE_OPTION})"
+        raise InputError(f"{output.path}: {cause}; {remedy}")
+
+
+def _check_line_ids(sides: Sequence[Side]) -> None:
+    for side, other in pairwise(side for side in sides if side.line_ids):
+        for number, ids in enumerate(zip(side.line_ids or (), other.line_ids or (), strict=False), 1):
+            if all(ids):
+                check_same_id(*ids, side.path, other.path, number)
 
 
 def _choose_system(sides: Sequence[Side], name: str | None) -> Side:
@@ -184,6 +262,7 @@ def _match(
 
     `lead` is the source or the first output. Where it has no ids, it follows the first side that has all.
     """
+    _check_line_ids([lead, *outputs, *references])
     left_out = _left_out_by_wmt([lead, *references, *outputs], references)
     kept = _kept_positions(lead, left_out)
     lead = lead.take(kept)
@@ -238,7 +317,10 @@ def _order_of(sides: Sequence[Side]) -> list[SegmentId]:
         return []
     fullest = max(marked, key=lambda side: side.length)
     if len({segment for side in marked for segment in side.ids or ()}) > fullest.length:
-        raise InputError(f"no version in {fullest.path} has every segment, so --source must give their order")
+        raise InputError(
+            f"no version in {fullest.path} has every segment, so a source in SGML or XML must give their "
+            f"order ({setting('source')})"
+        )
     return fullest.ids or []
 
 

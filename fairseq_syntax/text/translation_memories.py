@@ -1,14 +1,19 @@
 """Translation memories in TMX and XLIFF, as OPUS and translators' tools write them."""
 
+import logging
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from lxml import etree
 
-from fairseq_syntax.errors import InputError
+from fairseq_syntax.errors import InputError, setting
 from fairseq_syntax.text.languages import codes_for
 from fairseq_syntax.text.lines import MAX_LINE_CHARS, open_bytes, squeeze
+
+logger = logging.getLogger(__name__)
+
+LANGUAGE_OPTION = setting("lang", "-s and -t")
 
 _XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 # These hold the original document's formatting codes, not its text.
@@ -17,6 +22,8 @@ _PLACEHOLDERS = ("{*}ph", "{*}x")  # For a line break, a tab or a picture.
 _PLACEHOLDER = "\uffff"  # No XML text can hold it.
 _BETWEEN_WORDS = re.compile(f"(?<=[!-~\u00c0-\u1fff]){_PLACEHOLDER}+(?=[0-9A-Za-z\u00c0-\u1fff])")
 _XLIFF_LANGUAGES = ("source-language", "srcLang"), ("target-language", "trgLang")
+# Such a target is a copy of the source, or a machine's draft. The last is XLIFF 2's.
+_UNTRANSLATED = ("new", "needs-translation", "needs-l10n", "initial")
 
 
 def read_tmx(path: Path, langs: tuple[str, str]) -> Iterator[tuple[str, str]]:
@@ -32,23 +39,50 @@ def read_tmx(path: Path, langs: tuple[str, str]) -> Iterator[tuple[str, str]]:
     if not has_pair:
         raise InputError(
             f"{path} has no pair of {langs[0]} and {langs[1]}; its languages are: "
-            f"{', '.join(sorted(codes)) or 'none'} (-s and -t, or a recipe's source.lang and target.lang)"
+            f"{', '.join(sorted(codes)) or 'none'}; name two of those ({LANGUAGE_OPTION})"
         )
 
 
 def read_xliff(path: Path, langs: tuple[str, str]) -> Iterator[tuple[str, str]]:
-    """Versions 1.2 and 2, in either direction. What is not translated yet has an empty side."""
+    """Versions 1.2 and 2, in either direction. What is not translated is left out and counted."""
+    untranslated = 0
     for unit in _units(path, "{*}trans-unit", "{*}segment"):
-        above = {key: value for parent in unit.iterancestors() for key, value in parent.items()}
-        codes = [above.get(old) or above.get(new) or "" for old, new in _XLIFF_LANGUAGES]
-        source, target = (_text_of(path, unit.findall(side)) for side in ("{*}source", "{*}target"))
-        for own_langs, pair in ((langs, (source, target)), (langs[::-1], (target, source))):
-            if all(not code or codes_for(lang, [code]) for lang, code in zip(own_langs, codes, strict=True)):
-                yield pair
-                break
-        else:
-            cause = f"this is from {codes[0]} to {codes[1]}: see -s and -t, or a recipe's lang"
-            raise InputError.at(path, unit.sourceline, cause)
+        outside_in = [*reversed(list(unit.iterancestors())), unit]
+        attributes = {key: value for element in outside_in for key, value in element.items()}
+        is_reversed = _is_reversed(path, unit, attributes, langs)
+        states = {element.get("state") for element in (unit, *unit.findall("{*}target"))}
+        is_translated = attributes.get("translate") != "no" and states.isdisjoint(_UNTRANSLATED)
+        for source, target in _xliff_segments(path, unit):
+            if is_translated and target:
+                yield (target, source) if is_reversed else (source, target)
+            else:
+                untranslated += 1
+    if untranslated:
+        logger.info("%s: left out %d segments that are not translated", path, untranslated)
+
+
+def _is_reversed(
+    path: Path, unit: etree._Element, attributes: dict[str, str], langs: tuple[str, str]
+) -> bool:
+    codes = [attributes.get(old) or attributes.get(new) or "" for old, new in _XLIFF_LANGUAGES]
+    for order in (langs, langs[::-1]):
+        if all(not code or codes_for(lang, [code]) for lang, code in zip(order, codes, strict=True)):
+            return order != langs
+    cause = f"this is from {codes[0]} to {codes[1]}; name those languages ({LANGUAGE_OPTION})"
+    raise InputError.at(path, unit.sourceline, cause)
+
+
+def _xliff_segments(path: Path, unit: etree._Element) -> Iterator[tuple[str, str]]:
+    """A unit of version 1.2 may mark its sentences, which are then translated one by one."""
+    sources, targets = (
+        {mark.get("mid"): mark for mark in unit.iterfind(f"{{*}}{side}//{{*}}mrk[@mtype='seg']")}
+        for side in ("seg-source", "target")
+    )
+    if not (sources and targets):
+        yield _text_of(path, unit.findall("{*}source")), _text_of(path, unit.findall("{*}target"))
+        return
+    for number, source in sources.items():
+        yield _text_of(path, [source]), _text_of(path, [targets[number]] if number in targets else [])
 
 
 def _units(path: Path, *tags: str) -> Iterator[etree._Element]:
@@ -69,9 +103,9 @@ def _text_in(path: Path, variants: list[tuple[str, etree._Element]], lang: str) 
     codes = codes_for(lang, [code for code, _ in variants])
     if not codes:
         return ""
-    variant = dict(variants)[codes[0]]
-    if len(codes) > 1:
-        cause = f"{' and '.join(codes)} could each be {lang}; name one (-s and -t, or a recipe's lang)"
+    variant = next(variant for code, variant in variants if code == codes[0])
+    if len({code.lower().replace("_", "-") for code in codes}) > 1:
+        cause = f"{' and '.join(dict.fromkeys(codes))} could each be {lang}; name one ({LANGUAGE_OPTION})"
         raise InputError.at(path, variant.sourceline, cause)
     return _text_of(path, variant.findall("{*}seg"))
 
@@ -97,6 +131,6 @@ def _pieces(element: etree._Element) -> Iterator[str]:
     for child in element:
         if child in placeholders:
             yield _PLACEHOLDER
-        elif isinstance(child.tag, str):  # Not a comment.
+        elif isinstance(child.tag, str) and child.get("mtype") != "x-sdl-deleted":  # A comment has no name.
             yield from _pieces(child)
         yield child.tail or ""

@@ -228,7 +228,7 @@ def test_gold_trees_over_subwords_of_raw_text(run):
         (["systems.baseline={checkpoint: r.yaml}"], "its embeddings fit only its own dictionaries"),
         (["systems.baseline={start_from: share-equal}"], "there is no other share-equal"),
         (["corpus.train={data_bin: .}"], "give the subword_model"),
-        (["source.segmenter=none"], "none needs subwords: sentencepiece"),
+        (["source.segmenter=none"], "none needs source.subwords: sentencepiece"),
         (["joined_dictionary=true"], "target.subword_size: with joined_dictionary one subword model"),
         (["parser={external: true, calibrate: true}"], "used as it is: remove calibrate"),
         (["--parser-command=true"], "is for a recipe with parser: {external: true}"),

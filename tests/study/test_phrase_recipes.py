@@ -78,5 +78,5 @@ def test_a_folder_of_bracket_files_is_one_treebank(write, tmp_path):
     bank = Treebank(train=tmp_path / "wsj", format="brackets", encoding="utf-8")
     prepare(bank, Segmenter("en", "moses"), tmp_path / "out")
     assert (tmp_path / "out/train.ptb").read_text() == "(TOP (NP (N a)))\n(TOP (S (N b)))\n"
-    with pytest.raises(InputError, match="a.mrg holds brackets: .* format: brackets"):
+    with pytest.raises(InputError, match="a.mrg holds brackets: .*format: brackets"):
         prepare(bank.model_copy(update={"format": "conll"}), Segmenter("en", "moses"), tmp_path / "out")

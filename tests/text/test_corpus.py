@@ -72,7 +72,7 @@ def test_each_form_gives_the_two_sides(write, name, content, options):
         ("c.tmx", tmx([{"zh-CN": "书", "zh-TW": "書", "en": "Book"}]), {}, "line 2: zh-CN and zh-TW"),
         ("c.tmx", tmx([{"zh": "&a;", "en": "A"}], '<!DOCTYPE tmx [<!ENTITY a "b">]>'), {}, "entity"),
         ("c.tmx", MEMORY[:-20], {}, "line 3: not valid XML"),
-        ("c.tmx", MEMORY, {"skip_rows": 1}, "--skip-rows .a recipe's skip_rows. does not apply to tmx"),
+        ("c.tmx", MEMORY, {"skip_rows": 1}, "does not apply to tmx; leave it out .--skip-rows"),
         ("c.bars", "好 ||| a ||| b\n", {}, "line 1: expected 2 fields"),
         ("c.txt", "好。\nGood.\n走。\n", {"format": "alternating"}, "line 3: this line has no translation"),
         (

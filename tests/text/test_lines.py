@@ -73,7 +73,7 @@ def test_every_line_comes_back_as_one_that_no_other_tool_would_split(tmp_path_fa
 )
 def test_bad_bytes_name_the_file_the_line_and_the_cause(write, name, content, message):
     with pytest.raises(InputError, match=message):
-        list(read_lines(write(name, content)))
+        list(read_lines(write(name, content), "utf-8"))
 
 
 @given(

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.text.splits import hold_out, split_by_share
+from fairseq_syntax.text.splits import fingerprint, groups_passed_over, hold_out, split_by_share
 
 FILLER = [(f"句{number}", f"s{number}") for number in range(30)]
 
@@ -28,6 +28,23 @@ def test_no_sentence_is_in_two_splits(linked):
 
 def test_the_order_of_the_file_does_not_matter():
     assert hold_out(FILLER, {"test": 5}) == hold_out(FILLER[::-1], {"test": 5})[::-1]
+
+
+@given(st.sets(st.integers(0, 29), max_size=15), st.sampled_from(["句{}", "S {}"]))
+def test_no_avoided_sentence_is_held_out(numbers, form):
+    sizes = {"test": 4, "valid": 6}
+    avoided = [fingerprint(form.format(number)) for number in numbers]
+    splits = hold_out(FILLER, sizes, avoided)
+    assert Counter(splits) == {"train": 20, **sizes}
+    assert all(splits[number] == "train" for number in numbers)
+    passed_over = groups_passed_over(FILLER, sizes, avoided)
+    assert hold_out(FILLER, sizes, passed_over) == splits
+    assert bool(passed_over) == (splits != hold_out(FILLER, sizes))
+
+
+def test_a_pair_too_long_to_translate_is_never_held_out():
+    long = [(f"{number}" + "长" * 75_000, f"long {number}") for number in range(9)]
+    assert hold_out(long + FILLER[:3], {"test": 2})[:9] == ["train"] * 9
 
 
 def test_a_corpus_too_small_for_its_splits():

@@ -17,8 +17,11 @@ from fairseq_syntax.recipes.sections import Corpus, ParallelText, TestSet
 from fairseq_syntax.runner.steps import stage
 from fairseq_syntax.storage import staged, text_writer
 from fairseq_syntax.study.test_parts import chosen_lines, copy_annotations, within_lines
-from fairseq_syntax.text.corpus import CorpusFormat, read_corpus
+from fairseq_syntax.text.aligned import Pair
+from fairseq_syntax.text.corpus import read_corpus
+from fairseq_syntax.text.entities import without_entities
 from fairseq_syntax.text.files import segment_lines
+from fairseq_syntax.text.forms import CorpusFormat
 from fairseq_syntax.text.joiners import without_joiners
 from fairseq_syntax.text.lines import read_lines, write_lines
 from fairseq_syntax.text.segmenters import Segmenter
@@ -27,7 +30,7 @@ from fairseq_syntax.text.test_sets import (
     References,
     first_references,
     read_references,
-    read_side,
+    read_source,
     save_test_set,
 )
 from fairseq_syntax.trees.conll import format_tree, read_trees
@@ -53,15 +56,20 @@ def split_files(folder: Path, split: str, langs: tuple[str, str]) -> CorpusFiles
 
 
 @stage("corpus.prepare")
-def prepare(corpus: Corpus, segmenters: tuple[Segmenter, Segmenter], out: Path) -> None:
-    """Write the words to `out`, and each held-out split, raw, as a test set in `out/held-out`."""
+def prepare(
+    corpus: Corpus, segmenters: tuple[Segmenter, Segmenter], out: Path, avoided: Sequence[int] | None = None
+) -> None:
+    """Write the words to `out`, and each held-out split, raw, as a test set in `out/held-out`.
+
+    No pair is held out that is linked to a sentence with an `avoided` fingerprint.
+    """
     source = segmenters[0]
     langs = source.lang, segmenters[1].lang
     with staged(out) as draft:
         raw = draft.with_name("raw")
         if corpus.valid:
             write_valid_set(corpus.valid, source, langs, raw, draft)
-        _write_splits(corpus, source, langs, raw)
+        _write_splits(corpus, source, langs, avoided or (), raw)
         for name in corpus.hold_out:
             rows = list(stored_rows(split_files(raw, name, langs)))
             save_test_set(
@@ -75,7 +83,7 @@ def write_valid_set(
     files: TestSet, segmenter: Segmenter, langs: tuple[str, str], raw: Path, out: Path
 ) -> None:
     """As a test set under `out`, and as a split in the folder `raw`."""
-    rows, references = read_test_set(files, segmenter)
+    rows, references = read_test_set(files, langs, segmenter)
     save_test_set(out / "held-out/valid", _test_sources(rows, segmenter), references)
     with _row_writer(raw, "valid", langs, bool(files.trees)) as write:
         for row in rows:
@@ -109,12 +117,24 @@ def clean_words(
 
 def read_part(part: ParallelText, segmenter: Segmenter, langs: tuple[str, str]) -> Iterator[Row]:
     """One part of the training data, raw."""
+    rows = _with_trees(_read_pairs(part, langs), part.files[0], part.trees, str(part.encoding), segmenter)
+    return within_lines(rows, part.lines, part.files[0])
+
+
+def pairs_to_draw(corpus: Corpus, segmenter: Segmenter, langs: tuple[str, str]) -> Iterator[Pair]:
+    """The training data as `hold_out` compares it."""
+    for part in corpus.train:
+        for source, target in within_lines(_read_pairs(part, langs), part.lines, part.files[0]):
+            yield segmenter.normalize(source), target
+
+
+def _read_pairs(part: ParallelText, langs: tuple[str, str]) -> Iterator[Pair]:
     form: CorpusFormat | None = part.format
     if part.jsonl:
         form = "jsonl"
     elif part.tsv:
         form = "csv" if ".csv" in map(str.lower, part.tsv.suffixes) else "tsv"
-    pairs = read_corpus(
+    return read_corpus(
         part.files,
         langs,
         format=form,
@@ -125,19 +145,26 @@ def read_part(part: ParallelText, segmenter: Segmenter, langs: tuple[str, str]) 
         quoted=part.quoted,
         delimiter=part.delimiter,
         encoding=str(part.encoding),
+        source_has_trees=bool(part.trees),
     )
-    rows = _with_trees(pairs, part.files[0], part.trees, str(part.encoding), segmenter)
-    return within_lines(rows, part.lines, part.files[0]) if part.lines else rows
 
 
-def read_test_set(files: TestSet, segmenter: Segmenter | None) -> tuple[list[Row], References]:
-    """Each row has the first reference. The `segmenter` is needed where there are trees."""
+def read_test_set(
+    files: TestSet, langs: tuple[str, str] | None, segmenter: Segmenter | None = None
+) -> tuple[list[Row], References]:
+    """Each row has the first reference. A file of both sides needs `langs`, and trees a `segmenter`."""
     encoding = str(files.encoding)
-    source = read_side(files.source, "source", encoding)
-    references = read_references(files.references, source, encoding, files.references_per_segment)
+    source = read_source(files.source, files.references, encoding, langs)
+    references = read_references(files.references, source, encoding, files.references_per_segment, langs)
     if not any(map(any, references)):
         raise InputError(f"every reference of {files.source} is empty")
-    pairs = zip(source.texts, first_references(references), strict=True)
+    sources = source.texts if files.trees else without_entities(source.texts, files.source)
+    name = f"a reference of {files.source}"
+    references = [
+        [text or None for text in without_entities((text or "" for text in texts), name)]
+        for texts in references
+    ]
+    pairs = zip(sources, first_references(references), strict=True)
     rows = list(_with_trees(pairs, files.source, files.trees, encoding, segmenter))
     lines = chosen_lines(files, len(rows))
     return [rows[line] for line in lines], [[texts[line] for line in lines] for texts in references]
@@ -193,20 +220,19 @@ def _row_writer(
         yield write
 
 
-def _write_splits(corpus: Corpus, segmenter: Segmenter, langs: tuple[str, str], out: Path) -> None:
-    def rows() -> Iterator[Row]:
-        return (row for part in corpus.train for row in read_part(part, segmenter, langs))
-
+def _write_splits(
+    corpus: Corpus, segmenter: Segmenter, langs: tuple[str, str], avoided: Sequence[int], out: Path
+) -> None:
+    rows = (row for part in corpus.train for row in read_part(part, segmenter, langs))
     sizes: dict[str, int] = dict(sorted(corpus.hold_out.items()))
-    pairs = ((segmenter.normalize(row.source), row.target) for row in rows())
-    splits = hold_out(pairs, sizes) if sizes else repeat(TRAIN)
+    splits = hold_out(pairs_to_draw(corpus, segmenter, langs), sizes, avoided) if sizes else repeat(TRAIN)
     repeats = 0
     with ExitStack() as stack:
         writers = {
             split: stack.enter_context(_row_writer(out, split, langs, corpus.has_trees))
             for split in (TRAIN, *sizes)
         }
-        for row, split in zip(rows(), splits, strict=False):
+        for row, split in zip(rows, splits, strict=False):
             if split is None:
                 repeats += 1
             else:
@@ -216,11 +242,13 @@ def _write_splits(corpus: Corpus, segmenter: Segmenter, langs: tuple[str, str], 
 
 
 @stage("corpus.copy_test_set")
-def copy_test_set(files: TestSet, out: Path, segmenter: Segmenter | None = None) -> None:
-    rows, references = read_test_set(files, segmenter)
+def copy_test_set(
+    files: TestSet, out: Path, segmenter: Segmenter | None = None, langs: tuple[str, str] | None = None
+) -> None:
+    rows, references = read_test_set(files, langs, segmenter)
     with staged(out) as draft:
         save_test_set(draft, _test_sources(rows, segmenter), references)
-        copy_annotations(files, draft)
+        copy_annotations(files, langs, draft)
 
 
 @stage("corpus.take_fraction")

@@ -63,7 +63,7 @@ def _read(treebank: Treebank, paths: Sequence[Path], name: str) -> Iterator[Tree
         if treebank.format == "brackets":
             yield from read_constituency_trees(path, encoding, treebank.skip_bad_trees)
         elif holds_brackets(path, encoding):
-            raise InputError(f"{path} holds brackets: give treebank {name} the key format: brackets")
+            raise InputError(f"{path} holds brackets: set treebanks.{name}.format: brackets")
         else:
             yield from read_treebank(path, encoding, treebank.skip_bad_trees)
 
@@ -86,9 +86,10 @@ def remove_trees(trees: Path, numbers: Sequence[int], out: Path) -> None:
     removed = set(numbers)
     kept = [tree for number, tree in enumerate(read_any_trees(trees)) if number not in removed]
     if not any(map(_is_annotated, kept)):
+        remedy = "keep_test_sentences: true trains on them" if trees.stem == TRAIN else "give it other files"
         raise InputError(
-            f"every training tree of treebank {out.stem} is in a validation or test set; "
-            "keep_test_sentences: true trains on them"
+            f"every tree in the {trees.stem} split of treebank {trees.parent.name} is in a validation or "
+            f"test set; {remedy}"
         )
     write_any_trees(out, kept)
 
