@@ -20,7 +20,8 @@ def sentences_to_pass_over(corpus: Corpus, segmenters: tuple[Segmenter, Segmente
     The step that divides the corpus gets these in place of the sets. So its key, and every training
     after it, changes only where a set changes what is held out.
     """
-    if not (corpus.hold_out and corpus.held_out_files):
+    # Until a recipe's files are found, their paths are relative, and a key knows only their names.
+    if not (corpus.hold_out and corpus.held_out_files and corpus.train[0].files[0].is_absolute()):
         return []
     # A fingerprint ignores the width of characters.
     key = digest([corpus, [replace(segmenter, full_width="words") for segmenter in segmenters]])
