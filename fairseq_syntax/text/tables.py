@@ -92,6 +92,11 @@ def read_table(
         yield from _pairs(path, rows, langs, columns, skip_rows, delimiter)
 
 
+def tab_rows(path: Path, lines: Sequence[str]) -> Iterator[Row]:
+    """Every row as it stands, without a spreadsheet's quotation marks."""
+    return _read_rows(path, lines, "\t", _is_quoted(path, lines))
+
+
 def _find_delimiter(path: Path, opening: list[str]) -> str:
     """The one that splits most rows into the same number of cells. Spreadsheets choose it by locale."""
     fitting_rows = {}

@@ -1,15 +1,14 @@
 """Sentences with their references, matched across files of any test-set format."""
 
-import logging
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import chain, pairwise, repeat, zip_longest
+from dataclasses import replace
+from itertools import chain, repeat, zip_longest
 from pathlib import Path
 
 from fairseq_syntax.errors import InputError, reword_settings, setting
 from fairseq_syntax.storage import staged
 from fairseq_syntax.text import generate_log
-from fairseq_syntax.text.aligned import check_same_id, without_id
+from fairseq_syntax.text.aligned import without_id
 from fairseq_syntax.text.corpus_files import Layout, read_corpus_file
 from fairseq_syntax.text.forms import (
     has_ids,
@@ -27,39 +26,13 @@ from fairseq_syntax.text.lines import (
     trim_blank_end,
     write_lines,
 )
-from fairseq_syntax.text.markup import Role, SegmentId, check_length, describe, is_markup, read_versions
+from fairseq_syntax.text.markup import Role, check_length, is_markup, read_versions
+from fairseq_syntax.text.matching import References, Side, as_reference, match_sides
+from fairseq_syntax.text.tables import tab_rows
 from fairseq_syntax.text.translation_memories import LANGUAGE_OPTION
 
-logger = logging.getLogger(__name__)
-
 MAX_FILE_CHARS = 50_000_000
-NO_REFERENCE = "NO TRANSLATION AVAILABLE"  # What WMT's tools write where a segment has none.
-
-References = list[list[str | None]]  # For each reference, one entry a sentence; None where it is absent.
-
 _PER_SEGMENT_OPTION = setting("references_per_segment", "--refs-per-segment")
-
-
-@dataclass(frozen=True)
-class Side:
-    """One version of a test set: the source, one reference or one system's output."""
-
-    path: Path
-    texts: list[str]
-    ids: list[SegmentId] | None = None
-    name: str = ""
-    in_test_suite: dict[SegmentId, bool] = field(default_factory=dict)  # For every segment of its file.
-    line_ids: list[str] | None = None  # Those of a plain file's `id<TAB>text`.
-    lang: str = ""  # That by which it was chosen from a file of both sides.
-
-    @property
-    def length(self) -> int:
-        """Without a plain file's blank lines at the end."""
-        return len(trim_blank_end(self.texts) if self.ids is None else self.texts)
-
-    def take(self, positions: Sequence[int]) -> "Side":
-        ids = self.ids and [self.ids[position] for position in positions]
-        return replace(self, texts=[self.texts[position] for position in positions], ids=ids)
 
 
 def holds_markup(path: Path, encoding: str = "utf-8") -> bool:
@@ -142,13 +115,17 @@ def _plain_sides(path: Path, lines: list[str], role: Role, per_segment: int) -> 
 
 def _columns(path: Path, lines: Sequence[str], count: int) -> list[Side]:
     """References between tabs, as sacrebleu takes them. A line may lack the last ones."""
-    rows = [line.rstrip().split("\t") for line in lines]
-    for number, row in enumerate(rows, 1):
-        if len(row) > count:
-            cause = f"{len(row)} references between tabs, not {count} ({_PER_SEGMENT_OPTION})"
+    try:
+        rows = list(tab_rows(path, [line.rstrip() for line in lines]))
+    except InputError as error:
+        remedy = "give each reference in a file of its own"
+        raise InputError(reword_settings(str(error), lambda *_: remedy)) from None
+    for number, cells in rows:
+        if len(cells) > count:
+            cause = f"{len(cells)} references between tabs, not {count} ({_PER_SEGMENT_OPTION})"
             raise InputError.at(path, number, cause)
-    columns = zip_longest(*rows, fillvalue="")
-    return [Side(path, list(map(squeeze, column))) for column in columns]
+    columns = zip_longest(*(row.cells for row in rows), fillvalue="")
+    return [Side(path, list(column)) for column in columns]
 
 
 def read_source(path: Path, references: Sequence[Path], encoding: str, langs: tuple[str, str] | None) -> Side:
@@ -196,7 +173,7 @@ def read_references(
 ) -> References:
     """The references in `paths`, with one entry for each of `lead`'s texts."""
     sides = _reference_sides(paths, lead.path, encoding, per_segment, langs)
-    positions, _, matched = _match(lead, [], sides)
+    positions, _, matched = match_sides(lead, [], sides)
     by_position = [dict(zip(positions, texts, strict=True)) for texts in matched]
     return [[texts.get(position) for position in range(len(lead.texts))] for texts in by_position]
 
@@ -224,7 +201,7 @@ def read_outputs(
     sides = _reference_sides(references, source, encodings[1], per_segment, langs)
     for output in chosen:
         _check_output(output, [lead, *sides] if source else sides)
-    _, texts, matched = _match(lead, chosen, sides)
+    _, texts, matched = match_sides(lead, chosen, sides)
     return [
         Side(side.path, lines, name=side.name) for side, lines in zip(chosen, texts, strict=True)
     ], matched
@@ -240,101 +217,12 @@ def _check_output(output: Side, test_set: Sequence[Side]) -> None:
         raise InputError(f"{output.path}: {cause}; {remedy}")
 
 
-def _check_line_ids(sides: Sequence[Side]) -> None:
-    for side, other in pairwise(side for side in sides if side.line_ids):
-        for number, ids in enumerate(zip(side.line_ids or (), other.line_ids or (), strict=False), 1):
-            if all(ids):
-                check_same_id(*ids, side.path, other.path, number)
-
-
 def _choose_system(sides: Sequence[Side], name: str | None) -> Side:
     matching = [side for side in sides if name in (None, side.name)]
     if len(matching) != 1:
         known = ", ".join(repr(side.name) for side in sides)
         raise InputError(f"{sides[0].path} holds the output of {known}: choose one with --system")
     return matching[0]
-
-
-def _match(
-    lead: Side, outputs: Sequence[Side], references: Sequence[Side]
-) -> tuple[list[int], list[list[str]], References]:
-    """The positions in `lead` that are scored, and the outputs' and references' texts for those.
-
-    `lead` is the source or the first output. Where it has no ids, it follows the first side that has all.
-    """
-    _check_line_ids([lead, *outputs, *references])
-    left_out = _left_out_by_wmt([lead, *references, *outputs], references)
-    kept = _kept_positions(lead, left_out)
-    lead = lead.take(kept)
-    outputs = [side.take(_kept_positions(side, left_out)) for side in outputs]
-    references = [side.take(_kept_positions(side, left_out)) for side in references]
-    order = lead.ids or _order_of(references) or _order_of(outputs)
-    size = len(order) or max(side.length for side in (lead, *outputs, *references))
-    for side in (lead, *outputs, *(side for side in references if side.ids is None)):
-        if not side.length <= size <= len(side.texts):
-            raise _different_counts(side, size, [lead, *references, *outputs], sum(left_out.values()))
-    scored = set(order)
-    for side in (*outputs, *references):
-        if extra := [segment for segment in side.ids or () if segment not in scored]:
-            raise InputError(f"{lead.path} lacks {describe(extra[0])}, which {side.path} has")
-
-    def arrange(side: Side) -> list[str]:
-        if side.ids is None:
-            return side.texts[:size]
-        by_id = dict(zip(side.ids, side.texts, strict=True))
-        return [by_id.get(segment, "") for segment in order]
-
-    if any(left_out.values()):
-        logger.info("left out %d segments that WMT does not score (test suites)", sum(left_out.values()))
-    matched = [list(map(_reference, arrange(side))) for side in references]
-    return kept[:size], list(map(arrange, outputs)), matched
-
-
-def _left_out_by_wmt(sides: Sequence[Side], references: Sequence[Side]) -> dict[SegmentId, bool]:
-    """For each segment of the whole test set, whether it is in a test suite or marked as untranslated."""
-    for side in sides:
-        # A file of nothing but test suites is given in order to score them.
-        if any(side.in_test_suite.values()) and not all(side.in_test_suite.values()):
-            return side.in_test_suite
-    if any(side.ids for side in references):
-        return {}
-    rows = zip_longest(*(side.texts[: side.length] for side in references), fillvalue="")
-    return {("", str(line)): set(texts) - {""} == {NO_REFERENCE} for line, texts in enumerate(rows, 1)}
-
-
-def _kept_positions(side: Side, left_out: dict[SegmentId, bool]) -> list[int]:
-    """A file may hold the segments that are left out, or may have been made without them."""
-    if side.ids and not left_out.keys().isdisjoint(side.ids):
-        return [position for position, segment in enumerate(side.ids) if not left_out.get(segment)]
-    kept = [position for position, is_left_out in enumerate(left_out.values()) if not is_left_out]
-    is_whole = side.length != len(kept) and side.length <= len(left_out) <= len(side.texts)
-    return kept if is_whole and any(left_out.values()) else list(range(len(side.texts)))
-
-
-def _order_of(sides: Sequence[Side]) -> list[SegmentId]:
-    marked = [side for side in sides if side.ids]
-    if not marked:
-        return []
-    fullest = max(marked, key=lambda side: side.length)
-    if len({segment for side in marked for segment in side.ids or ()}) > fullest.length:
-        raise InputError(
-            f"no version in {fullest.path} has every segment, so a source in SGML or XML must give their "
-            f"order ({setting('source')})"
-        )
-    return fullest.ids or []
-
-
-def _different_counts(side: Side, size: int, sides: Sequence[Side], left_out: int) -> InputError:
-    other = next(other for other in sides if other.length == size)
-    count = len(side.texts) if len(side.texts) < size else side.length
-    aside = f", without the {left_out} that WMT does not score" if left_out else ""
-    return InputError(
-        f"the counts differ: {count} segments in {side.path}, but {size} in {other.path}{aside}"
-    )
-
-
-def _reference(text: str) -> str | None:
-    return None if text in ("", NO_REFERENCE) else text
 
 
 def first_references(references: References) -> list[str]:
@@ -352,5 +240,5 @@ def save_test_set(folder: Path, sources: Sequence[str], references: Sequence[Seq
 def load_test_set(folder: Path) -> tuple[list[str], References]:
     references: References = []
     while (path := folder / f"ref{len(references)}").exists():
-        references.append(list(map(_reference, read_lines(path))))
+        references.append(list(map(as_reference, read_lines(path))))
     return list(read_lines(folder / "source")), references

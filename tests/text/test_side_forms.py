@@ -136,5 +136,7 @@ def test_references_between_tabs(write, bleu):
         output, references
     )
     assert bleu(output, references, "--refs-per-segment", 2) == 100
+    quoted = write("quoted", rows(*([f'"{text}"' for text in texts] for texts in (EN, OTHER_EN))))
+    assert bleu(output, quoted, "--refs-per-segment", 2) == 100
     three = write("three", rows(EN, EN, EN))
     assert "line 1: 3 references between tabs, not 2" in bleu(output, three, "--refs-per-segment", 2)
