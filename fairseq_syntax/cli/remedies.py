@@ -17,8 +17,9 @@ _CORPUS_VALUES = {
     "quoted": "true|false",
     "delimiter": "CHAR",
 }
+# After a colon a key is the place of a fault, and what follows is its cause.
 _KEY_AND_VALUE = re.compile(
-    r"(?:\b[Ss]et )?(?<![\w./-])("
+    r"(?:\b[Ss]et )?(?<![\w./-])(?<!: )("
     r"(?:source|target)\.(?:segmenter|simplify|subwords)|scoring\.[a-z]+|treebanks\.[\w-]+\.format"
     r"|keep_test_sentences|joined_dictionary"
     r"): ([a-z-]+)"

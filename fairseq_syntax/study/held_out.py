@@ -32,7 +32,7 @@ def sentences_to_pass_over(corpus: Corpus, segmenters: tuple[Segmenter, Segmente
 
 def _passed_over(corpus: Corpus, source: Segmenter, target: Segmenter) -> list[int]:
     langs = source.lang, target.lang
-    given = set()
+    given: set[int] = set()
     for files in corpus.held_out_files.values():
         rows, references = read_test_set(files, langs, source)
         given.update(fingerprint(source.normalize(row.source)) for row in rows if row.source)

@@ -37,6 +37,7 @@ def members(archive: Path) -> list[Path]:
 
 @contextmanager
 def open_member(archive: Path, path: Path) -> Iterator[IO[bytes]]:
+    streams: Iterator[IO[bytes] | None]
     with _opened(archive) as opened:
         if isinstance(opened, zipfile.ZipFile):
             streams = (opened.open(name) for name in opened.namelist() if _path_of(archive, name) == path)

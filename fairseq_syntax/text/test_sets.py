@@ -212,9 +212,9 @@ def _check_output(output: Side, test_set: Sequence[Side]) -> None:
         cause = "each line has an id before a tab, and the references have none to match it with"
         remedy = "If the lines are in their order, drop the ids with `cut -f 2`"
         raise InputError.at(output.path, 1, f"{cause}. {remedy}")
-    if (lang := test_set[-1].lang) and (cause := script_mismatch(output.texts, lang)):
+    if (lang := test_set[-1].lang) and (mismatch := script_mismatch(output.texts, lang)):
         remedy = f"say which side of {test_set[-1].path} is the reference ({LANGUAGE_OPTION})"
-        raise InputError(f"{output.path}: {cause}; {remedy}")
+        raise InputError(f"{output.path}: {mismatch}; {remedy}")
 
 
 def _choose_system(sides: Sequence[Side], name: str | None) -> Side:

@@ -100,6 +100,7 @@ def test_train_takes_sets_in_one_file_and_drops_a_very_long_line(cli, write, tmp
         ("score c.en --ref keyed.jsonl", "`fairseq-syntax extract` with --keys"),
         ("apply-subwords gb.zh --input c.en", "gb.zh, line 1: not utf-8 text; save it as UTF-8\n"),
         ("score-trees bad.conllu --gold bad.conllu", "cannot be read"),
+        ("train c.zh c.en --out o --set scoring.metric=x", "scoring.metric: input should be"),
         ("run r.yaml --out o --data-only", "(the recipe's format)"),
     ],
 )
