@@ -14,16 +14,16 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from fairseq_syntax.errors import InputError, excerpt
+from fairseq_syntax.errors import InputError, excerpt, setting
 from fairseq_syntax.text.languages import base_language, main_script, script_of
 from fairseq_syntax.text.lines import MAX_LINE_CHARS, STDIN, read_lines, squeeze
 
 logger = logging.getLogger(__name__)
 
-COLUMNS_OPTION = "--columns, or a recipe's columns"
-_SKIP_OPTION = "--skip-rows, or a recipe's skip_rows"
-_QUOTED_OPTION = "--quoted or --no-quoted, or a recipe's quoted"
-_DELIMITER_OPTION = "--delimiter, or a recipe's delimiter"
+COLUMNS_OPTION = setting("columns")
+_SKIP_OPTION = setting("skip_rows")
+_QUOTED_OPTION = setting("quoted", "--quoted or --no-quoted")
+_DELIMITER_OPTION = setting("delimiter")
 
 _DELIMITERS = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "bar"}
 _SAMPLE_ROWS = 200
@@ -90,6 +90,11 @@ def read_table(
                 lines = (line[:-1] for line in copy)
         rows = _read_rows(path, lines, delimiter, quoted is not False)
         yield from _pairs(path, rows, langs, columns, skip_rows, delimiter)
+
+
+def tab_rows(path: Path, lines: Sequence[str]) -> Iterator[Row]:
+    """Every row as it stands, without a spreadsheet's quotation marks."""
+    return _read_rows(path, lines, "\t", _is_quoted(path, lines))
 
 
 def _find_delimiter(path: Path, opening: list[str]) -> str:
