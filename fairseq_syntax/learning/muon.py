@@ -5,7 +5,7 @@ torch's own Muon takes matrices alone, one at a time, and always in bf16, which 
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, List  # noqa: UP035  (fairseq reads a flag's type from its name)
 
@@ -49,14 +49,16 @@ def step_scale(shape: Sequence[int]) -> float:
 
 
 def orthogonalized(matrices: Tensor) -> Tensor:
-    """`matrices` (count, rows, columns), no taller than wide, with their singular values brought near 1."""
+    """`matrices` (count, rows, columns), with their singular values brought near 1."""
+    if matrices.size(1) > matrices.size(2):  # The products are then smaller.
+        return orthogonalized(matrices.mT).mT
     dtype = torch.bfloat16 if has_native_bf16(matrices.device) else torch.float32
     found = (matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)).to(dtype)
     for linear, cubic, quintic in _NEWTON_SCHULZ:
-        gram = found @ found.mT
+        gram = torch.bmm(found, found.mT)
         polynomial = torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic)
         polynomial.diagonal(dim1=1, dim2=2).add_(linear)
-        found = polynomial @ found
+        found = torch.bmm(polynomial, found)
     return found
 
 
@@ -75,16 +77,16 @@ class MuonWithAdam(torch.optim.Optimizer):
     def _step_matrices(self, weights: Sequence[Tensor], group: dict[str, Any]) -> None:
         by_shape = defaultdict(list)
         for weight in weights:
-            by_shape[tuple(sorted(weight.shape))].append(weight)
+            by_shape[weight.shape].append(weight)
         for shape, alike in by_shape.items():
             gradients = _gradients(alike)
             means = self._states(alike, "exp_avg")
             torch._foreach_lerp_(means, gradients, 1 - group["momentum"])
             ahead = torch._foreach_lerp(gradients, means, group["momentum"])
-            steps = orthogonalized(torch.stack(list(_as_wide(ahead))))
+            # A GPU subtracts them in one kernel only if they have the weights' type and layout.
+            steps = orthogonalized(torch.stack(ahead)).float().contiguous()
             torch._foreach_mul_(alike, 1 - group["lr"] * group["weight_decay"])
-            for weight, step in zip(_as_wide(alike), steps, strict=True):
-                weight.sub_(step, alpha=group["lr"] * step_scale(shape))
+            torch._foreach_sub_(alike, steps.unbind(), alpha=group["lr"] * step_scale(shape))
 
     def _step_others(self, weights: Sequence[Tensor], group: dict[str, Any]) -> None:
         by_count = defaultdict(list)
@@ -92,7 +94,7 @@ class MuonWithAdam(torch.optim.Optimizer):
             self.state[weight]["step"] = self.state[weight].get("step", 0) + 1
             by_count[int(self.state[weight]["step"])].append(weight)
         for count, alike in by_count.items():
-            whole = [weight.data.float() for weight in alike]
+            whole = [weight.float() for weight in alike]
             torch._fused_adamw_(
                 whole,
                 _gradients(alike),
@@ -127,10 +129,6 @@ def is_matrix(weight: Tensor) -> bool:
 
 def _gradients(weights: Iterable[Tensor]) -> list[Tensor]:
     return [weight.grad.float() for weight in weights if weight.grad is not None]
-
-
-def _as_wide(matrices: Iterable[Tensor]) -> Iterator[Tensor]:
-    return (matrix.T if matrix.size(0) > matrix.size(1) else matrix for matrix in matrices)
 
 
 @register_optimizer(OPTIMIZER, dataclass=MuonConfig)

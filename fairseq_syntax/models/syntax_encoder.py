@@ -27,9 +27,13 @@ class HookedAttention(FusedAttention):
     def replaces_stock(self) -> bool:
         return self.training or self.rotary or bool(self.score_hooks)
 
+    def changes_scores(self) -> bool:
+        return bool(self.score_hooks)
+
+    def with_positions(self, states: Tensor) -> Tensor:
+        return rotate(states) if self.rotary else states
+
     def attend(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
-        if self.rotary:
-            queries, keys = rotate(queries), rotate(keys)
         if not self.score_hooks:
             return super().attend(queries, keys, values, bias)
         scores = self.scores(queries, keys) * self.scaling

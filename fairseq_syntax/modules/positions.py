@@ -1,5 +1,6 @@
 """Positions in a padded batch: of words among subwords, of ROOT, and as angles."""
 
+import math
 from functools import lru_cache
 
 import torch
@@ -56,21 +57,32 @@ def position_angles(length: int, width: int, device: torch.device) -> Tensor:
 
 
 def rotate(states: Tensor) -> Tensor:
-    """Rotary positions (Su et al., 2021): turn each pair of columns of `states` (rows, length, width)."""
+    """Rotary positions (Su et al., 2021): turn each pair of columns of `states` (..., length, width)."""
     length, width = states.shape[-2:]
     if takes_cpu_shortcuts(states) and states.dim() == 3:
         # One product, where the formula below would pass over the states three times, and six backwards.
-        turns = _rotations(-(-length // _LENGTH_STEP) * _LENGTH_STEP, width, states.dtype)[:length]
+        turns = _rotations(_rounded(length), width, states.dtype)[:length]
         return torch.bmm(states.transpose(0, 1), turns).transpose(0, 1)
     return _turned(states)
 
 
 def _turned(states: Tensor) -> Tensor:
     length, width = states.shape[-2:]
-    angles = position_angles(length, width, states.device)
-    cos, sin = angles.cos().to(states.dtype), angles.sin().to(states.dtype)
-    swapped = states.roll(width // 2, dims=-1)
-    return torch.addcmul(states * cos.repeat(1, 2), swapped, torch.cat([-sin, sin], dim=1))
+    cos, sin = _factors(_rounded(length), width, states.dtype, states.device)
+    return torch.addcmul(states * cos[:length], states.roll(width // 2, dims=-1), sin[:length])
+
+
+def _rounded(length: int) -> int:
+    return math.ceil(length / _LENGTH_STEP) * _LENGTH_STEP
+
+
+@lru_cache(16)
+@torch.inference_mode(False)
+def _factors(length: int, width: int, dtype: torch.dtype, device: torch.device) -> tuple[Tensor, Tensor]:
+    """Each is (length, width): the factor of a column itself, and of the other one of its pair."""
+    angles = position_angles(length, width, device)
+    cos, sin = angles.cos().to(dtype), angles.sin().to(dtype)
+    return torch.cat([cos, cos], dim=1), torch.cat([-sin, sin], dim=1)
 
 
 @lru_cache(8)

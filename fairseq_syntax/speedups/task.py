@@ -18,6 +18,7 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from fairseq_syntax.modules.loss import Log
+from fairseq_syntax.speedups.gradients import treat_gradients_together
 from fairseq_syntax.speedups.precision import in_precision
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -35,6 +36,7 @@ class SpeedupTask(FairseqTask):
         update_num: int,
         ignore_grad: bool = False,
     ) -> tuple[Tensor, int, Log]:
+        treat_gradients_together(optimizer)
         criterion = in_precision(self.cfg, model, criterion)
         with without_cudnn_attention():
             return super().train_step(sample, model, criterion, optimizer, update_num, ignore_grad)

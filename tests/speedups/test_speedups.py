@@ -1,15 +1,18 @@
 """Each saving gives the stock result."""
 
 import copy
+from argparse import Namespace
 
 import pytest
 import torch
 from fairseq.criterions.label_smoothed_cross_entropy import label_smoothed_nll_loss
 from fairseq.modules import MultiheadAttention
+from fairseq.optim.sgd import SGD
 
 from fairseq_syntax.modules.dropout import dropout
 from fairseq_syntax.modules.shapes import FewShapesLinear, with_rounded_rows
 from fairseq_syntax.speedups.attention import FusedAttention
+from fairseq_syntax.speedups.gradients import treat_gradients_together
 from fairseq_syntax.speedups.projected_loss import projected_loss
 from fairseq_syntax.speedups.task import optimizer_step
 from fairseq_syntax_compat.repairs import DEAD_WEIGHTS
@@ -115,3 +118,18 @@ def test_rounded_rows_change_neither_output_nor_gradients(shape):
 
 def test_a_thousand_sizes_become_a_few():
     assert len({len(with_rounded_rows(torch.zeros(rows, 1))) for rows in range(1025, 2049)}) == 8
+
+
+@pytest.mark.parametrize(("max_norm", "expected"), [(0, [6, 8]), (20, [6, 8]), (5, [3, 4])])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+def test_all_gradients_are_scaled_and_clipped_together(max_norm, expected, dtype):
+    *weights, unused = (torch.nn.Parameter(torch.zeros(1, dtype=dtype)) for _ in range(3))
+    optimizer = SGD(Namespace(lr=[1], momentum=0, weight_decay=0), [*weights, unused])
+    treat_gradients_together(optimizer)
+    for weight, gradient in zip(weights, (3, 4), strict=True):
+        weight.grad = torch.tensor([gradient], dtype=dtype)
+    optimizer.multiply_grads(0.5)
+    optimizer.multiply_grads(torch.tensor(4.0))
+    assert optimizer.clip_grad_norm(max_norm).item() == 10
+    assert [weight.grad.item() for weight in weights] == pytest.approx(expected, abs=1e-5)
+    assert unused.grad is None and vars(optimizer).keys() >= {"multiply_grads", "clip_grad_norm"}
