@@ -10,13 +10,13 @@ from types import ModuleType
 import loky
 
 from fairseq_syntax.errors import InputError, how_to_install
-from fairseq_syntax.inference.engine import Hypothesis, Resources, Search, Subwords
+from fairseq_syntax.inference.engine import GPU_BATCH_TOKENS, Hypothesis, Resources, Search, Subwords
 from fairseq_syntax.inference.folder import CTRANSLATE2_FOLDER, reading_parts
 from fairseq_syntax.trees.layers import Sentence
 
 logger = logging.getLogger(__name__)
 
-_BATCH_TOKENS = 2500  # Over all beams.
+_BATCH_TOKENS = 2500  # On a CPU, over all beams.
 # A small model's weights are quick to read for each batch, and a small batch stays in a CPU's cache.
 _SMALL_BATCH_TOKENS = 700
 _SMALL_MODEL_BYTES = 20_000_000
@@ -35,7 +35,7 @@ class CTranslate2Engine:
         self.library = import_ctranslate2()
         self.path = folder / CTRANSLATE2_FOLDER
         self.batch_size = resources.batch_size
-        self.batch_tokens = _BATCH_TOKENS
+        self.batch_tokens = GPU_BATCH_TOKENS
         self.shortlist = shortlist
         self.gpu_error: str | None = None
         device = resources.device or ("cuda" if self.library.get_cuda_device_count() else "cpu")
@@ -49,8 +49,8 @@ class CTranslate2Engine:
             except (RuntimeError, ValueError) as error:
                 self.gpu_error = str(error)
                 logger.warning("translating on the CPU, as CTranslate2 cannot use the GPU: %s", error)
-        if (self.path / "model.bin").stat().st_size < _SMALL_MODEL_BYTES:
-            self.batch_tokens = _SMALL_BATCH_TOKENS
+        is_small = (self.path / "model.bin").stat().st_size < _SMALL_MODEL_BYTES
+        self.batch_tokens = _SMALL_BATCH_TOKENS if is_small else _BATCH_TOKENS
         with reading_parts(folder):
             try:
                 # Whole batches side by side use a CPU better than threads within one.

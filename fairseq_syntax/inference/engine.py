@@ -12,6 +12,9 @@ from fairseq_syntax.trees.layers import Sentence
 
 Subwords = list[str]
 
+# Source subwords in a batch, over all beams. A GPU takes nearly as long for a step of few rows as of many.
+GPU_BATCH_TOKENS = 16_000
+
 
 class Hypothesis(NamedTuple):
     subwords: Subwords

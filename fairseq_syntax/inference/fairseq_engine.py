@@ -19,7 +19,7 @@ from fairseq_syntax.data.batches import InputTree, parsed_input, to_device
 from fairseq_syntax.data.syntax_dataset import ControlTrees
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.inference.checkpoints import restore
-from fairseq_syntax.inference.engine import Hypothesis, Resources, Search, Subwords
+from fairseq_syntax.inference.engine import GPU_BATCH_TOKENS, Hypothesis, Resources, Search, Subwords
 from fairseq_syntax.inference.folder import ModelSettings
 from fairseq_syntax.models.joint import schemes_of
 from fairseq_syntax.models.schemes import Schemes
@@ -28,7 +28,7 @@ from fairseq_syntax.translation.ensembles import reading_own_trees
 from fairseq_syntax.trees.control_trees import CONTROLS
 from fairseq_syntax.trees.layers import Sentence
 
-_BATCH_TOKENS = 8000  # Over all beams.
+_BATCH_TOKENS = 8000  # On a CPU, over all beams.
 
 
 def source_tokens(sources: Sequence[Sequence[str]], dictionary: Dictionary, left_pad: bool) -> Tensor:
@@ -122,7 +122,8 @@ class FairseqEngine:
     def _batches(self, sizes: Sequence[int], beam: int) -> Iterator[slice]:
         if self.batch_size:
             return batch_slices([1] * len(sizes), self.batch_size)
-        return batch_slices(sizes, _BATCH_TOKENS // beam)
+        tokens = _BATCH_TOKENS if self.device.type == "cpu" else GPU_BATCH_TOKENS
+        return batch_slices(sizes, tokens // beam)
 
     def _generate(
         self,

@@ -221,6 +221,25 @@ def test_ctranslate2_without_its_cuda_libraries_says_so_and_uses_the_cpu(folders
     assert "libcublas.so.12" in caplog.text
 
 
+def test_ctranslate2_has_larger_batches_on_a_gpu(folders, monkeypatch):
+    import ctranslate2
+
+    on_cpu, sizes = ctranslate2.Translator, {}
+
+    class Watched:
+        def __init__(self, path, device, **options):
+            self.device, self.translator = device, on_cpu(path, "cpu", **options)
+
+        def translate_batch(self, *arguments, **options):
+            sizes[self.device] = options.get("max_batch_size")
+            return self.translator.translate_batch(*arguments, **options)
+
+    monkeypatch.setattr(ctranslate2, "Translator", Watched)
+    for device in ("cpu", "cuda"):
+        fairseq_syntax.load(folders / "ctranslate2", device=device).translate([LINE], beam=4)
+    assert sizes == {"cpu": 175, "cuda": 4000}
+
+
 def test_the_library_never_changes_the_directory(folders, monkeypatch, tmp_path):
     monkeypatch.delattr(os, "chdir")
     model = fairseq_syntax.load(folders / "fairseq")
