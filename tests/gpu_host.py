@@ -19,11 +19,10 @@ class CudaIsCpu(TorchFunctionMode):
         return torch.device("cpu") if str(value).startswith("cuda") else value
 
 
-def report_gpus(monkeypatch, count=1, gibibytes=16, is_usable=True):
-    """Without `is_usable` torch counts the GPUs and cannot use them, as under a driver that is too old."""
-    properties = SimpleNamespace(name="test GPU", major=8, minor=0, total_memory=gibibytes * 2**30)
+def report_gpus(monkeypatch, count=1):
+    properties = SimpleNamespace(name="test GPU", major=8, minor=0, total_memory=2**34)
     answers = {
-        "is_available": is_usable,
+        "is_available": True,
         "device_count": count,
         "current_device": None,  # The index of a CPU tensor's device, by which --fp16 sorts the weights.
         "get_device_properties": properties,

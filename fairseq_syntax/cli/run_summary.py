@@ -39,8 +39,10 @@ def print_plan(planned: Planned) -> None:
         updates = planned_updates(flags, plan.corpus, plan.pace)
         epochs = updates * plan.pace.update_subwords / plan.corpus.target_subwords
         lines["Length"] = f"{updates:,} updates, about {epochs:.1f} epochs"
-        device = "GPU" if slots[0].gpus else "CPU"
+        device = "GPU" if planned.gpus and not flags.get("cpu") else "CPU"
         lines["Time"] = f"about {duration(planned.seconds)} in all, {len(slots)} at a time on the {device}"
+        if device == "GPU" and planned.gpus > 1:
+            lines["GPUs"] = _use_of_gpus(planned)
     else:
         lines["Length"] = ", ".join(
             f"{flag} {flags[flag]}" for flag in ("max_update", "max_epoch") if flag in flags
@@ -49,6 +51,15 @@ def print_plan(planned: Planned) -> None:
     for title, text in lines.items():
         print(f"  {title:<10}{text}")
     print(flush=True)
+
+
+def _use_of_gpus(planned: Planned) -> str:
+    groups = [str(slot.gpus).split(",") for slot in planned.slots]
+    used = len({gpu for group in groups for gpu in group})
+    text = f"{used} of {planned.gpus}, {len(groups[0])} for each training"
+    if idle := planned.gpus - used:
+        text += f"; {idle} will stay idle, which more seeds or systems would use"
+    return text
 
 
 def print_outcome(outcome: Outcome, out: Path) -> None:

@@ -8,6 +8,7 @@ from typing import Literal
 
 from fairseq_syntax.doctor.checks import CheckFailed, CheckSkipped, Finding, Gpu, Place, Precision
 from fairseq_syntax.doctor.workers import Workers
+from fairseq_syntax.runner.machine import SUITABLE_TORCH
 
 _JOINT = ["share-equal", "stack-hidden"]
 _TRANSLATORS = ["baseline", *_JOINT]
@@ -15,10 +16,6 @@ _SYSTEMS = [*_TRANSLATORS, "parser"]
 
 _INSTALL = "install into a fresh environment: `uv pip install .` in the checkout"
 _OTHER_TORCH = "try another release of torch"
-_CUDA_TORCH = (
-    "install a torch that suits the driver and the GPU: "
-    "`uv pip install . --reinstall-package torch --torch-backend=auto` in the checkout"
-)
 _OTHER_PRECISION: dict[Precision, str] = {
     "fp32": f"do not train here until this passes: {_OTHER_TORCH}, or another device",
     "bf16": "train with --precision fp32, or with --fp16 if that passes",
@@ -77,7 +74,7 @@ class Examination:
         self.gpus = torch.gpus
         place = replace(place, gpus=len(self.gpus))
         with Workers(place) as workers:
-            if not self._run(workers, Check("GPUs", _CUDA_TORCH, "installation.gpus_in_use")):
+            if not self._run(workers, Check("GPUs", SUITABLE_TORCH, "installation.gpus_in_use")):
                 place = replace(place, gpus=0)
             remedy = f"with a C++ compiler at hand, {_INSTALL}"
             if not self._run(workers, Check("fairseq", remedy, "installation.fairseq_and_plugin")):

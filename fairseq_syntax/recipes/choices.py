@@ -34,10 +34,24 @@ class Choices(BaseModel):
     training: FlagValues
     parser: FlagValues
     decoding: dict[str, object]
+    # The flags are those of one process, and any number of GPUs that divides `update_freq` can share them.
+    shares_gpus: bool = False
 
 
-def choose(recipe: Recipe, corpus: CorpusStatistics, size: Size, on_gpu: bool, updates: int) -> Choices:
+def choose(
+    recipe: Recipe,
+    corpus: CorpusStatistics,
+    size: Size,
+    on_gpu: bool,
+    updates: int,
+    gpu_batches: int | None = None,
+) -> Choices:
+    """`gpu_batches` is the number of batches in an update, where that follows from this machine's GPUs."""
     assert recipe.corpus
+    if gpu_batches:
+        batch = sizing.batch_flags(corpus, 1, on_gpu, {"update_freq": gpu_batches})
+    else:
+        batch = sizing.batch_flags(corpus, recipe.processes, on_gpu, recipe.train)
     training = sizing.training_flags(sizing.width_of(size, recipe.train), updates)
     training["dropout"] = sizing.dropout(corpus, on_gpu)
     return Choices(
@@ -46,9 +60,10 @@ def choose(recipe: Recipe, corpus: CorpusStatistics, size: Size, on_gpu: bool, u
         merges=sizing.merges(corpus, size),
         characters=corpus.characters,
         shape=sizing.shape_flags(size, recipe.train),
-        training=training | sizing.batch_flags(corpus, recipe.processes, on_gpu, recipe.train),
+        training=training | batch,
         parser=sizing.parser_flags(corpus),
         decoding=sizing.DECODING,
+        shares_gpus=bool(gpu_batches),
     )
 
 
@@ -73,6 +88,7 @@ def resolve(recipe: Recipe, choices: Choices) -> Recipe:
             "parser": recipe.parser and _with_training(recipe, recipe.parser, choices),
             "parsers": {name: _with_training(recipe, one, choices) for name, one in recipe.parsers.items()},
             "decoding": recipe.decoding.model_copy(update=unset),
+            "processes": 1 if choices.shares_gpus else recipe.processes,
         }
     )
     resolved = resolved.with_chosen_flags(

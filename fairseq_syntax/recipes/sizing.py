@@ -18,6 +18,10 @@ class CorpusStatistics(BaseModel):
     held_out: dict[str, int] = {}  # The segments of each validation or test set that has files of its own.
     treebank_words: int = 0
 
+    @property
+    def training_pairs(self) -> int:
+        return max(1, round(self.target_subwords / self.mean_length))
+
 
 class Size(NamedTuple):
     from_subwords: int  # Of the target. It needs as many in the corpus, and must see five times as many.
@@ -35,7 +39,10 @@ SIZES = [
 ]
 MIN_PASSES = 5
 _WIDEST_ON_CPU = 256
-_MAX_TOKENS = {True: 8192, False: 2048}  # In one batch, on a GPU and on a CPU.
+MIN_BATCH_TOKENS = 400
+_MAX_TOKENS = {True: 8192, False: 2048}  # In one batch, on a GPU that cannot be tried and on a CPU.
+# A large GPU computes a smaller batch faster than its host issues the operations, so dividing gains nothing.
+_MIN_TOKENS_A_GPU = 4096
 
 
 def sizes_for(corpus: CorpusStatistics, on_gpu: bool) -> list[Size]:
@@ -79,7 +86,16 @@ def width_of(size: Size, own: FlagValues, side: str = "encoder") -> int:
 
 def batch_tokens(corpus: CorpusStatistics) -> int:
     """Those of one update, over all its batches and devices."""
-    return _within(round(1.8 * math.sqrt(corpus.target_subwords), -2), 400, 32000)
+    return _within(round(1.8 * math.sqrt(corpus.target_subwords), -2), MIN_BATCH_TOKENS, 32000)
+
+
+def has_own_batch(own: FlagValues) -> bool:
+    return any(own.get(flag) for flag in ("max_tokens", "batch_size", "update_freq"))
+
+
+def gpus_that_pay(corpus: CorpusStatistics, available: int) -> int:
+    """For one training, whose update keeps its size however many share it."""
+    return _within(batch_tokens(corpus) // _MIN_TOKENS_A_GPU, 1, available)
 
 
 def batch_flags(corpus: CorpusStatistics, processes: int, on_gpu: bool, own: FlagValues) -> FlagValues:
@@ -90,8 +106,7 @@ def batch_flags(corpus: CorpusStatistics, processes: int, on_gpu: bool, own: Fla
     tokens = batch_tokens(corpus) / processes
     given = own.get("update_freq")
     steps = given if isinstance(given, int) and given > 0 else math.ceil(tokens / _MAX_TOKENS[on_gpu])
-    # fairseq leaves out any pair that is longer than a batch.
-    return flags | {"max_tokens": max(400, math.ceil(tokens / steps)), "update_freq": steps}
+    return flags | {"max_tokens": max(MIN_BATCH_TOKENS, math.ceil(tokens / steps)), "update_freq": steps}
 
 
 def learning_rate(width: int) -> float:

@@ -1,11 +1,18 @@
 """How the steps that run side by side share the cores and GPUs."""
 
 import os
+import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import loky
 
 from fairseq_syntax.errors import InputError
+
+SUITABLE_TORCH = (
+    "install a torch that suits the driver and the GPU: "
+    "`uv pip install . --reinstall-package torch --torch-backend=auto` in the checkout"
+)
 
 
 @dataclass(frozen=True)
@@ -16,22 +23,54 @@ class Slot:
     gpus: str | None = None  # As CUDA_VISIBLE_DEVICES.
 
 
-def training_slots(trainings: int, processes: int, jobs: int | None, launched: bool) -> list[Slot]:
-    """One slot for each free GPU or, without any, each core. A launcher's training takes all there is."""
+@dataclass(frozen=True)
+class Machine:
+    """Where a run's `trainings` go. A launcher's training takes all there is, and none of the `gpus` here."""
+
+    trainings: int
+    gpus: Sequence[str] = ()  # As in CUDA_VISIBLE_DEVICES.
+    jobs: int | None = None
+    is_launched: bool = False
+
+    @property
+    def gpus_for_each(self) -> int:
+        """The most that a training can have while all run side by side."""
+        return max(1, len(self.gpus) // (self.jobs or max(1, self.trainings)))
+
+    def slots(self, processes: int) -> list[Slot]:
+        """One for each group of that many GPUs or, without any, cores."""
+        if not self.gpus:
+            room = 1 if self.is_launched else loky.cpu_count() // (processes * (_users_threads() or 1))
+            slots = self.jobs or max(1, min(self.trainings, room))
+            return [Slot(_threads(slots * processes))] * slots
+        if processes > len(self.gpus):
+            raise InputError(
+                f"the recipe asks for {processes} processes, but there are {len(self.gpus)} GPUs"
+            )
+        starts = range(0, len(self.gpus) - processes + 1, processes)
+        groups = [",".join(self.gpus[start : start + processes]) for start in starts]
+        slots = self.jobs or max(1, min(self.trainings, len(groups)))
+        return [Slot(_threads(slots * processes), groups[index % len(groups)]) for index in range(slots)]
+
+
+def usable_gpus(are_wanted: bool) -> list[str]:
+    """torch also counts GPUs whose driver is too old for it, and fairseq would then train on the CPU."""
     import torch
 
-    gpus = torch.cuda.device_count()
-    if launched or not gpus:
-        room = loky.cpu_count() // (processes * (_users_threads() or 1))
-        slots = jobs or (1 if launched else max(1, min(trainings, room)))
-        return [Slot(_threads(slots * processes))] * slots
-    if processes > gpus:
-        raise InputError(f"the recipe asks for {processes} processes, but there are {gpus} GPUs")
-    names = (os.environ.get("CUDA_VISIBLE_DEVICES") or ",".join(map(str, range(gpus)))).split(",")
-    starts = range(0, gpus - processes + 1, processes)
-    groups = [",".join(names[start : start + processes]) for start in starts]
-    slots = jobs or len(groups)
-    return [Slot(_threads(slots * processes), groups[index % len(groups)]) for index in range(slots)]
+    with warnings.catch_warnings(record=True) as reasons:
+        warnings.simplefilter("always")
+        count = torch.cuda.device_count()
+        is_usable = bool(count) and torch.cuda.is_available()
+    if is_usable:
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+        return visible.split(",")[:count] if visible else list(map(str, range(count)))
+    if count and are_wanted:
+        reason = f" ({str(reasons[-1].message).partition('. ')[0]})" if reasons else ""
+        raise InputError(
+            f"this machine has {count} GPU(s), and torch {torch.__version__} can use none{reason}. "
+            f"Update the driver, or {SUITABLE_TORCH}. To train on the CPU, set CUDA_VISIBLE_DEVICES=''"
+        )
+    return []
 
 
 def data_slots(jobs: int | None) -> list[Slot]:

@@ -2,25 +2,29 @@
 
 import json
 import tempfile
+from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 
 import loky
+import numpy as np
 
 from fairseq_syntax.learning.guidance import MAX_SAMPLE_CELLS
 from fairseq_syntax.parsers.outside.settings import ParserCommand
-from fairseq_syntax.recipes.flags import TRANSLATION, FlagValues
+from fairseq_syntax.recipes.flags import TRANSLATION, FlagValues, parse_flags
 from fairseq_syntax.recipes.schema import DEFAULT_PARSER, Recipe
 from fairseq_syntax.recipes.sections import Language
-from fairseq_syntax.recipes.sizing import CorpusStatistics
+from fairseq_syntax.recipes.sizing import CorpusStatistics, has_own_batch
 from fairseq_syntax.recipes.transform import all_transforms
 from fairseq_syntax.runner.machine import Slot
 from fairseq_syntax.runner.records import StepRecords
 from fairseq_syntax.runner.scheduler import Scheduler
 from fairseq_syntax.runner.steps import Step, call
+from fairseq_syntax.study.batching import corpus_batches, subwords_a_batch
 from fairseq_syntax.study.records import read_record
 from fairseq_syntax.study.stages import timing
+from fairseq_syntax.study.stages.training import with_share_of_update
 from fairseq_syntax.study.stored_plan import Pace, planned_updates
 from fairseq_syntax.study.survey import Survey
 from fairseq_syntax.text.lines import read_lines
@@ -56,8 +60,13 @@ def measure_pace(
     slots: Sequence[Slot],
     preload: Sequence[str],
     command: ParserCommand | None,
-) -> Pace:
-    """Side by side as the run's steps will be, since cores that are all busy are each slower."""
+    sharing_gpus: int | None,
+) -> Pace | None:
+    """Side by side as the run's steps will be, since cores that are all busy are each slower.
+
+    `sharing_gpus` is given where the batches were chosen for this machine: that many divide an update's
+    among them. The result is then None if a batch does not fit their memory with a safe margin.
+    """
     characters = survey.statistics.characters
     vocabularies = (
         _vocabulary(recipe, recipe.source, characters[0]),
@@ -71,7 +80,12 @@ def measure_pace(
     for system in recipe.systems:
         flags = _timed_flags(recipe, system)
         out = Path(f"{len(steps)}.json")
-        timed = call(timing.time_updates, flags, survey.lengths, vocabularies, seconds, out)
+        flags = with_share_of_update(flags, sharing_gpus or 1)[0]
+        # Smaller batches of ours would not help a system that has its own.
+        own = recipe.own_flags_of(system, recipe.trials_of(system)[0])
+        tries_memory = bool(sharing_gpus) and not has_own_batch(own)
+        text = survey.lengths, survey.statistics.training_pairs, vocabularies
+        timed = call(timing.time_updates, flags, *text, seconds, out, tries_memory)
         key = json.dumps(flags, sort_keys=True, default=str)
         step_of[system] = steps.setdefault(key, Step(out.stem, f"time {system}", timed, [out]))
     if recipe.parser and recipe.parser.is_outside:
@@ -83,13 +97,30 @@ def measure_pace(
     with tempfile.TemporaryDirectory() as scratch:
         Scheduler(StepRecords(Path(scratch)), slots, _Unwatched(), preload).run(list(steps.values()))
         found = {step: read_record(Path(scratch) / step.outputs[0]) for step in steps.values()}
+    if any("seconds" not in record for record in found.values()):
+        return None
     parser = found[steps[DEFAULT_PARSER]] if DEFAULT_PARSER in steps else {}
     return Pace(
         update_seconds={system: found[step]["seconds"] for system, step in step_of.items()},
-        update_subwords=recipe.processes * next(iter(found.values()))["subwords"],
+        update_subwords=_batches_an_update(recipe) * next(iter(found.values()))["subwords"],
         parse_seconds=parser.get("seconds", 0),
         parser_start=parser.get("start", 0),
     )
+
+
+def untimed_update_subwords(recipe: Recipe, survey: Survey) -> float:
+    """As `Pace.update_subwords`, where no training can be tried."""
+    lengths = np.array(survey.lengths)
+    batches = corpus_batches(lengths, survey.statistics.training_pairs, _first_systems_flags(recipe))
+    return _batches_an_update(recipe) * subwords_a_batch(lengths, batches)
+
+
+def _batches_an_update(recipe: Recipe) -> int:
+    return recipe.processes * _first_systems_flags(recipe).update_freq[0]
+
+
+def _first_systems_flags(recipe: Recipe) -> Namespace:
+    return parse_flags(_timed_flags(recipe, next(iter(recipe.systems))))
 
 
 def _vocabulary(recipe: Recipe, side: Language, characters: int) -> int:

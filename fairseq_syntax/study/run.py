@@ -23,7 +23,7 @@ from fairseq_syntax.recipes.loading import checked_recipe
 from fairseq_syntax.recipes.schema import Recipe
 from fairseq_syntax.recipes.sections import Parser
 from fairseq_syntax.recipes.sources import Sources, fetch, resolve_files
-from fairseq_syntax.runner.machine import Slot, data_slots, training_slots
+from fairseq_syntax.runner.machine import Machine, Slot, data_slots, usable_gpus
 from fairseq_syntax.runner.records import StepRecords
 from fairseq_syntax.runner.scheduler import Preview, Run, Scheduler, Watcher
 from fairseq_syntax.runner.steps import Step
@@ -127,17 +127,15 @@ class Study:
             return None
         from fairseq_syntax.study.planner import Planner  # It imports torch.
 
-        slots = self._training_slots()
         check = partial(check_flags_of, document=self.document)
         with tempfile.TemporaryDirectory() as samples:
             recipe = self._fetch(Path(samples))
             planner = Planner(
                 recipe,
-                slots,
+                self.machine,
                 check,
-                self._preload(slots),
+                self._preload(),
                 self.options.parser_command,
-                is_launched=bool(self.options.launcher),
                 is_timed=not (self.options.launcher or self._plans_data_alone),
             )
             return planner.plan(self.stored, self.spacy)
@@ -147,9 +145,9 @@ class Study:
         """The data does not depend on this machine's speed, and another machine may train on it."""
         return self.options.data_only and not self.recipe.hours
 
-    def _preload(self, slots: Sequence[Slot]) -> list[str]:
+    def _preload(self) -> list[str]:
         """With GPUs, torch must wait for the step's share of them."""
-        return ALL_STAGES if self.trains and not slots[0].gpus else TEXT_STAGES
+        return ALL_STAGES if self.trains and not self.machine.gpus else TEXT_STAGES
 
     def dry_run(self) -> dict[Step, str | None]:
         """Each step, with the reason to do it or None."""
@@ -164,7 +162,7 @@ class Study:
         out = self.options.out
         slots = self._slots()
         with self.records.locked():
-            scheduler = Scheduler(self.records, slots, watcher, self._preload(slots))
+            scheduler = Scheduler(self.records, slots, watcher, self._preload())
             data = self._plan_data(self._fetch_into_run())
             self._keep_recipe(data)
             if self.planned and not self._plans_data_alone:
@@ -220,15 +218,17 @@ class Study:
         words = ["fairseq-syntax", "run", str(recipe), "--out", str(self.options.out), *others]
         return shlex.join([*words, "--set", *assignments, *doubled_lengths(data.recipe)])
 
-    def _slots(self) -> list[Slot]:
-        return self._training_slots() if self.trains else data_slots(self.options.jobs)
+    def _slots(self) -> Sequence[Slot]:
+        if not self.trains:
+            return data_slots(self.options.jobs)
+        return self.planned.slots if self.planned else self.machine.slots(self.recipe.processes)
 
-    def _training_slots(self) -> list[Slot]:
+    @cached_property
+    def machine(self) -> Machine:
         parsers = sum(3 if parser.adapt else 1 for parser in self.recipe.all_parsers.values())
-        trainings = max(self.recipe.training_count, parsers)
-        return training_slots(
-            trainings, self.recipe.processes, self.options.jobs, bool(self.options.launcher)
-        )
+        is_launched = bool(self.options.launcher)
+        gpus = [] if is_launched else usable_gpus(are_wanted=not self.recipe.train.get("cpu"))
+        return Machine(max(self.recipe.training_count, parsers), gpus, self.options.jobs, is_launched)
 
     def _fetch(self, samples: Path) -> Recipe:
         return resolve_files(self.recipe, lambda path, key: fetch(path, key, samples))
@@ -317,7 +317,8 @@ class Study:
         parsers.settle_rounds(run, self.options.out)
         for parser in self.recipe.own_parsers:
             parsers.scores(parser)
-        return SystemPlan(parsers, self.options.launcher, self.options.segment_scorers)
+        sharing_gpus = self.planned.sharing_gpus if self.planned else 1
+        return SystemPlan(parsers, self.options.launcher, self.options.segment_scorers, sharing_gpus)
 
 
 def _goals(data: DataPlan) -> list[Step]:

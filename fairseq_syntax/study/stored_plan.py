@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
-from fairseq_syntax.errors import InputError
+from fairseq_syntax.errors import InputError, setting
 from fairseq_syntax.parsers.outside.spacy_pipeline import installed_pipeline
 from fairseq_syntax.recipes.choices import Choices
 from fairseq_syntax.recipes.schema import DEFAULT_PARSER, Recipe
@@ -15,7 +15,7 @@ from fairseq_syntax.runner.machine import Slot
 from fairseq_syntax.storage import check_version, write_versioned
 from fairseq_syntax.text.languages import base_language
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Version 1 has no `shares_gpus`.
 PLAN = Path("plan.json")
 
 
@@ -35,7 +35,6 @@ def planned_updates(flags: Mapping[str, object], corpus: CorpusStatistics, pace:
 class Plan(BaseModel):
     """What a run decided. It decides again only for another `basis`, and the length for other `hours`."""
 
-    format_version: int = FORMAT_VERSION
     basis: str
     hours: float | None
     spacy: str | None = None  # The pipeline that stood in for the recipe's parser.
@@ -51,6 +50,8 @@ class Planned(NamedTuple):
     plan: Plan
     recipe: Recipe  # Resolved.
     slots: Sequence[Slot]
+    gpus: int  # All that the machine has.
+    sharing_gpus: int  # Those that divide the updates of one process among them.
     seconds: float | None  # For the whole run, from nothing.
 
 
@@ -82,7 +83,7 @@ def stand_in_parser(recipe: Recipe, stored: Plan | None) -> str | None:
     name = f"{lang}_core_{'web' if lang in ('zh', 'en') else 'news'}_sm"
     raise InputError(
         f"there is no parser of {lang}: install the extra `spacy` and run `python -m spacy download {name}`, "
-        "or give --treebank or --parser-command"
+        f"or give a treebank ({setting('treebanks', '--treebank')}) or --parser-command"
     )
 
 

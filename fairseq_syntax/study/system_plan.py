@@ -63,7 +63,11 @@ def _trial_name(settings: Settings) -> str:
 
 class SystemPlan:
     def __init__(
-        self, parsers: ParserPlan, launcher: Sequence[str] = (), scorers: Mapping[str, str] = {}
+        self,
+        parsers: ParserPlan,
+        launcher: Sequence[str] = (),
+        scorers: Mapping[str, str] = {},
+        sharing_gpus: int = 1,
     ) -> None:
         """`scorers` are the user's commands for segment scores, by name."""
         self.scorers = scorers
@@ -72,6 +76,7 @@ class SystemPlan:
         self.data = parsers.data
         self.recipe = parsers.data.recipe
         self.launcher = launcher
+        self.sharing_gpus = sharing_gpus
         # `force` changes no score, so it must not change a step's key.
         self.scoring = self.recipe.scoring.model_copy(update={"force": False})
         # By system and seed.
@@ -236,6 +241,7 @@ class SystemPlan:
                 tensorboard=self.recipe.tensorboard,
                 plugins=plugin_sources(flags) or None,
                 changed_defaults=changed_defaults(flags),
+                sharing_gpus=self.sharing_gpus,
             )
 
         extendable = training.extendable_limits(flags)
@@ -247,7 +253,7 @@ class SystemPlan:
             train_with(flags),
             [out],
             [data_bin.step, *needs],
-            unkeyed=["launcher", "keep", "tensorboard"],
+            unkeyed=["launcher", "keep", "tensorboard", "sharing_gpus"],
             keep_outdated=True,
             resumable=True,
             suffices=lambda run: has_last_checkpoints(run / out, flags, needed),

@@ -10,7 +10,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.runner import machine
 from fairseq_syntax.runner.records import StepRecords
 from fairseq_syntax.runner.steps import Call, Extent, Step
 from fairseq_syntax.storage import files_in, staged
@@ -156,11 +155,3 @@ def test_only_a_higher_limit_resumes(tmp_path, setting, limits, resumes):
 
     do(records := StepRecords(tmp_path), training(0, {"epochs": 5}))
     assert records.resumes(training(setting, limits)) is resumes
-
-
-@pytest.mark.parametrize(("given", "trainings", "threads"), [("", 1, [8]), ("2", 1, [2]), ("4", 5, [4, 4])])
-def test_the_users_thread_count_stands(monkeypatch, given, trainings, threads):
-    monkeypatch.setattr("loky.cpu_count", lambda: 8)
-    monkeypatch.setattr("torch.cuda.device_count", lambda: 0)
-    monkeypatch.setenv("OMP_NUM_THREADS", given)
-    assert [slot.threads for slot in machine.training_slots(trainings, 1, None, False)] == threads

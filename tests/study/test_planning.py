@@ -2,12 +2,13 @@
 
 import pytest
 
+from fairseq_syntax.cli.run_summary import print_plan
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.recipes import sizing
 from fairseq_syntax.recipes.checking import check_flags_of
 from fairseq_syntax.recipes.choices import provisional
 from fairseq_syntax.recipes.loading import load_recipe
-from fairseq_syntax.runner.machine import Slot
+from fairseq_syntax.runner.machine import Machine
 from fairseq_syntax.study import planner
 from fairseq_syntax.study.stored_plan import Pace
 from fairseq_syntax.study.survey import Survey
@@ -20,23 +21,26 @@ CORPUS = "corpus: {train: {tsv: pairs.tsv}}\n"
 def plan(write, monkeypatch):
     """For a corpus of `pairs` of 25 subwords, on a machine where a subword costs the width squared."""
 
-    def make(text="", pairs=40_000, gpus=0, stored=None, speed=1):
+    def make(text="", pairs=40_000, gpus=0, stored=None, speed=1, fitting_tokens=10**6, is_launched=False):
         subwords = 25 * pairs
         corpus = sizing.CorpusStatistics(
             pairs=pairs, source_subwords=subwords, target_subwords=subwords, mean_length=25
         )
 
-        def measure(recipe, *_):
+        def measure(recipe, survey, slots, preload, command, sharing_gpus):
             flags = recipe.flags_of("baseline")
+            if sharing_gpus and flags["max_tokens"] > fitting_tokens:
+                return None
             tokens = flags["max_tokens"] * flags.get("update_freq", 1)
             seconds = tokens * flags["encoder_embed_dim"] ** 2 / (1e10 if gpus else 1e8) / speed
             return Pace(update_seconds=dict.fromkeys(recipe.systems, seconds), update_subwords=tokens)
 
-        monkeypatch.setattr(planner, "survey", lambda _: Survey(corpus, [], []))
+        monkeypatch.setattr("loky.cpu_count", lambda: 2)
+        monkeypatch.setattr(planner, "survey", lambda _: Survey(corpus, [], [(25, 25)]))
         monkeypatch.setattr(planner, "measure_pace", measure)
         recipe, _ = load_recipe(str(write("r.yaml", CORPUS + text)))
-        slots = [Slot(1, str(gpu)) for gpu in range(gpus)] or [Slot(1)] * 2
-        return planner.Planner(recipe, slots, lambda _: None, [], None, False, is_timed=True).plan(
+        machine = Machine(recipe.training_count, list(map(str, range(gpus))), is_launched=is_launched)
+        return planner.Planner(recipe, machine, lambda _: None, [], None, is_timed=not is_launched).plan(
             stored and stored.plan, None
         )
 
@@ -49,8 +53,8 @@ def plan(write, monkeypatch):
         (5_000, 0, 1700, 128, 2, (600, 1)),
         (40_000, 0, 3000, 128, 2, (1800, 1)),
         (1_250_000, 0, 8000, 256, 3, (2020, 5)),
-        (1_250_000, 1, 16000, 512, 3, (5050, 2)),
-        (10_000_000, 4, 32000, 512, 6, (7125, 4)),
+        (1_250_000, 1, 16000, 512, 3, (10100, 1)),
+        (10_000_000, 4, 32000, 512, 6, (28500, 1)),
     ],
 )
 def test_sizes_follow_the_corpus_and_the_hardware(plan, pairs, gpus, merges, width, decoder, batch):
@@ -62,6 +66,55 @@ def test_sizes_follow_the_corpus_and_the_hardware(plan, pairs, gpus, merges, wid
         decoder,
     )
     assert (flags["max_tokens"], flags["update_freq"]) == batch
+
+
+def batch_of(planned):
+    flags = planned.recipe.flags_of("baseline")
+    return flags["max_tokens"], flags["update_freq"], planned.recipe.processes, planned.sharing_gpus
+
+
+def test_an_update_is_divided_only_as_far_as_the_gpus_memory_needs(plan):
+    assert batch_of(plan(pairs=1_250_000, gpus=1, fitting_tokens=3000)) == (2525, 4, 1, 1)
+    with pytest.raises(InputError, match="too small even for batches of 400 tokens"):
+        plan(pairs=1_250_000, gpus=1, fitting_tokens=300)
+
+
+@pytest.mark.parametrize(
+    ("text", "pairs", "batch", "groups", "line"),
+    [
+        ("", 40_000, (1800, 1, 1, 1), "0 1 2", "3 of 8, 1 for each training; 5 will stay idle"),
+        ("", 1_250_000, (5050, 2, 1, 2), "0,1 2,3 4,5", "6 of 8, 2 for each training; 2 will stay idle"),
+        ("processes: 8", 1_250_000, (5050, 2, 1, 2), "0,1 2,3 4,5", "6 of 8, 2 for each"),
+        ("processes: 1", 1_250_000, (10100, 1, 1, 1), "0 1 2", "3 of 8, 1 for each"),
+        ("seeds: [1, 2, 3]", 1_250_000, (10100, 1, 1, 1), "0 1 2 3 4 5 6 7", "8 of 8, 1 for each training\n"),
+        ("systems: {baseline: }", 10**7, (4750, 6, 1, 6), "0,1,2,3,4,5", "6 of 8, 6 for each"),
+        ("processes: 4\ntrain: {update_freq: 1}", 1_250_000, (2525, 1, 4, 1), "0,1,2,3 4,5,6,7", "8 of 8, 4"),
+    ],
+)
+def test_of_eight_gpus_the_plan_uses_those_that_pay_and_names_the_rest(
+    plan, capsys, text, pairs, batch, groups, line
+):
+    planned = plan(text, pairs=pairs, gpus=8)
+    assert (batch_of(planned), [slot.gpus for slot in planned.slots]) == (batch, groups.split())
+    print_plan(planned)
+    assert f"GPUs      {line}" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("gpus", [0, 1, 3])
+def test_a_plan_for_many_gpus_keeps_its_flags_on_fewer(plan, gpus):
+    first = plan(pairs=1_250_000, gpus=8)
+    later = plan(pairs=1_250_000, gpus=gpus, stored=first)
+    assert later.recipe.flags_of("baseline") == first.recipe.flags_of("baseline")
+    assert (later.recipe.processes, later.sharing_gpus) == (1, 1)
+
+
+def test_a_launchers_length_follows_from_the_corpuss_batches(plan):
+    flags = plan("processes: 2", pairs=1_200_000, is_launched=True).recipe.flags_of("baseline")
+    # Each batch has 192 pairs, the largest multiple of eight that fits, and the rule asks for 20 epochs.
+    assert (flags["max_tokens"], flags["update_freq"]) == (4950, 1)
+    assert flags["max_update"] == pytest.approx(20 * 1_200_000 / (2 * 192), rel=0.001)
+    with pytest.raises(InputError, match="cannot be timed from here"):
+        plan("hours: 1", is_launched=True)
 
 
 def test_hours_become_the_same_updates_for_every_system(plan):

@@ -196,6 +196,15 @@ def test_a_training_goes_on_only_where_its_limit_shaped_nothing(flags, limits):
     assert extendable_limits(flags) == limits
 
 
+@pytest.mark.parametrize(("batches", "gpus", "world", "share"), [(4, 2, 2, 2), (6, 4, 2, 3), (2, 2, 2, 1)])
+def test_gpus_that_share_an_update_keep_its_size(tmp_path, batches, gpus, world, share):
+    launcher = ["sh", "-c", 'echo "$@" > "$0"', str(tmp_path / "given")]
+    flags = {"arch": "transformer", "update_freq": batches}
+    train(tmp_path, flags, tmp_path, launcher=launcher, sharing_gpus=gpus)
+    given = (tmp_path / "given").read_text().split()
+    assert {f"--distributed-world-size={world}", f"--update-freq={share}"} <= set(given)
+
+
 @pytest.mark.parametrize("host_has_gpu", [True, False])
 def test_the_launching_host_decides_nothing_for_the_workers(monkeypatch, tmp_path, host_has_gpu):
     monkeypatch.setattr("torch.cuda.is_available", lambda: host_has_gpu)

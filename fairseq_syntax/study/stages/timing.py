@@ -2,82 +2,123 @@
 
 import math
 import time
+from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 import torch
 from fairseq import tasks
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq.trainer import Trainer
+from numpy.typing import NDArray
 
 from fairseq_syntax.data.text_store import binarize_text
 from fairseq_syntax.parsers.outside.settings import OutsideSettings, ParserCommand
 from fairseq_syntax.recipes.flags import FlagValues, parse_flags
 from fairseq_syntax.runner.steps import stage
+from fairseq_syntax.study.batching import corpus_batches, subwords_a_batch
 from fairseq_syntax.study.records import write_record
 from fairseq_syntax.text.lines import write_lines
 from fairseq_syntax.text.segmenters import Segmenter
 
 _LANGS = "source", "target"
-_COPIES = 5  # Of the sample. With too few pairs of each length, batches would be mostly padding.
+_COPIES = 5  # Of the sample's lengths, each with other text.
 _TIMED_BATCHES, _FEWEST_BATCHES = 16, 4
 _SLOW_UPDATE_SECONDS = 5
+# For rare shapes that the sample lacks, the buffers of several GPUs, and memory that gets scattered.
+_MEMORY_MARGIN = 1.5
 
 
 @stage("timing.time_updates")
 def time_updates(
     flags: FlagValues,
     lengths: Sequence[tuple[int, int]],
+    pairs: int,
     vocabularies: tuple[int, int],
     seconds: float,
     out: Path,
+    tries_memory: bool | None = None,
 ) -> None:
-    """The time and the target subwords of one update, on random text of the given `lengths`.
+    """The time of one update and the target subwords of one batch, in a corpus of that many `pairs`.
 
-    It trains for about `seconds`, and at least once on each of a few batches from short to long.
+    It trains on random text of the given `lengths` for about `seconds`, and at least once on each of a few
+    batches from short to long. With `tries_memory` it finds neither if the batches lack a safe margin.
     """
     data_bin = _random_data_bin(out.with_suffix(""), list(lengths) * _COPIES, vocabularies)
     one_process = {"distributed_world_size": 1, "num_workers": 0, "data_buffer_size": 0}
     languages = {"source_lang": _LANGS[0], "target_lang": _LANGS[1]}
-    cfg = convert_namespace_to_omegaconf(parse_flags(flags | one_process | languages, str(data_bin)))
-    task = tasks.setup_task(cfg.task)
-    trainer = Trainer(cfg, task, task.build_model(cfg.model), task.build_criterion(cfg.criterion))
-    batches = trainer.get_train_iterator(epoch=1).frozen_batches
-    dataset = task.dataset(cfg.dataset.train_subset)
-    steps = cfg.optimization.update_freq[0]
-    rng = np.random.default_rng(1)
+    try:
+        trial = _Trial(parse_flags(flags | one_process | languages, str(data_bin)), pairs)
+        if tries_memory:
+            trial.train_on_largest_batches()
+        found = {"seconds": trial.update_seconds(seconds), "subwords": trial.subwords}
+    except RuntimeError as error:
+        if not (tries_memory and "out of memory" in str(error)):
+            raise
+        found = {}
+    write_record(out, found)
 
-    def one_round(count: int) -> tuple[float, int]:
-        """Its batches are new, since one that was just seen runs faster than a training's."""
-        shares = (np.arange(count * steps) + rng.random(count * steps)) / (count * steps)
-        places = (shares * len(batches)).astype(int)
-        spent = 0.0
-        subwords = 0
-        for first in range(count):
-            update = [batches[place] for place in places[first::count]]
+
+class _Trial:
+    """A new model's trainer, with batches as they will be in the corpus."""
+
+    def __init__(self, args: Namespace, pairs: int) -> None:
+        self.args = args
+        self.pairs = pairs
+        cfg = convert_namespace_to_omegaconf(args)
+        task = tasks.setup_task(cfg.task)
+        self.trainer = Trainer(cfg, task, task.build_model(cfg.model), task.build_criterion(cfg.criterion))
+        # Augmentation changes the lengths, and pairs past the model's limit are left out.
+        self.ids = np.concatenate(self.trainer.get_train_iterator(epoch=1).frozen_batches)
+        self.dataset = task.dataset(cfg.dataset.train_subset)
+        self.lengths = self.dataset.sizes[self.ids].astype(np.int64)
+        self.batches = corpus_batches(self.lengths, pairs, args)
+        self.subwords = subwords_a_batch(self.lengths, self.batches)
+        self.steps = cfg.optimization.update_freq[0]
+        self.rng = np.random.default_rng(1)
+
+    def train_on_largest_batches(self) -> None:
+        """Enlarged by the margin: those with the most places in the target, the source, and attention."""
+        self._update(self.batches[:1])  # From then on the optimizer's state takes its memory too.
+        batches = corpus_batches(self.lengths, self.pairs, self.args, _MEMORY_MARGIN)
+        widths = np.array([self.lengths[batch].max(axis=0) for batch in batches])
+        places = widths * np.array([[len(batch)] for batch in batches])
+        costs = places[:, 1], places[:, 0], (places * widths).sum(axis=1)
+        self._update([batches[cost.argmax()] for cost in costs])
+
+    def update_seconds(self, seconds: float) -> float:
+        # The first updates compile kernels, which a long training does once too. Slow ones hardly notice.
+        if self._round(1) > _SLOW_UPDATE_SECONDS and not self.trainer.cuda:
+            count = math.ceil(_FEWEST_BATCHES / self.steps)
+        else:
+            count = math.ceil(_TIMED_BATCHES / self.steps)
+            self._round(count)
+        rounds = [self._round(count)]
+        while sum(rounds) < seconds:
+            rounds.append(self._round(count))
+        return fmean(rounds) / count
+
+    def _round(self, updates: int) -> float:
+        """Their seconds. The batches are new, since one that was just seen runs faster than a training's."""
+        count = updates * self.steps
+        places = ((np.arange(count) + self.rng.random(count)) / count * len(self.batches)).astype(int)
+        return sum(
+            self._update([self.batches[place] for place in places[first::updates]])
+            for first in range(updates)
+        )
+
+    def _update(self, batches: Sequence[NDArray]) -> float:
+        start = _clock()
+        samples = [
+            self.dataset.collater([self.dataset[pair] for pair in self.ids[batch]]) for batch in batches
+        ]
+        if self.trainer.cuda:  # Data workers collate beside a GPU.
             start = _clock()
-            samples = [dataset.collater([dataset[index] for index in batch]) for batch in update]
-            if trainer.cuda:  # Data workers collate beside a GPU.
-                start = _clock()
-            trainer.train_step(samples, raise_oom=True)
-            spent += _clock() - start
-            # R-Drop's batches hold each pair twice, which takes a training no further through its corpus.
-            subwords += sum(sample["ntokens"] for sample in samples) // (2 if dataset.twice else 1)
-        return spent, subwords
-
-    # The first updates compile kernels, which a long training does once too. Slow ones hardly notice that.
-    if one_round(1)[0] > _SLOW_UPDATE_SECONDS and not trainer.cuda:
-        count = math.ceil(_FEWEST_BATCHES / steps)
-    else:
-        count = math.ceil(_TIMED_BATCHES / steps)
-        one_round(count)
-    rounds = [one_round(count)]
-    while sum(spent for spent, _ in rounds) < seconds:
-        rounds.append(one_round(count))
-    update_seconds, update_subwords = np.mean(rounds, axis=0) / count
-    write_record(out, {"seconds": float(update_seconds), "subwords": float(update_subwords)})
+        self.trainer.train_step(samples, raise_oom=True)
+        return _clock() - start
 
 
 def _clock() -> float:

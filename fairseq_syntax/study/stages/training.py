@@ -1,6 +1,7 @@
 """Training through fairseq's own command, from wherever an earlier try stopped."""
 
 import logging
+import math
 import platform
 import subprocess
 import sys
@@ -45,12 +46,15 @@ def train(
     tensorboard: bool | None = None,
     plugins: list[Path] | None = None,
     changed_defaults: FlagValues | None = None,
+    sharing_gpus: int | None = None,
 ) -> None:
     """With `match`, another system's flags, the encoder is widened to as many parameters as that has.
 
     `plugins`, the sources of the user's own methods, and `changed_defaults` are there for the step's key.
+    `sharing_gpus` divide each update's batches among them, which gives the updates of one process.
     """
-    processes = processes or 1
+    flags, sharing = with_share_of_update(flags, sharing_gpus or 1)
+    processes = sharing * (processes or 1)
     keep = max(keep or 0, _ALWAYS_KEPT)
     if match:
         flags = flags | {"encoder_ffn_embed_dim": matching_width(data, flags, match)}
@@ -96,6 +100,15 @@ def train(
     ]
     if code := subprocess.run([*(launcher or torchrun), "-m", "fairseq_cli.train", *arguments]).returncode:
         raise RuntimeError(f"the launcher ended with code {code}")
+
+
+def with_share_of_update(flags: FlagValues, gpus: int) -> tuple[FlagValues, int]:
+    """The flags for each of as many of `gpus` as can take equal shares of an update, and their number."""
+    batches = flags.get("update_freq")
+    if not isinstance(batches, int):
+        return flags, 1
+    sharing = math.gcd(batches, gpus)
+    return flags | {"update_freq": batches // sharing}, sharing
 
 
 def extendable_limits(flags: Mapping[str, object]) -> list[str]:
