@@ -102,7 +102,7 @@ def measure_pace(
     parser = found[steps[DEFAULT_PARSER]] if DEFAULT_PARSER in steps else {}
     return Pace(
         update_seconds={system: found[step]["seconds"] for system, step in step_of.items()},
-        update_subwords=_batches_an_update(recipe) * next(iter(found.values()))["subwords"],
+        update_subwords=_update_subwords(recipe, survey, next(iter(found.values()))["subwords"]),
         parse_seconds=parser.get("seconds", 0),
         parser_start=parser.get("start", 0),
     )
@@ -112,11 +112,13 @@ def untimed_update_subwords(recipe: Recipe, survey: Survey) -> float:
     """As `Pace.update_subwords`, where no training can be tried."""
     lengths = np.array(survey.lengths)
     batches = corpus_batches(lengths, survey.statistics.training_pairs, _first_systems_flags(recipe))
-    return _batches_an_update(recipe) * subwords_a_batch(lengths, batches)
+    return _update_subwords(recipe, survey, subwords_a_batch(lengths, batches))
 
 
-def _batches_an_update(recipe: Recipe) -> int:
-    return recipe.processes * _first_systems_flags(recipe).update_freq[0]
+def _update_subwords(recipe: Recipe, survey: Survey, batch_subwords: float) -> float:
+    """Counted as the corpus's are estimated, so that the two give the updates in an epoch."""
+    batches = recipe.processes * _first_systems_flags(recipe).update_freq[0]
+    return batches * batch_subwords * survey.estimate_a_subword
 
 
 def _first_systems_flags(recipe: Recipe) -> Namespace:

@@ -16,7 +16,7 @@ from fairseq_syntax.runner.machine import Machine, Slot
 from fairseq_syntax.runner.steps import digest
 from fairseq_syntax.study.pace import measure_pace, run_seconds, untimed_update_subwords
 from fairseq_syntax.study.stored_plan import Pace, Plan, Planned
-from fairseq_syntax.study.survey import Survey, survey
+from fairseq_syntax.study.survey import Survey, survey, with_subword_lengths
 
 logger = logging.getLogger(__name__)
 
@@ -104,11 +104,14 @@ class Planner:
         found = survey(recipe)
         corpus = found.statistics
         for size in sizing.sizes_for(corpus, self.on_gpu):
+            self.check(resolved := resolve(recipe, choose(recipe, corpus, size, self.on_gpu, _MIN_UPDATES)))
+            if self.is_timed or self.machine.is_launched:  # Else only the data is made.
+                found = with_subword_lengths(found, resolved)
             choices, pace = self._tried(found, size)
             if pace is None:
                 if self._has_budget:
                     raise InputError(_NO_HOURS)
-                updates = self._enough(corpus, untimed_update_subwords(resolve(recipe, choices), found))
+                updates = self._enough(corpus, untimed_update_subwords(resolved, found))
                 break
             updates = self._updates(choices, corpus, pace, may_fail=bool(size.from_subwords))
             if updates * pace.update_subwords >= sizing.MIN_PASSES * size.from_subwords:
@@ -126,9 +129,9 @@ class Planner:
             batches = sizing.gpus_that_pay(corpus, self._gpus_allowed)
         while True:
             choices = choose(recipe, corpus, size, self.on_gpu, _MIN_UPDATES, batches)
-            self.check(resolved := resolve(recipe, choices))
             if not self.is_timed:
                 return choices, None
+            resolved = resolve(recipe, choices)
             sharing = self._sharing_gpus(choices) if batches else None
             if pace := measure_pace(
                 resolved, found, self._slots(choices), self.preload, self.command, sharing

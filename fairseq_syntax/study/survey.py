@@ -2,15 +2,20 @@
 
 import math
 import random
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain
+from pathlib import Path
+from statistics import fmean
 
 import regex
 
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.evaluation.tokenization import UNSPACED, is_tokenized
 from fairseq_syntax.recipes.schema import Recipe
+from fairseq_syntax.recipes.sections import Language
 from fairseq_syntax.recipes.sizing import CorpusStatistics, held_out_pairs
 from fairseq_syntax.study.stages.corpus import read_part, read_test_set
 from fairseq_syntax.study.stages.treebanks import treebank_files
@@ -18,16 +23,25 @@ from fairseq_syntax.text.aligned import Pair
 from fairseq_syntax.text.languages import SAMPLE_LINES, WITHOUT_SPACES, base_language
 from fairseq_syntax.text.lines import read_lines
 from fairseq_syntax.text.segmenters import Segmenter
+from fairseq_syntax.text.subwords import SUFFIXES, SubwordModel, learn_subwords, load_subwords
 
 _WORD = regex.compile(rf"[{UNSPACED}]{{1,2}}|[^\W{UNSPACED}]+|[^\w\s]")
 _SUBWORDS_A_WORD = 1.1
+# Subwords from this many pairs give lengths within a few percent of those from a million.
+_LARGE_SAMPLE = 20_000
 
 
 @dataclass(frozen=True)
 class Survey:
     statistics: CorpusStatistics
     sample: list[Pair]  # Drawn evenly from the training pairs.
-    lengths: list[tuple[int, int]]  # The sample's, in subwords.
+    lengths: list[tuple[int, int]]  # In subwords, of a sample's pairs that are short enough to keep.
+    large_sample: Sequence[Pair] = ()  # Likewise, to learn trial subwords from.
+
+    @property
+    def estimate_a_subword(self) -> float:
+        """How many of the `statistics`' estimated subwords a target subword of the `lengths` stands for."""
+        return self.statistics.mean_length / fmean(target for _, target in self.lengths)
 
 
 def estimated_subwords(line: str) -> int:
@@ -40,16 +54,19 @@ def survey(recipe: Recipe) -> Survey:
     assert corpus
     rng = random.Random(1)
     sample: list[Pair] = []
+    large_sample: list[Pair] = []
     characters: tuple[set[str], set[str]] = set(), set()
     pairs = 0
     for pair in filter(all, _training_pairs(recipe)):
         pairs += 1
         characters[0].update(pair[0])
         characters[1].update(pair[1])
-        if len(sample) < SAMPLE_LINES:
-            sample.append(pair)
-        elif (place := rng.randrange(pairs)) < SAMPLE_LINES:
-            sample[place] = pair
+        place = rng.randrange(pairs) if pairs > SAMPLE_LINES else 0
+        for drawn, size in ((sample, SAMPLE_LINES), (large_sample, _LARGE_SAMPLE)):
+            if pairs <= size:
+                drawn.append(pair)
+            elif place < size:
+                drawn[place] = pair
     count = (lambda line: len(line.split()) + 1) if corpus.data_bin else estimated_subwords
     lengths = [(count(source), count(target)) for source, target in sample]
     usable = [pair for pair in lengths if max(pair) <= corpus.max_words * _SUBWORDS_A_WORD + 2]
@@ -74,7 +91,34 @@ def survey(recipe: Recipe) -> Survey:
         held_out={name: len(lines) for name, lines in references.items()},
         treebank_words=_treebank_words(recipe),
     )
-    return Survey(statistics, sample, usable)
+    return Survey(statistics, sample, usable, large_sample)
+
+
+def with_subword_lengths(found: Survey, recipe: Recipe) -> Survey:
+    """With the lengths that the resolved `recipe`'s subwords give. The estimate can be a quarter too low."""
+    assert recipe.corpus
+    if recipe.corpus.data_bin:
+        return found
+    source, target = recipe.source_words(), recipe.target.text()
+    pairs = [(source.split(pair[0]), target.split(pair[1])) for pair in found.large_sample]
+    kept = [pair for pair in pairs if all(pair) and max(map(len, pair)) <= recipe.corpus.max_words]
+    if not kept:  # Cleaning the corpus will name the cause.
+        return found
+    sides = []
+    for language, sentences in zip((recipe.source, recipe.target), zip(*kept, strict=True), strict=True):
+        model = _subword_model(language, sentences)
+        sides.append([len(model.encode(words)) + 1 for words in sentences])
+    return replace(found, lengths=list(zip(*sides, strict=True)))
+
+
+def _subword_model(language: Language, sentences: Iterable[list[str]]) -> SubwordModel:
+    """The recipe's own, or one of its size. BPE stands in for SentencePiece, which may refuse a sample."""
+    if language.subword_model:
+        return load_subwords(language.subword_model)
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch, "trial" + SUFFIXES["words" if language.subwords == "words" else "bpe"])
+        learn_subwords(Counter(chain.from_iterable(sentences)), language.subword_size, path)
+        return load_subwords(path)
 
 
 def _training_pairs(recipe: Recipe) -> Iterator[Pair]:

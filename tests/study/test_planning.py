@@ -37,6 +37,7 @@ def plan(write, monkeypatch):
 
         monkeypatch.setattr("loky.cpu_count", lambda: 2)
         monkeypatch.setattr(planner, "survey", lambda _: Survey(corpus, [], [(25, 25)]))
+        monkeypatch.setattr(planner, "with_subword_lengths", lambda found, _: found)
         monkeypatch.setattr(planner, "measure_pace", measure)
         recipe, _ = load_recipe(str(write("r.yaml", CORPUS + text)))
         machine = Machine(recipe.training_count, list(map(str, range(gpus))), is_launched=is_launched)

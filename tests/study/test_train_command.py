@@ -12,6 +12,7 @@ import fairseq_syntax
 from fairseq_syntax.data.checkpoint_files import read_state
 from fairseq_syntax.parsers.outside import spacy_pipeline
 from fairseq_syntax.study.stages.given_bin import subword_rows
+from tests.support import make_trainer
 
 TINY = ["train.encoder_embed_dim=32", "decoding={beam: 1, lenpen: 1}", "train.max_target_positions=40"]
 WITHOUT_SYNTAX = "systems={baseline: }"
@@ -90,6 +91,18 @@ def test_a_training_made_longer_or_shorter_ends_as_one_of_that_length(cli, corpu
     assert steps_done(run("a")) == []
     assert "resuming after 10 updates" in run("b", "train.max_update=20").err
     torch.testing.assert_close(weights(tmp_path / "b"), short, rtol=0, atol=0)
+
+
+@pytest.mark.slow
+def test_the_plans_epochs_are_those_of_the_data_bin(cli, corpus, tmp_path):
+    """So few merges leave a word far more subwords than a first estimate gives it."""
+    arguments = ["train", corpus / "train.raw.zh", corpus / "train.raw.en", "--out", tmp_path, "--set", *TINY]
+    arguments += [WITHOUT_SYNTAX, "source.subword_size=10", "target.subword_size=30"]
+    arguments += ["train.max_target_positions=200"]
+    assert cli(*arguments, "--data-only").code == 0
+    (updates,) = re.findall(r"(\d+) updates, about 10.0 epochs", cli(*arguments, "--dry-run").out)
+    batches = make_trainer(tmp_path / "data-bin", "transformer").get_train_iterator(1).frozen_batches
+    assert int(updates) / len(batches) == pytest.approx(10, rel=0.06)
 
 
 @pytest.mark.parametrize(

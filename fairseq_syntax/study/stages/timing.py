@@ -25,7 +25,7 @@ from fairseq_syntax.text.lines import write_lines
 from fairseq_syntax.text.segmenters import Segmenter
 
 _LANGS = "source", "target"
-_COPIES = 5  # Of the sample's lengths, each with other text.
+_MAX_LENGTHS = 10_000  # The aligner learns from them before the first update.
 _TIMED_BATCHES, _FEWEST_BATCHES = 16, 4
 _SLOW_UPDATE_SECONDS = 5
 # For rare shapes that the sample lacks, the buffers of several GPUs, and memory that gets scattered.
@@ -47,7 +47,9 @@ def time_updates(
     It trains on random text of the given `lengths` for about `seconds`, and at least once on each of a few
     batches from short to long. With `tries_memory` it finds neither if the batches lack a safe margin.
     """
-    data_bin = _random_data_bin(out.with_suffix(""), list(lengths) * _COPIES, vocabularies)
+    data_bin = _random_data_bin(
+        out.with_suffix(""), lengths[:: math.ceil(len(lengths) / _MAX_LENGTHS)], vocabularies
+    )
     one_process = {"distributed_world_size": 1, "num_workers": 0, "data_buffer_size": 0}
     languages = {"source_lang": _LANGS[0], "target_lang": _LANGS[1]}
     try:
