@@ -15,9 +15,10 @@ from pathlib import Path
 import numpy as np
 
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.storage import staged
+from fairseq_syntax.storage import refuse_filled_folder, staged, staged_together
 from fairseq_syntax.text.files import NumberedChunk, numbered_subwords
-from fairseq_syntax.text.lines import read_lines, write_lines
+from fairseq_syntax.text.lines import MAX_SEGMENTED_CHARS, read_lines, write_lines
+from fairseq_syntax.text.parallel import chunked
 from fairseq_syntax.text.subwords import SubwordModel
 
 SubwordModels = Sequence[SubwordModel | None]
@@ -42,8 +43,7 @@ def binarize_text(
     Unless `dictionaries` are given, `train` makes one for each side, or one `joined` for both.
     It has that side's `required` subwords too. `models` turn files of words into subwords as they are read.
     """
-    if data_bin.exists() and (not data_bin.is_dir() or any(data_bin.iterdir())):
-        raise InputError(f"{data_bin} is not empty: remove it, or choose another folder")
+    refuse_filled_folder(data_bin)
     with staged(data_bin) as draft:
         draft.mkdir()
         chunks = {split: _numbered(files, models) for split, files in splits.items()}
@@ -90,7 +90,7 @@ def _numbered(
     files: Sequence[Path], models: SubwordModels, limit: int | None = None
 ) -> list[Iterator[NumberedChunk]]:
     return [
-        numbered_subwords(islice(read_lines(path), limit), _END, model)
+        numbered_subwords(islice(read_lines(path, limit=MAX_SEGMENTED_CHARS), limit), _END, model)
         for path, model in zip(files, models, strict=True)
     ]
 
@@ -99,13 +99,13 @@ def _write_split(
     data_bin: Path, langs: tuple[str, str], split: str, sides: Sequence[Iterator[NumberedChunk]]
 ) -> list[int]:
     """Returns each side's line count."""
-    counts = []
-    for lang, chunks in zip(langs, sides, strict=True):
-        prefix = data_bin / f"{split}.{'-'.join(langs)}.{lang}"
-        with staged(Path(f"{prefix}.idx")) as index:
-            counts.append(_write_dataset(chunks, data_bin / f"dict.{lang}.txt", index))
-            index.with_suffix(".bin").replace(f"{prefix}.bin")
-    return counts
+    prefix = f"{split}.{'-'.join(langs)}"
+    files = [data_bin / f"{prefix}.{lang}.{kind}" for lang in langs for kind in ("bin", "idx")]
+    with staged_together(files) as drafts:
+        return [
+            _write_dataset(chunks, data_bin / f"dict.{lang}.txt", tokens, index)
+            for lang, chunks, (tokens, index) in zip(langs, sides, chunked(drafts, 2), strict=True)
+        ]
 
 
 def _has_text_after(lines: int, path: Path) -> bool:
@@ -146,14 +146,14 @@ def dictionary_subwords(dictionary: Path) -> list[str]:
     return [line.partition(" ")[0] for line in dictionary.read_text(encoding="utf-8").split("\n") if line]
 
 
-def _write_dataset(chunks: Iterator[NumberedChunk], dictionary: Path, index: Path) -> int:
-    """fairseq's memory-mapped format: the tokens in `.bin`, and each line's size and offset in `index`."""
+def _write_dataset(chunks: Iterator[NumberedChunk], dictionary: Path, tokens: Path, index: Path) -> int:
+    """fairseq's memory-mapped format: the `tokens`, and each line's size and offset in `index`."""
     subwords = dictionary_subwords(dictionary)
     numbers = {subword: number for number, subword in enumerate(chain(_RESERVED, subwords))}
     dtype, type_code = (np.dtype("<u2"), 8) if len(numbers) < _UINT16_BELOW else (np.dtype("<u4"), 9)
     sizes = array("i")
     unknown = numbers[_UNKNOWN]
-    with index.with_suffix(".bin").open("wb") as stream:
+    with tokens.open("wb") as stream:
         for lengths, names, positions in chunks:
             sizes.extend(lengths)
             stream.write(np.array([numbers.get(name, unknown) for name in names], dtype)[positions].tobytes())

@@ -13,7 +13,7 @@ from fairseq_syntax.inference.parser import WINDOW, Parser
 from fairseq_syntax.inference.phrase_parser import PhraseParser
 from fairseq_syntax.parsers.outside.parser import OutsideParser, Segmented
 from fairseq_syntax.text.lines import MAX_LINE_CHARS, read_lines, squeeze
-from fairseq_syntax.text.segmenters import Segmenter
+from fairseq_syntax.text.segmenters import Segmenter, undo_moses
 from fairseq_syntax.text.test_sets import MAX_FILE_CHARS, source_lines
 from fairseq_syntax.trees.brackets import parse_brackets
 from fairseq_syntax.trees.conll import COLUMNS_COMMENT, Block, parse_blocks
@@ -92,7 +92,8 @@ def _outside_trees(
     parser: OutsideParser, sentences: Iterator[_Sentence], workers: int | None, parse_words: bool
 ) -> Iterator[tuple[_Sentence, Tree]]:
     """Sentences that have their words already are parsed only with `parse_words`."""
-    sentences, ahead, opening = tee(sentences, 3)
+    plain = (one._replace(text=undo_moses(one.text, "en")) if one.is_raw else one for one in sentences)
+    sentences, ahead, opening = tee(plain, 3)
     is_raw = next((sentence.is_raw for sentence in opening if not sentence.is_too_long), False)
     del opening  # Or the tee would keep every sentence.
     usable = (sentence for sentence in ahead if not sentence.is_too_long)

@@ -21,6 +21,7 @@ logger = logging.getLogger(__name__)
 STDIN = Path("-")
 COMPRESSIONS = ("gz", "xz", "bz2", "zst")
 MAX_LINE_CHARS = 100_000
+MAX_SEGMENTED_CHARS = 10 * MAX_LINE_CHARS  # Spaces, joiners and escapes make a line longer.
 _BLOCK_CHARS = 8192
 
 # Other tools end a line at some of these, which would shift every later line. Tabs separate columns.

@@ -13,7 +13,7 @@ from fairseq_syntax.errors import InputError, excerpt, place
 from fairseq_syntax.storage import text_writers
 from fairseq_syntax.text.aligned import Pair
 from fairseq_syntax.text.corpus import read_aligned
-from fairseq_syntax.text.lines import MAX_LINE_CHARS, different_counts, read_lines
+from fairseq_syntax.text.lines import MAX_SEGMENTED_CHARS, different_counts, read_lines
 from fairseq_syntax.trees.alignment import Alignment, align, unaligned, vanishes
 from fairseq_syntax.trees.conll import format_tree, read_trees
 from fairseq_syntax.trees.constituency import PhraseTree
@@ -26,7 +26,6 @@ logger = logging.getLogger(__name__)
 DEFAULT_MAX_WORDS = 250
 MAX_WORD_CHARS = 256
 # Spaces, joiners and escapes make a raw line several times longer.
-_MAX_SEGMENTED_CHARS = 10 * MAX_LINE_CHARS
 
 SomeTree = TypeVar("SomeTree", bound=Tree | PhraseTree)
 Match = TypeVar("Match")
@@ -164,7 +163,7 @@ def clean_corpus(
 ) -> Counter[str]:
     """Copy the usable pairs to `out`, and count them as `kept`, `empty` and `too long`."""
     counts: Counter[str] = Counter()
-    pairs = read_aligned(corpus.source, corpus.target, encoding, _MAX_SEGMENTED_CHARS)
+    pairs = read_aligned(corpus.source, corpus.target, encoding, MAX_SEGMENTED_CHARS)
     with text_writers(out) as (sources, targets, trees):
         assert sources and targets
         for source, target, tree in with_trees(pairs, corpus.source, corpus.trees, encoding):

@@ -153,6 +153,11 @@ def test_no_shell_reads_the_command(write, tmp_path):
             CommandParser(bad)
 
 
+def test_parse_gives_an_outside_parser_plain_text_for_mosess_escapes(script, write):
+    (tree,) = parse_file_outside(script(LINE_BY_LINE), write("text", "He didn &apos;t go .\n"))
+    assert "# text = He didn't go.\n" in tree and "\tdidn't\t" in tree
+
+
 def test_importing_needs_no_torch_or_spacy():
     modules = ", ".join(f"fairseq_syntax.parsers.outside.{name}" for name in ("command", "spacy_pipeline"))
     code = f"import sys, {modules}; print(sorted({{'torch', 'fairseq', 'spacy'}} & set(sys.modules)))"

@@ -178,6 +178,14 @@ def test_a_model_writes_back_the_text_that_it_has_learnt(cli, write, tmp_path, s
         assert not any("<unk>" in row for row in rows)
 
 
+def test_a_very_long_line_of_a_test_set_reaches_the_data_bin(cli, corpus, write, tmp_path):
+    files = write("test.zh", "猫。\n" + "龘，" * 37_500 + "\n"), write("test.en", "A cat.\nLong.\n")
+    arguments = ["train", corpus / "train.raw.zh", corpus / "train.raw.en", "--test", *files, "--data-only"]
+    done = cli(*arguments, "--out", tmp_path / "run", "--set", WITHOUT_SYNTAX)
+    assert done.code == 0, done.err
+    assert len(list(subword_rows(tmp_path / "run/data-bin", ["test"], ("zh", "en"), "zh"))[1]) >= 75_000
+
+
 @pytest.mark.slow
 def test_data_only_leaves_the_plan_to_the_run_that_trains_on_its_data(cli, corpus, tmp_path):
     arguments = ["train", corpus / "train.raw.zh", corpus / "train.raw.en", "--out", tmp_path]

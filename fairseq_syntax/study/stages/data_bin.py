@@ -9,7 +9,7 @@ from fairseq_syntax.data.text_store import binarize_split, binarize_text, dictio
 from fairseq_syntax.runner.steps import stage
 from fairseq_syntax.storage import staged
 from fairseq_syntax.study.stages.corpus import Row, words_of_tree
-from fairseq_syntax.text.files import count_words, segment_lines, subword_lines
+from fairseq_syntax.text.files import count_words, segment_lines
 from fairseq_syntax.text.lines import write_lines
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.subwords import add_vocabulary, learn_subwords, load_subwords, vocabulary_for
@@ -88,6 +88,7 @@ def add_split(
 ) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         files = Path(scratch) / "source", Path(scratch) / "target"
-        for path, lines, segmenter, model in zip(files, words, segmenters, subwords, strict=True):
-            write_lines(path, subword_lines(lines, model, raw=segmenter.is_raw))
-        binarize_split(data_bin, (segmenters[0].lang, segmenters[1].lang), split, files)
+        for path, lines in zip(files, words, strict=True):
+            write_lines(path, lines)
+        models = [load_subwords(path, side.is_raw) for path, side in zip(subwords, segmenters, strict=True)]
+        binarize_split(data_bin, (segmenters[0].lang, segmenters[1].lang), split, files, models)
