@@ -16,12 +16,12 @@ from fairseq_syntax.evaluation.bleu import Scorer
 from fairseq_syntax.evaluation.checks import Text, check_output
 from fairseq_syntax.evaluation.segment_scores import compare_scores, parse_scores
 from fairseq_syntax.evaluation.significance import Test, compare_outputs
-from fairseq_syntax.evaluation.tokenization import Metric, Tokenizer
 from fairseq_syntax.report.tables import outputs_table
 from fairseq_syntax.text.entities import without_entities
 from fairseq_syntax.text.generate_log import as_text
 from fairseq_syntax.text.lines import read_lines
 from fairseq_syntax.text.test_sets import read_outputs
+from fairseq_syntax.text.tokenization import Metric, Tokenizer
 
 
 def register(commands: Commands) -> None:

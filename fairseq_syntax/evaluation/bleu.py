@@ -19,8 +19,8 @@ from numpy.typing import NDArray
 from sacrebleu.metrics import BLEU, CHRF
 
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.evaluation.tokenization import Metric, Tokenizer, default_tokenizer, tokenize_lines
 from fairseq_syntax.text.test_sets import References
+from fairseq_syntax.text.tokenization import Metric, Tokenizer, default_tokenizer, tokenize_lines
 
 logger = logging.getLogger(__name__)
 

@@ -9,7 +9,11 @@ from typing import Literal, NamedTuple
 
 from fairseq_syntax.errors import InputError, excerpt
 from fairseq_syntax.evaluation.bleu import Scorer
-from fairseq_syntax.evaluation.tokenization import (
+from fairseq_syntax.text.escapes import SUBWORD_MARKS
+from fairseq_syntax.text.joiners import JOINED_WORD
+from fairseq_syntax.text.lines import read_lines
+from fairseq_syntax.text.segmenters import Segmenter
+from fairseq_syntax.text.tokenization import (
     JOINED_PUNCTUATION,
     SPLIT_PUNCTUATION,
     UNSPACED,
@@ -20,10 +24,6 @@ from fairseq_syntax.evaluation.tokenization import (
     tokenize_lines,
     tokenizer_for_script,
 )
-from fairseq_syntax.text.escapes import SUBWORD_MARKS
-from fairseq_syntax.text.joiners import JOINED_WORD
-from fairseq_syntax.text.lines import read_lines
-from fairseq_syntax.text.segmenters import Segmenter
 
 Fault = Literal["subwords", "escapes", "one tokenised", "two tokenisers", "raw", "unsegmented"]
 

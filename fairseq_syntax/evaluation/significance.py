@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairseq_syntax.evaluation.bleu import Scorer, bleu_of
-from fairseq_syntax.evaluation.tokenization import Metric
+from fairseq_syntax.text.tokenization import Metric
 
 LEVEL = 0.05
 POWER = 0.8

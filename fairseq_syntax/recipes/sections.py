@@ -6,13 +6,13 @@ from typing import Annotated, Literal, NamedTuple, Self, TypeVar
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from fairseq_syntax.evaluation.bleu import Scorer
-from fairseq_syntax.evaluation.tokenization import Metric, Tokenizer
 from fairseq_syntax.recipes.flags import FlagValues
 from fairseq_syntax.recipes.transform import all_transforms
 from fairseq_syntax.text.forms import CorpusFormat
 from fairseq_syntax.text.segmenters import FullWidth, Segmenter, SegmenterName, default_segmenter
 from fairseq_syntax.text.subwords import SubwordTool
 from fairseq_syntax.text.test_sets import References
+from fairseq_syntax.text.tokenization import Metric, Tokenizer, default_tokenizer
 from fairseq_syntax.trees.confidence import Confidence
 from fairseq_syntax.trees.corpus import DEFAULT_MAX_WORDS
 
@@ -322,6 +322,13 @@ class Scoring(Section):
     tokenize: Tokenizer | None = None
     metric: Metric = "sacrebleu"
     force: bool = False
+
+    def as_flags(self) -> dict[str, object]:
+        """What makes `--eval-bleu` count the same tokens, where its defaults do not."""
+        flags: dict[str, object] = {"eval_bleu_lowercase": True} if self.lowercase else {}
+        if self.tokenize or self.metric != "sacrebleu":
+            flags["eval_bleu_tokenize"] = self.tokenize or default_tokenizer(self.metric, [])
+        return flags
 
     def scorer(self, references: References) -> Scorer:
         return Scorer(references, self.lowercase, self.tokenize, self.metric)

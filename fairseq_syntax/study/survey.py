@@ -13,7 +13,6 @@ from statistics import fmean
 import regex
 
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.evaluation.tokenization import UNSPACED, is_tokenized
 from fairseq_syntax.recipes.schema import Recipe
 from fairseq_syntax.recipes.sections import Language
 from fairseq_syntax.recipes.sizing import CorpusStatistics, held_out_pairs
@@ -24,6 +23,7 @@ from fairseq_syntax.text.languages import SAMPLE_LINES, WITHOUT_SPACES, base_lan
 from fairseq_syntax.text.lines import read_lines
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.subwords import SUFFIXES, SubwordModel, learn_subwords, load_subwords
+from fairseq_syntax.text.tokenization import UNSPACED, is_tokenized
 
 _WORD = regex.compile(rf"[{UNSPACED}]{{1,2}}|[^\W{UNSPACED}]+|[^\w\s]")
 _SUBWORDS_A_WORD = 1.1

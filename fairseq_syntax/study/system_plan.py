@@ -186,6 +186,8 @@ class SystemPlan:
         """fairseq's flags, and the steps that make the trees and the parser that they name."""
         flags = TRANSLATION | self.recipe.flags_of(system, settings)
         flags["source_lang"], flags["target_lang"] = self.data.langs
+        if flags.get("eval_bleu"):
+            flags = self.scoring.as_flags() | flags
         tree_sets = self.recipe.trees_of(system, settings)
         if tree_sets:
             # Naming them keeps out whatever else the data-bin holds, or comes to hold.

@@ -1,18 +1,20 @@
 """The flags of `--task syntax_translation`."""
 
 from dataclasses import dataclass, field
-from typing import Any, List  # noqa: UP035
+from typing import Any, List, get_args  # noqa: UP035
 
 from fairseq.dataclass import ChoiceEnum
 from fairseq.tasks.translation import TranslationConfig
 from omegaconf import II
 
 from fairseq_syntax.speedups.precision import PrecisionConfig
+from fairseq_syntax.text.tokenization import Tokenizer
 from fairseq_syntax.translation.augmentation import AugmentationConfig
 from fairseq_syntax.trees.control_trees import CONTROLS
 from fairseq_syntax.trees.projection import DEFAULT_MIN_CONFIDENCE
 
 TreeSource: Any = ChoiceEnum(["auto", "gold", "both", *CONTROLS])
+BleuTokenizer: Any = ChoiceEnum(["auto", *get_args(Tokenizer)])
 
 
 @dataclass
@@ -62,6 +64,10 @@ class SyntaxTranslationConfig(TranslationConfig, PrecisionConfig, AugmentationCo
     stock_dropout: bool = field(
         default=False, metadata={"help": "draw dropout masks as stock fairseq does, which is slower on a CPU"}
     )
+    eval_bleu_tokenize: BleuTokenizer = field(
+        default="auto", metadata={"help": "the tokeniser of --eval-bleu; auto goes by the references' script"}
+    )
+    eval_bleu_lowercase: bool = field(default=False, metadata={"help": "--eval-bleu ignores case"})
     # fairseq's default of -1 ends in an error once there is a train1.
     upsample_primary: int = field(
         default=1,

@@ -19,6 +19,7 @@ from fairseq.tasks import register_task
 from fairseq.tasks.translation import TranslationTask
 from numpy.typing import NDArray
 from omegaconf import DictConfig
+from sacrebleu.metrics import BLEUScore
 from torch import Tensor
 
 from fairseq_syntax.bitext.subword_aligner import SubwordAligner
@@ -43,11 +44,13 @@ from fairseq_syntax.modules.loss import Log, TreeBatch, decayed
 from fairseq_syntax.speedups.precision import prepare_for_autocast
 from fairseq_syntax.speedups.task import SpeedupTask, keep_compiled_kernels, keep_freed_memory
 from fairseq_syntax.speedups.transformer import speed_up
+from fairseq_syntax.text.languages import SAMPLE_LINES
 from fairseq_syntax.translation.augmentation import Augmenter, changes_each_epoch
 from fairseq_syntax.translation.checks import ONE_SOFT_SCHEME, check_translation_args
 from fairseq_syntax.translation.config import SyntaxTranslationConfig
 from fairseq_syntax.translation.ensembles import EnsembleDataset, Reader, reading_own_trees
 from fairseq_syntax.translation.tree_choice import TreeChoice
+from fairseq_syntax.translation.validation_bleu import ValidationBleu
 
 logger = logging.getLogger(__name__)
 
@@ -74,6 +77,7 @@ class SyntaxTranslationTask(SpeedupTask, TranslationTask):
         self.training_batches: EpochBatchIterator | None = None
         # Generation builds no criterion. It learns from no trees, and must skip no sentence silently.
         self.has_criterion = False
+        self.bleu: ValidationBleu | None = None
         self.position_limits: tuple[int, int] = self.max_positions()
         self.splits_with_long_pairs: set[str | None] = set()  # Each is reported once, not at every epoch.
 
@@ -263,6 +267,21 @@ class SyntaxTranslationTask(SpeedupTask, TranslationTask):
         if self.updates_made is not None:
             model.set_num_updates(self.updates_made)
         return super().valid_step(sample, model, criterion)
+
+    def _inference_with_bleu(
+        self, generator: SequenceGenerator, sample: dict[str, Any], model: BaseFairseqModel
+    ) -> BLEUScore:
+        if self.cfg.eval_tokenized_bleu:
+            return super()._inference_with_bleu(generator, sample, model)
+        if self.bleu is None:
+            pairs = next(iter(self.datasets.values()))  # fairseq loads the validation set first.
+            targets = [pairs[index]["target"] for index in range(min(len(pairs), SAMPLE_LINES))]
+            self.bleu = ValidationBleu(self.cfg, self.tgt_dict, self.tokenizer.decode, targets)
+        found = [best["tokens"] for best, *_ in self.inference_step(generator, [model], sample)]
+        outputs, references = self.bleu.texts(found, sample["target"])
+        if self.cfg.eval_bleu_print_samples:
+            logger.info("example hypothesis: %s\nexample reference: %s", outputs[0], references[0])
+        return self.bleu.score(outputs, references)
 
     def _drop_words(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
         """Tokens become unknown ones. Their trees stay, and so do padding and the end of sentence."""
