@@ -15,6 +15,7 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 
 from fairseq_syntax.doctor.checks import CheckFailed, CheckSkipped, Finding, Place
+from fairseq_syntax.runner.signals import ignoring_ctrl_c
 
 _LOG_LINES = 60
 _SECONDS_TO_STOP = 10
@@ -81,7 +82,8 @@ class Workers:
             ours, theirs = context.Pipe()
             place = replace(self.place, rank=rank)
             process = context.Process(target=_serve, args=(theirs, place, self._log, self.threads))
-            process.start()
+            with ignoring_ctrl_c():  # Or it would print a traceback. `_stop` ends it.
+                process.start()
             theirs.close()
             self._processes[ours] = process
 
