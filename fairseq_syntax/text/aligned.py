@@ -43,7 +43,7 @@ def pair_lines(source: Path, target: Path, encoding: str, limit: int = MAX_LINE_
 def read_sentences(path: Path, encoding: str) -> Iterator[str]:
     """One side alone, line for line."""
     opening, lines = _checked_lines(path, encoding, MAX_LINE_CHARS)
-    return map(without_id, lines) if has_ids(opening) else lines
+    yield from map(without_id, lines) if has_ids(opening) else lines
 
 
 def _checked_lines(path: Path, encoding: str, limit: int) -> tuple[list[str], Iterator[str]]:
