@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from itertools import zip_longest
 
 import numpy as np
-from fairseq.data.iterators import EpochBatchIterator, ShardedIterator
+from fairseq.data.iterators import ShardedIterator
 from numpy.typing import NDArray
+
+from fairseq_syntax.data.epoch_position import PortableIterator
 
 
 def mixed_order(batches: int, per_update: int, rng: np.random.Generator) -> list[int]:
@@ -14,7 +16,7 @@ def mixed_order(batches: int, per_update: int, rng: np.random.Generator) -> list
     return [batch for update in zip_longest(*ranges) for batch in update if batch is not None]
 
 
-class MixedLengthIterator(EpochBatchIterator):
+class MixedLengthIterator(PortableIterator):
     update_freq: Sequence[int]
 
     def ordered_batches(self, epoch: int, fix_batches_to_gpus: bool, shuffle: bool) -> list[NDArray]:

@@ -25,6 +25,7 @@ from torch import Tensor
 from fairseq_syntax.bitext.subword_aligner import SubwordAligner
 from fairseq_syntax.data.batches import to_device
 from fairseq_syntax.data.checkpoint_files import refuse_code
+from fairseq_syntax.data.epoch_position import PortableIterator
 from fairseq_syntax.data.flat_text import as_sentences, with_first_part
 from fairseq_syntax.data.syntax_dataset import SourceTrees, SyntaxDataset, Treebank, first_part
 from fairseq_syntax.data.tree_store import REORDERED, is_reordered
@@ -177,8 +178,8 @@ class SyntaxTranslationTask(SpeedupTask, TranslationTask):
         iterator = super().get_batch_iterator(dataset, *args, **kwargs)
         if dataset is self.datasets.get(self.cfg.train_subset):
             self.training_batches = iterator
+        iterator.__class__ = MixedLengthIterator if self.cfg.mix_lengths else PortableIterator
         if self.cfg.mix_lengths:
-            iterator.__class__ = MixedLengthIterator
             iterator.update_freq = list(self.cfg.update_freq)
         return iterator
 

@@ -3,6 +3,7 @@ import pickle
 import shutil
 import sys
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -228,6 +229,25 @@ def test_a_validation_sentence_longer_than_a_batch_gets_a_batch_to_itself(data_b
     trainer = make_trainer(data_bin, ARCH, max_tokens_valid=5)
     trainer.task.load_dataset("valid")
     assert [batch["nsentences"] for batch in trainer.get_valid_iterator("valid").next_epoch_itr()] == [1] * 20
+
+
+@pytest.mark.parametrize("mix_lengths", [False, True])
+@pytest.mark.parametrize(("before", "after"), [(1, 2), (2, 1), (2, 4)])
+def test_an_epoch_goes_on_where_it_was_with_another_number_of_processes(data_bin, mix_lengths, before, after):
+    def iterators(processes):
+        trainer = make_trainer(data_bin, "transformer", mix_lengths=mix_lengths, update_freq=4 // processes)
+        trainer.task.load_dataset("train")
+        shared = {"max_tokens": 100, "num_shards": processes, "disable_iterator_cache": True}
+        dataset = trainer.task.dataset("train")
+        return [trainer.task.get_batch_iterator(dataset, shard_id=n, **shared) for n in range(processes)]
+
+    seen = []
+    for first in iterators(before):
+        seen += islice(first.next_epoch_itr(), 40 // before)
+    for later in iterators(after):
+        later.load_state_dict(first.state_dict())
+        seen += later.next_epoch_itr()
+    assert sorted(pair for batch in seen if batch for pair in batch["id"].tolist()) == list(range(400))
 
 
 def trained_pairs(trainer):
