@@ -40,12 +40,12 @@ class Operations(TorchDispatchMode):
         return operation(*args, **kwargs or {})
 
 
-def count(data_bin: Path, arch: str, mode: Operations) -> Counter[str]:
+def count(data_bin: Path, arch: str) -> Counter[str]:
     flags = TRANSLATION | sizing.shape_flags(sizing.SIZES[-1], {"encoder_embed_dim": _WIDTH})
     flags |= sizing.training_flags(_WIDTH, 1000) | {"arch": arch, "max_tokens": 200, "precision": "bf16"}
     trainer, (first, second) = trainer_and_batches(data_bin, flags | {"cpu": True, "lexical_start": False}, 2)
     trainer.train_step([first])
-    with mode:
+    with Operations() as mode:
         trainer.train_step([second])
     return mode.counts
 
@@ -56,7 +56,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         write_small(Place(Path(folder)))
         for system, arch in ARCHITECTURES.items():
-            counts = count(Path(folder, "small/data-bin"), arch, Operations())
+            counts = count(Path(folder, "small/data-bin"), arch)
             print(f"{system:<14}{counts['kernels']:>6} kernels{counts['views']:>6} views")
 
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from fairseq_syntax.text.escapes import BPE_MARK, CONTROL_SYMBOLS, WORD_MARK
+from fairseq_syntax.text.escapes import BPE_MARK, CONTROL_SYMBOLS, count_marks
 from fairseq_syntax.text.fallback import byte_of
 
 
@@ -22,8 +22,7 @@ class SubwordSplits:
             for number, symbol in enumerate(symbols)
             if symbol not in CONTROL_SYMBOLS and byte_of(symbol) is None
         }
-        bpe_marks = sum(symbol.endswith(BPE_MARK) for symbol in ids)
-        word_marks = sum(symbol.startswith(WORD_MARK) for symbol in ids)
+        bpe_marks, word_marks = count_marks(ids)
         mark = BPE_MARK if bpe_marks > word_marks else ""
         self.counts = np.zeros(len(symbols), dtype=np.int64)
         halves = []

@@ -144,7 +144,8 @@ class Model:
 
         if self.settings.translation or not isinstance(parser := self._parser(None, None), PhraseParser):
             raise InputError(NO_PROBABILITY)
-        return list(parser.log_probs(self._words(sentences), samples))
+        _refuse_string(sentences)
+        return list(parser.log_probs(self._words(list(sentences)), samples))
 
     def _parser(self, scheme: str | None, confidence: Confidence | None) -> "Parser | PhraseParser":
         with _logging_untouched():
@@ -154,9 +155,7 @@ class Model:
             self._parsers[key] = open_parser(self._only_folder(), scheme, self.resources.device, confidence)
         return self._parsers[key]
 
-    def _words(self, given: Iterable[str | Sequence[str]]) -> list[Sequence[str]]:
-        _refuse_string(given)
-        sentences = list(given)
+    def _words(self, sentences: Sequence[str | Sequence[str]]) -> list[Sequence[str]]:
         source = self.settings.source
         raw = [(number, text) for number, text in enumerate(sentences, 1) if isinstance(text, str)]
         if raw and (outside := self.settings.outside_segmenter(self.command)):

@@ -6,7 +6,6 @@ import re
 import shutil
 import zipfile
 from collections.abc import Mapping
-from itertools import count
 from pathlib import Path
 
 from fairseq_syntax.data.checkpoint_files import read_state, update_count
@@ -46,16 +45,17 @@ def _with_fairseqs_names(folder: Path) -> list[Path]:
 
 def _is_misnamed(path: Path) -> bool:
     """Whether its name states another epoch or update than it holds, as in a user's `checkpoint2027.pt`."""
+    stated = _BY_EPOCH.fullmatch(path.name) or _BY_UPDATES.fullmatch(path.name)
+    if not stated:
+        return False
     try:
         state = read_state(path)
     except InputError:  # A kill or a full disk has cut it off.
         return False
-    if epoch := _BY_EPOCH.fullmatch(path.name):
-        next_epoch = state.get("extra_state", {}).get("train_iterator", {}).get("epoch")
-        return next_epoch != int(epoch[1]) + 1
-    if updates := _BY_UPDATES.fullmatch(path.name):
-        return update_count(state) != int(updates[1])
-    return False
+    if stated.re is _BY_UPDATES:
+        return update_count(state) != int(stated[1])
+    next_epoch = state.get("extra_state", {}).get("train_iterator", {}).get("epoch")
+    return next_epoch != int(stated[1]) + 1
 
 
 def protect_users_files(folder: Path) -> None:
@@ -105,8 +105,12 @@ def rewind(folder: Path, flags: Mapping[str, object]) -> None:
 
 def _rename_to_free(path: Path, stem: str, suffix: str) -> None:
     """To `stem` and `suffix`, with a number between them if that name is taken."""
-    names = (f"{stem}.{number}{suffix}" if number > 1 else f"{stem}{suffix}" for number in count(1))
-    path.rename(next(free for free in map(path.with_name, names) if not free.exists()))
+    free = path.with_name(f"{stem}{suffix}")
+    number = 1
+    while free.exists():
+        number += 1
+        free = path.with_name(f"{stem}.{number}{suffix}")
+    path.rename(free)
 
 
 def has_last_checkpoints(folder: Path, flags: Mapping[str, object], needed: int) -> bool:

@@ -72,10 +72,11 @@ class Planner:
 
     def _kept_plan(self, stored: Plan) -> Plan:
         updates = int(str(stored.choices.training["max_update"]))
-        if stored.hours != self.recipe.hours and stored.pace:
-            updates = self._updates(stored.choices, stored.corpus, stored.pace)
-        elif stored.hours != self.recipe.hours and self._has_budget:
-            raise InputError(_NO_HOURS)
+        if stored.hours != self.recipe.hours:
+            if stored.pace:
+                updates = self._updates(stored.choices, stored.corpus, stored.pace)
+            elif self._budget:
+                raise InputError(_NO_HOURS)
         # Or the command that began the run would cut a training short that has since been made longer.
         if isinstance(given := self.recipe.train.get("max_update"), int):
             updates = given
@@ -109,7 +110,7 @@ class Planner:
                 found = with_subword_lengths(found, resolved)
             choices, pace = self._tried(found, size)
             if pace is None:
-                if self._has_budget:
+                if self._budget:
                     raise InputError(_NO_HOURS)
                 updates = self._enough(corpus, untimed_update_subwords(resolved, found))
                 break
@@ -147,8 +148,10 @@ class Planner:
             batches *= 2
 
     @property
-    def _has_budget(self) -> bool:
-        return bool(self.recipe.hours) and not self.recipe.train.keys() & {"max_update", "max_epoch"}
+    def _budget(self) -> float | None:
+        """The recipe's hours, unless it gives the length of a training itself."""
+        has_length = self.recipe.train.keys() & {"max_update", "max_epoch"}
+        return None if has_length else self.recipe.hours
 
     def _enough(self, corpus: CorpusStatistics, update_subwords: float) -> int:
         """The updates to converge."""
@@ -157,7 +160,8 @@ class Planner:
     def _updates(self, choices: Choices, corpus: CorpusStatistics, pace: Pace, may_fail: bool = False) -> int:
         """Enough to converge, or as many as fit the recipe's hours."""
         enough = self._enough(corpus, pace.update_subwords)
-        if not (self.recipe.hours and self._has_budget):
+        hours = self._budget
+        if not hours:
             return enough
         resolved, slots = resolve(self.recipe, choices), self._slots(choices)
 
@@ -165,12 +169,10 @@ class Planner:
             return run_seconds(resolved, corpus, pace, slots, {"max_update": updates})
 
         lengths = range(_MIN_UPDATES, enough + 1)
-        fitting = bisect_right(lengths, 3600 * self.recipe.hours, key=seconds)
+        fitting = bisect_right(lengths, 3600 * hours, key=seconds)
         if not (fitting or may_fail):
             least = timedelta(seconds=round(seconds(_MIN_UPDATES)))
-            raise InputError(
-                f"{self.recipe.hours:g} hours leave no time to train: the other steps take about {least}"
-            )
+            raise InputError(f"{hours:g} hours leave no time to train: the other steps take about {least}")
         return lengths[fitting - 1] if fitting else 0
 
 

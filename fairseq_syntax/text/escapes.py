@@ -1,6 +1,7 @@
 """A reversible disguise for text that subword tools or fairseq would read as a control symbol."""
 
 import re
+from collections.abc import Collection
 
 BPE_MARK = "@@"
 WORD_MARK = "\u2581"
@@ -18,3 +19,10 @@ def escape(word: str) -> str:
 
 def unescape(word: str) -> str:
     return _ESCAPED.sub(lambda match: chr(int(match[0][2:-1])), word)
+
+
+def count_marks(symbols: Collection[str]) -> tuple[int, int]:
+    """How many of a dictionary's `symbols` have BPE's mark, and how many SentencePiece's."""
+    bpe_marks = sum(symbol.endswith(BPE_MARK) for symbol in symbols)
+    word_marks = sum(symbol.startswith(WORD_MARK) for symbol in symbols)
+    return bpe_marks, word_marks

@@ -102,7 +102,9 @@ def _text_at(record: object, key: str) -> str:
 
 
 def _keys_in(record: object) -> Iterator[str]:
-    for key, value in record.items() if isinstance(record, dict) else ():
+    if not isinstance(record, dict):
+        return
+    for key, value in record.items():
         if isinstance(value, dict):
             yield from (f"{key}.{inner}" for inner in _keys_in(value))
         else:

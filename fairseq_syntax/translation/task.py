@@ -178,9 +178,11 @@ class SyntaxTranslationTask(SpeedupTask, TranslationTask):
         iterator = super().get_batch_iterator(dataset, *args, **kwargs)
         if dataset is self.datasets.get(self.cfg.train_subset):
             self.training_batches = iterator
-        iterator.__class__ = MixedLengthIterator if self.cfg.mix_lengths else PortableIterator
         if self.cfg.mix_lengths:
+            iterator.__class__ = MixedLengthIterator
             iterator.update_freq = list(self.cfg.update_freq)
+        else:
+            iterator.__class__ = PortableIterator
         return iterator
 
     def _augmented(
@@ -232,7 +234,10 @@ class SyntaxTranslationTask(SpeedupTask, TranslationTask):
             logger.warning(
                 "%s: dropped %d of %d pairs, which are past the model's limit of %d source or %d target "
                 "subwords (--max-source-positions, --max-target-positions)",
-                *(split, len(dropped), len(indices), *self.position_limits),
+                split,
+                len(dropped),
+                len(indices),
+                *self.position_limits,
             )
         return kept
 

@@ -11,7 +11,7 @@ from fairseq.data import Dictionary
 from sacrebleu.metrics import BLEU, BLEUScore
 from torch import Tensor
 
-from fairseq_syntax.text.escapes import BPE_MARK, WORD_MARK
+from fairseq_syntax.text.escapes import count_marks
 from fairseq_syntax.text.generate_log import as_text
 from fairseq_syntax.text.tokenization import Tokenizer, tokenize_lines, tokenizer_for_script
 from fairseq_syntax.translation.config import SyntaxTranslationConfig
@@ -55,6 +55,5 @@ class ValidationBleu:
 
 def _kind_of_subwords(dictionary: Dictionary) -> str:
     """As `--eval-bleu-remove-bpe` names it."""
-    bpe = sum(symbol.endswith(BPE_MARK) for symbol in dictionary.symbols)
-    sentencepiece = sum(symbol.startswith(WORD_MARK) for symbol in dictionary.symbols)
-    return "sentencepiece" if sentencepiece > bpe else "subword_nmt"
+    bpe_marks, word_marks = count_marks(dictionary.symbols)
+    return "sentencepiece" if word_marks > bpe_marks else "subword_nmt"

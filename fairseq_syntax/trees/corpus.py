@@ -25,7 +25,6 @@ logger = logging.getLogger(__name__)
 
 DEFAULT_MAX_WORDS = 250
 MAX_WORD_CHARS = 256
-# Spaces, joiners and escapes make a raw line several times longer.
 
 SomeTree = TypeVar("SomeTree", bound=Tree | PhraseTree)
 Match = TypeVar("Match")

@@ -118,6 +118,12 @@ def test_a_launchers_length_follows_from_the_corpuss_batches(plan):
         plan("hours: 1", is_launched=True)
 
 
+def test_a_launcher_does_not_keep_batches_that_were_chosen_for_shared_gpus(plan):
+    shared = plan("processes: 2", pairs=1_250_000, gpus=8)
+    launched = plan("processes: 2", pairs=1_250_000, is_launched=True, stored=shared)
+    assert (batch_of(shared), batch_of(launched)) == ((5050, 2, 1, 2), (5050, 1, 2, 1))
+
+
 def test_hours_become_the_same_updates_for_every_system(plan):
     planned = plan("hours: 0.5\nseeds: [1, 2]")
     assert 1790 < planned.seconds <= 1800

@@ -190,8 +190,7 @@ class _Run:
             yield tree
 
     def error(self, line: Request, cause: str) -> InputError:
-        number, text = line.number, line.text
-        place = f"line {number} ({excerpt(text, 60)})"
+        place = f"line {line.number} ({excerpt(line.text, 60)})"
         return InputError(f"{place} has no tree: the parser command {cause}{self.last_messages()}")
 
     def last_messages(self) -> str:

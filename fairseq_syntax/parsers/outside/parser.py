@@ -90,7 +90,7 @@ class OutsideParser(ABC):
 
 
 def _split(number: int, line: str, reader: Segmenter) -> Segmented:
-    """Segmented text does not show its spacing."""
+    """The line's words, and the line as written unless it came segmented, which hides its spacing."""
     words = reader.split(line)
     if reader.tool != "spaces":
         return Segmented(number, words, reader.normalize(line))

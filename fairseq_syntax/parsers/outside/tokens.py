@@ -13,7 +13,8 @@ from fairseq_syntax.trees.tree import Tree
 _CLITICS = {"s", "t", "d", "m", "re", "ve", "ll"}
 _ESCAPE = re.compile("&(?:apos|quot|amp|lt|gt|#91|#93|#124);")
 _SPLIT_NEGATION = re.compile(r" (?=n't\b)", re.IGNORECASE)
-_SPLIT_STOP, _JOINED_STOP = re.compile(r"\w [.,?!](?!\S)"), re.compile(r"\w[,?!](?!\S)|\w\.$")
+_SPLIT_STOP = re.compile(r"\w [.,?!](?!\S)")
+_JOINED_STOP = re.compile(r"\w[,?!](?!\S)|\w\.$")
 _ASCII_QUOTE = re.compile(r"\"|(?<![A-Za-z])'|'(?![A-Za-z])")
 
 
