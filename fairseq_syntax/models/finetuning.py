@@ -9,7 +9,8 @@ from pathlib import Path
 import torch
 from fairseq import checkpoint_utils
 from fairseq.data import Dictionary
-from fairseq.models import BaseFairseqModel
+from fairseq.models import ARCH_CONFIG_REGISTRY, BaseFairseqModel
+from fairseq.models.transformer import TransformerModel
 from torch import Tensor, nn
 
 from fairseq_syntax.data.checkpoint_files import State, model_flags, read_state
@@ -32,11 +33,35 @@ _UNSEEN_FLAGS = """
     encoder_attention_heads decoder_attention_heads activation_fn no_scale_embedding
     no_token_positional_embeddings encoder_normalize_before decoder_normalize_before cross_self_attention
 """.split()  # noqa: SIM905
+_SHAPE_FLAGS = """
+    encoder_embed_dim encoder_ffn_embed_dim encoder_layers encoder_attention_heads encoder_normalize_before
+    decoder_embed_dim decoder_ffn_embed_dim decoder_layers decoder_attention_heads decoder_normalize_before
+    decoder_output_dim no_decoder_final_norm layernorm_embedding activation_fn no_scale_embedding
+    encoder_learned_pos decoder_learned_pos no_token_positional_embeddings rotary_positions
+    max_source_positions max_target_positions share_decoder_input_output_embed share_all_embeddings
+    no_cross_attention cross_self_attention
+""".split()  # noqa: SIM905
 _STOCK_ENCODER = "embed_tokens|embed_positions|layernorm_embedding|quant_noise|layers|layer_norm|lstm|version"
 _ADDED_PART = re.compile(
     rf"parser_heads\.[^.]+|encoder\.methods\.[^.]+|encoder\.(?!({_STOCK_ENCODER})\b)[^.]+"
 )
 _DEAD_WEIGHT = re.compile(rf"encoder\.layers\.\d+\.({'|'.join(DEAD_WEIGHTS)})")
+
+
+def shape_flags(state: State) -> dict[str, object]:
+    """The flags with which our Transformers have this checkpoint's translator, less those that are off."""
+    args = Namespace(**model_flags(state))
+    arch = vars(args).get("arch") or args._name
+    if not issubclass(model_class(arch), TransformerModel):
+        raise InputError(f"the model is a {arch}, and only a Transformer translator can be started from")
+    ARCH_CONFIG_REGISTRY[arch](args)  # An older release stored fewer flags.
+    flags = {flag: value for flag in _SHAPE_FLAGS if (value := vars(args).get(flag))}
+    flags["activation_fn"] = str(args.activation_fn)
+    # fairseq may have stored this one as text.
+    flags["decoder_output_dim"] = int(args.decoder_output_dim)
+    if flags["decoder_output_dim"] == args.decoder_embed_dim:
+        del flags["decoder_output_dim"]
+    return flags
 
 
 def prepare_start(model: BaseFairseqModel, args: Namespace, dictionaries: Mapping[str, Dictionary]) -> None:

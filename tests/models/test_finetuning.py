@@ -15,6 +15,7 @@ from fairseq_syntax.errors import InputError
 from fairseq_syntax.inference.checkpoints import average
 from fairseq_syntax.inference.export import stock_state
 from fairseq_syntax.models.abilities import abilities_of
+from fairseq_syntax.models.finetuning import shape_flags
 from fairseq_syntax.recipes.flags import TRANSLATION, parse_flags
 from fairseq_syntax.study.stages.training import train
 from fairseq_syntax.text.subwords import load_subwords
@@ -76,6 +77,31 @@ def test_it_starts_as_the_stock_model_and_its_new_parts_learn(stock, arch, flags
     ]
     trainer.criterion(trainer.model, make_batch(trainer))[0].backward()
     assert all(weight.grad.abs().max() > 1e-3 for weight in zeroed)
+
+
+@pytest.mark.parametrize(
+    ("stock", "shape"),
+    [
+        ("transformer", STOCK | {"decoder_output_dim": 24, "share_decoder_input_output_embed": False}),
+        ("transformer_tiny", {"activation_fn": "gelu", "encoder_learned_pos": True, "decoder_layers": 2}),
+        (SHARE_EQUAL, {"rotary_positions": True, "layernorm_embedding": True, "max_source_positions": 90}),
+    ],
+)
+def test_its_shape_flags_alone_give_a_checkpoints_translator(stock, shape, earlier, data_bin):
+    before, checkpoint = earlier(stock, **shape)
+    flags = shape_flags(read_state(checkpoint))
+    assert all(value is True or type(value) in (str, int, float) for value in flags.values())
+    assert not [flag for flag in flags if "dropout" in flag or flag.startswith(("parser", "arch", "shared"))]
+    others = dict.fromkeys(flag for flag in tiny_flags(METHODS) if "coder_" in flag)
+    for arch in (METHODS, SHARE_EQUAL, STACK_HIDDEN):
+        trainer = finetuned(data_bin, checkpoint, arch, **others | flags)
+        torch.testing.assert_close(logits(trainer), logits(before), atol=1e-4, rtol=0)
+        assert trainer.model.max_positions() == before.model.max_positions()
+
+
+def test_an_lstm_has_no_shape_flags(earlier):
+    with pytest.raises(InputError, match="is a lstm, and only a Transformer"):
+        shape_flags(read_state(earlier("lstm", **STOCK)[1]))
 
 
 @pytest.mark.parametrize("methods", ["pascal", "label-features"])
