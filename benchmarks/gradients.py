@@ -12,9 +12,8 @@ from statistics import fmean
 import torch
 from fairseq.trainer import Trainer
 
+from benchmarks.material import resolved
 from fairseq_syntax.doctor.speed import Batch, trainer_and_batches
-from fairseq_syntax.recipes.flags import TRANSLATION
-from fairseq_syntax.recipes.loading import load_recipe
 
 
 def gradients(trainer: Trainer, batches: Sequence[Batch], weight: float) -> list[torch.Tensor]:
@@ -58,11 +57,11 @@ def main() -> None:
     parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE")
     args = parser.parse_args()
     logging.getLogger().addHandler(logging.NullHandler())
-    recipe = load_recipe(args.recipe, args.set)[0]
+    recipe = resolved(args.recipe, args.set)
     rows = csv.writer(sys.stdout, lineterminator="\n")
     rows.writerow(["system", "updates", "translation nll", "parsing gradient / translation's", "cosine"])
     for system in args.systems:
-        trainer, probes = trainer_and_batches(args.data_bin, TRANSLATION | recipe.flags_of(system), 4)
+        trainer, probes = trainer_and_batches(args.data_bin, recipe.systems[system].flags, 4)
         batches = training_batches(trainer)
         for updates in args.updates:
             steps = islice(batches, updates - trainer.get_num_updates())

@@ -21,9 +21,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairseq_syntax.recipes.choices import resolve
-from fairseq_syntax.recipes.flags import TRANSLATION, FlagValues
-from fairseq_syntax.recipes.loading import load_recipe
+from benchmarks.material import resolved
+from fairseq_syntax.recipes.flags import FlagValues
 from fairseq_syntax.study.stored_plan import stored_plan
 
 _LENPEN = 1.6
@@ -40,8 +39,8 @@ def flags_for(run: Path, is_stock: bool, updates: int, lr: float | None = None) 
     """Stock fairseq gets the same sizes and batches, and the schedule that suits a known length best."""
     plan = stored_plan(run)
     assert plan, f"{run} has no plan"
-    recipe = resolve(load_recipe(str(run / "recipe.yaml"))[0], plan.choices)
-    ours = TRANSLATION | recipe.flags_of("baseline") | {"max_update": updates}
+    recipe = resolved(str(run / "recipe.yaml"), choices=plan.choices)
+    ours = recipe.systems["baseline"].flags | {"max_update": updates}
     if not is_stock:
         return ours | {"warmup_updates": max(1, updates // 30), "guided_alignment_decay": updates}
     shared = "max_tokens", "update_freq", "dropout", "label_smoothing", "clip_norm", "max_update"

@@ -1,4 +1,4 @@
-format_version: 3
+format_version: 4
 description: Sources of Chinese trees and ways to use them, on a quarter of Coursera. chinese_trees.sh makes its files.
 
 source: {segmenter: spaces}

@@ -3,15 +3,25 @@
 import json
 import random
 import subprocess
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import fairseq_syntax.study.transforms  # noqa: F401  (registers them)
+from fairseq_syntax.recipes.choices import Choices
+from fairseq_syntax.recipes.loading import load_recipe
+from fairseq_syntax.recipes.resolved import Resolved
+from fairseq_syntax.recipes.resolving import resolve
 from fairseq_syntax.text.corpus import Pair, read_corpus
 from fairseq_syntax.text.lines import write_lines
 from fairseq_syntax.text.records import read_jsonl
 
 TATOEBA = "parallel/tatoeba-manythings/cmn.simplified.txt.gz"
 NEWS = "parallel/news-commentary-10k"
+
+
+def resolved(recipe: str, assignments: Sequence[str] = (), choices: Choices | None = None) -> Resolved:
+    return resolve(load_recipe(recipe, assignments)[0], choices=choices)
 
 
 def run_quietly(*command: object) -> str:

@@ -9,15 +9,13 @@ from typing import Any
 import numpy as np
 
 from benchmarks.decoding import held_search
-from benchmarks.material import Material
+from benchmarks.material import Material, resolved
 from benchmarks.rounds import Contender, Ratio, Work, in_one_process, ratio
 from benchmarks.training import updates
 from fairseq_syntax.doctor.systems import build, configure
 from fairseq_syntax.inference.folder import ModelSettings
 from fairseq_syntax.inference.parser import Parser
-from fairseq_syntax.models.abilities import abilities_of
 from fairseq_syntax.recipes.flags import TRANSLATION
-from fairseq_syntax.recipes.loading import load_recipe
 from fairseq_syntax.study.data_plan import DataPlan
 from fairseq_syntax.text.test_sets import load_test_set
 
@@ -46,13 +44,13 @@ def measure(material: Material) -> Iterator[Ratio | str]:
     if not (run := material.methods):
         yield "methods: left out, since it needs --methods"
         return
-    recipe = load_recipe("tatoeba-methods")[0]
+    recipe = resolved("tatoeba-methods")
     training: dict[str, Contender] = {}
     translating: dict[str, Contender] = {}
-    for name in recipe.systems:
-        data_bin = run / DataPlan(recipe).data_bin(name).path
-        flags = recipe.flags_of(name)
-        if abilities_of(flags).needs_parser:
+    for name, system in recipe.systems.items():
+        data_bin = run / DataPlan(recipe).data_bin(system).path
+        flags = dict(system.flags)
+        if system.abilities.needs_parser:
             flags |= {"pretrained_parser": run / "parser/model"}
         training[name] = partial(updates, data_bin, flags, _UPDATES)
         translating[name] = partial(decoding, data_bin, flags)

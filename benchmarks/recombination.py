@@ -8,11 +8,10 @@ from dataclasses import replace
 from itertools import count, islice
 from pathlib import Path
 
-from benchmarks.material import run_quietly
+from benchmarks.material import resolved, run_quietly
 from benchmarks.scale import seconds_and_memory
 from fairseq_syntax.bitext.pairs import AlignedPair, BitextFiles, read_pairs, write_pairs
-from fairseq_syntax.recipes.flags import TRANSLATION, command_line
-from fairseq_syntax.recipes.loading import load_recipe
+from fairseq_syntax.recipes.flags import command_line
 from fairseq_syntax.study.stages.links import bitext_files
 from fairseq_syntax.text.files import count_words
 
@@ -81,7 +80,7 @@ def main() -> None:
     index = ["fairseq-syntax", "index-spans", data_bin, large.source, large.target, "--trees", large.trees]
     index += ["--links", large.forward, large.reverse]
     index += ["--subwords", *(text / f"subwords/{lang}.codes" for lang in LANGS)]
-    flags = TRANSLATION | load_recipe("coursera")[0].flags_of("share-equal")
+    flags = {"max_tokens": 1800, **resolved("coursera").systems["share-equal"].flags}
     flags |= {"max_update": 10, "no_save": True, "disable_validation": True, "concatenate": 0}
     train = ["fairseq-train", data_bin, "--user-dir", "fairseq_syntax", *command_line(flags)]
     commands = {

@@ -1,4 +1,4 @@
-format_version: 2
+format_version: 4
 description: Automatic trees on the source against gold treebanks of other sentences, and both.
 extends: tatoeba-quarter
 

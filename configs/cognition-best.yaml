@@ -1,4 +1,4 @@
-format_version: 3
+format_version: 4
 description: English to Chinese with new compounds. The strongest baseline, the best use of syntax and its twin.
 extends: defaults-cognition
 

@@ -1,4 +1,4 @@
-format_version: 2
+format_version: 4
 description: The tree encoders and the target's tree, against the tuned baseline of cognition.
 extends: cognition
 

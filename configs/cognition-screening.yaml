@@ -1,4 +1,4 @@
-format_version: 2
+format_version: 4
 description: The settings that were tried for the recipe cognition, on validation data only.
 extends: cognition
 

@@ -1,4 +1,5 @@
-format_version: 2
+format_version: 4
+preset: fairseq
 description: English to Chinese on 18,000 CoGnition pairs, with an ordinary test and one of new compounds.
 
 source: {lang: en, segmenter: spaces, lowercase: true, subword_size: 3000}

@@ -1,4 +1,4 @@
-format_version: 2
+format_version: 4
 description: "Both joint models against every control: chain trees, random trees and a wider baseline."
 extends: tatoeba-quarter
 

@@ -1,4 +1,4 @@
-format_version: 3
+format_version: 4
 description: The joint models and share-equal with tree features, with twins, on Coursera at three seeds.
 extends: coursera
 

@@ -1,4 +1,4 @@
-format_version: 3
+format_version: 4
 description: The three systems on 40,000 long Chinese-English pairs from lectures, with every setting chosen.
 
 corpus:

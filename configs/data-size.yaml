@@ -1,4 +1,4 @@
-format_version: 2
+format_version: 4
 description: The gain at 1/8, 1/4 and 1/2 of Tatoeba, each against its own baseline.
 extends: tatoeba-quarter
 

@@ -1,4 +1,4 @@
-format_version: 3
+format_version: 4
 description: The baseline on the data of cognition, with every setting chosen.
 
 source: {lang: en, segmenter: spaces, lowercase: true}

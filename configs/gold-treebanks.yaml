@@ -1,4 +1,4 @@
-format_version: 2
+format_version: 4
 description: The amount of gold trees, and the number of their schemes.
 extends: tatoeba-gold
 

@@ -1,4 +1,5 @@
-format_version: 2
+format_version: 4
+preset: fairseq
 description: The stand-alone parser on UD Chinese-GSD r1.4, with no translation.
 
 treebanks:

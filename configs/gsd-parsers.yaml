@@ -1,4 +1,4 @@
-format_version: 2
+format_version: 4
 description: The biaffine parser with and without BERT, and the transition parser, on UD Chinese-GSD r1.4.
 extends: gsd-parser
 

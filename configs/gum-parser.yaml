@@ -1,4 +1,5 @@
-format_version: 2
+format_version: 4
+preset: fairseq
 description: A phrase parser of English with BERT, trained on GUM, whose trees are a parser's output.
 
 source: {lang: en}

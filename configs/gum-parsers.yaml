@@ -1,4 +1,4 @@
-format_version: 2
+format_version: 4
 description: The constituency parsers over one encoder, trained on GUM and also tested on MCTB's gold trees.
 extends: gum-parser
 

@@ -1,4 +1,4 @@
-format_version: 2
+format_version: 4
 description: Parsing accuracy and convergence of the joint models against the parser alone, on the same trees.
 extends: tatoeba-quarter
 

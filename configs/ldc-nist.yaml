@@ -1,4 +1,5 @@
-format_version: 2
+format_version: 4
+preset: fairseq
 description: Transformer base on 1.25M LDC pairs, NIST02 to NIST06. You bring the licensed files.
 
 # Lay your files out under --data-dir as named here, or point to them with --set.

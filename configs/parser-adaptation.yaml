@@ -1,4 +1,5 @@
-format_version: 2
+format_version: 4
+preset: fairseq
 description: From Wikipedia trees to everyday sentences, by self-training, tri-training and BERT.
 
 corpus:

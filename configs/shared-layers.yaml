@@ -1,4 +1,4 @@
-format_version: 2
+format_version: 4
 description: How many encoder layers share-equal should share.
 extends: tatoeba-quarter
 

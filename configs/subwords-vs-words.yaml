@@ -1,4 +1,4 @@
-format_version: 2
+format_version: 4
 description: Trees projected on subwords against trees on whole words, for both BLEU and UAS.
 extends: tatoeba-quarter
 

@@ -1,4 +1,4 @@
-format_version: 2
+format_version: 4
 description: The three systems on Tatoeba, with the best trees, from a calibrated parser with BERT.
 extends: tatoeba
 

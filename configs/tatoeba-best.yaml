@@ -1,4 +1,4 @@
-format_version: 2
+format_version: 4
 description: A tuned baseline, the chain control, both joint models and the best combination, on all of Tatoeba.
 extends: tatoeba
 

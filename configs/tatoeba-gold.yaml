@@ -1,4 +1,4 @@
-format_version: 2
+format_version: 4
 description: Both joint models on gold trees of two schemes at once, with a quarter of Tatoeba.
 extends: tatoeba-quarter
 

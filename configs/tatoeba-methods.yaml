@@ -1,4 +1,4 @@
-format_version: 2
+format_version: 4
 description: Every method on a quarter of Tatoeba, at the baseline's tuned rate, with trees from BERT.
 extends: tree-quality
 

@@ -1,4 +1,4 @@
-format_version: 2
+format_version: 4
 description: English to Chinese on a quarter of Tatoeba, with a dependency head, a span head, and both.
 extends: gum-parser
 

@@ -1,4 +1,4 @@
-format_version: 2
+format_version: 4
 description: The three systems on a quarter of Tatoeba; the base of the smaller studies.
 extends: tatoeba
 

@@ -1,4 +1,4 @@
-format_version: 2
+format_version: 4
 description: The settings of cognition, not tuned again, on a quarter of Tatoeba.
 extends: tatoeba-quarter
 

@@ -1,4 +1,4 @@
-format_version: 2
+format_version: 4
 description: Settings to choose among on validation BLEU, with and without syntax, on a quarter of Tatoeba.
 extends: tree-quality
 

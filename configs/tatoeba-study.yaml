@@ -1,4 +1,4 @@
-format_version: 2
+format_version: 4
 description: A quarter of Tatoeba, with a tuned baseline, the chain control and three seeds.
 extends: tatoeba-quarter
 

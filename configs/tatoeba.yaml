@@ -1,4 +1,5 @@
-format_version: 2
+format_version: 4
+preset: fairseq
 description: The three systems on 29,000 Tatoeba pairs, with trees from a parser trained on UD treebanks.
 
 source: {lang: zh, subword_size: 3000}

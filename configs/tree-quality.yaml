@@ -1,4 +1,4 @@
-format_version: 2
+format_version: 4
 description: stack-hidden with automatic trees, gold trees, and automatic trees from a parser with BERT.
 extends: tatoeba-quarter
 

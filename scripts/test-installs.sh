@@ -33,7 +33,7 @@ install() {
 use() {
     mkdir "$VIRTUAL_ENV/trial"
     cd "$VIRTUAL_ENV/trial"
-    fairseq-syntax demo --out demo --set train.max_epoch=4 decoding.average=2
+    fairseq-syntax demo --out demo --set train.max_update=300
     local model=demo/systems/share-equal/seed1/model
     printf '%s\n' 我昨天阅读了报纸。 老师明天在学校帮助学生。 >source
     fairseq-syntax parse $model --input source | grep -q HeadProb

@@ -9,7 +9,7 @@ dir=$3 updates=${UPDATES:-2400}
 mkdir -p "$dir/data"
 gzip -cdf <"$1" >"$dir/data/train.conllu"
 gzip -cdf <"$2" >"$dir/data/valid.conllu"
-fairseq-train "$dir/data" --user-dir "$(fairseq-syntax user-dir)" --save-dir "$dir/checkpoints" \
+fairseq-train "$dir/data" --user-dir fairseq_syntax --save-dir "$dir/checkpoints" \
     --task dependency_parsing --arch biaffine_parser --criterion dependency_parsing_loss \
     --parser-lstm-dim 200 --parser-arc-dim 256 --parser-label-dim 64 \
     --optimizer adam --adam-betas '(0.9, 0.9)' --lr 0.002 --clip-norm 5 --max-tokens 1000 \

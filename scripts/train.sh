@@ -10,7 +10,7 @@ share-equal | stack-hidden) arch=transformer_${1/-/_} ;;
 *) usage 9 ;;
 esac
 
-exec fairseq-train "$2/data-bin" --user-dir "$(fairseq-syntax user-dir)" --save-dir "$2/$1/checkpoints" \
+exec fairseq-train "$2/data-bin" --user-dir fairseq_syntax --save-dir "$2/$1/checkpoints" \
     -s "$SRC" -t "$TGT" --task syntax_translation --criterion syntax_translation_loss --arch $arch \
     --share-decoder-input-output-embed --label-smoothing 0.1 \
     --optimizer adam --adam-betas '(0.9, 0.98)' --lr 0.0007 --lr-scheduler inverse_sqrt --warmup-updates 4000 \

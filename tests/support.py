@@ -223,7 +223,7 @@ SCALED_DOWN_PARSER = [
     " parser_lstm_layers: 1, parser_arc_dim: 8, parser_label_dim: 8, lr: 0.02, max_tokens: 300, max_epoch: 2}"
 ]
 
-SMALL_RECIPE = """
+SMALL_RECIPE = """preset: fairseq
 source: {segmenter: spaces, subword_size: 40}
 target: {segmenter: spaces, subword_size: 300}
 corpus:

@@ -12,10 +12,11 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 
 from fairseq_syntax.runner.steps import Step, log_path
-from fairseq_syntax.study.status import StatusWriter
+from fairseq_syntax.study.status import StatusWriter, running_steps, seconds_left
 from fairseq_syntax.study.training_log import read_log, training_progress
 
 _QUIET_SECONDS = 60
+_ESTIMATE_SECONDS = 10  # Each estimate reads the trainings' whole logs.
 _LOG_TAIL_BYTES = 20_000
 _ALIGNING = re.compile(r"aligning subwords: pass \d+ of \d+")
 
@@ -36,6 +37,8 @@ class RunProgress(StatusWriter):
     def __init__(self, out: Path) -> None:
         super().__init__(out)
         self.rows: dict[Step, _Row] = {}
+        self.time_left = ""
+        self.estimated = time.monotonic()
         console = Console(stderr=True)
         self.live = console.is_terminal
         title = TextColumn("{task.description}", markup=False)
@@ -61,7 +64,14 @@ class RunProgress(StatusWriter):
 
     def _show_count(self) -> None:
         total = len(self.status.steps)
-        self.bars.update(self.overall, total=total, completed=self.status.done, note=self.count, visible=True)
+        note = self.count + self.time_left
+        self.bars.update(self.overall, total=total, completed=self.status.done, note=note, visible=True)
+
+    def _estimate(self) -> None:
+        self.estimated = time.monotonic()
+        seconds = seconds_left(self.status, running_steps(self.status, self.out))
+        self.time_left = f"  about {duration(seconds)} of training left" if seconds else ""
+        self._show_count()
 
     def expect(self, steps: Mapping[Step, str | None], slots: int) -> None:
         super().expect(steps, slots)
@@ -72,6 +82,8 @@ class RunProgress(StatusWriter):
         self.rows[step] = _Row(self.bars.add_task(step.title, total=None, note=""))
 
     def tick(self, step: Step) -> None:
+        if time.monotonic() - self.estimated > _ESTIMATE_SECONDS:
+            self._estimate()
         log = self.out / log_path(step.name)
         limits = self.status.steps[step.name].limits
         if not (limits and log.exists()):
@@ -89,7 +101,7 @@ class RunProgress(StatusWriter):
         self.bars.update(row.task, total=1, completed=progress.share, note=note)
         if not self.live and time.monotonic() - row.printed > _QUIET_SECONDS:
             row.printed = time.monotonic()
-            print(f"{progress.share:>8.0%}  {step.title}: {note}", file=sys.stderr)
+            print(f"{progress.share:>8.0%}  {step.title}: {note}{self.time_left}", file=sys.stderr)
 
     def finish(self, step: Step, failed: bool) -> None:
         super().finish(step, failed)

@@ -40,8 +40,6 @@ def register(commands: Commands) -> None:
     parser = add_command(commands, "recipes", recipes)
     parser.add_argument("name", nargs="?", help="print this recipe, to start your own from")
 
-    add_command(commands, "user-dir", user_dir)
-
 
 def add_run_options(parser: ArgumentParser) -> None:
     parser.add_argument(
@@ -54,6 +52,9 @@ def add_run_options(parser: ArgumentParser) -> None:
         default=[],
         metavar="KEY=VALUE",
         help="change the recipe, as in train.max_epoch=10",
+    )
+    parser.add_argument(
+        "--systems", nargs="+", default=[], metavar="NAME", help="train only these, as in baseline"
     )
     parser.add_argument(
         "--jobs", type=positive, help="steps at once (default: one for each GPU, or else core)"
@@ -127,6 +128,8 @@ def run_document(document: "Document", args: Namespace) -> None:
         args.redo,
         parser_command_from(args),
         dict(args.segment_scorer),
+        args.systems,
+        args.dry_run,
     )
     study = Study(document, args.set, options)
     if study.planned:
@@ -185,8 +188,3 @@ def recipes(args: Namespace) -> None:
         return
     for name in STARTING_RECIPES:
         print(f"{name:<18}{read_document(shipped_recipes()[name]).data['description']}")
-
-
-def user_dir(_: Namespace) -> None:
-    """Print the path to give to fairseq's --user-dir."""
-    print(Path(__file__).resolve().parents[1])

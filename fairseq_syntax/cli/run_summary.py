@@ -1,21 +1,24 @@
 """What a run prints before it trains, and when it ends."""
 
+import math
 import shlex
 from pathlib import Path
 from statistics import fmean
 
 from fairseq_syntax.cli.output import print_table
 from fairseq_syntax.cli.progress import duration
+from fairseq_syntax.recipes.resolved import Resolved
+from fairseq_syntax.recipes.sections import Corpus
 from fairseq_syntax.report.tables import Results, closing_tables, entries_of, tuning_notes
 from fairseq_syntax.study.run import Outcome
-from fairseq_syntax.study.stored_plan import Planned, planned_updates
+from fairseq_syntax.study.setup import shape_in_words
+from fairseq_syntax.study.stored_plan import Pace, Planned, planned_updates
 
 
 def print_plan(planned: Planned) -> None:
     recipe, plan, slots = planned.recipe, planned.plan, planned.slots
     assert recipe.corpus
-    first = next(iter(recipe.systems))
-    flags = recipe.flags_of(first)
+    flags = next(iter(recipe.systems.values())).flags
     held_out = [f"{size:,} pairs held out as {split}" for split, size in recipe.corpus.hold_out.items()]
     sides = recipe.source, recipe.target
     sizes = [str(side.subword_model or f"{side.subword_size:,} ({side.subwords})") for side in sides]
@@ -26,13 +29,18 @@ def print_plan(planned: Planned) -> None:
         "Subwords": " and ".join(dict.fromkeys(sizes)),
         "Systems": f"{', '.join(recipe.systems)}; seeds {', '.join(map(str, recipe.seeds))}",
     }
+    if recipe.start:
+        del lines["Subwords"]
+        lines = {"Start": f"{recipe.start}, with its shape, subwords and text settings"} | lines
+    if detokenized := _detokenized(recipe.corpus):
+        lines["Text"] = f"these are tokenised, and will be read as raw text: {detokenized}"
     if recipe.parser:
         other = "--parser-command" if recipe.parser.external else "a parser from the treebanks"
         lines["Trees"] = str(recipe.parser.spacy or recipe.parser.model or other)
-    if "encoder_embed_dim" in flags and "encoder_layers" in flags and "decoder_layers" in flags:
-        lines["Model"] = "{encoder_layers} + {decoder_layers} layers, {encoder_embed_dim} wide".format_map(
-            flags
-        )
+    shapes = {name: shape_in_words(system.flags) for name, system in recipe.systems.items()}
+    if shape := shape_in_words(flags):
+        others = [f"{name} has {own or 'its own shape'}" for name, own in shapes.items() if own != shape]
+        lines["Model"] = "; ".join([shape, *others])
     named = "optimizer", "lr", "warmup_updates", "max_tokens", "update_freq", "dropout"
     lines["Training"] = ", ".join(f"{flag} {flags[flag]}" for flag in named if flag in flags)
     if plan.pace and planned.seconds:
@@ -47,10 +55,40 @@ def print_plan(planned: Planned) -> None:
         lines["Length"] = ", ".join(
             f"{flag} {flags[flag]}" for flag in ("max_update", "max_epoch") if flag in flags
         )
+    if planned.is_rescheduled:
+        lines["Schedule"] = "the earlier warm-up and guidance do not fit this length, so training starts anew"
+    if planned.needed_updates:
+        lines["Warning"] = _too_little_time(planned, planned.needed_updates)
     print("Plan")
     for title, text in lines.items():
         print(f"  {title:<10}{text}")
     print(flush=True)
+
+
+def _detokenized(corpus: Corpus) -> str:
+    groups = [*(("the corpus", part) for part in corpus.train), *corpus.held_out_files.items()]
+    named = (f"{name} ({' and '.join(files.detokenize)})" for name, files in groups if files.detokenize)
+    return ", ".join(dict.fromkeys(named))
+
+
+def _too_little_time(planned: Planned, updates: int) -> str:
+    from fairseq_syntax.study.pace import run_seconds  # It imports torch.
+
+    recipe, pace = planned.recipe, planned.plan.pace
+    assert pace
+
+    def hours(recipe: Resolved, pace: Pace) -> str:
+        seconds = run_seconds(recipe, planned.plan.corpus, pace, planned.slots, {"max_update": updates})
+        return f"--hours {math.ceil(seconds / 36) / 100:g}"
+
+    text = f"these hours will leave every system undertrained. {updates:,} updates need {hours(recipe, pace)}"
+    name = next(iter(recipe.systems.values())).baseline
+    if name and len(recipe.systems) > 1:
+        alone = recipe.model_copy(update={"systems": {name: recipe.systems[name]}})
+        if planned.plan.spacy:  # It stood in for the other systems alone.
+            pace = pace.model_copy(update={"parse_seconds": 0, "parser_start": 0})
+        text += f", or {hours(alone, pace)} with --systems {shlex.quote(name)}"
+    return text
 
 
 def _use_of_gpus(planned: Planned) -> str:

@@ -21,6 +21,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("target", type=Path, nargs="?", metavar="TARGET", help="their translations")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
     add_languages(parser)
+    parser.set_defaults(source_lang=None, target_lang=None)
     add_encoding(parser)
     files: dict[str, Any] = {"type": Path, "nargs": "+", "metavar": ("SOURCE", "REF")}
     parser.add_argument(
@@ -31,6 +32,12 @@ def register(commands: Commands) -> None:
         "--spacy", metavar="NAME", help="parses the source (default: the one installed for it)"
     )
     parser.add_argument("--treebank", type=Path, metavar="FILE", help="train the parser on this CoNLL-U")
+    parser.add_argument(
+        "--from",
+        dest="start",
+        metavar="MODEL",
+        help="fine-tune this model folder, or a Hugging Face translator's folder or name",
+    )
     parser.add_argument(
         "--hours", type=finite, metavar="H", help="the whole run's budget (default: to converge)"
     )
@@ -63,11 +70,14 @@ def recipe_for(args: Namespace) -> dict[str, Any]:
     recipe = {
         "format_version": FORMAT_VERSION,
         "encoding": args.encoding,
-        "source": {"lang": args.source_lang},
-        "target": {"lang": args.target_lang},
         "corpus": corpus,
         **_parser_keys(args),
     }
+    for side, given, default in (("source", args.source_lang, "zh"), ("target", args.target_lang, "en")):
+        if given or not args.start:  # A model folder knows its languages.
+            recipe[side] = {"lang": given or default}
+    if args.start:
+        recipe["from"] = args.start
     if args.hours is not None:
         recipe["hours"] = args.hours
     if args.seeds:

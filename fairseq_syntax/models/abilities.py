@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+from argparse import Namespace
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
@@ -12,6 +13,9 @@ from fairseq_syntax import models
 from fairseq_syntax.models.plugins import has_plugins, load_plugins, sources_of
 
 BASELINE = "transformer"
+_SIZES = {
+    f"{side}_{size}" for side in ("encoder", "decoder") for size in ("embed_dim", "ffn_embed_dim", "layers")
+}
 
 
 @dataclass(frozen=True)
@@ -99,6 +103,22 @@ def model_class(arch: str) -> type:
     register_models()
     load_plugins()
     return ARCH_MODEL_REGISTRY.get(arch, object)
+
+
+def names_size(arch: str) -> bool:
+    """Whether `arch` brings a shape of its own. One that only adds to the Transformer does not."""
+    from fairseq.models import ARCH_CONFIG_REGISTRY, ARCH_MODEL_NAME_REGISTRY
+    from fairseq.models.transformer import TransformerModel
+
+    if not issubclass(model_class(arch), TransformerModel):
+        return True
+    defaults = ARCH_CONFIG_REGISTRY[arch]
+    if not sources_of([defaults]):  # Some of these name the base size.
+        return arch != ARCH_MODEL_NAME_REGISTRY[arch]
+    own, base = Namespace(), Namespace()
+    defaults(own)
+    ARCH_CONFIG_REGISTRY[BASELINE](base)
+    return any(getattr(own, flag, value) != value for flag, value in vars(base).items() if flag in _SIZES)
 
 
 @cache

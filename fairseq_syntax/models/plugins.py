@@ -6,7 +6,6 @@ Only the user's environment names code to run. A recipe or a checkpoint names a 
 import importlib
 import inspect
 import os
-import pkgutil
 import sys
 import traceback
 import zlib
@@ -28,7 +27,6 @@ HOW_TO_SUPPLY = (
 
 Registered = TypeVar("Registered", bound=type)
 
-_TRANSFORMS = "fairseq_syntax.study.transforms"
 _LIBRARIES = {"fairseq_syntax", "fairseq", "torch", *sys.stdlib_module_names}
 _outcomes: dict[str, InputError | None] = {}  # Each plugin runs once, and a broken one fails every time.
 
@@ -52,21 +50,6 @@ def load_plugins() -> None:
 
 def has_plugins() -> bool:
     return bool(listed_paths() or _entry_points())
-
-
-def load_transforms() -> None:
-    _import_own_transforms()
-    if has_plugins():
-        importlib.import_module("fairseq_syntax.plugin")  # A plugin may build on any of our models.
-        load_plugins()
-
-
-@cache
-def _import_own_transforms() -> None:
-    """They are found by name, since recipes and model folders lie below the package that has them."""
-    package = importlib.import_module(_TRANSFORMS)
-    for module in pkgutil.iter_modules(package.__path__):
-        importlib.import_module(f"{_TRANSFORMS}.{module.name}")
 
 
 def register(known: dict[str, Registered], kind: str, name: str, new: Registered) -> None:

@@ -46,7 +46,6 @@ class Document:
     origins: dict[Key, Origin]
     files: list[Path]  # The recipe's own, and those that it extends.
     displaced: dict[str, Origin] = field(default_factory=dict)  # Held-out splits of a base, by name.
-    dropped: dict[str, Node] = field(default_factory=dict)  # Their sizes, once they are dropped.
 
     def origin_of(self, key: Key) -> Origin:
         """That of the longest part of `key` that was written down."""
@@ -80,7 +79,7 @@ class Document:
         for split, origin in self.displaced.items():
             is_inherited = self.origin_of(("corpus", "hold_out", split)) == origin
             if isinstance(hold_out, dict) and split in hold_out and is_inherited:
-                self.dropped[split] = hold_out.pop(split)
+                del hold_out[split]
 
     def inherit(self, key: Key, base: Key) -> None:
         """Lay the section at `key` over a copy of the one at `base`, as `extend` does."""
@@ -112,7 +111,7 @@ class Document:
                     base[name] = {}
                     self._forget((*at, name))
                 self._merge(base[name], value, (*at, name))
-            elif value is None:
+            elif value is None and not _turns_flag_off(at, name, is_inherited=name in base):
                 base.pop(name, None)
             else:
                 base[name] = value
@@ -146,6 +145,13 @@ class Document:
             raise InputError(f"{where}: the recipe has no {path} to remove")
         self._forget(key)
         self.origins[key] = Origin(where, Path.cwd())
+
+
+def _turns_flag_off(section: Key, name: str, is_inherited: bool) -> bool:
+    """Whether a `null` must stay, since `train` or the preset would otherwise set that flag again."""
+    if len(section) == 2 and section[0] == "systems":
+        return name != "grid"
+    return section[-1:] == ("train",) and section[0] != "corpus" and not is_inherited
 
 
 def _index(node: Node, part: str, where: str) -> str | int:

@@ -63,6 +63,13 @@ _RESERVED = {
 }
 
 
+def register_all() -> None:
+    """Our tasks and models, and those of the user's plugins. This imports torch."""
+    import fairseq_syntax.plugin  # noqa: F401
+
+    load_plugins()
+
+
 def command_line(flags: Mapping[str, object]) -> list[str]:
     """The arguments that give each flag its value. `null` leaves a flag out."""
     switches = {flag: value for flag, value in flags.items() if isinstance(value, bool)}
@@ -87,7 +94,7 @@ def _as_text(value: object) -> str:
 
 
 def check_flags(flags: Mapping[str, object], fixed: Mapping[str, object]) -> Namespace:
-    """fairseq's reading of a user's `flags` over the `fixed` defaults."""
+    """fairseq's reading of a user's `flags` and the `fixed` ones."""
     from fairseq_syntax.plugin import check_args
 
     for flag, value in flags.items():
@@ -143,9 +150,7 @@ def _parse(arguments: list[str], flags: Mapping[str, object]) -> tuple[Namespace
     """The parsed `arguments`, and each flag that their task, model and optimizer know."""
     from fairseq import options
 
-    import fairseq_syntax.plugin  # noqa: F401
-
-    load_plugins()
+    register_all()
 
     def refuse(message: str) -> NoReturn:
         named, _, cause = message.removeprefix("argument ").partition(": ")

@@ -1,6 +1,6 @@
 """From a recipe's name or path to a checked Recipe. Every message names the place of the fault."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from copy import deepcopy
 from pathlib import Path
 from typing import get_args, get_origin
@@ -10,9 +10,9 @@ from pydantic_core import ErrorDetails
 
 from fairseq_syntax.errors import InputError, excerpt, nearest
 from fairseq_syntax.recipes.checking import check_recipe
-from fairseq_syntax.recipes.documents import Document, Key, Node, read_document
-from fairseq_syntax.recipes.schema import DEFAULT_PARSER, FORMAT_VERSION, Recipe
-from fairseq_syntax.storage import check_version
+from fairseq_syntax.recipes.documents import Document, Key, read_document
+from fairseq_syntax.recipes.schema import DEFAULT_PARSER, Recipe
+from fairseq_syntax.recipes.versions import Begun, name_preset, upgrade
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries the recipes inside the package, and a checkout beside it.
@@ -49,20 +49,21 @@ def read_recipe(name: str) -> Document:
 
 
 def checked_recipe(
-    document: Document, assignments: Sequence[str] = (), begun_unsized: bool = False
+    document: Document,
+    assignments: Sequence[str] = (),
+    begun: Begun | None = None,
+    systems: Sequence[str] = (),
 ) -> Recipe:
-    """`begun_unsized` says that its run began under format version 2 or earlier."""
+    """`begun` describes a run of it that an earlier release began. `systems` are the only ones to keep."""
     for assignment in assignments:
+        # Or it would make a new system of that name, with the baseline's architecture.
+        if assignment.startswith(("systems.share-equal.", "systems.stack-hidden.")):
+            document.data.setdefault("systems", deepcopy(DEFAULT_SYSTEMS))
         document.assign(assignment)
-    document.drop_displaced()
-    if "format_version" not in document.data:
-        document.data["format_version"] = (
-            2 if begun_unsized or _is_complete(document.data) else FORMAT_VERSION
-        )
-    check_version(
-        document.origin_of(("format_version",)).place, document.data["format_version"], FORMAT_VERSION
-    )
-    if document.data["format_version"] >= 3 and "corpus" in document.data:
+        if assignment.startswith("format_version="):
+            document.data.pop("preset", None)
+    upgrade(document, begun)
+    if document.data["preset"] == "rule" and "corpus" in document.data:
         document.data.setdefault("systems", deepcopy(DEFAULT_SYSTEMS))
         if document.data.get("treebanks") and document.data["systems"] == DEFAULT_SYSTEMS:
             document.data.setdefault("parser", {})
@@ -73,30 +74,21 @@ def checked_recipe(
     except ValidationError as error:
         # A misspelt key also makes the real one missing, and is the better message.
         raise _explain(document, min(error.errors(), key=lambda e: e["type"] != "extra_forbidden")) from None
-    if recipe.format_version == 1:
-        recipe = recipe.with_full_width_apart()
+    if systems:
+        recipe = _only(systems, recipe)
     check_recipe(recipe, document)
     return recipe
 
 
-def _is_complete(data: dict[str, Node]) -> bool:
-    """Whether it says all that version 2 asked for, when a recipe did not have to state its version."""
-    if "hours" in data:
-        return False
-    if not data.get("systems"):
-        parser = data.get("parser")
-        return bool(data.get("parsers")) or (
-            isinstance(parser, dict) and bool(parser.keys() & {"train", "model"})
-        )
-    flags = set(_keys_in([data.get(key) for key in ("train", "systems", "grid")]))
-    return bool(flags & {"max_tokens", "batch_size"} and flags & {"max_epoch", "max_update"})
-
-
-def _keys_in(nodes: Iterable[Node]) -> Iterator[str]:
-    for node in nodes:
-        if isinstance(node, dict):
-            yield from (key.lstrip("-").replace("-", "_") for key in node)
-            yield from _keys_in(node.values())
+def _only(names: Sequence[str], recipe: Recipe) -> Recipe:
+    if unknown := [name for name in names if name not in recipe.systems]:
+        raise InputError(f"--systems: there is no {unknown[0]}, only {', '.join(recipe.systems)}")
+    recipe.systems = {name: system for name, system in recipe.systems.items() if name in names}
+    if recipe.comparisons:
+        recipe.comparisons = [
+            one for one in recipe.comparisons if {one.system, one.against} <= {*names, None}
+        ]
+    return recipe
 
 
 def find_recipe(name: str, folder: Path = Path(), skip: Sequence[Path] = ()) -> Path:
@@ -109,7 +101,7 @@ def find_recipe(name: str, folder: Path = Path(), skip: Sequence[Path] = ()) -> 
 
 def _read_with_bases(path: Path, children: tuple[Path, ...]) -> Document:
     document = read_document(path)
-    check_version(path, document.data.get("format_version", FORMAT_VERSION), FORMAT_VERSION)
+    name_preset(document)
     if (name := document.data.pop("extends", None)) is None:
         return document
     seen = (*children, path.resolve())
@@ -177,7 +169,7 @@ def _keys_at(key: Key) -> list[str]:
         annotation = section.model_fields[part].annotation
         is_name = get_origin(annotation) is dict
         section = _section_in(annotation) or section
-    return list(section.model_fields)
+    return [field.alias or name for name, field in section.model_fields.items()]
 
 
 def _section_in(annotation: object) -> type[BaseModel] | None:

@@ -1,13 +1,12 @@
 """What each section of a recipe may say. `docs/recipes.md` describes the keys."""
 
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple, Self, TypeVar
+from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from fairseq_syntax.evaluation.bleu import Scorer
 from fairseq_syntax.recipes.flags import FlagValues
-from fairseq_syntax.recipes.transform import all_transforms
 from fairseq_syntax.text.forms import CorpusFormat
 from fairseq_syntax.text.segmenters import FullWidth, Segmenter, SegmenterName, default_segmenter
 from fairseq_syntax.text.subwords import SubwordTool
@@ -50,13 +49,6 @@ Flags = Annotated[FlagValues, AfterValidator(_as_flags)]
 Grid = Annotated[dict[str, Annotated[list[object], Field(min_length=1)]], AfterValidator(_as_flags)]
 
 
-class TreeSet(NamedTuple):
-    """One set of stored trees in a data-bin."""
-
-    kind: Literal["auto", "gold"]
-    scheme: str
-
-
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
 
@@ -72,8 +64,8 @@ class Language(Section):
     subword_model: Path | None = None
     dictionary: Path | None = None
 
-    def text(self) -> Segmenter:
-        tool = self.segmenter or default_segmenter(self.lang)
+    def text(self, tool: SegmenterName | None = None) -> Segmenter:
+        tool = tool or self.segmenter or default_segmenter(self.lang)
         return Segmenter(self.lang, tool, self.simplify, self.lowercase, self.full_width)
 
 
@@ -90,7 +82,11 @@ class Files(Section):
     encoding: Encoding | None = None  # None until loading fills in the recipe's.
 
 
-class ParallelText(Files):
+class Pairs(Files):
+    detokenize: list[Literal["source", "target"]] | None = None  # None is none, or what `from` calls for.
+
+
+class ParallelText(Pairs):
     source: Path | None = None
     target: Path | None = None
     tsv: Path | None = None
@@ -128,7 +124,7 @@ class ParallelText(Files):
         ]
 
 
-class TestSet(Files):
+class TestSet(Pairs):
     source: Path
     references: Annotated[Several[Path], Field(min_length=1)]
     references_per_segment: Count = 1
@@ -289,11 +285,6 @@ class System(Section):
     @property
     def others(self) -> FlagValues:
         return _as_flags(self.model_extra or {})
-
-    @property
-    def flags(self) -> FlagValues:
-        own_keys = {key for key, transform in all_transforms().items() if not transform.is_flag}
-        return {key: value for key, value in self.others.items() if key not in own_keys}
 
 
 class Comparison(Section):

@@ -38,7 +38,8 @@ SIZES = [
     Size(80_000_000, 32000, 512, 6, 6),
 ]
 MIN_PASSES = 5
-_WIDEST_ON_CPU = 256
+MAX_EXTENSION = 4  # A training may become this many times as long as its schedule was made for.
+_WIDEST = {True: 512, False: 256}  # Of a new model, on a GPU and on a CPU.
 MIN_BATCH_TOKENS = 400
 _MAX_TOKENS = {True: 8192, False: 2048}  # In one batch, on a GPU that cannot be tried and on a CPU.
 # A large GPU computes a smaller batch faster than its host issues the operations, so dividing gains nothing.
@@ -50,7 +51,7 @@ def sizes_for(corpus: CorpusStatistics, on_gpu: bool) -> list[Size]:
     return [
         size
         for size in reversed(SIZES)
-        if size.from_subwords <= corpus.target_subwords and (on_gpu or size.width <= _WIDEST_ON_CPU)
+        if size.from_subwords <= corpus.target_subwords and size.width <= _WIDEST[on_gpu]
     ]
 
 
@@ -98,14 +99,17 @@ def gpus_that_pay(corpus: CorpusStatistics, available: int) -> int:
     return _within(batch_tokens(corpus) // _MIN_TOKENS_A_GPU, 1, available)
 
 
-def batch_flags(corpus: CorpusStatistics, processes: int, on_gpu: bool, own: FlagValues) -> FlagValues:
+def batch_flags(
+    corpus: CorpusStatistics, size: Size, processes: int, on_gpu: bool, own: FlagValues
+) -> FlagValues:
     """A batch size of the recipe's `own` is a whole update's, as it is in fairseq."""
     flags: FlagValues = {"mix_lengths": True, "required_seq_len_multiple": 2}
     if own.get("max_tokens") or own.get("batch_size"):
         return flags
     tokens = batch_tokens(corpus) / processes
     given = own.get("update_freq")
-    steps = given if isinstance(given, int) and given > 0 else math.ceil(tokens / _MAX_TOKENS[on_gpu])
+    fitting = _MAX_TOKENS[on_gpu] * min(1, _WIDEST[on_gpu] / size.width)
+    steps = given if isinstance(given, int) and given > 0 else math.ceil(tokens / fitting)
     return flags | {"max_tokens": max(MIN_BATCH_TOKENS, math.ceil(tokens / steps)), "update_freq": steps}
 
 
@@ -113,10 +117,24 @@ def learning_rate(width: int) -> float:
     return round(0.012 * math.sqrt(128 / width), 4)
 
 
-def subwords_to_see(corpus: CorpusStatistics, on_gpu: bool) -> int:
+def fine_tuning_rate(width: int) -> float:
+    """A wider model knows more, and so has more to lose."""
+    return float(f"{0.004 * min(1, 128 / width) ** 2:.2g}")
+
+
+def subwords_to_see(corpus: CorpusStatistics, on_gpu: bool, start_width: int | None) -> int:
     """Of the target, where no budget cuts the training short. A GPU can afford the last, slow gains."""
     epochs = 10 * math.sqrt(min(1, 30_000_000 / corpus.target_subwords))
-    return round((2 if on_gpu else 1) * epochs * corpus.target_subwords)
+    if start_width:
+        epochs *= math.sqrt(min(1, 128 / start_width))
+    elif on_gpu:
+        epochs *= 2
+    return round(epochs * corpus.target_subwords)
+
+
+def subwords_for_a_verdict(to_see: int) -> int:
+    """With fewer, a training ends while its validation loss still falls steeply."""
+    return min(round(0.4 * to_see), 4_000_000)
 
 
 def dropout(corpus: CorpusStatistics, on_gpu: bool) -> float:
@@ -143,6 +161,14 @@ def training_flags(width: int, updates: int) -> FlagValues:
     }
 
 
+def fits_schedule(training: FlagValues, updates: int) -> bool:
+    """Whether the warm-up and guidance of `training_flags` still suit this other length."""
+    warmup, guidance = (int(str(training[flag])) for flag in ("warmup_updates", "guided_alignment_decay"))
+    return 2 * warmup <= updates <= MAX_EXTENSION * guidance
+
+
+# For a run that starts from a model, whose attention has learnt its alignment already.
+ADAPTING: FlagValues = {"guided_alignment": None, "lexical_start": None}
 DECODING = {"beam": 4, "average": [1], "lenpen": [1.0, 1.5, 2.0], "mend_loops": True}
 
 

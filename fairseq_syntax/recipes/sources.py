@@ -15,6 +15,7 @@ from fairseq_syntax.recipes.sections import Files
 from fairseq_syntax.text.lines import COMPRESSIONS, read_lines
 
 _COPIED = ("subword_model", "dictionary", "checkpoint")
+_ON_HUB = ("bert", "from")
 _COMPRESSED = ("", *(f".{suffix}" for suffix in COMPRESSIONS))
 REGISTRY = CONFIGS / "public-data.tsv"
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
@@ -38,8 +39,9 @@ def resolve_files(recipe: Recipe, locate: Callable[[Path, Key], Path]) -> Recipe
         if not isinstance(value, BaseModel):
             return value
         fields = {
-            name: visit(getattr(value, name), (*key, name))
-            for name in value.model_fields_set & type(value).model_fields.keys()
+            name: visit(getattr(value, name), (*key, field.alias or name))
+            for name, field in type(value).model_fields.items()
+            if name in value.model_fields_set
         }
         if isinstance(value, Files):
             fields["encoding"] = value.encoding or recipe.encoding
@@ -62,7 +64,7 @@ class Sources:
         """The absolute path of a user's file. The name of a public file or model stays as it is."""
         folders = [folder for folder in (self.data_dir, self.document.origin_of(key).folder) if folder]
         candidates = [(folder / path.expanduser()).absolute() for folder in folders]
-        is_folder = key[-1] in ("model", "bert", "data_bin")
+        is_folder = key[-1] in ("model", "data_bin", *_ON_HUB)
         suffixes = [""] if key[-1] in _COPIED else _COMPRESSED
         for found in (Path(f"{candidate}{suffix}") for candidate in candidates for suffix in suffixes):
             # Not a pipe, which the first of several readings would use up.
@@ -70,21 +72,20 @@ class Sources:
             if is_file or (found.is_dir() and (is_folder or key[0] == "treebanks")):
                 self.found.append(found)
                 return found
-        if key[-1] == "bert" and _HUB_NAME.fullmatch(path.as_posix()):
+        if key[-1] in _ON_HUB and _HUB_NAME.fullmatch(path.as_posix()):
             return path
         if path.as_posix() in sample.FILES or (not self.data_dir and path.as_posix() in public_files()):
             return path
         places = [str(place) for place in dict.fromkeys(candidates) if not place.is_relative_to(CONFIGS)]
-        cause = f"there is no file {' or '.join(places)}" if places else f"--data-dir must hold {path}"
+        kind = "folder" if is_folder else "file"
+        cause = f"there is no {kind} {' or '.join(places)}" if places else f"--data-dir must hold {path}"
         raise self.document.error(key, cause)
 
 
-def fetch(path: Path, key: Key, samples: Path) -> Path:
-    """Download a file that `Sources.find` left as a name, or write it under `samples` if it is the demo's."""
-    if path.is_absolute() or key[-1] == "bert":
+def fetch(path: Path, key: Key) -> Path:
+    """Download a file that `Sources.find` left as a name."""
+    if path.is_absolute() or key[-1] in _ON_HUB:
         return path
-    if path.as_posix() in sample.FILES:
-        return sample.write_file(path.as_posix(), samples).absolute()
     import pooch
 
     url, digest = public_files()[path.as_posix()]

@@ -1,14 +1,10 @@
 """What a recipe knows of a transform. `study/transform.py` adds the hooks that make steps."""
 
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import ClassVar
 
-from fairseq_syntax.models.plugins import load_transforms, register
-from fairseq_syntax.recipes.flags import FlagValues
-
-if TYPE_CHECKING:
-    from fairseq_syntax.recipes.schema import Recipe
-
-Role = Literal["plain", "control", "syntax"]
+from fairseq_syntax.models.plugins import has_plugins, register
+from fairseq_syntax.recipes.flags import FlagValues, register_all
+from fairseq_syntax.recipes.resolved import Resolved, ResolvedSystem, Role
 
 _TRANSFORMS: dict[str, type["TransformKey"]] = {}
 
@@ -24,16 +20,17 @@ class TransformKey:
     extends_dictionary: ClassVar[bool] = False
     role: Role = "syntax"
     scheme: str | None = None  # Of the trees that a head then learns, in place of the parser's.
-    earlier_system: str | None = None  # Whose model it needs.
+    earlier_system: str | None = None  # Whose model it needs. If that uses syntax, so does this.
+    # Resolving reads the attributes above. The hooks have its result too.
+    recipe: Resolved
+    system: ResolvedSystem
 
     def __init_subclass__(cls, key: str | None = None) -> None:
         if key:
             cls.key = key
             register(_TRANSFORMS, "transforms", key, cls)
 
-    def __init__(self, recipe: "Recipe", system: str, value: object) -> None:
-        self.recipe = recipe
-        self.system = system
+    def __init__(self, value: object) -> None:
         self.value = value
 
     @classmethod
@@ -47,5 +44,15 @@ class TransformKey:
 
 
 def all_transforms() -> dict[str, type[TransformKey]]:
-    load_transforms()
+    """Those of `study.transforms`, which a run imports, and those of plugins."""
+    if has_plugins():
+        register_all()
     return dict(sorted(_TRANSFORMS.items(), key=lambda item: (item[1].rank, item[0])))
+
+
+def transform_keys(recipe: Resolved, system: ResolvedSystem) -> list[TransformKey]:
+    transforms = [all_transforms()[key](value) for key, value in system.transforms.items()]
+    for transform in transforms:
+        transform.recipe = recipe
+        transform.system = system
+    return transforms

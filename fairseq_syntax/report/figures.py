@@ -126,7 +126,7 @@ def system_charts(results: Results) -> dict[str, Chart]:
     uas = {name: _mean_curve(seeds, "uas") for name, seeds in parsers.items()}
     f1 = {name: _mean_curve(seeds, "f1") for name, seeds in parsers.items()}
     plots: dict[str, tuple[Series, str, str]] = {}
-    for by, groups in results.get("breakdowns", {}).items():
+    for by, groups in results["breakdowns"].items():
         if by in _BREAKDOWN_AXES:
             bleu = {name: {group: found["bleu"][name] for group, found in groups.items()} for name in roles}
             plots[f"BLEU by {by}"] = bleu, _BREAKDOWN_AXES[by], "BLEU"
@@ -144,7 +144,7 @@ def system_charts(results: Results) -> dict[str, Chart]:
 
 def parser_charts(results: Results) -> dict[str, Chart]:
     """Adaptation, calibration and domains of the stand-alone parsers, by title."""
-    parsers = results.get("parsers", ())
+    parsers = results["parsers"]
     names = [parser["parser"] for parser in parsers]
     charts = {}
     for title, key, y_label in (

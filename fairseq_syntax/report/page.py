@@ -87,11 +87,7 @@ def _data_url(text: str, kind: str) -> str:
 def _verdict(system: Entry, results: Results) -> Entry:
     """The comparisons that the recipe named decide, where one of them is with the baseline."""
     found = entries_of(system["system"], results["comparisons"])
-    named = [
-        entry
-        for entry in entries_of(system["system"], results.get("main_comparisons", ()))
-        if entry["better"]
-    ]
+    named = [entry for entry in entries_of(system["system"], results["main_comparisons"]) if entry["better"]]
     if any(entry["against_role"] == "baseline" for entry in named):
         found = named
     return {

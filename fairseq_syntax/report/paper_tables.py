@@ -18,7 +18,7 @@ def paper_table(results: Results) -> Table:
     ]
     marks = {
         (found["system"], found["test_set"], found["metric"]): _MARKS.get(found["verdict"], "")
-        for found in results.get("comparisons_by_test_set", ())
+        for found in results["comparisons_by_test_set"]
     }
     rows = []
     for system in (entry["system"] for entry in results["systems"]):
@@ -48,13 +48,13 @@ def paper_table(results: Results) -> Table:
 
 def corpus_table(results: Results) -> Table:
     keys = ("name", "segments", "source_words", "references")
-    rows = [[str(part[key]) for key in keys] for part in results.get("corpus", ())]
+    rows = [[str(part[key]) for key in keys] for part in results["corpus"]]
     return Table("corpus", "Corpus", ["Part", "Segments", "Source words", "References"], rows)
 
 
 def settings_table(results: Results) -> Table:
     """The flags that all systems share, and then each system's own."""
-    flags = {system["system"]: system.get("flags", {}) for system in results["systems"]}
+    flags = {system["system"]: system["flags"] for system in results["systems"]}
     first: Entry = next(iter(flags.values()), {})
     shared = {
         key: value for key, value in first.items() if all(own.get(key) == value for own in flags.values())
@@ -67,7 +67,7 @@ def settings_table(results: Results) -> Table:
 
 
 def setup_table(results: Results) -> Table:
-    return Table("setup", "Setup", ["Part", "Setting"], list(map(list, results.get("setup", {}).items())))
+    return Table("setup", "Setup", ["Part", "Setting"], list(map(list, results["setup"].items())))
 
 
 PAPER_TABLES = (paper_table, setup_table, corpus_table, settings_table)

@@ -28,7 +28,7 @@ def treebank_scores(results: Results) -> Iterator[tuple[str, dict[str, Any]]]:
     """Each parser's name with its scores on each test treebank. A stored run may have only UAS and LAS."""
     return (
         (parser["parser"], scores)
-        for parser in results.get("parsers", ())
+        for parser in results["parsers"]
         for scores in parser["parsing"]
         if "relations" in scores
     )
@@ -69,7 +69,7 @@ def rounds_table(results: Results) -> Table:
             f"{found['valid_las']:.2f}",
             "kept" if found["round"] == parser["best_round"] else "",
         ]
-        for parser in results.get("parsers", ())
+        for parser in results["parsers"]
         for found in parser.get("rounds", ())
     ]
     header = ["Parser", "Round", "Sentences added", "Validation UAS", "Validation LAS", "Choice"]
@@ -78,7 +78,7 @@ def rounds_table(results: Results) -> Table:
 
 def relations_table(results: Results) -> Table:
     """F1 alone, so that the parsers stand side by side."""
-    names = [parser["parser"] for parser in results.get("parsers", ())]
+    names = [parser["parser"] for parser in results["parsers"]]
     cells: dict[tuple[str, str, str], dict[str, str]] = {}
     for name, scores in treebank_scores(results):
         for found in scores["relations"]:

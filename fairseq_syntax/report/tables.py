@@ -29,6 +29,16 @@ def _names(results: Results) -> list[str]:
     return [system["system"] for system in results["systems"]]
 
 
+def _with_untouched(results: Results) -> list[Entry]:
+    """The systems, after any model that they started from."""
+    start = (
+        [{"system": "untouched", "undertrained": None, **results["untouched"]}]
+        if results["untouched"]
+        else []
+    )
+    return start + results["systems"]
+
+
 def p_text(p_value: float) -> str:
     return "<0.001" if p_value < 0.001 else f"{p_value:.3f}"
 
@@ -40,13 +50,11 @@ def scores_table(results: Results, intervals: bool = True) -> Table:
 
     sets = list(dict.fromkeys(run["test_set"] for run in results["runs"]))
     header = ["System", *sets]
-    rows = [
-        [system["system"], *(cell(system["test_sets"][name]) for name in sets)]
-        for system in results["systems"]
-    ]
+    systems = _with_untouched(results)
+    rows = [[system["system"], *(cell(system["test_sets"][name]) for name in sets)] for system in systems]
     if len(sets) > 1:
         header.append("Mean")
-        for row, system in zip(rows, results["systems"], strict=True):
+        for row, system in zip(rows, systems, strict=True):
             row.append(cell(system))
     title = "BLEU"
     if len(results["seeds"]) > 1:
@@ -89,13 +97,13 @@ def _metric_comparisons(name: str, title: str, comparisons: Sequence[Entry]) -> 
 
 
 def main_comparisons_table(results: Results) -> Table:
-    found = results.get("main_comparisons", ())
+    found = results["main_comparisons"]
     return _metric_comparisons("main-comparisons", "Comparisons that the recipe named", found)
 
 
 def by_test_set_table(results: Results) -> Table:
     """Left empty where it would repeat `comparisons_table`."""
-    found = results.get("comparisons_by_test_set", ())
+    found = results["comparisons_by_test_set"]
     several = len({(entry["test_set"], entry["metric"]) for entry in found}) > 1
     return _metric_comparisons("by-test-set", "Differences by test set and metric", found if several else ())
 
@@ -105,7 +113,7 @@ def novelty_table(results: Results) -> Table:
     rows = [
         [found["system"], found["against"], found["new_pairs"], str(found["segments"])]
         + _difference_cells(found)
-        for found in results.get("comparisons_by_novelty", ())
+        for found in results["comparisons_by_novelty"]
     ]
     note = (
         "New pairs: the share of a sentence's head-dependent pairs that no training tree has, "
@@ -132,7 +140,7 @@ def means_table(results: Results) -> Table:
 def breakdowns_table(results: Results) -> Table:
     rows = [
         [by, group, str(found["segments"]), *(f"{found['bleu'][name]:.2f}" for name in _names(results))]
-        for by, groups in results.get("breakdowns", {}).items()
+        for by, groups in results["breakdowns"].items()
         for group, found in groups.items()
     ]
     return Table("groups", "BLEU by kind of sentence", ["By", "Group", "Segments", *_names(results)], rows)
@@ -141,7 +149,7 @@ def breakdowns_table(results: Results) -> Table:
 def tuning_notes(system: Entry, results: Results) -> list[str]:
     notes = [
         f"The best {flag} of {system['system']}, {system['settings'][flag]}, lies at the grid's edge."
-        for flag in system.get("at_edge", ())
+        for flag in system["at_edge"]
     ]
     for found in entries_of(system["system"], results["comparisons"]):
         if system["role"] == "control" and found["difference"] < 0 and found["verdict"] != UNDERTRAINED:
@@ -149,9 +157,15 @@ def tuning_notes(system: Entry, results: Results) -> list[str]:
                 f"{system['system']} is {-found['difference']:.2f} BLEU below {found['against']}, "
                 "so that much of any lead over it is no gain."
             )
-    if system.get("undertrained"):
+    for model in entries_of(system["system"], results["models"]):
+        if model.get("is_untouched"):
+            notes.append(
+                f"Fine-tuning made {system['system']}, seed {model['seed']}, worse on validation data, so its model "
+                "and scores are the untouched one's."
+            )
+    if system["undertrained"]:
         notes.append(f"{system['system']} is undertrained: {system['undertrained']}.")
-    elif system.get("still_improving"):
+    elif system["still_improving"]:
         notes.append(f"{system['system']} was still improving on validation data when its training ended.")
     return notes
 
@@ -185,18 +199,18 @@ def comparisons_table(results: Results) -> Table:
 def leaks_table(results: Results) -> Table:
     header = ["Test set", "Sentences", "Training data", "Found there", "Pairs or trees removed"]
     keys = ("test_set", "sentences", "found_in", "leaked", "removed")
-    rows = [[str(leak[key]) for key in keys] for leak in results.get("leaks", ()) if leak["leaked"]]
+    rows = [[str(leak[key]) for key in keys] for leak in results["leaks"] if leak["leaked"]]
     return Table("leaks", "Test sentences in the training data", header, rows)
 
 
 def kept_leaks(results: Results) -> list[Entry]:
     """Those that the recipe chose to train on."""
-    return [leak for leak in results.get("leaks", ()) if leak["leaked"] and not leak["removed"]]
+    return [leak for leak in results["leaks"] if leak["leaked"] and not leak["removed"]]
 
 
 def leaks_summary(results: Results) -> str:
     """Empty where the run did not look for any."""
-    leaks = results.get("leaks")
+    leaks = results["leaks"]
     if not leaks:
         return ""
     if not any(leak["leaked"] for leak in leaks):
@@ -227,6 +241,8 @@ def details_table(results: Results) -> Table:
                 f"{_mean(runs, 'length_ratio'):.3f}",
             ]
         )
+    if start := results["untouched"]:
+        rows.insert(0, ["untouched", f"{start['bleu']:.2f}", f"{start['valid_bleu']:.2f}", "", "", ""])
     header = ["System", "BLEU by seed", "Validation BLEU", "chrF", "Brevity penalty", "Length ratio"]
     note = "A gain that comes with a length ratio nearer to 1 may be owed to the output's length alone."
     return Table("details", "Seeds, chrF and length", header, rows, note)
@@ -235,7 +251,7 @@ def details_table(results: Results) -> Table:
 def stand_alone_parsers(results: Results) -> dict[str, Entry]:
     """By the name that tells each from a system. `parsers` starts with the recipe's own, if it has one."""
     own = {"stand-alone parser": results["parser"]} if results["parser"] else {}
-    return own | {f"parser {found['parser']}": found for found in results.get("parsers", [])[len(own) :]}
+    return own | {f"parser {found['parser']}": found for found in results["parsers"][len(own) :]}
 
 
 def _parsing_rows(results: Results, keys: Sequence[str]) -> list[list[str]]:
@@ -245,7 +261,7 @@ def _parsing_rows(results: Results, keys: Sequence[str]) -> list[list[str]]:
     return [
         [name, seeds[0]["treebank"], seeds[0]["scheme"], *(f"{_mean(seeds, key):.2f}" for key in keys)]
         for name, models in groups
-        for seeds in zip(*(model["parsing"] for model in models), strict=True)
+        for seeds in zip(*(model["parsing"] for model in models if model["parsing"]), strict=True)
         if keys[0] in seeds[0]
     ]
 
@@ -314,7 +330,7 @@ RUN_TABLES = (
 def closing_tables(results: Results) -> Sequence[Table]:
     """What `run` prints at its end."""
     scores = scores_table(results, intervals=False)
-    marks = [UNDERTRAINED if system.get("undertrained") else "" for system in results["systems"]]
+    marks = [UNDERTRAINED if system["undertrained"] else "" for system in _with_untouched(results)]
     if any(marks):
         rows = [[*row, mark] for row, mark in zip(scores.rows, marks, strict=True)]
         scores = replace(scores, header=[*scores.header, ""], rows=rows)

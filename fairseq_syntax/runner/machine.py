@@ -13,6 +13,7 @@ SUITABLE_TORCH = (
     "install a torch that suits the driver and the GPU: "
     "`uv pip install . --reinstall-package torch --torch-backend=auto` in the checkout"
 )
+_BYTES_A_PARAMETER = 26  # In training: the weights, their gradients, the optimizer's state and a batch.
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Machine:
     gpus: Sequence[str] = ()  # As in CUDA_VISIBLE_DEVICES.
     jobs: int | None = None
     is_launched: bool = False
+    parameters: int | None = None  # Of a model that is known to be large.
 
     @property
     def gpus_for_each(self) -> int:
@@ -41,6 +43,9 @@ class Machine:
         """One for each group of that many GPUs or, without any, cores."""
         if not self.gpus:
             room = 1 if self.is_launched else loky.cpu_count() // (processes * (_users_threads() or 1))
+            if self.parameters:
+                memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+                room = min(room, memory // (processes * _BYTES_A_PARAMETER * self.parameters))
             slots = self.jobs or max(1, min(self.trainings, room))
             return [Slot(_threads(slots * processes))] * slots
         if processes > len(self.gpus):

@@ -51,7 +51,7 @@ def pending_steps(goals: Iterable[Step], why_pending: Callable[[Step], str | Non
     for goal in goals:
         visit(goal, 0)
     # Quick steps go first of all: they bring out bad input before hours of training, and results early.
-    order = sorted(work_behind, key=lambda step: (step.cost > 0, -work_behind[step]))
+    order = sorted(work_behind, key=lambda step: (step.cost > 0, step.turn, -work_behind[step]))
     return {step: str(reasons[step]) for step in order}
 
 

@@ -82,7 +82,8 @@ class Step:
     suffices: Callable[[Path], bool] | None = None  # Whether a finished step's folder serves today's run.
     extent: Extent | None = None
     group: str | None = None  # What it belongs to, for those who want that done again.
-    cost: float = 0  # Rough, in trainings: the longest chain of steps starts first.
+    cost: float = 0  # Rough, in trainings.
+    turn: int = 0  # Of the steps that are ready a lower one starts first, and then the longest chain.
 
     @cached_property
     def key(self) -> str:

@@ -103,6 +103,20 @@ def rewind(folder: Path, flags: Mapping[str, object]) -> None:
             path.unlink(missing_ok=True)
 
 
+def keep_needed(folder: Path, flags: Mapping[str, object], needed: int) -> None:
+    """A finished late decay needs the last checkpoints for its model, and one before the decay to go on from."""
+    if any(flag.startswith(("keep_", "best_checkpoint")) for flag in flags):
+        return
+    series = {
+        int(found[1]): path for path in own_checkpoints(folder) if (found := _BY_UPDATES.fullmatch(path.name))
+    }
+    start = decay_start(count_of(flags, "max_update"), _decay_share(flags))
+    kept = sorted(series)[-needed:] if needed > 1 else []
+    kept.append(max((updates for updates in series if updates <= start), default=0))
+    for path in [folder / BEST, *(path for updates, path in series.items() if updates not in kept)]:
+        path.unlink(missing_ok=True)
+
+
 def _rename_to_free(path: Path, stem: str, suffix: str) -> None:
     """To `stem` and `suffix`, with a number between them if that name is taken."""
     free = path.with_name(f"{stem}{suffix}")
@@ -117,6 +131,10 @@ def has_last_checkpoints(folder: Path, flags: Mapping[str, object], needed: int)
     """Whether the last `needed` checkpoints that the training saved are still there, and whole."""
     if not zipfile.is_zipfile(folder / LAST):
         return False
+    if flags.get("lr_scheduler") == SCHEDULE and not any(flag.startswith("keep_") for flag in flags):
+        interval = count_of(late_decay_checkpoints(flags, needed)[0], "save_interval_updates")
+        end = update_count(read_state(folder / LAST))
+        return {*range(interval, end, interval)[::-1][: needed - 1]} <= saved_checkpoints(folder).keys()
     if flags.get("lr_scheduler") == SCHEDULE:
         flags = late_decay_checkpoints(flags, needed)[0] | dict(flags)
     saved = own_checkpoints(folder)

@@ -6,22 +6,22 @@ from fairseq_syntax.evaluation.analysis import TestOutputs
 from fairseq_syntax.evaluation.breakdowns import novelty_halves, pooled_counts
 from fairseq_syntax.evaluation.compounds import COMPOUND_ERROR
 from fairseq_syntax.evaluation.significance import MEAN, Difference, compare, judge
-from fairseq_syntax.recipes.schema import Recipe
+from fairseq_syntax.recipes.resolved import Resolved
 from fairseq_syntax.report.tables import UNDERTRAINED, Entry
 
 
-def all_comparisons(recipe: Recipe, tests: Sequence[TestOutputs]) -> list[Entry]:
+def all_comparisons(recipe: Resolved, tests: Sequence[TestOutputs]) -> list[Entry]:
     """In mean BLEU: each system against its baseline, and each that uses syntax against its controls."""
     return _judged([pair for system in recipe.systems for pair in _against_rivals(recipe, system)], tests)
 
 
-def comparisons_by_novelty(recipe: Recipe, tests: Sequence[TestOutputs]) -> list[Entry]:
+def comparisons_by_novelty(recipe: Resolved, tests: Sequence[TestOutputs]) -> list[Entry]:
     """Each system that uses syntax against its rivals, on the sentences with many new pairs and with few."""
     halves = novelty_halves(tests)
     pairs = [
         pair | {"new_pairs": half, "segments": int(members.sum())}
         for system in recipe.systems
-        if recipe.role_of(system) == "syntax"
+        if recipe.systems[system].role == "syntax"
         for pair in _against_rivals(recipe, system)
         for half, members in halves.items()
     ]
@@ -34,17 +34,17 @@ def comparisons_by_novelty(recipe: Recipe, tests: Sequence[TestOutputs]) -> list
     return _with_verdicts(pairs, list(map(on_its_half, pairs)))
 
 
-def main_comparisons(recipe: Recipe, tests: Sequence[TestOutputs]) -> list[Entry]:
+def main_comparisons(recipe: Resolved, tests: Sequence[TestOutputs]) -> list[Entry]:
     """Those that the recipe names. They are corrected for their own number alone."""
     pairs = [
-        _pair(recipe, named.system, named.against or str(recipe.baseline_of(named.system)))
+        _pair(recipe, named.system, named.against or str(recipe.systems[named.system].baseline))
         | {"test_set": named.test_set, "metric": named.metric}
         for named in recipe.comparisons
     ]
     return _judged(pairs, tests)
 
 
-def comparisons_by_test_set(recipe: Recipe, tests: Sequence[TestOutputs]) -> list[Entry]:
+def comparisons_by_test_set(recipe: Resolved, tests: Sequence[TestOutputs]) -> list[Entry]:
     """Each system against its baseline, in each metric of each test set."""
     pairs = [
         pair | {"test_set": test.name, "metric": metric}
@@ -66,29 +66,29 @@ def withhold(comparisons: Sequence[Entry], undertrained: Collection[str]) -> lis
     ]
 
 
-def _against_rivals(recipe: Recipe, system: str) -> list[Entry]:
-    controls = _controls_of(recipe, system) if recipe.role_of(system) == "syntax" else []
+def _against_rivals(recipe: Resolved, system: str) -> list[Entry]:
+    controls = _controls_of(recipe, system) if recipe.systems[system].role == "syntax" else []
     return _against_baseline(recipe, system) + [_pair(recipe, system, control) for control in controls]
 
 
-def _against_baseline(recipe: Recipe, system: str) -> list[Entry]:
-    baseline = recipe.baseline_of(system)
+def _against_baseline(recipe: Resolved, system: str) -> list[Entry]:
+    baseline = recipe.systems[system].baseline
     return [_pair(recipe, system, baseline)] if baseline and baseline != system else []
 
 
-def _pair(recipe: Recipe, system: str, other: str) -> Entry:
-    role = "baseline" if other == recipe.baseline_of(system) else recipe.role_of(other)
+def _pair(recipe: Resolved, system: str, other: str) -> Entry:
+    role = "baseline" if other == recipe.systems[system].baseline else recipe.systems[other].role
     return {"system": system, "against": other, "against_role": role}
 
 
-def _controls_of(recipe: Recipe, system: str) -> list[str]:
+def _controls_of(recipe: Resolved, system: str) -> list[str]:
     """The controls on the same data and baseline, but for another system's twin or match in size."""
     return [
         name
         for name, other in recipe.systems.items()
-        if recipe.role_of(name) == "control"
+        if other.role == "control"
         and other.variant == recipe.systems[system].variant
-        and recipe.baseline_of(name) == recipe.baseline_of(system)
+        and other.baseline == recipe.systems[system].baseline
         and (other.twin_of or other.match_parameters) in (None, system)
     ]
 

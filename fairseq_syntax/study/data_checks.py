@@ -31,10 +31,14 @@ def with_words_of_trees(recipe: Recipe) -> Recipe:
     Either the segmenter gives the trees' words, or the model takes segmented text.
     """
     corpus = recipe.corpus
-    segmenter = recipe.source_text()
-    if corpus is None or corpus.data_bin or segmenter.tool in ("spaces", "none"):
+    if (
+        corpus is None
+        or corpus.data_bin
+        or recipe.parser_segments
+        or recipe.source.segmenter in ("spaces", "none")
+    ):
         return recipe
-    langs = recipe.source.lang, recipe.target.lang
+    segmenter, langs = recipe.source.text(), recipe.langs
     samples = [islice(read_part(part, segmenter, langs), SAMPLE_LINES) for part in corpus.train if part.trees]
     rows = chain(
         *samples,

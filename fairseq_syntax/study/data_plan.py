@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from fairseq_syntax.parsers.outside.settings import ParserCommand
-from fairseq_syntax.recipes.schema import DEFAULT_PARSER, Recipe
+from fairseq_syntax.recipes.resolved import Resolved, ResolvedSystem
+from fairseq_syntax.recipes.schema import DEFAULT_PARSER
 from fairseq_syntax.recipes.sections import Corpus, Language, Variant
 from fairseq_syntax.runner.implied import IMPLIED
 from fairseq_syntax.runner.steps import Call, Step, call
@@ -42,19 +43,16 @@ class DataPlan:
 
     def __init__(
         self,
-        recipe: Recipe,
+        recipe: Resolved,
         holds_input: Callable[[Path], bool] = lambda _: False,
         command: ParserCommand | None = None,
     ) -> None:
         self.recipe = recipe
         self.holds_input = holds_input
         self.command = command
-        self.segmenters = recipe.source_text(), recipe.target.text()
-        self.word_segmenter = recipe.source_words()
-        self.source_reader = (
-            self.segmenters[0].unsegmented() if recipe.parser_segments else self.segmenters[0]
-        )
-        self.langs = recipe.source.lang, recipe.target.lang
+        self.segmenters = recipe.segmenters
+        self.source_reader = recipe.source_reader
+        self.langs = recipe.langs
         self.steps: dict[str, Step] = {}
         # The pairs and trees that hold a test sentence, counted from 0. Set before they are used.
         self.leaked_pairs: list[int] = []
@@ -120,7 +118,7 @@ class DataPlan:
             has_both = any(
                 holds_both_sides(path, str(files.encoding), path == files.source) for path in files.references
             ) or holds_both_sides(files.source, str(files.encoding), False)
-            langs = self.langs if has_both else None
+            langs = self.langs if has_both or files.detokenize else None
             stage = call(corpus.copy_test_set, files, TEXT / "test-sets" / name, segmenter, langs)
             sets[name] = self.make(f"test-set.{name}", f"read {name}", stage)
         return sets
@@ -214,7 +212,7 @@ class DataPlan:
             words = self.words(variant)
             other = words.path / f"train.{other_side}" if other_side else None
             out = TEXT / name / f"{side.lang}{SUFFIXES[tool]}"
-            any_text = (self.recipe.is_sized and not side.dictionary) or None
+            any_text = (self.recipe.spells_any_text and not side.dictionary) or None
             stage = call(data_bin.learn, words.path / f"train.{side.lang}", size, out, other, any_text)
             return self.make(step, f"learn {name} for {side.lang}", stage, [words.step])
 
@@ -229,7 +227,7 @@ class DataPlan:
     def _given_subwords(self, step: str, side: Language, variant: str | None, out: Path) -> Artifact:
         assert side.subword_model
         title = f"read the subwords for {side.lang}"
-        if not self.recipe.is_sized or self.corpus.data_bin:
+        if not self.recipe.spells_any_text or self.corpus.data_bin:
             return self.make(step, title, call(data_bin.copy_model, side.subword_model, out))
         if side.dictionary:
             return self.make(step, title, call(data_bin.copy_model, side.subword_model, out, side.dictionary))
@@ -238,16 +236,16 @@ class DataPlan:
         return self.make(step, title, stage, [words.step])
 
     def data_bin(
-        self, system: str, words: Artifact | None = None, changes: str = "", has_tests: bool = True
+        self, system: ResolvedSystem, words: Artifact | None = None, changes: str = "", has_tests: bool = True
     ) -> Artifact:
         """A data-bin holds one set of automatic trees a scheme, so each further parser has its own.
 
         Other `words` than the corpus's come with the names of their `changes`.
         """
-        variant = self.recipe.systems[system].variant
+        variant = system.variant
         name = _named("data-bin", variant)
-        if (parsers := self.recipe.parsers_of(system)) != [DEFAULT_PARSER]:
-            name = "+".join([name, *parsers])
+        if system.parsers != [DEFAULT_PARSER]:
+            name = "+".join([name, *system.parsers])
         name += changes
         folder = Path(name)
         words = words or self.words(variant)

@@ -16,20 +16,21 @@ def add_new_pairs(parsers: ParserPlan, tests: Sequence[TestOutputs], out: Path) 
     if not tests:
         return
     recipe = parsers.data.recipe
-    for system in tests[0].tree_files:
-        parser = recipe.parsers_of(system)[0]
-        own_schemes = {trees.scheme for trees in recipe.trees_of(system, {})}
-        if not recipe.parses_corpus(system) or own_schemes - {recipe.parser_settings(parser).scheme}:
+    for name in tests[0].tree_files:
+        system = recipe.systems[name]
+        parser = system.parsers[0]
+        own_schemes = {trees.scheme for trees in system.trees}
+        if not system.parses_corpus or own_schemes - {recipe.parser_settings(parser).scheme}:
             continue
-        folder = TreePlan(parsers).corpus_trees(recipe.systems[system].variant, parser).path
+        folder = TreePlan(parsers).corpus_trees(system.variant, parser).path
         if (training := out / folder / "train.conllu").exists():
-            _add_shares(tests, [_test_trees(parsers.data, test, system, out) for test in tests], training)
+            _add_shares(tests, [_test_trees(parsers.data, test, name, out) for test in tests], training)
             return
 
 
 def _test_trees(data: DataPlan, test: TestOutputs, system: str, out: Path) -> dict[int, Tree]:
     """A joint model's mistakes would count as new pairs, so the parser's own trees come first."""
-    path = out / data.test_trees_folder(test.name, data.recipe.parsers_of(system)[0]) / "test.conllu"
+    path = out / data.test_trees_folder(test.name, data.recipe.systems[system].parsers[0]) / "test.conllu"
     return test.trees_in(path) if path.exists() else test.trees(system)
 
 

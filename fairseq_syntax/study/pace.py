@@ -12,11 +12,11 @@ import numpy as np
 
 from fairseq_syntax.learning.guidance import MAX_SAMPLE_CELLS
 from fairseq_syntax.parsers.outside.settings import ParserCommand
-from fairseq_syntax.recipes.flags import TRANSLATION, FlagValues, parse_flags
-from fairseq_syntax.recipes.schema import DEFAULT_PARSER, Recipe
+from fairseq_syntax.recipes.flags import FlagValues, parse_flags
+from fairseq_syntax.recipes.resolved import Resolved, ResolvedSystem
+from fairseq_syntax.recipes.schema import DEFAULT_PARSER
 from fairseq_syntax.recipes.sections import Language
 from fairseq_syntax.recipes.sizing import CorpusStatistics, has_own_batch
-from fairseq_syntax.recipes.transform import all_transforms
 from fairseq_syntax.runner.machine import Slot
 from fairseq_syntax.runner.records import StepRecords
 from fairseq_syntax.runner.scheduler import Scheduler
@@ -55,7 +55,7 @@ class _Unwatched:
 
 
 def measure_pace(
-    recipe: Recipe,
+    recipe: Resolved,
     survey: Survey,
     slots: Sequence[Slot],
     preload: Sequence[str],
@@ -72,27 +72,33 @@ def measure_pace(
         _vocabulary(recipe, recipe.source, characters[0]),
         _vocabulary(recipe, recipe.target, characters[1]),
     )
-    if recipe.joined_dictionary or recipe.train.get("share_all_embeddings"):
+    if recipe.joined_dictionary or any(
+        one.flags.get("share_all_embeddings") for one in recipe.systems.values()
+    ):
         vocabularies = max(vocabularies), max(vocabularies)
     seconds = min(_TIMED_SECONDS, survey.statistics.target_subwords / 5e4)
     steps: dict[str, Step] = {}
     step_of = {}
-    for system in recipe.systems:
-        flags = _timed_flags(recipe, system)
+    for name, system in recipe.systems.items():
+        flags = with_share_of_update(_timed_flags(system.trials[0]), sharing_gpus or 1)[0]
         out = Path(f"{len(steps)}.json")
-        flags = with_share_of_update(flags, sharing_gpus or 1)[0]
         # Smaller batches of ours would not help a system that has its own.
-        own = recipe.own_flags_of(system, recipe.trials_of(system)[0])
-        tries_memory = bool(sharing_gpus) and not has_own_batch(own)
+        tries_memory = bool(sharing_gpus) and not has_own_batch(system.trials[0].own_flags)
         text = survey.lengths, survey.statistics.training_pairs, vocabularies
         timed = call(timing.time_updates, flags, *text, seconds, out, tries_memory)
         key = json.dumps(flags, sort_keys=True, default=str)
-        step_of[system] = steps.setdefault(key, Step(out.stem, f"time {system}", timed, [out]))
+        step_of[name] = steps.setdefault(key, Step(out.stem, f"time {name}", timed, [out]))
     if recipe.parser and recipe.parser.is_outside:
-        reader = recipe.source_text().unsegmented() if recipe.parser_segments else recipe.source_text()
         lines = [source for source, _ in survey.sample[:_PARSED_LINES] if len(source) < 1000]
         out = Path("parser.json")
-        timed = call(timing.time_parser, recipe.outside_settings(DEFAULT_PARSER), reader, lines, out, command)
+        timed = call(
+            timing.time_parser,
+            recipe.outside_settings(DEFAULT_PARSER),
+            recipe.source_reader,
+            lines,
+            out,
+            command,
+        )
         steps[DEFAULT_PARSER] = Step(DEFAULT_PARSER, "try the parser", timed, [out], unkeyed=["command"])
     with tempfile.TemporaryDirectory() as scratch:
         Scheduler(StepRecords(Path(scratch)), slots, _Unwatched(), preload).run(list(steps.values()))
@@ -108,24 +114,24 @@ def measure_pace(
     )
 
 
-def untimed_update_subwords(recipe: Recipe, survey: Survey) -> float:
+def untimed_update_subwords(recipe: Resolved, survey: Survey) -> float:
     """As `Pace.update_subwords`, where no training can be tried."""
     lengths = np.array(survey.lengths)
     batches = corpus_batches(lengths, survey.statistics.training_pairs, _first_systems_flags(recipe))
     return _update_subwords(recipe, survey, subwords_a_batch(lengths, batches))
 
 
-def _update_subwords(recipe: Recipe, survey: Survey, batch_subwords: float) -> float:
+def _update_subwords(recipe: Resolved, survey: Survey, batch_subwords: float) -> float:
     """Counted as the corpus's are estimated, so that the two give the updates in an epoch."""
     batches = recipe.processes * _first_systems_flags(recipe).update_freq[0]
     return batches * batch_subwords * survey.estimate_a_subword
 
 
-def _first_systems_flags(recipe: Recipe) -> Namespace:
-    return parse_flags(_timed_flags(recipe, next(iter(recipe.systems))))
+def _first_systems_flags(recipe: Resolved) -> Namespace:
+    return parse_flags(_timed_flags(next(iter(recipe.systems.values())).trials[0]))
 
 
-def _vocabulary(recipe: Recipe, side: Language, characters: int) -> int:
+def _vocabulary(recipe: Resolved, side: Language, characters: int) -> int:
     assert recipe.corpus
     data_bin = recipe.corpus.data_bin
     if dictionary := data_bin / f"dict.{side.lang}.txt" if data_bin else side.dictionary:
@@ -138,39 +144,40 @@ def _vocabulary(recipe: Recipe, side: Language, characters: int) -> int:
     return size + _FALLBACK_SUBWORDS + (characters * 3 // 2 if side.subwords == "bpe" else 0)
 
 
-def _timed_flags(recipe: Recipe, system: str) -> FlagValues:
-    settings = recipe.trials_of(system)[0]
-    flags = TRANSLATION | recipe.flags_of(system, settings)
-    if recipe.abilities_of(system, settings).needs_parser:
-        flags.pop("methods", None)
-        flags = {flag: value for flag, value in flags.items() if not flag.startswith("sawr")}
-    kept = {flag: value for flag, value in flags.items() if flag not in {*_UNTIMED_FLAGS, *all_transforms()}}
-    return kept | {"tree_source": "chain", "max_update": 10**6}
+def _timed_flags(system: ResolvedSystem) -> FlagValues:
+    flags = {
+        flag: value
+        for flag, value in system.flags.items()
+        if flag not in {*_UNTIMED_FLAGS, *system.transforms}
+    }
+    if system.abilities.needs_parser:
+        flags = {flag: value for flag, value in flags.items() if not flag.startswith(("sawr", "methods"))}
+    return flags | {"tree_source": "chain", "max_update": 10**6}
 
 
 def run_seconds(
-    recipe: Recipe,
+    recipe: Resolved,
     corpus: CorpusStatistics,
     pace: Pace,
     slots: Sequence[Slot],
     length: Mapping[str, int] = {},
 ) -> float:
-    """For all of a resolved recipe, from nothing, with `length` in place of the chosen one.
-
-    The longest trainings start first, as in the scheduler.
-    """
+    """For all of a recipe, from nothing and in the scheduler's order, with `length` in place of the chosen one."""
     trainings = [
-        _training_seconds(recipe, system, corpus, pace, slots[0].threads, length)
-        for system in recipe.systems
-        for _ in range(recipe.trial_count(system) + len(recipe.seeds) - 1)
+        (
+            recipe.turn_of(system, seed),
+            _training_seconds(recipe, system.trials[0], corpus, pace, slots[0].threads, length),
+        )
+        for system in recipe.systems.values()
+        for seed in [recipe.seeds[0]] * len(system.trials) + recipe.seeds[1:]
     ]
     ends = [0.0] * len(slots)
-    for seconds in sorted(trainings, reverse=True):
+    for _, seconds in sorted(trainings, key=lambda one: (one[0], -one[1])):
         ends[ends.index(min(ends))] += seconds
     return _data_seconds(recipe, corpus, pace) + max(ends)
 
 
-def _data_seconds(recipe: Recipe, corpus: CorpusStatistics, pace: Pace) -> float:
+def _data_seconds(recipe: Resolved, corpus: CorpusStatistics, pace: Pace) -> float:
     assert recipe.corpus
     lines = corpus.pairs * recipe.corpus.fraction
     on_all_cores = _TEXT * (corpus.source_subwords + corpus.target_subwords) + pace.parse_seconds * lines
@@ -183,15 +190,19 @@ def _data_seconds(recipe: Recipe, corpus: CorpusStatistics, pace: Pace) -> float
 
 
 def _training_seconds(
-    recipe: Recipe, system: str, corpus: CorpusStatistics, pace: Pace, threads: int, length: Mapping[str, int]
+    recipe: Resolved,
+    system: ResolvedSystem,
+    corpus: CorpusStatistics,
+    pace: Pace,
+    threads: int,
+    length: Mapping[str, int],
 ) -> float:
     """With the choice of a length penalty, and the test sets' translation."""
     assert recipe.corpus
-    settings = recipe.trials_of(system)[0]
-    flags = recipe.flags_of(system, settings)
-    if not recipe.own_flags_of(system, settings).keys() & {"max_update", "max_epoch"}:
+    flags = dict(system.flags)
+    if not system.own_flags.keys() & {"max_update", "max_epoch"}:
         flags |= length
-    update = pace.update_seconds.get(system, fmean(pace.update_seconds.values()))
+    update = pace.update_seconds.get(system.name, fmean(pace.update_seconds.values()))
     segments = corpus.held_out | dict(recipe.corpus.hold_out.items())
     valid = segments.pop("valid", 0)
     tries = len(recipe.decoding.average) * recipe.decoding.stops + len(recipe.decoding.lenpen) - 1

@@ -8,7 +8,6 @@ from fairseq_syntax.recipes.flags import TUNING, FlagValues
 from fairseq_syntax.recipes.schema import DEFAULT_PARSER
 from fairseq_syntax.runner.steps import Call, Step, call, step_name
 from fairseq_syntax.study.data_plan import SPLITS, Artifact, DataPlan, steps_of
-from fairseq_syntax.study.flag_defaults import changed_defaults
 from fairseq_syntax.study.stages import adaptation, pretrained, training, treebanks
 
 BERT_CACHE = Path("bert-features")
@@ -42,7 +41,7 @@ class ParserInputs:
         self, folder: Path, title: str, data: Artifact, flags: FlagValues, needs: Sequence[Step], cost: float
     ) -> Artifact:
         out = folder / "checkpoints"
-        stage = call(training.train, data.path, flags, out, changed_defaults=changed_defaults(flags))
+        stage = call(training.train, data.path, flags, out)
         name = step_name(folder, "train")
         step = Step(
             name, title, stage, [out], [data.step, *needs], keep_outdated=True, resumable=True, cost=cost
@@ -67,7 +66,7 @@ class ParserInputs:
         needs = steps_of(*held_out)
         if settings.text:
             files = settings.text
-            raw = self.data.word_segmenter, str(settings.encoding)
+            raw = self.data.recipe.source_words, str(settings.encoding)
         else:
             words = self.data.words(None) / f"train.{self.data.langs[0]}"
             files = [words.path]

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from fairseq_syntax.recipes.checking import parser_flags
 from fairseq_syntax.recipes.schema import DEFAULT_PARSER
+from fairseq_syntax.recipes.system_checks import parser_flags
 from fairseq_syntax.runner.scheduler import Run
 from fairseq_syntax.runner.steps import Call, Step, call, log_path, step_name
 from fairseq_syntax.study.data_plan import Artifact, DataPlan, steps_of

@@ -7,9 +7,12 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from fairseq_syntax.errors import InputError
+from fairseq_syntax.inference.start import Start
 from fairseq_syntax.parsers.outside.settings import ParserCommand
 from fairseq_syntax.recipes import sizing
-from fairseq_syntax.recipes.choices import Choices, choose, resolve
+from fairseq_syntax.recipes.choices import Choices, choose
+from fairseq_syntax.recipes.resolved import Resolved
+from fairseq_syntax.recipes.resolving import resolve
 from fairseq_syntax.recipes.schema import Recipe
 from fairseq_syntax.recipes.sizing import CorpusStatistics, Size
 from fairseq_syntax.runner.machine import Machine, Slot
@@ -27,8 +30,10 @@ _NO_HOURS = "a launcher's machines cannot be timed from here: set train.max_upda
 @dataclass(frozen=True)
 class Planner:
     recipe: Recipe  # With its files at hand.
+    start: Start | None
+    basis: str
     machine: Machine
-    check: Callable[[Recipe], None]  # It refuses a resolved recipe that could not run.
+    check: Callable[[Resolved], None]  # It refuses what could not run.
     preload: Sequence[str]
     command: ParserCommand | None
     is_timed: bool
@@ -39,19 +44,28 @@ class Planner:
         return bool(self.machine.is_launched or self.machine.gpus) and not self.recipe.train.get("cpu")
 
     def plan(self, stored: Plan | None, spacy: str | None) -> Planned:
+        spacy = spacy or (stored.spacy if stored else None)
         # A launcher's processes would each take the batches that were chosen for all GPUs together.
         is_for_other_gpus = stored and stored.choices.shares_gpus and self.machine.is_launched
-        if stored is None or stored.basis != self._basis() or is_for_other_gpus:
-            plan = self._new_plan()
-        else:
-            plan = self._kept_plan(stored)
-        plan.spacy = spacy or (stored.spacy if stored else None)
-        self.check(resolved := resolve(self.recipe, plan.choices))
+        if stored and (stored.basis != self.basis or is_for_other_gpus):
+            stored = None
+        kept = self._kept_plan(stored) if stored else None
+        plan = kept or self._new_plan()
+        plan.spacy = spacy
+        self.check(resolved := resolve(self.recipe, self.start, plan.choices))
         slots = self._slots(plan.choices)
         seconds = run_seconds(resolved, plan.corpus, plan.pace, slots) if plan.pace else None
+        gpus = len(self.machine.gpus), self._sharing_gpus(plan.choices)
         return Planned(
-            plan, resolved, slots, len(self.machine.gpus), self._sharing_gpus(plan.choices), seconds
+            plan, resolved, slots, *gpus, seconds, self._needed_updates(plan), bool(stored and not kept)
         )
+
+    def _needed_updates(self, plan: Plan) -> int | None:
+        if not (self._budget and plan.pace):
+            return None
+        to_see = sizing.subwords_to_see(plan.corpus, self.on_gpu, self._start_width)
+        needed = round(sizing.subwords_for_a_verdict(to_see) / plan.pace.update_subwords)
+        return needed if _length(plan.choices) < needed else None
 
     @property
     def _gpus_allowed(self) -> int:
@@ -70,33 +84,32 @@ class Planner:
             self._sharing_gpus(choices) if choices.shares_gpus else self.recipe.processes
         )
 
-    def _kept_plan(self, stored: Plan) -> Plan:
-        updates = int(str(stored.choices.training["max_update"]))
-        if stored.hours != self.recipe.hours:
+    def _kept_plan(self, stored: Plan) -> Plan | None:
+        """With the length that is asked for now. None if its warm-up and guidance do not fit that."""
+        updates = before = _length(stored.choices)
+        was_given = stored.length_was_given
+        if self._given_length:
+            updates = self._given_length
+            was_given = True
+        elif stored.hours != self.recipe.hours or was_given:
             if stored.pace:
-                updates = self._updates(stored.choices, stored.corpus, stored.pace)
+                wanted = self._updates(stored.choices, stored.corpus, stored.pace)
             elif self._budget:
                 raise InputError(_NO_HOURS)
-        # Or the command that began the run would cut a training short that has since been made longer.
-        if isinstance(given := self.recipe.train.get("max_update"), int):
-            updates = given
-        return stored.model_copy(
-            update={"hours": self.recipe.hours, "choices": _with_length(stored.choices, updates)}
+            else:
+                wanted = self._enough(stored.corpus, sizing.batch_tokens(stored.corpus))
+            # A given length stays, or the command that began the run would undo it. That of a trial does not.
+            if stored.hours != self.recipe.hours or wanted > sizing.MAX_EXTENSION * before:
+                updates = wanted
+                was_given = False
+        if updates != before and not sizing.fits_schedule(stored.choices.training, updates):
+            return None
+        choices = stored.choices.model_copy(
+            update={"training": stored.choices.training | {"max_update": updates}}
         )
-
-    def _basis(self) -> str:
-        """All that the choices follow from. A change in any of it would train every system again anyway."""
-        recipe = self.recipe
-        assert recipe.corpus
-        train = {
-            flag: value for flag, value in recipe.train.items() if flag not in ("max_update", "max_epoch")
-        }
-        parts = [part.model_copy(update={"trees": None, "links": []}) for part in recipe.corpus.train]
-        sides = [side.model_dump(mode="json", exclude_unset=True) for side in (recipe.source, recipe.target)]
-        for side in sides:
-            for file in ("subword_model", "dictionary"):
-                side.pop(file, None)
-        return digest([parts, recipe.corpus.fraction, sides, train, recipe.processes])
+        return stored.model_copy(
+            update={"hours": self.recipe.hours, "length_was_given": was_given, "choices": choices}
+        )
 
     def _new_plan(self) -> Plan:
         """With the largest size that can be trained far enough in the time."""
@@ -104,8 +117,16 @@ class Planner:
         logger.info("planning: reading the corpus%s", ", and timing this machine" if self.is_timed else "")
         found = survey(recipe)
         corpus = found.statistics
-        for size in sizing.sizes_for(corpus, self.on_gpu):
-            self.check(resolved := resolve(recipe, choose(recipe, corpus, size, self.on_gpu, _MIN_UPDATES)))
+        for size in (
+            [Size(0, 0, self._start_width, 0, 0)]
+            if self._start_width
+            else sizing.sizes_for(corpus, self.on_gpu)
+        ):
+            self.check(
+                resolved := resolve(
+                    recipe, self.start, choose(recipe, corpus, size, self.on_gpu, _MIN_UPDATES)
+                )
+            )
             if self.is_timed or self.machine.is_launched:  # Else only the data is made.
                 found = with_subword_lengths(found, resolved)
             choices, pace = self._tried(found, size)
@@ -117,10 +138,16 @@ class Planner:
             updates = self._updates(choices, corpus, pace, may_fail=bool(size.from_subwords))
             if updates * pace.update_subwords >= sizing.MIN_PASSES * size.from_subwords:
                 break
-        given = recipe.train.get("max_update")
-        length = given if isinstance(given, int) and given > 0 else updates
+        length = self._given_length or updates
         choices = choose(recipe, corpus, size, self.on_gpu, length, _gpu_batches(choices))
-        return Plan(basis=self._basis(), hours=recipe.hours, corpus=corpus, pace=pace, choices=choices)
+        return Plan(
+            basis=self.basis,
+            hours=recipe.hours,
+            length_was_given=bool(self._given_length),
+            corpus=corpus,
+            pace=pace,
+            choices=choices,
+        )
 
     def _tried(self, found: Survey, size: Size) -> tuple[Choices, Pace | None]:
         """On GPUs, with one batch an update for each that pays, or as many more as their memory calls for."""
@@ -132,7 +159,7 @@ class Planner:
             choices = choose(recipe, corpus, size, self.on_gpu, _MIN_UPDATES, batches)
             if not self.is_timed:
                 return choices, None
-            resolved = resolve(recipe, choices)
+            resolved = resolve(recipe, self.start, choices)
             sharing = self._sharing_gpus(choices) if batches else None
             if pace := measure_pace(
                 resolved, found, self._slots(choices), self.preload, self.command, sharing
@@ -148,6 +175,15 @@ class Planner:
             batches *= 2
 
     @property
+    def _start_width(self) -> int | None:
+        return int(str(self.start.shape["encoder_embed_dim"])) if self.start else None
+
+    @property
+    def _given_length(self) -> int | None:
+        given = self.recipe.train.get("max_update")
+        return given if isinstance(given, int) and given > 0 else None
+
+    @property
     def _budget(self) -> float | None:
         """The recipe's hours, unless it gives the length of a training itself."""
         has_length = self.recipe.train.keys() & {"max_update", "max_epoch"}
@@ -155,7 +191,10 @@ class Planner:
 
     def _enough(self, corpus: CorpusStatistics, update_subwords: float) -> int:
         """The updates to converge."""
-        return max(_MIN_UPDATES, round(sizing.subwords_to_see(corpus, self.on_gpu) / update_subwords))
+        return max(
+            _MIN_UPDATES,
+            round(sizing.subwords_to_see(corpus, self.on_gpu, self._start_width) / update_subwords),
+        )
 
     def _updates(self, choices: Choices, corpus: CorpusStatistics, pace: Pace, may_fail: bool = False) -> int:
         """Enough to converge, or as many as fit the recipe's hours."""
@@ -163,7 +202,7 @@ class Planner:
         hours = self._budget
         if not hours:
             return enough
-        resolved, slots = resolve(self.recipe, choices), self._slots(choices)
+        resolved, slots = resolve(self.recipe, self.start, choices), self._slots(choices)
 
         def seconds(updates: int) -> float:
             return run_seconds(resolved, corpus, pace, slots, {"max_update": updates})
@@ -180,5 +219,20 @@ def _gpu_batches(choices: Choices) -> int | None:
     return int(str(choices.training["update_freq"])) if choices.shares_gpus else None
 
 
-def _with_length(choices: Choices, updates: int) -> Choices:
-    return choices.model_copy(update={"training": choices.training | {"max_update": updates}})
+def _length(choices: Choices) -> int:
+    return int(str(choices.training["max_update"]))
+
+
+def basis_of(recipe: Recipe) -> str:
+    """All that the choices follow from. A change in any of it would train every system again anyway."""
+    assert recipe.corpus
+    train = {flag: value for flag, value in recipe.train.items() if flag not in ("max_update", "max_epoch")}
+    parts = [part.model_copy(update={"trees": None, "links": []}) for part in recipe.corpus.train]
+    own_files = {"subword_model", "dictionary"}
+    sides = [
+        side.model_dump(mode="json", exclude_unset=True, exclude=own_files)
+        for side in (recipe.source, recipe.target)
+    ]
+    return digest(
+        [parts, recipe.corpus.fraction, sides, train, recipe.processes, *filter(None, [recipe.start])]
+    )

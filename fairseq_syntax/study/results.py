@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fairseq_syntax.evaluation import compounds
 from fairseq_syntax.evaluation.analysis import TestOutputs
@@ -13,7 +14,8 @@ from fairseq_syntax.evaluation.bleu import bleu_of
 from fairseq_syntax.evaluation.breakdowns import breakdowns
 from fairseq_syntax.evaluation.segment_scores import as_counts, parse_scores
 from fairseq_syntax.evaluation.significance import score_interval
-from fairseq_syntax.recipes.schema import DEFAULT_PARSER, Recipe
+from fairseq_syntax.recipes.resolved import Resolved, ResolvedSystem, grid_points
+from fairseq_syntax.recipes.schema import DEFAULT_PARSER
 from fairseq_syntax.report.page import write_report
 from fairseq_syntax.report.tables import Entry, Results
 from fairseq_syntax.storage import write_versioned
@@ -28,9 +30,9 @@ from fairseq_syntax.study.data_plan import SPLITS, DataPlan
 from fairseq_syntax.study.new_pairs import add_new_pairs
 from fairseq_syntax.study.parser_inputs import parser_folder
 from fairseq_syntax.study.parser_plan import ParserPlan
-from fairseq_syntax.study.records import CHOICE, PARSER_SCORES, SCORES, TRAINING, read_record
+from fairseq_syntax.study.records import CHOICE, MODEL, PARSER_SCORES, SCORES, TRAINING, read_record
 from fairseq_syntax.study.setup import describe_setup
-from fairseq_syntax.study.system_plan import Settings, run_folder, segment_scores_folder, trial_folder
+from fairseq_syntax.study.system_plan import UNTOUCHED, run_folder, segment_scores_folder, trial_folder
 from fairseq_syntax.study.test_parts import COMPOUNDS, GROUPS, LEXICON
 from fairseq_syntax.study.tuning_notes import flags_at_edge, was_still_improving, why_undertrained
 from fairseq_syntax.text.lines import read_lines
@@ -41,7 +43,7 @@ FORMAT_VERSION = 1
 
 def write_results(
     data: DataPlan,
-    chosen: dict[str, Settings],
+    chosen: Mapping[str, ResolvedSystem],
     out: Path,
     leaks: Sequence[Entry] | None = None,
     arcs_kept: Mapping[str, float] | None = None,
@@ -64,7 +66,7 @@ def write_results(
         _add_outside_scores(test, recipe, scorers, out)
     if parser_plan:
         add_new_pairs(parser_plan, tests, out)
-    systems = [_system(recipe, system, settings, tests, out) for system, settings in chosen.items()]
+    systems = [_system(recipe, system, tests, out) for system in chosen.values()]
     for entry in systems:
         if arcs_kept and entry["system"] in arcs_kept:
             entry["arcs_kept"] = arcs_kept[entry["system"]]
@@ -77,6 +79,7 @@ def write_results(
         "seeds": recipe.seeds,
         "runs": [_run(recipe, system, seed, test, out) for system, seed in trainings for test in tests],
         "systems": systems,
+        "untouched": _untouched(tests, out) if recipe.start else None,
         "comparisons": withhold(all_comparisons(recipe, tests), undertrained),
         "main_comparisons": withhold(main_comparisons(recipe, tests), undertrained),
         "comparisons_by_test_set": withhold(comparisons_by_test_set(recipe, tests), undertrained),
@@ -99,10 +102,10 @@ def _test_file(system: str, seed: int, name: str) -> Path:
     return run_folder(system, seed) / SCORES.with_name(name)
 
 
-def _outputs(recipe: Recipe, name: str, folder: Path, out: Path) -> TestOutputs:
+def _outputs(recipe: Resolved, name: str, folder: Path, out: Path) -> TestOutputs:
     sources, references = load_test_set(folder)
     scorer = recipe.scoring.scorer(references)
-    segmenter = recipe.source_words()
+    segmenter = recipe.source_words
     test = TestOutputs(name, sources, references, scorer, [len(segmenter.split(line)) for line in sources])
     for system in recipe.systems:
         files = [out / _test_file(system, seed, f"{name}.txt") for seed in recipe.seeds]
@@ -110,7 +113,7 @@ def _outputs(recipe: Recipe, name: str, folder: Path, out: Path) -> TestOutputs:
         test.counts[system] = scorer.counts(test.translations[system])
         if (trees := files[0].with_suffix(".conllu")).exists():
             test.tree_files[system] = trees
-        if (orders := files[0].with_suffix(".order")).exists() and recipe.role_of(system) == "syntax":
+        if (orders := files[0].with_suffix(".order")).exists() and recipe.systems[system].role == "syntax":
             test.orders = test.orders or [list(map(int, line.split())) for line in read_lines(orders)]
     return test
 
@@ -127,7 +130,7 @@ def _add_annotations(test: TestOutputs, folder: Path) -> None:
         }
 
 
-def _add_outside_scores(test: TestOutputs, recipe: Recipe, scorers: Collection[str], out: Path) -> None:
+def _add_outside_scores(test: TestOutputs, recipe: Resolved, scorers: Collection[str], out: Path) -> None:
     for scorer in scorers:
         test.means[scorer] = {}
         for system in recipe.systems:
@@ -139,7 +142,7 @@ def _add_outside_scores(test: TestOutputs, recipe: Recipe, scorers: Collection[s
             test.means[scorer][system] = scores[:, test.scorer.scored]
 
 
-def _run(recipe: Recipe, system: str, seed: int, test: TestOutputs, out: Path) -> Entry:
+def _run(recipe: Resolved, system: str, seed: int, test: TestOutputs, out: Path) -> Entry:
     scores = read_record(out / run_folder(system, seed) / SCORES)["test_sets"][test.name]
     index = recipe.seeds.index(seed)
     bleu = float(bleu_of(test.counts[system][index].sum(axis=0), test.scorer.metric))
@@ -160,38 +163,52 @@ def _model(system: str, seed: int, out: Path) -> Entry:
     return {"system": system, "seed": seed, "model": (folder / "model").as_posix(), **scores, **choice}
 
 
-def _interval(system: str, tests: Sequence[TestOutputs]) -> dict[str, float]:
-    bleu, low, high = score_interval([test.counts[system] for test in tests], tests[0].scorer.metric)
-    return {"bleu": bleu, "low": low, "high": high}
+def _intervals(counts: Sequence[NDArray], tests: Sequence[TestOutputs]) -> Entry:
+    """BLEU with its interval: of the mean, and of each test set. `counts` has each one's, by seed."""
+
+    def interval(own: Sequence[NDArray]) -> dict[str, float]:
+        return dict(zip(("bleu", "low", "high"), score_interval(own, tests[0].scorer.metric), strict=True))
+
+    by_set = {test.name: interval([own]) for test, own in zip(tests, counts, strict=True)}
+    return interval(counts) | {"test_sets": by_set}
 
 
-def _system(recipe: Recipe, system: str, settings: Settings, tests: list[TestOutputs], out: Path) -> Entry:
-    trials = recipe.trials_of(system) if recipe.trial_count(system) > 1 else []
-    choices = [read_record(out / run_folder(system, seed) / CHOICE) for seed in recipe.seeds]
-    grid = recipe.grid_of(system)
-    if recipe.role_of(system) == "control":  # Its weight is there to do no harm, not to be the best.
+def _untouched(tests: Sequence[TestOutputs], out: Path) -> Entry:
+    folder = out / UNTOUCHED
+    counts = [
+        test.scorer.counts([list(read_lines(folder / SCORES.with_name(f"{test.name}.txt")))])
+        for test in tests
+    ]
+    model = (UNTOUCHED / MODEL).as_posix()
+    return {
+        "model": model,
+        "valid_bleu": read_record(folder / CHOICE)["valid_bleu"],
+        **_intervals(counts, tests),
+    }
+
+
+def _system(recipe: Resolved, system: ResolvedSystem, tests: list[TestOutputs], out: Path) -> Entry:
+    choices = [read_record(out / run_folder(system.name, seed) / CHOICE) for seed in recipe.seeds]
+    grid = dict(system.grid)
+    if system.role == "control":  # Its weight is there to do no harm, not to be the best.
         grid.pop("parser_loss_weight", None)
     curves = [choice["curve"] for choice in choices]
-    flags = recipe.flags_of(system, settings) | {
-        one.key: one.value for one in recipe.transforms_of(system, settings)
-    }
     return {
-        "system": system,
-        "role": "baseline" if recipe.baseline_of(system) == system else recipe.role_of(system),
-        "variant": recipe.systems[system].variant,
-        **_interval(system, tests),
-        "test_sets": {test.name: _interval(system, [test]) for test in tests},
-        "settings": settings,
-        "flags": {flag: str(value) for flag, value in flags.items()},
-        "at_edge": flags_at_edge(grid, settings),
+        "system": system.name,
+        "role": "baseline" if system.baseline == system.name else system.role,
+        "variant": system.variant,
+        **_intervals([test.counts[system.name] for test in tests], tests),
+        "settings": system.settings,
+        "flags": {flag: str(value) for flag, value in (system.flags | system.transforms).items()},
+        "at_edge": flags_at_edge(grid, system.settings),
         "still_improving": all(map(was_still_improving, curves)),
         "undertrained": why_undertrained(curves, [choice["valid_bleu"] for choice in choices]),
         "trials": [
             {
                 "settings": trial,
-                "valid_bleu": read_record(out / trial_folder(recipe, system, trial) / CHOICE)["valid_bleu"],
+                "valid_bleu": read_record(out / trial_folder(system, trial) / CHOICE)["valid_bleu"],
             }
-            for trial in trials
+            for trial in (grid_points(system.grid) if system.is_tuned else ())
         ],
     }
 
@@ -211,7 +228,7 @@ def _corpus(data: DataPlan, tests: Sequence[TestOutputs], out: Path) -> list[Ent
     ]
 
 
-def _parser(recipe: Recipe, name: str, out: Path) -> Entry:
+def _parser(recipe: Resolved, name: str, out: Path) -> Entry:
     folder = out / parser_folder(name)
     training = {} if recipe.all_parsers[name].model else read_record(folder / TRAINING)
     return read_record(folder / PARSER_SCORES) | training

@@ -2,36 +2,48 @@
 
 import shlex
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import yaml
-from packaging.version import Version
 
+import fairseq_syntax.study.transforms  # noqa: F401  (registers them)
 from fairseq_syntax.errors import InputError, nearest
 from fairseq_syntax.evaluation.compounds import COMPOUND_ERROR
+from fairseq_syntax.inference.start import read_start
 from fairseq_syntax.parsers.outside.settings import ParserCommand
-from fairseq_syntax.recipes.checking import check_flags_of, check_trees_of
-from fairseq_syntax.recipes.choices import provisional, resolve
-from fairseq_syntax.recipes.documents import Document
-from fairseq_syntax.recipes.flags import FlagValues
+from fairseq_syntax.recipes import sample
+from fairseq_syntax.recipes.choices import provisional
+from fairseq_syntax.recipes.documents import Document, Key
 from fairseq_syntax.recipes.loading import checked_recipe
+from fairseq_syntax.recipes.resolved import Resolved, ResolvedSystem
+from fairseq_syntax.recipes.resolving import resolve
 from fairseq_syntax.recipes.schema import Recipe
 from fairseq_syntax.recipes.sections import Parser
 from fairseq_syntax.recipes.sources import Sources, fetch, resolve_files
+from fairseq_syntax.recipes.start import check_shapes, with_text_of
+from fairseq_syntax.recipes.system_checks import check_comparisons, check_flags_of, check_trees_of
 from fairseq_syntax.runner.machine import Machine, Slot, data_slots, usable_gpus
 from fairseq_syntax.runner.records import StepRecords
 from fairseq_syntax.runner.scheduler import Preview, Run, Scheduler, Watcher
-from fairseq_syntax.runner.steps import Step
+from fairseq_syntax.runner.steps import Step, digest
+from fairseq_syntax.study.corpus_form import in_form_of
 from fairseq_syntax.study.data_checks import check_data, with_words_of_trees
 from fairseq_syntax.study.data_plan import DataPlan
 from fairseq_syntax.study.leaks import remove_leaks
 from fairseq_syntax.study.records import Findings
-from fairseq_syntax.study.stored_plan import Planned, stand_in_parser, stored_plan
+from fairseq_syntax.study.stored_plan import (
+    Planned,
+    begun_earlier,
+    save_resolved,
+    stand_in_parser,
+    stored_plan,
+)
 from fairseq_syntax.study.tuning_notes import doubled_lengths
 
 if TYPE_CHECKING:
@@ -40,7 +52,6 @@ if TYPE_CHECKING:
 TEXT_STAGES = ["fairseq_syntax.study.stages.data_bin", "sacremoses"]
 ALL_STAGES = ["fairseq_syntax.study.preload"]
 
-_FIRST_SIZING_RELEASE = Version("0.3.0")
 _RECIPE = Path("recipe.yaml")
 _HEADER = "# Written by fairseq-syntax: the recipe as it ran, with its base and each --set applied.\n"
 
@@ -57,6 +68,8 @@ class RunOptions:
     redo: Sequence[str] = ()
     parser_command: ParserCommand | None = None
     segment_scorers: Mapping[str, str] = field(default_factory=dict)  # Commands, by name.
+    systems: Sequence[str] = ()  # The only ones to train.
+    is_dry: bool = False
 
 
 @dataclass
@@ -67,83 +80,135 @@ class Outcome:
 
 
 class Study:
-    """Making one checks the recipe, and writes nothing."""
+    """Making one checks the recipe. It writes nothing but a model that it has to convert."""
 
     def __init__(self, document: Document, assignments: Sequence[str], options: RunOptions) -> None:
-        self.stored = stored_plan(options.out)
-        begun = StepRecords(options.out).read("words")
-        begun_unsized = begun is not None and Version(begun.version) < _FIRST_SIZING_RELEASE
-        written = checked_recipe(document, assignments, begun_unsized)
-        self.spacy = stand_in_parser(written, self.stored)
-        if self.spacy:
-            written = written.model_copy(update={"parser": Parser(spacy=self.spacy)})
-        sources = Sources(document, options.data_dir)
-        self.recipe = resolve_files(written, sources.find)
         self.document = document
         self.assignments = assignments
         self.options = options
+        self.scratch = tempfile.TemporaryDirectory()
+        self.stored = stored_plan(options.out)
+        self.begun = begun_earlier(options.out)
+        sources = Sources(document, options.data_dir)
+        self.written = resolve_files(
+            checked_recipe(document, assignments, self.begun, options.systems), sources.find
+        )
+        self.records = StepRecords(options.out, sources.found)
+        self.start = read_start(self._model_folder(self.written.start)) if self.written.start else None
+        self.layered = with_text_of(self.start, self.written, document) if self.start else self.written
+        self.has_rule = self.written.preset == "rule" and bool(self.written.systems)
+        self.spacy = (
+            stand_in_parser(resolve(self.layered, self.start), self.stored) if self.has_rule else None
+        )
+        if self.spacy:
+            self.written.parser = self.layered.parser = Parser(spacy=self.spacy)
+        # All that follows from the recipe alone. The rule's choices need the corpus.
+        self.outline = resolve(self.layered, self.start)
         self.records = StepRecords(options.out, [*sources.found, *self._outside_parser_files()])
-        parsers = self.recipe.own_parsers.values()
-        self.is_sized = self.recipe.is_sized and bool(self.recipe.corpus and self.recipe.systems)
-        self.trains = not options.data_only or any(not parser.model for parser in parsers)
+        self.trains = not options.data_only or any(not one.model for one in self.outline.own_parsers.values())
+        check_comparisons(self.outline, document)
         # Importing fairseq to check flags that will not be used would take longer than a small corpus does.
         if self.trains:
-            check_flags_of(provisional(self.recipe) if self.is_sized else self.recipe, document)
-        check_trees_of(self.recipe, document)
-        for index, named in enumerate(self.recipe.comparisons):
+            self._check(
+                resolve(self.layered, self.start, provisional(self.layered) if self.has_rule else None)
+            )
+        check_trees_of(self.outline, document)
+        for index, named in enumerate(self.outline.comparisons):
             if named.metric not in ("bleu", COMPOUND_ERROR, *options.segment_scorers):
                 cause = f"this takes bleu, {COMPOUND_ERROR} or a name that --segment-scorer gives"
                 raise document.error(("comparisons", index, "metric"), cause)
-        if unknown := [system for system in options.redo if system not in self.recipe.systems]:
+        if unknown := [system for system in options.redo if system not in self.outline.systems]:
             raise InputError(
-                f"--redo: there is no system {unknown[0]}{nearest(unknown[0], self.recipe.systems)}"
+                f"--redo: there is no system {unknown[0]}{nearest(unknown[0], self.outline.systems)}"
             )
         self.redo = list(options.redo)
-        for system, settings in self.recipe.systems.items():
-            earlier = {
-                settings.start_from,
-                *(one.earlier_system for one in self.recipe.transforms_of(system)),
-            }
-            if earlier & set(self.redo):
-                self.redo.append(system)
+        for name, system in self.outline.systems.items():
+            if set(system.earlier_systems.values()) & set(self.redo):
+                self.redo.append(name)
+
+    def _check(self, recipe: Resolved) -> None:
+        if self.start:
+            check_shapes(self.start, recipe, self.document)
+        check_flags_of(recipe, self.document)
+
+    @contextmanager
+    def _making_inputs(self, name: str) -> Iterator[tuple[Path, Path]]:
+        """A folder to write into, and the one where its files then stand: the run's, unless that is dry."""
+        records = StepRecords(Path(self.scratch.name)) if self.options.is_dry else self.records
+        with records.locked(), records.publishing(name) as draft:
+            yield draft, records.out.absolute()
+
+    def _model_folder(self, model: Path) -> Path:
+        """A Hugging Face translator is converted once, and stays in the run's folder."""
+        if model.is_absolute() and not (model / "config.json").exists():
+            return model
+        folder = Path("start", digest([model, self.written.langs])[:12])
+        if (self.options.out / folder).is_dir():
+            return self.options.out.absolute() / folder
+        from fairseq_syntax.inference.huggingface.importing import import_translator
+
+        with self._making_inputs("start") as (draft, home):
+            import_translator(str(model), self.written.langs, draft / folder)
+        return home / folder
 
     def _outside_parser_files(self) -> list[Path]:
         """Opening an outside parser runs nothing, and tells whether it is there."""
-        names = [name for name, parser in self.recipe.all_parsers.items() if parser.is_outside]
-        command = self.options.parser_command
-        if command and not any(self.recipe.all_parsers[name].external for name in names):
+        recipe, command = self.outline, self.options.parser_command
+        outside = {name: parser for name, parser in recipe.all_parsers.items() if parser.is_outside}
+        if command and not any(parser.external for parser in outside.values()):
             raise InputError("--parser-command is for a recipe with parser: {external: true}")
-        langs = {"source": self.recipe.source.lang, "target": self.recipe.target.lang}
         parsers = [
-            self.recipe.outside_settings(name).open(langs[self.recipe.all_parsers[name].side], command)
-            for name in names
+            recipe.outside_settings(name).open(recipe.langs[parser.side == "target"], command)
+            for name, parser in outside.items()
         ]
         return [part for parser in parsers for part in parser.identity() if isinstance(part, Path)]
 
     @cached_property
-    def planned(self) -> Planned | None:
-        """For a recipe that leaves its sizes open. This may read the corpus and time the machine."""
-        if not self.is_sized:
-            return None
-        from fairseq_syntax.study.planner import Planner  # It imports torch.
+    def _fetched(self) -> Recipe:
+        """The demo's sample stays in the run's folder, for users to look at."""
 
-        check = partial(check_flags_of, document=self.document)
-        with tempfile.TemporaryDirectory() as samples:
-            recipe = self._fetch(Path(samples))
-            planner = Planner(
-                recipe,
-                self.machine,
-                check,
-                self._preload(),
-                self.options.parser_command,
-                is_timed=not (self.options.launcher or self._plans_data_alone),
-            )
-            return planner.plan(self.stored, self.spacy)
+        def locate(path: Path, key: Key) -> Path:
+            if path.as_posix() not in sample.FILES:
+                return fetch(path, key)
+            with self._making_inputs(f"sample.{path.name}") as (draft, home):
+                sample.write_file(path.as_posix(), draft)
+            return home / path
+
+        return resolve_files(self.layered, locate)
+
+    @cached_property
+    def _fitted(self) -> Recipe:
+        """With the text settings that only its files can tell."""
+        return with_words_of_trees(in_form_of(self.start, self._fetched) if self.start else self._fetched)
+
+    @cached_property
+    def planned(self) -> Planned | None:
+        """For a recipe that the rule sizes. This may read the corpus and time the machine."""
+        if not self.has_rule:
+            return None
+        from fairseq_syntax.study.planner import Planner, basis_of  # It imports torch.
+
+        planner = Planner(
+            self._fitted,
+            self.start,
+            basis_of(self._fetched),
+            self.machine,
+            self._check,
+            self._preload(),
+            self.options.parser_command,
+            is_timed=not (self.options.launcher or self._plans_data_alone),
+        )
+        return planner.plan(self.stored, self.spacy)
+
+    @cached_property
+    def recipe(self) -> Resolved:
+        """Every step follows from this alone."""
+        return self.planned.recipe if self.planned else resolve(self._fitted, self.start)
 
     @property
     def _plans_data_alone(self) -> bool:
         """The data does not depend on this machine's speed, and another machine may train on it."""
-        return self.options.data_only and not self.recipe.hours
+        return self.options.data_only and not self.written.hours
 
     def _preload(self) -> list[str]:
         """With GPUs, torch must wait for the step's share of them."""
@@ -151,23 +216,19 @@ class Study:
 
     def dry_run(self) -> dict[Step, str | None]:
         """Each step, with the reason to do it or None."""
-        with tempfile.TemporaryDirectory() as samples:
-            data = self._plan_data(self._fetch(Path(samples)))
-            if Preview(self.records).run(data.reading_steps()):
-                check_data(data, self.options.out)
-                remove_leaks(data, self.options.out)
-            return self._preview(data, self.redo)
+        data = DataPlan(self.recipe, self.records.holds_input, self.options.parser_command)
+        if Preview(self.records).run(data.reading_steps()):
+            check_data(data, self.options.out)
+            remove_leaks(data, self.options.out)
+        return self._preview(data, self.redo)
 
     def run(self, watcher: Watcher) -> Outcome:
         out = self.options.out
         slots = self._slots()
+        data = DataPlan(self.recipe, self.records.holds_input, self.options.parser_command)
         with self.records.locked():
             scheduler = Scheduler(self.records, slots, watcher, self._preload())
-            data = self._plan_data(self._fetch_into_run())
-            self._keep_recipe(data)
-            if self.planned and not self._plans_data_alone:
-                with self.records.publishing("plan") as draft:
-                    self.planned.plan.save(draft)
+            self._keep_settings()
             watcher.expect(self._preview(data), len(slots))
             scheduler.run(data.reading_steps())
             check_data(data, out)
@@ -194,7 +255,7 @@ class Study:
                     arcs_kept,
                     draft,
                     self.options.segment_scorers,
-                    self._longer(data),
+                    self._longer(),
                     systems.parsers,
                 )
             earlier = {
@@ -208,15 +269,16 @@ class Study:
         """The user's own command stays out of the report, which they may pass on."""
         return ["--parser-command", "CMD"] if self.options.parser_command else []
 
-    def _longer(self, data: DataPlan) -> str:
+    def _longer(self) -> str:
         """The command that trains every system twice as long."""
         recipe, assignments = self.options.out / _RECIPE, []
         others = self._parser_option()
         if self.records.holds_input(_RECIPE):
             recipe, assignments = self.document.files[-1], list(self.assignments)
             others += ["--data-dir", str(self.options.data_dir)] if self.options.data_dir else []
+            others += ["--systems", *self.options.systems] if self.options.systems else []
         words = ["fairseq-syntax", "run", str(recipe), "--out", str(self.options.out), *others]
-        return shlex.join([*words, "--set", *assignments, *doubled_lengths(data.recipe)])
+        return shlex.join([*words, "--set", *assignments, *doubled_lengths(self.written, self.recipe)])
 
     def _slots(self) -> Sequence[Slot]:
         if not self.trains:
@@ -225,52 +287,26 @@ class Study:
 
     @cached_property
     def machine(self) -> Machine:
-        parsers = sum(3 if parser.adapt else 1 for parser in self.recipe.all_parsers.values())
+        parsers = sum(3 if parser.adapt else 1 for parser in self.outline.all_parsers.values())
         is_launched = bool(self.options.launcher)
-        gpus = [] if is_launched else usable_gpus(are_wanted=not self.recipe.train.get("cpu"))
-        return Machine(max(self.recipe.training_count, parsers), gpus, self.options.jobs, is_launched)
-
-    def _fetch(self, samples: Path) -> Recipe:
-        return resolve_files(self.recipe, lambda path, key: fetch(path, key, samples))
-
-    def _fetch_into_run(self) -> Recipe:
-        """The demo's sample stays in the run's folder, for users to look at."""
-        with self.records.publishing("samples") as draft:
-            recipe = self._fetch(draft)
-        out = self.options.out.absolute()
-        return resolve_files(
-            recipe, lambda path, _: out / path.relative_to(draft) if path.is_relative_to(draft) else path
+        gpus = [] if is_launched else usable_gpus(are_wanted=not self.written.train.get("cpu"))
+        parameters = self.start.settings.parameters if self.start else None
+        return Machine(
+            max(self.outline.training_count, parsers), gpus, self.options.jobs, is_launched, parameters
         )
 
-    def _plan_data(self, recipe: Recipe) -> DataPlan:
-        recipe = with_words_of_trees(recipe)
-        if self.planned:
-            recipe = resolve(recipe, self.planned.plan.choices)
-        # A run goes on with the word boundaries and the held-out splits that it began with.
-        forms = [recipe, recipe.with_full_width_apart()]
-        forms += [form.with_held_out(self.document.dropped) for form in forms]
-        plans = [DataPlan(form, self.records.holds_input, self.options.parser_command) for form in forms]
-
-        def was_begun(data: DataPlan) -> bool:
-            segmented = [data.all_words] if recipe.corpus else map(data.treebank, recipe.treebanks)
-            return any(self.records.was_started(words.step) for words in segmented)
-
-        return next(filter(was_begun, plans), plans[0])
-
-    def _keep_recipe(self, data: DataPlan) -> None:
-        if self.records.holds_input(_RECIPE):
-            return
-        recipe = self.recipe
-        if not self.planned:
-            recipe = recipe.model_copy(update={"source": data.recipe.source, "target": data.recipe.target})
-            if recipe.corpus:
-                recipe.corpus = recipe.corpus.model_copy(update={"hold_out": data.corpus.hold_out})
-        content = {"format_version": recipe.format_version} | recipe.model_dump(
-            mode="json", exclude_unset=True
-        )
-        with self.records.publishing("recipe") as draft:
-            text = yaml.safe_dump(content, allow_unicode=True, sort_keys=False)
-            (draft / _RECIPE).write_text(_HEADER + text, encoding="utf-8")
+    def _keep_settings(self) -> None:
+        with self.records.publishing("resolved") as draft:
+            save_resolved(self.recipe, self.begun, draft)
+        if self.planned and not self._plans_data_alone:
+            with self.records.publishing("plan") as draft:
+                self.planned.plan.save(draft)
+        if not self.records.holds_input(_RECIPE):
+            content = self.written.model_dump(mode="json", exclude_unset=True, by_alias=True)
+            opening = {key: content[key] for key in ("format_version", "preset")}
+            with self.records.publishing("recipe") as draft:
+                text = yaml.safe_dump(opening | content, allow_unicode=True, sort_keys=False)
+                (draft / _RECIPE).write_text(_HEADER + text, encoding="utf-8")
 
     def _preview(self, data: DataPlan, redo: Sequence[str] = ()) -> dict[Step, str | None]:
         """Where a choice awaits its scores, the first candidate stands in, so `data` itself is left alone."""
@@ -285,26 +321,24 @@ class Study:
 
     def _make_data(self, data: DataPlan, run: Run) -> None:
         recipe = self.recipe
-        if recipe.own_parsers or any(
-            recipe.trees_of(name, {}) or recipe.transforms_of(name) for name in recipe.systems
-        ):
+        if recipe.own_parsers or any(system.trees or system.transforms for system in recipe.systems.values()):
             systems = self._plan_systems(data, run)
             systems.trials()
-            for system in self.recipe.systems:
-                systems.run(system, systems.best_settings(system, None), self.recipe.seeds[0])
+            for name in recipe.systems:
+                systems.run(systems.best_point(name, None), recipe.seeds[0])
         else:
-            for system in self.recipe.systems:
+            for system in recipe.systems.values():
                 data.data_bin(system)
         run([step for step in _goals(data) if step.group is None])
 
-    def _train(self, data: DataPlan, run: Run) -> tuple["SystemPlan", dict[str, FlagValues]]:
+    def _train(self, data: DataPlan, run: Run) -> tuple["SystemPlan", dict[str, ResolvedSystem]]:
         systems = self._plan_systems(data, run)
         is_tuned = not systems.trials() or run(_goals(data))
         scores = self.options.out if is_tuned else None
-        chosen = {system: systems.best_settings(system, scores) for system in self.recipe.systems}
+        chosen = {name: systems.best_point(name, scores) for name in self.recipe.systems}
         for seed in self.recipe.seeds:
-            for system, settings in chosen.items():
-                systems.run(system, settings, seed)
+            for system in chosen.values():
+                systems.run(system, seed)
         run(_goals(data))
         return systems, chosen
 

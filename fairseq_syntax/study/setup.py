@@ -1,10 +1,10 @@
 """A run's setup in words, as a paper must state it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from fairseq_syntax.inference.folder import SIDES, ModelSettings, Side
-from fairseq_syntax.recipes.schema import Recipe
+from fairseq_syntax.recipes.resolved import Resolved
 from fairseq_syntax.report.tables import Entry, entries_of
 
 _UNKNOWN = "not recorded"
@@ -12,23 +12,22 @@ _SHAPE = "encoder_layers", "decoder_layers", "encoder_embed_dim"
 
 
 def describe_setup(
-    recipe: Recipe, models: Sequence[Entry], parsers: Sequence[Entry], out: Path
+    recipe: Resolved, models: Sequence[Entry], parsers: Sequence[Entry], out: Path
 ) -> dict[str, str]:
     """`models` and `parsers` are those of `results.json`."""
     setup = {f"Parser {name}": _parser(recipe, name, parsers) for name in recipe.all_parsers}
     if recipe.corpus and recipe.corpus.has_trees:
         setup["Trees"] = "given with the corpus"
+    if recipe.start:
+        setup["Start"] = "every system fine-tunes the model in the row `untouched`"
     for side in SIDES:
         setup[side.capitalize()] = _distinct(_text(out / model["model"], side) for model in models)
     for system in dict.fromkeys(model["system"] for model in models):
         own = entries_of(system, models)
-        flags = recipe.flags_of(system)
-        shape = (
-            "{} + {} layers, {} wide".format(*map(flags.get, _SHAPE)) if flags.keys() >= set(_SHAPE) else None
-        )
+        flags = recipe.systems[system].flags
         parts = [
             str(flags["arch"]),
-            shape,
+            shape_in_words(flags),
             f"{_distinct(model['updates'] for model in own)} updates",
             f"beam {recipe.decoding.beam}",
             f"length penalty {_distinct(model['lenpen'] for model in own)}",
@@ -39,6 +38,10 @@ def describe_setup(
         setup[key.capitalize()] = _distinct(model.get(key, _UNKNOWN) for model in models)
     setup["Command"] = "fairseq-syntax run DIR/recipe.yaml --out DIR"
     return {name: text for name, text in setup.items() if text}
+
+
+def shape_in_words(flags: Mapping[str, object]) -> str | None:
+    return "{} + {} layers, {} wide".format(*map(flags.get, _SHAPE)) if flags.keys() >= set(_SHAPE) else None
 
 
 def _distinct(values: Iterable[object]) -> str:
@@ -62,7 +65,7 @@ def _text(folder: Path, side: Side) -> str:
     return ", ".join(filter(None, parts))
 
 
-def _parser(recipe: Recipe, name: str, parsers: Sequence[Entry]) -> str:
+def _parser(recipe: Resolved, name: str, parsers: Sequence[Entry]) -> str:
     parser = recipe.all_parsers[name]
     kind = (
         f"spaCy's {parser.spacy}" if parser.spacy else "an outside command" if parser.external else "our own"

@@ -103,11 +103,9 @@ def describe_run(out: Path) -> Findings:
     if status is None:
         raise InputError(f"{out} has no {STATUS}: name the --out of a run, or run its recipe again")
     is_active = StepRecords(out).is_locked()
-    running = []
+    running = running_steps(status, out) if is_active else []
     validation = []
-    for name, step in status.steps.items():
-        if step.state == "running" and is_active:
-            running.append(_describe_running(step, out / log_path(name)))
+    for step in status.steps.values():
         if step.state == "done" and step.validation and (out / step.validation).exists():
             bleu = read_record(out / step.validation)["valid_bleu"]
             validation.append({"model": step.validation.parent.as_posix(), "valid_bleu": bleu})
@@ -118,8 +116,13 @@ def describe_run(out: Path) -> Findings:
         "running": running,
         "failed": [step.title for step in status.steps.values() if step.state == "failed"],
         "validation": validation,
-        "seconds_left": _seconds_left(status, running) if is_active else None,
+        "seconds_left": seconds_left(status, running) if is_active else None,
     }
+
+
+def running_steps(status: RunStatus, out: Path) -> list[Findings]:
+    steps = status.steps.items()
+    return [_describe_running(step, out / log_path(name)) for name, step in steps if step.state == "running"]
 
 
 def _describe_running(step: StepStatus, log: Path) -> Findings:
@@ -138,7 +141,7 @@ def _describe_running(step: StepStatus, log: Path) -> Findings:
     return found
 
 
-def _seconds_left(status: RunStatus, running: list[Findings]) -> int | None:
+def seconds_left(status: RunStatus, running: list[Findings]) -> int | None:
     """From the pace of this run's trainings so far. Quick steps and decoding are not counted."""
     paces = [step.seconds / step.cost for step in status.steps.values() if step.seconds and step.cost >= 1]
     timed = [step for step in running if "seconds_left" in step]

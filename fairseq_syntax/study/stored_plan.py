@@ -1,22 +1,29 @@
-"""`plan.json`: what a run chose for its recipe, kept so that a rerun does not decide again."""
+"""`plan.json` and `resolved.json`: what a run chose, so that a rerun does not decide again, and what it came to."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from packaging.version import Version
 from pydantic import BaseModel, ValidationError
 
 from fairseq_syntax.errors import InputError, setting
 from fairseq_syntax.parsers.outside.spacy_pipeline import installed_pipeline
 from fairseq_syntax.recipes.choices import Choices
-from fairseq_syntax.recipes.schema import DEFAULT_PARSER, Recipe
+from fairseq_syntax.recipes.resolved import Resolved
+from fairseq_syntax.recipes.schema import DEFAULT_PARSER
 from fairseq_syntax.recipes.sizing import CorpusStatistics
+from fairseq_syntax.recipes.versions import Begun
 from fairseq_syntax.runner.machine import Slot
+from fairseq_syntax.runner.records import RECORDS, StepRecords
 from fairseq_syntax.storage import check_version, write_versioned
 from fairseq_syntax.text.languages import base_language
 
-FORMAT_VERSION = 2  # Version 1 has no `shares_gpus`.
-PLAN = Path("plan.json")
+FORMAT_VERSION = 3
+RESOLVED_VERSION = 1
+PLAN, RESOLVED = Path("plan.json"), Path("resolved.json")
+_RATES_BEFORE_VERSION_3 = {"checkpoint": 0.0003, "start_from": None}
 
 
 class Pace(BaseModel):
@@ -37,6 +44,7 @@ class Plan(BaseModel):
 
     basis: str
     hours: float | None
+    length_was_given: bool = False
     spacy: str | None = None  # The pipeline that stood in for the recipe's parser.
     corpus: CorpusStatistics
     pace: Pace | None  # None where a launcher trains, on machines that cannot be timed from here.
@@ -48,32 +56,60 @@ class Plan(BaseModel):
 
 class Planned(NamedTuple):
     plan: Plan
-    recipe: Recipe  # Resolved.
+    recipe: Resolved
     slots: Sequence[Slot]
     gpus: int  # All that the machine has.
     sharing_gpus: int  # Those that divide the updates of one process among them.
     seconds: float | None  # For the whole run, from nothing.
+    needed_updates: int | None  # Where the budget leaves the systems undertrained.
+    is_rescheduled: bool  # The stored plan's schedule did not fit the new length.
 
 
 class _Versioned(BaseModel):
     format_version: int
+    begun: Begun | None = None
 
 
 def stored_plan(out: Path) -> Plan | None:
     """A damaged one, or a user's file of that name, counts as none."""
     try:
         content = (out / PLAN).read_bytes()
-        check_version(out / PLAN, _Versioned.model_validate_json(content).format_version, FORMAT_VERSION)
-        return Plan.model_validate_json(content)
+        version = _Versioned.model_validate_json(content).format_version
+        check_version(out / PLAN, version, FORMAT_VERSION)
+        plan = Plan.model_validate_json(content)
     except (OSError, ValidationError):
         return None
+    if version < 3:
+        plan.choices.fine_tuning_rates = _RATES_BEFORE_VERSION_3
+    return plan
 
 
-def stand_in_parser(recipe: Recipe, stored: Plan | None) -> str | None:
-    """The spaCy pipeline for a recipe that needs a parser of its corpus and names none."""
-    if not (recipe.is_sized and recipe.corpus) or recipe.parser or recipe.corpus.has_trees:
+def save_resolved(recipe: Resolved, begun: Begun | None, folder: Path) -> None:
+    write_versioned(folder / RESOLVED, RESOLVED_VERSION, {"begun": begun, **recipe.model_dump(mode="json")})
+
+
+def begun_earlier(out: Path) -> Begun | None:
+    """How the run in `out` read its recipe, if it began before recipes named their preset and had no plan."""
+    with suppress(OSError, ValidationError):
+        stored = _Versioned.model_validate_json((out / RESOLVED).read_bytes())
+        check_version(out / RESOLVED, stored.format_version, RESOLVED_VERSION)
+        return stored.begun
+    first_steps = ["words", *sorted(path.stem for path in (out / RECORDS).glob("treebank.*.json"))]
+    record = next(filter(None, map(StepRecords(out).read, first_steps)), None)
+    minor = Version(record.version).release[:2] if record else (0, 4)
+    has_trained = any((out / name).exists() for name in ("systems", "trials", "results.json"))
+    if (out / PLAN).exists() or minor >= (0, 4) or (minor == (0, 3) and not has_trained):
         return None
-    if not any(_needs_default_parser(recipe, system) for system in recipe.systems):
+    return Begun(minor[1], "fairseq")
+
+
+def stand_in_parser(recipe: Resolved, stored: Plan | None) -> str | None:
+    """The spaCy pipeline for a recipe that needs a parser of its corpus and names none."""
+    if not recipe.corpus or recipe.parser or recipe.corpus.has_trees:
+        return None
+    if not any(
+        system.parses_corpus and DEFAULT_PARSER in system.parsers for system in recipe.systems.values()
+    ):
         return None
     lang = base_language(recipe.source.lang)
     if stored and stored.spacy and base_language(stored.spacy) == lang:
@@ -85,7 +121,3 @@ def stand_in_parser(recipe: Recipe, stored: Plan | None) -> str | None:
         f"there is no parser of {lang}: install the extra `spacy` and run `python -m spacy download {name}`, "
         f"or give a treebank ({setting('treebanks', '--treebank')}) or --parser-command"
     )
-
-
-def _needs_default_parser(recipe: Recipe, system: str) -> bool:
-    return recipe.parses_corpus(system) and DEFAULT_PARSER in recipe.parsers_of(system)

@@ -13,6 +13,7 @@ from statistics import fmean
 import regex
 
 from fairseq_syntax.errors import InputError
+from fairseq_syntax.recipes.resolved import Resolved
 from fairseq_syntax.recipes.schema import Recipe
 from fairseq_syntax.recipes.sections import Language
 from fairseq_syntax.recipes.sizing import CorpusStatistics, held_out_pairs
@@ -73,7 +74,7 @@ def survey(recipe: Recipe) -> Survey:
     if not usable:
         cause = f"no pair has text on both sides, of at most {corpus.max_words} words"
         raise InputError(f"{corpus.train[0].files[0]}: {cause}")
-    langs = recipe.source.lang, recipe.target.lang
+    langs = recipe.langs
     references = {
         name: [row.target for row in read_test_set(files.model_copy(update={"trees": None}), langs)[0]]
         for name, files in corpus.held_out_files.items()
@@ -94,12 +95,14 @@ def survey(recipe: Recipe) -> Survey:
     return Survey(statistics, sample, usable, large_sample)
 
 
-def with_subword_lengths(found: Survey, recipe: Recipe) -> Survey:
-    """With the lengths that the resolved `recipe`'s subwords give. The estimate can be a quarter too low."""
+def with_subword_lengths(found: Survey, recipe: Resolved) -> Survey:
+    """With the lengths that the `recipe`'s subwords give. The estimate can be a quarter too low."""
     assert recipe.corpus
     if recipe.corpus.data_bin:
         return found
-    source, target = recipe.source_words(), recipe.target.text()
+    source, target = recipe.segmenters
+    if recipe.parser_segments or (source.is_raw and not recipe.source.subword_model):
+        source = recipe.source_words
     pairs = [(source.split(pair[0]), target.split(pair[1])) for pair in found.large_sample]
     kept = [pair for pair in pairs if all(pair) and max(map(len, pair)) <= recipe.corpus.max_words]
     if not kept:  # Cleaning the corpus will name the cause.
@@ -114,7 +117,7 @@ def with_subword_lengths(found: Survey, recipe: Recipe) -> Survey:
 def _subword_model(language: Language, sentences: Iterable[list[str]]) -> SubwordModel:
     """The recipe's own, or one of its size. BPE stands in for SentencePiece, which may refuse a sample."""
     if language.subword_model:
-        return load_subwords(language.subword_model)
+        return load_subwords(language.subword_model, language.segmenter == "none")
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "trial" + SUFFIXES["words" if language.subwords == "words" else "bpe"])
         learn_subwords(Counter(chain.from_iterable(sentences)), language.subword_size, path)
@@ -123,7 +126,7 @@ def _subword_model(language: Language, sentences: Iterable[list[str]]) -> Subwor
 
 def _training_pairs(recipe: Recipe) -> Iterator[Pair]:
     assert recipe.corpus
-    langs = recipe.source.lang, recipe.target.lang
+    langs = recipe.langs
     if data_bin := recipe.corpus.data_bin:
         from fairseq_syntax.study.stages.given_bin import subword_rows, training_parts
 

@@ -3,27 +3,27 @@
 import hashlib
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 
 from fairseq_syntax.data.tree_store import has_confidences, passing_share, store_path
 from fairseq_syntax.inference.folder import CHECKPOINT
 from fairseq_syntax.learning.late_decay import SCHEDULE
-from fairseq_syntax.models.abilities import plugin_sources
-from fairseq_syntax.recipes.flags import TRANSLATION, FlagValues, parse_flags
-from fairseq_syntax.recipes.schema import DEFAULT_PARSER, Recipe
+from fairseq_syntax.models.abilities import Abilities, plugin_sources
+from fairseq_syntax.recipes.flags import FlagValues, parse_flags
+from fairseq_syntax.recipes.resolved import ResolvedSystem, grid_points
+from fairseq_syntax.recipes.schema import DEFAULT_PARSER
 from fairseq_syntax.runner.steps import Call, Extent, Step, call, log_path, step_name
 from fairseq_syntax.study.checkpoints import has_last_checkpoints
 from fairseq_syntax.study.data_plan import Artifact, steps_of
-from fairseq_syntax.study.flag_defaults import changed_defaults
 from fairseq_syntax.study.parser_plan import ParserPlan, model_step
 from fairseq_syntax.study.records import CHOICE, MODEL, SCORES, read_record
 from fairseq_syntax.study.stages import decoding, outside_scores, training
 from fairseq_syntax.study.transform import transforms_of
 from fairseq_syntax.study.tree_plan import TreePlan
-from fairseq_syntax.trees.control_trees import CONTROLS
 
-Settings = FlagValues  # One point of a grid.
+UNTOUCHED = Path("untouched")  # The model that the run starts from, chosen and scored as a system's is.
 
 _MAX_NAME = 100
 
@@ -48,15 +48,15 @@ def segment_scores_folder(system: str, seed: int, scorer: str) -> Path:
     return run_folder(system, seed) / "segment-scores" / scorer
 
 
-def trial_folder(recipe: Recipe, system: str, settings: Settings) -> Path:
+def trial_folder(system: ResolvedSystem, settings: FlagValues) -> Path:
     """Named by the settings, so that a changed grid leaves the other trials as they are."""
     name = _trial_name(settings)
-    if any(trial != settings and _trial_name(trial) == name for trial in recipe.trials_of(system)):
+    if any(other != settings and _trial_name(other) == name for other in grid_points(system.grid)):
         name += f"-{_short_hash(json.dumps(settings, sort_keys=True))}"
-    return Path("trials") / folder_name(system) / name
+    return Path("trials") / folder_name(system.name) / name
 
 
-def _trial_name(settings: Settings) -> str:
+def _trial_name(settings: FlagValues) -> str:
     name = "-".join(f"{flag}-{json.dumps(value)}" for flag, value in sorted(settings.items()))
     return folder_name(name.replace('"', ""))[-_MAX_NAME:]
 
@@ -79,154 +79,138 @@ class SystemPlan:
         self.sharing_gpus = sharing_gpus
         # `force` changes no score, so it must not change a step's key.
         self.scoring = self.recipe.scoring.model_copy(update={"force": False})
-        # By system and seed.
-        self.trainings: dict[tuple[str, int], Step] = {}
-        self.models: dict[tuple[str, int], Artifact] = {}
+        self.trainings: dict[tuple[str, int], Step] = {}  # By system and seed.
 
     def trials(self) -> list[Step]:
         """Of each system that is tuned: up to validation BLEU, at the first seed. None sees a test set."""
-        tuned = [system for system in self.recipe.systems if self.recipe.trial_count(system) > 1]
         return [
-            self._trial(system, settings) for system in tuned for settings in self.recipe.trials_of(system)
+            self._trial(trial) for one in self.recipe.systems.values() if one.is_tuned for trial in one.trials
         ]
 
-    def best_settings(self, system: str, out: Path | None) -> Settings:
+    def best_point(self, name: str, out: Path | None) -> ResolvedSystem:
         """By validation BLEU in the run's folder `out`. Without it, the first trial stands in."""
-        recipe = self.recipe
-        trials = recipe.trials_of(system)
+        system = self.recipe.systems[name]
+        trials = grid_points(system.grid)
         best = trials[0]
-        if out and len(trials) > 1:
-            scores = [
-                read_record(out / trial_folder(recipe, system, trial) / CHOICE)["valid_bleu"]
-                for trial in trials
-            ]
-            best = trials[scores.index(max(scores))]
-        baseline = recipe.baseline_of(system)
-        if recipe.grid_for == "all" or baseline is None or baseline == system:
-            return best
-        inherited = recipe.grid.keys() - recipe.systems[system].flags.keys() - best.keys()
-        return best | {
-            flag: value for flag, value in self.best_settings(baseline, out).items() if flag in inherited
-        }
+        if out and system.is_tuned:
+            best = max(
+                trials, key=lambda one: read_record(out / trial_folder(system, one) / CHOICE)["valid_bleu"]
+            )
+        if system.inherited and system.baseline:
+            tuned = self.best_point(system.baseline, out).settings
+            best = best | {flag: tuned[flag] for flag in system.inherited}
+        return next(point for point in system.points if point.settings == best)
 
-    def run(self, system: str, settings: Settings, seed: int) -> None:
+    def run(self, system: ResolvedSystem, seed: int) -> None:
         """A model of the system, and its scores on the test sets."""
-        folder = run_folder(system, seed)
-        if self.recipe.trial_count(system) > 1 and seed == self.recipe.seeds[0]:
-            model = self._best_trial(system, settings, folder)
-            validated = self._trial(system, settings)
+        folder = run_folder(system.name, seed)
+        if system.is_tuned and seed == self.recipe.seeds[0]:
+            validated = self._trial(system)
+            model = self._best_trial(system, validated, folder)
         else:
-            model = validated = self._validated(system, settings, seed, folder)
-        self.trainings[system, seed] = validated.needs[0]
-        self.models[system, seed] = Artifact(folder / MODEL, model)
+            model = validated = self._validated(system, seed, folder)
+        self.trainings[system.name, seed] = validated.needs[0]
+        self.trees.models[system.name, seed] = Artifact(folder / MODEL, model)
+        title = f"score {system.name}, seed {seed}"
+        scored = self._scored(folder, model, title, {trees.scheme for trees in system.trees})
+        for name, command in self.scorers.items():
+            out = segment_scores_folder(system.name, seed, name)
+            stage = call(
+                outside_scores.score, command, str(Path.cwd()), folder / SCORES.parent, self._test_sets, out
+            )
+            step = Step(
+                step_name(out), f"{title}, with {name}", stage, [out], [scored], ["folder"], group=system.name
+            )
+            self.data.add(step)
+
+    @property
+    def _test_sets(self) -> dict[str, Path]:
+        return {name: test.path for name, test in self.data.test_sets.items()}
+
+    def _scored(self, folder: Path, model: Step, title: str, schemes: Collection[str] = ()) -> Step:
         treebanks = {
             name: (scheme, test)
-            for scheme in sorted({trees.scheme for trees in self.recipe.trees_of(system, settings)})
+            for scheme in sorted(schemes)
             for name, test in self.data.treebank_files(scheme, "test").items()
         }
-        test_sets = {name: test.path for name, test in self.data.test_sets.items()}
+        out = folder / SCORES.parent
         stage = call(
             decoding.evaluate,
             folder / MODEL,
-            test_sets,
+            self._test_sets,
             {name: (scheme, test.path) for name, (scheme, test) in treebanks.items()},
             self.scoring,
-            folder / SCORES.parent,
+            out,
             self.data.command,
             self.recipe.decoding.mend_loops or None,
         )
         needs = [model, *steps_of(*self.data.test_sets.values(), *(test for _, test in treebanks.values()))]
-        title = f"score {system}, seed {seed}"
-        outputs = [folder / SCORES.parent]
-        scored = self.data.add(
-            Step(step_name(folder, "test"), title, stage, outputs, needs, ["command"], group=system)
+        return self.data.add(
+            Step(step_name(folder, "test"), title, stage, [out], needs, ["command"], group=model.group)
         )
-        for name, command in self.scorers.items():
-            out = segment_scores_folder(system, seed, name)
-            stage = call(
-                outside_scores.score, command, str(Path.cwd()), folder / SCORES.parent, test_sets, out
-            )
-            step = Step(
-                step_name(out), f"{title}, with {name}", stage, [out], [scored], ["folder"], group=system
-            )
-            self.data.add(step)
 
-    def arcs_kept(self, chosen: dict[str, Settings], out: Path) -> dict[str, float]:
+    def arcs_kept(self, chosen: Mapping[str, ResolvedSystem], out: Path) -> dict[str, float]:
         """The share of the automatic arcs that each system learns from, where a threshold applies."""
-        shares = {system: self._arcs_kept(system, settings, out) for system, settings in chosen.items()}
-        return {system: share for system, share in shares.items() if share is not None}
+        shares = {name: self._arcs_kept(system, out) for name, system in chosen.items()}
+        return {name: share for name, share in shares.items() if share is not None}
 
-    def _arcs_kept(self, system: str, settings: Settings, out: Path) -> float | None:
-        if not self.recipe.abilities_of(system, settings).learns_trees:
+    def _arcs_kept(self, system: ResolvedSystem, out: Path) -> float | None:
+        if not system.abilities.learns_trees:
             return None
-        threshold = parse_flags(TRANSLATION | self.recipe.flags_of(system, settings)).min_confidence
+        threshold = parse_flags(system.flags).min_confidence
         data_bin = out / self.trees.data_bin(system).path
-        trees = self.recipe.trees_of(system, settings)
-        stores = [store_path(data_bin, one.scheme, "auto", "train") for one in trees if one.kind == "auto"]
+        stores = [
+            store_path(data_bin, one.scheme, "auto", "train") for one in system.trees if one.kind == "auto"
+        ]
         return min(
             (passing_share(path, threshold) or 0 for path in filter(has_confidences, stores)), default=None
         )
 
-    def _trial(self, system: str, settings: Settings) -> Step:
-        return self._validated(
-            system, settings, self.recipe.seeds[0], trial_folder(self.recipe, system, settings)
-        )
+    def _trial(self, system: ResolvedSystem) -> Step:
+        return self._validated(system, self.recipe.seeds[0], trial_folder(system, system.settings))
 
-    def _best_trial(self, system: str, settings: Settings, folder: Path) -> Step:
-        trial = trial_folder(self.recipe, system, settings)
-        stage = call(decoding.adopt, trial, ["checkpoints", MODEL, CHOICE], folder)
-        title = f"keep the best trial of {system}"
-        step = model_step(folder, "select", title, stage, CHOICE, [self._trial(system, settings)])
-        step.group = system
+    def _best_trial(self, system: ResolvedSystem, trial: Step, folder: Path) -> Step:
+        stage = call(
+            decoding.adopt, trial_folder(system, system.settings), ["checkpoints", MODEL, CHOICE], folder
+        )
+        step = model_step(folder, "select", f"keep the best trial of {system.name}", stage, CHOICE, [trial])
+        step.group = system.name
         step.deletable = [folder / "checkpoints"]
         step.outputs = [*step.outputs, *step.deletable]
         return self.data.add(step)
 
-    def _flags(self, system: str, settings: Settings) -> tuple[FlagValues, list[Step]]:
-        """fairseq's flags, and the steps that make the trees and the parser that they name."""
-        flags = TRANSLATION | self.recipe.flags_of(system, settings)
-        flags["source_lang"], flags["target_lang"] = self.data.langs
-        if flags.get("eval_bleu"):
-            flags = self.scoring.as_flags() | flags
-        tree_sets = self.recipe.trees_of(system, settings)
-        if tree_sets:
-            # Naming them keeps out whatever else the data-bin holds, or comes to hold.
-            flags["schemes"] = ",".join(sorted({trees.scheme for trees in tree_sets}))
-        needs = [self.trees.stored(system, trees) for trees in tree_sets]
-        for transform in transforms_of(self.recipe, system, settings):
-            needs += transform.before_training(self)
-        if self.recipe.abilities_of(system, settings).needs_parser:
-            flags["pretrained_parser"], steps = self.parsers.model(self.recipe.parsers_of(system)[0])
+    def _flags(self, system: ResolvedSystem) -> tuple[FlagValues, list[Step]]:
+        """Its flags with the place of any parser, and the steps that make that and the trees."""
+        flags = dict(system.flags)
+        needs = [self.trees.stored(system, trees) for trees in system.trees]
+        for transform in transforms_of(self.recipe, system):
+            needs += transform.before_training(self.trees)
+        if system.abilities.needs_parser:
+            flags["pretrained_parser"], steps = self.parsers.model(system.parsers[0])
             needs += steps
         return flags, needs
 
-    def _data_bin(self, system: str, settings: Settings) -> Artifact:
+    def _data_bin(self, system: ResolvedSystem) -> Artifact:
         data_bin = self.trees.data_bin(system)
-        for transform in transforms_of(self.recipe, system, settings):
-            data_bin = transform.data_bin(self, data_bin, settings)
+        for transform in transforms_of(self.recipe, system):
+            data_bin = transform.data_bin(self.trees, data_bin, system.settings)
         return data_bin
 
-    def parses_input(self, system: str, settings: Settings) -> bool:
-        """Whether its model folder needs the trees of what it translates."""
-        is_control = self.recipe.flags_of(system, settings).get("tree_source") in CONTROLS
-        reads_trees = self.recipe.abilities_of(system, settings).reads_trees and not is_control
-        return reads_trees or any(part.needs_trees for part in self.trees.text(system).carried)
-
-    def _trained(self, system: str, settings: Settings, seed: int, folder: Path, title: str) -> Artifact:
-        data_bin = self._data_bin(system, settings)
-        for transform in transforms_of(self.recipe, system, settings):
-            data_bin = transform.training_bin(self, data_bin, seed)
-        flags, needs = self._flags(system, settings)
+    def _trained(self, system: ResolvedSystem, seed: int, folder: Path, title: str) -> Artifact:
+        data_bin = self._data_bin(system)
+        for transform in transforms_of(self.recipe, system):
+            data_bin = transform.training_bin(self.trees, data_bin, seed)
+        flags, needs = self._flags(system)
         match = None
-        if other := self.recipe.systems[system].match_parameters:
-            match, more = self._flags(other, {})
+        if system.match_parameters:
+            match, more = self._flags(self.recipe.systems[system.match_parameters])
             needs += more
-        if earlier := self.recipe.systems[system].start_from:
-            start = self.models[earlier, seed] / CHECKPOINT
+        if system.start_from:
+            start = self.trees.models[system.start_from, seed] / CHECKPOINT
             flags["finetune_from_model"] = start.path
             needs.append(start.step)
-        elif checkpoint := self.recipe.systems[system].checkpoint:
-            flags["finetune_from_model"] = checkpoint
+        elif system.checkpoint:
+            flags["finetune_from_model"] = system.checkpoint
         out = folder / "checkpoints"
         needed = self.recipe.decoding.checkpoints_needed
 
@@ -242,7 +226,6 @@ class SystemPlan:
                 keep=needed,
                 tensorboard=self.recipe.tensorboard,
                 plugins=plugin_sources(flags) or None,
-                changed_defaults=changed_defaults(flags),
                 sharing_gpus=self.sharing_gpus,
             )
 
@@ -260,26 +243,48 @@ class SystemPlan:
             resumable=True,
             suffices=lambda run: has_last_checkpoints(run / out, flags, needed),
             extent=Extent(train_with(unlimited), limits, rewinds=flags.get("lr_scheduler") == SCHEDULE),
-            group=system,
-            cost=self.recipe.abilities_of(system, settings).training_cost,
+            group=system.name,
+            cost=system.abilities.training_cost,
+            turn=self.recipe.turn_of(system, seed),
         )
         return Artifact(out, self.data.add(step))
 
-    def _validated(self, system: str, settings: Settings, seed: int, folder: Path) -> Step:
+    def _validated(self, system: ResolvedSystem, seed: int, folder: Path) -> Step:
         """The step that leaves a model folder in `folder`."""
-        title = ", ".join([system, *(f"{flag} {value}" for flag, value in settings.items()), f"seed {seed}"])
-        checkpoints = self._trained(system, settings, seed, folder, title)
-        data_bin = self._data_bin(system, settings)
-        source, target = self.data.subwords(self.recipe.systems[system].variant)
-        needs = steps_of(checkpoints, data_bin, self.data.valid_set, source, target)
+        point = (f"{flag} {value}" for flag, value in system.settings.items())
+        title = ", ".join([system.name, *point, f"seed {seed}"])
+        checkpoints = self._trained(system, seed, folder, title)
+        step = self._selecting(system, checkpoints.path, checkpoints.step, folder, title)
+        step.group = system.name
+        return self.data.add(step)
+
+    @cached_property
+    def untouched(self) -> Step | None:
+        """With the run's own text settings and search, so that its scores stand beside the systems'."""
+        if not self.recipe.start:
+            return None
+        system = next(iter(self.recipe.systems.values()))
+        plain = system.model_copy(update={"transforms": {}, "abilities": Abilities()})
+        step = self._selecting(plain, self.recipe.start / CHECKPOINT, None, UNTOUCHED, "the untouched model")
+        step.group = str(UNTOUCHED)
+        self._scored(UNTOUCHED, self.data.add(step), "score the untouched model")
+        return step
+
+    def _selecting(
+        self, system: ResolvedSystem, checkpoints: Path, trained: Step | None, folder: Path, title: str
+    ) -> Step:
+        data_bin = self._data_bin(system)
+        source, target = self.data.subwords(system.variant)
+        rival = self.untouched if trained else None
+        carried = self.trees.text(system).carried
+        needs = [*filter(None, (trained, rival)), *steps_of(data_bin, self.data.valid_set, source, target)]
+        needs += steps_of(*carried.values())
         parser = projective = None
         outside = self.recipe.outside_settings(DEFAULT_PARSER) if self.recipe.parser_segments else None
-        carried = self.trees.text(system).carried
-        needs += steps_of(*carried.values())
-        if self.parses_input(system, settings):
+        if self.trees.parses_input(system):
             if not carried:
                 self.trees.add_test_trees(system)
-            (name,) = self.recipe.parsers_of(system)
+            (name,) = system.parsers
             if self.recipe.all_parsers[name].is_outside:
                 outside = self.recipe.outside_settings(name)
             else:
@@ -288,8 +293,8 @@ class SystemPlan:
                 needs += steps
         stage = call(
             decoding.select,
-            checkpoints.path,
-            log_path(checkpoints.step.name),
+            checkpoints,
+            log_path(trained.name) if trained else None,
             data_bin.path,
             self.data.segmenters,
             (source.path, target.path),
@@ -302,9 +307,9 @@ class SystemPlan:
             projective=projective,
             outside=outside,
             command=self.data.command,
+            untouched=UNTOUCHED if rival else None,
             **{Path(part.file).stem: file.path for part, file in carried.items()},
         )
         step = model_step(folder, "select", f"validate {title}", stage, CHOICE, needs)
         step.unkeyed = ["command"]
-        step.group = system
-        return self.data.add(step)
+        return step

@@ -4,22 +4,19 @@ import shutil
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import Protocol, cast
 
 from fairseq_syntax.bitext.pairs import AlignedPair, read_pairs, write_pairs
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.inference.parts import FolderPart
 from fairseq_syntax.models.plugins import sources_of
 from fairseq_syntax.recipes.flags import FlagValues
-from fairseq_syntax.recipes.schema import Recipe
-from fairseq_syntax.recipes.transform import TransformKey, all_transforms
+from fairseq_syntax.recipes.resolved import Resolved, ResolvedSystem
+from fairseq_syntax.recipes.transform import TransformKey, all_transforms, transform_keys
 from fairseq_syntax.runner.steps import Step, call, digest, stage
 from fairseq_syntax.storage import staged
 from fairseq_syntax.study.data_plan import TEXT, Artifact, DataPlan, steps_of
 from fairseq_syntax.study.stages.links import bitext_files, links_of
-
-if TYPE_CHECKING:
-    from fairseq_syntax.study.system_plan import SystemPlan
 
 __all__ = ["AlignedPair", "Text", "Transform"]  # What a transform's file takes from here.
 
@@ -39,11 +36,29 @@ class Text:
     carried: Mapping[type[FolderPart], Artifact] = field(default_factory=dict)
 
 
+class Plan(Protocol):
+    """What a transform may ask of the run's plan. `TreePlan` gives it."""
+
+    data: DataPlan
+    models: dict[tuple[str, int], Artifact]  # By system and seed.
+
+    def text(self, system: ResolvedSystem) -> Text: ...
+    def data_bin(self, system: ResolvedSystem) -> Artifact: ...
+    def parses_input(self, system: ResolvedSystem) -> bool: ...
+    def corpus_trees(self, variant: str | None, name: str) -> Artifact: ...
+    def parsed_targets(self, variant: str | None, name: str) -> Artifact: ...
+
+
 class Transform(TransformKey):
     """`class Mine(Transform, key="mine")` makes `mine: VALUE` a key of a system.
 
     One that changes the training pairs needs only `pairs`. The other hooks plan steps of its own.
     """
+
+    @property
+    def is_alone(self) -> bool:
+        """Whether its system has no trees and no other transform."""
+        return len(self.system.transforms) == 1 and not self.system.abilities.needs_trees
 
     @staticmethod
     def pairs(pairs: Iterator[AlignedPair], value: object, is_twin: bool) -> Iterator[AlignedPair]:
@@ -53,8 +68,8 @@ class Transform(TransformKey):
     def text(self, data: DataPlan, text: Text) -> Text:
         if type(self).pairs is Transform.pairs:
             return text
-        is_twin = bool(self.recipe.systems[self.system].twin_of)
-        trees = text.trees() if self.recipe.parses_corpus(self.system) else None
+        is_twin = bool(self.system.twin_of)
+        trees = text.trees() if self.system.parses_corpus else None
         links = text.links() if self.needs_links else None
         change = f"+{self.key}-{digest([self.value, is_twin, bool(trees)])[:8]}"
         label = text.label + change
@@ -80,20 +95,20 @@ class Transform(TransformKey):
             learnt_trees=trees and new,
         )
 
-    def data_bin(self, plan: "SystemPlan", data_bin: Artifact, settings: FlagValues) -> Artifact:
+    def data_bin(self, plan: Plan, data_bin: Artifact, settings: FlagValues) -> Artifact:
         """The one whose dictionaries the model has."""
         return data_bin
 
-    def training_bin(self, plan: "SystemPlan", data_bin: Artifact, seed: int) -> Artifact:
+    def training_bin(self, plan: Plan, data_bin: Artifact, seed: int) -> Artifact:
         """The one that this seed trains on, with the same dictionaries."""
         return data_bin
 
-    def before_training(self, plan: "SystemPlan") -> list[Step]:
+    def before_training(self, plan: Plan) -> list[Step]:
         return []
 
 
-def transforms_of(recipe: Recipe, system: str, settings: FlagValues | None = None) -> list[Transform]:
-    return cast(list[Transform], recipe.transforms_of(system, settings))
+def transforms_of(recipe: Resolved, system: ResolvedSystem) -> list[Transform]:
+    return cast(list[Transform], transform_keys(recipe, system))
 
 
 @stage("transform.change_pairs")

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from fairseq_syntax.data.tree_store import store_path
 from fairseq_syntax.inference.folder import ModelSettings
+from fairseq_syntax.recipes.resolved import ResolvedSystem, TreeSet
 from fairseq_syntax.recipes.schema import DEFAULT_PARSER
-from fairseq_syntax.recipes.sections import TreeSet
 from fairseq_syntax.runner.steps import Call, Step, call
 from fairseq_syntax.study.data_plan import SPLITS, TEXT, Artifact
 from fairseq_syntax.study.parser_plan import ParserPlan
@@ -14,6 +14,7 @@ from fairseq_syntax.study.stages import corpus, given_bin, parsing
 from fairseq_syntax.study.stages.links import links_of
 from fairseq_syntax.study.transform import Text, transforms_of
 from fairseq_syntax.text.segmenters import Segmenter
+from fairseq_syntax.trees.control_trees import CONTROLS
 from fairseq_syntax.trees.files import BRACKETS, CONLLU
 
 
@@ -22,14 +23,11 @@ class TreePlan:
         self.parsers = parsers
         self.data = parsers.data
         self.recipe = parsers.data.recipe
+        self.models: dict[tuple[str, int], Artifact] = {}
 
-    def text(self, system: str) -> Text:
+    def text(self, system: ResolvedSystem) -> Text:
         """As its transforms leave it."""
-        data, variant, parser = (
-            self.data,
-            self.recipe.systems[system].variant,
-            self.recipe.parsers_of(system)[0],
-        )
+        data, variant, parser = self.data, system.variant, system.parsers[0]
         words = data.words(variant)
         label, for_any_parser = (
             data.trees_label(variant, name).removeprefix("trees") for name in (parser, DEFAULT_PARSER)
@@ -44,24 +42,27 @@ class TreePlan:
             text = transform.text(data, text)
         return text
 
-    def data_bin(self, system: str) -> Artifact:
+    def data_bin(self, system: ResolvedSystem) -> Artifact:
         text = self.text(system)
         return self.data.data_bin(system, text.words, text.changes, has_tests=not text.carried)
 
-    def stored(self, system: str, trees: TreeSet) -> Step:
+    def parses_input(self, system: ResolvedSystem) -> bool:
+        """Whether its model folder needs the trees of what it translates."""
+        reads_trees = system.abilities.reads_trees and system.flags.get("tree_source") not in CONTROLS
+        return reads_trees or any(part.needs_trees for part in self.text(system).carried)
+
+    def stored(self, system: ResolvedSystem, trees: TreeSet) -> Step:
         """The training and validation trees of one kind and scheme."""
         if trees.kind == "gold":
             files, needs = self.data.gold_files(trees.scheme)
             return self._store(system, trees, files, needs)
         if folder := self.text(system).learnt_trees:
-            (name,) = self.recipe.parsers_of(system)
+            (name,) = system.parsers
         else:
             (name,) = (
-                name
-                for name in self.recipe.parsers_of(system)
-                if self.recipe.parser_settings(name).scheme == trees.scheme
+                name for name in system.parsers if self.recipe.parser_settings(name).scheme == trees.scheme
             )
-            folder = self.corpus_trees(self.recipe.systems[system].variant, name)
+            folder = self.corpus_trees(system.variant, name)
         valid = self.data.corpus.valid
         splits = SPLITS[:1] if self._is_given(name) and valid and not valid.trees else SPLITS
         files = {split: [folder.path / f"{split}{self._suffix(name)}"] for split in splits}
@@ -124,9 +125,11 @@ class TreePlan:
         stage = call(parsing.parse_corpus, model, words.path, lang, True, TEXT / label, bert_cache=cache)
         return data.make(label, "parse the target", stage, [*needs, words.step])
 
-    def _store(self, system: str, trees: TreeSet, files: Mapping[str, list[Path]], needs: list[Step]) -> Step:
+    def _store(
+        self, system: ResolvedSystem, trees: TreeSet, files: Mapping[str, list[Path]], needs: list[Step]
+    ) -> Step:
         data_bin = self.data_bin(system)
-        subwords = self.data.subwords(self.recipe.systems[system].variant)[0]
+        subwords = self.data.subwords(system.variant)[0]
         is_raw = self.data.segmenters[0].is_raw
         langs = self.data.langs
         if trees.kind == "auto" and (is_raw or self.data.corpus.data_bin):
@@ -138,7 +141,7 @@ class TreePlan:
                 data_bin.path,
             )
         else:
-            joiner = self.data.word_segmenter if is_raw else None
+            joiner = self.recipe.source_words if is_raw else None
             stage = call(
                 parsing.store, files, trees.scheme, trees.kind, langs, subwords.path, data_bin.path, joiner
             )
@@ -150,9 +153,9 @@ class TreePlan:
         title = f"add {trees.kind} {trees.scheme} trees to {data_bin.path}"
         return self.data.add(Step(name, title, stage, outputs, [*needs, data_bin.step, subwords.step]))
 
-    def add_test_trees(self, system: str) -> None:
+    def add_test_trees(self, system: ResolvedSystem) -> None:
         """So that fairseq-generate can run a model that reads trees on the run's data-bin."""
-        (name,) = self.recipe.parsers_of(system)
+        (name,) = system.parsers
         scheme = self.recipe.all_parsers[name].scheme
         data_bin = self.data_bin(system).path
         for title, split in self.data.test_splits.items():
@@ -166,7 +169,7 @@ class TreePlan:
             )
             self.data.add(step)
 
-    def _test_trees(self, system: str, name: str, title: str) -> tuple[Call, list[Step]]:
+    def _test_trees(self, system: ResolvedSystem, name: str, title: str) -> tuple[Call, list[Step]]:
         settings = self.recipe.all_parsers[name]
         data_bin = self.data_bin(system).path
         split = self.data.test_splits[title]
@@ -177,7 +180,7 @@ class TreePlan:
             ), [trees.step]
         model, needs = self.parsers.model(name)
         test_set = self.data.test_sets[title]
-        subwords = self.data.subwords(self.recipe.systems[system].variant)[0]
+        subwords = self.data.subwords(system.variant)[0]
         stage = call(
             parsing.add_test_trees,
             model,

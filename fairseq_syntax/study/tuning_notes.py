@@ -6,6 +6,7 @@ from statistics import fmean
 
 import numpy as np
 
+from fairseq_syntax.recipes.resolved import Resolved
 from fairseq_syntax.recipes.schema import Recipe
 
 _LAST_SHARE = 0.2
@@ -55,15 +56,15 @@ def _fall_by_doubling(curve: Sequence[Mapping[str, float]]) -> float:
     return float(min(early - late, half - min(losses)))
 
 
-def doubled_lengths(recipe: Recipe) -> list[str]:
+def doubled_lengths(recipe: Recipe, resolved: Resolved) -> list[str]:
     """The assignments that make every training twice as long, so that the comparison stays fair."""
     doubled: dict[str, object] = {}
     for name, system in recipe.systems.items():
-        flags = recipe.flags_of(name)
+        flags = resolved.systems[name].flags
         for flag in _LENGTHS:
             places = {
                 f"systems.{name}.grid": system.grid.get(flag),
-                f"systems.{name}": system.flags.get(flag),
+                f"systems.{name}": system.others.get(flag),
                 "grid": recipe.grid.get(flag),
                 "train": recipe.train.get(flag) if flag == "total_num_update" else flags.get(flag),
             }

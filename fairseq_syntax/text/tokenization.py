@@ -7,6 +7,7 @@ from typing import Literal
 
 from sacrebleu.metrics import BLEU
 
+from fairseq_syntax.text.languages import WITHOUT_SPACES, base_language
 from fairseq_syntax.text.segmenters import Segmenter
 
 Metric = Literal["sacrebleu", "multi-bleu", "mteval-v11b", "mteval-v13a"]
@@ -21,6 +22,10 @@ UNSPACED = f"{_HAN}\u3040-\u30ff\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff"
 SPLIT_PUNCTUATION = r"\w [.,](?!\S)"
 JOINED_PUNCTUATION = r"\w[.,](?!\S)"
 
+# Segmented Chinese has a space at about every second place between two characters, and subtitles at a tenth.
+_SEGMENTED_SHARE = 0.3
+_TREEBANK_TOKENS = {"-LRB-": "(", "-RRB-": ")", "``": '"', "''": '"'}
+_SPLIT_NEGATION = re.compile(r" (?=n['’]t\b)", re.IGNORECASE)
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
 
@@ -31,6 +36,25 @@ def count_matches(pattern: str, lines: Sequence[str]) -> int:
 
 def is_tokenized(lines: Sequence[str]) -> bool:
     return count_matches(SPLIT_PUNCTUATION, lines) > count_matches(JOINED_PUNCTUATION, lines)
+
+
+def form_of(lines: Sequence[str], lang: str) -> Literal["raw", "tokenized"] | None:
+    """None where the lines show neither. Segmented Chinese counts as tokenised."""
+    if base_language(lang) in WITHOUT_SPACES:
+        split = count_matches(f"[{UNSPACED}] (?=[{UNSPACED}])", lines)
+        places = split + count_matches(f"[{UNSPACED}](?=[{UNSPACED}])", lines)
+        return None if not places else "tokenized" if split > _SEGMENTED_SHARE * places else "raw"
+    if is_tokenized(lines):
+        return "tokenized"
+    return "raw" if count_matches(JOINED_PUNCTUATION, lines) else None
+
+
+def detokenize(line: str, lang: str) -> str:
+    """It undoes a segmenter's spaces, and the tokens of Moses or the Penn Treebank."""
+    if base_language(lang) in WITHOUT_SPACES:
+        return Segmenter(lang, "jieba").join(line.split())
+    words = [_TREEBANK_TOKENS.get(word, word) for word in line.split()]
+    return _SPLIT_NEGATION.sub("", Segmenter(lang, "moses").join(words))
 
 
 def tokenizer_for_script(lines: Sequence[str]) -> Tokenizer:

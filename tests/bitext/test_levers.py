@@ -2,6 +2,7 @@ import pytest
 
 from fairseq_syntax.bitext.pairs import AlignedPair
 from fairseq_syntax.recipes import transform
+from fairseq_syntax.study import transforms  # noqa: F401  (they must be in the registry that is copied)
 from fairseq_syntax.trees.tree import Tree
 
 

@@ -41,10 +41,10 @@ def test_the_wheel_holds_the_recipes_the_template_and_the_import_hook(tmp_path):
             archive.namelist()
         )
         archive.extractall(site := tmp_path / "site")
-    assert (
-        Path(command(sys.executable, "-m", "fairseq_syntax", "user-dir", cwd=site).stdout.strip())
-        == site / "fairseq_syntax"
+    where = command(
+        sys.executable, "-c", "import fairseq_syntax; print(fairseq_syntax.__path__[0])", cwd=site
     )
+    assert Path(where.stdout.strip()) == site / "fairseq_syntax"
     listed = command(sys.executable, "-m", "fairseq_syntax", "recipes", cwd=site).stdout
     assert [line.split()[0] for line in listed.splitlines()] == list(STARTING_RECIPES)
 
@@ -67,7 +67,7 @@ def test_nothing_imports_transformers_until_bert_is_used():
     ("given", "spins"), [({}, 2000), ({"GOMP_SPINCOUNT": "7"}, 7), ({"OMP_WAIT_POLICY": "passive"}, 0)]
 )
 def test_torchs_threads_spin_briefly_unless_the_user_chose(given, spins):
-    script = "from fairseq_syntax.cli.main import main; main(['user-dir']); import torch"
+    script = "from fairseq_syntax.cli.main import main; main(['recipes']); import torch"
     plain = {name: value for name, value in os.environ.items() if "OMP_" not in name}
     shown = command(sys.executable, "-c", script, env=plain | given | {"OMP_DISPLAY_ENV": "verbose"}).stderr
     assert f"GOMP_SPINCOUNT = '{spins}'" in shown

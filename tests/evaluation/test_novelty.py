@@ -6,6 +6,7 @@ from fairseq_syntax.evaluation.analysis import TestOutputs as Outputs
 from fairseq_syntax.evaluation.bleu import Scorer
 from fairseq_syntax.evaluation.breakdowns import breakdowns
 from fairseq_syntax.evaluation.novelty import new_pair_percentages
+from fairseq_syntax.recipes.resolving import resolve
 from fairseq_syntax.recipes.schema import Recipe
 from fairseq_syntax.study.comparisons import comparisons_by_novelty
 from fairseq_syntax.trees.conll import read_trees, write_trees
@@ -56,7 +57,7 @@ def test_a_gain_on_new_pairs_alone_gets_its_verdict_there():
     outputs = {"baseline": [line[:-1] if index % 2 else line for index, line in enumerate(references)]}
     outputs["joint"] = references
     test.counts = {name: test.scorer.counts([lines] * 3) for name, lines in outputs.items()}
-    recipe = Recipe(systems={"baseline": {}, "joint": {"arch": "transformer_share_equal"}})
+    recipe = resolve(Recipe(systems={"baseline": {}, "joint": {"arch": "transformer_share_equal"}}))
     found = comparisons_by_novelty(recipe, [test])
     assert [(one["new_pairs"], one["segments"], one["verdict"]) for one in found] == [
         ("over 0%", 30, "better"),

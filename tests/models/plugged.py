@@ -6,6 +6,7 @@ import sys
 
 from fairseq_syntax.models import method, plugins
 from fairseq_syntax.recipes import transform
+from fairseq_syntax.study import transforms  # noqa: F401  (they must be in the registry that is copied)
 from tests.support import ROOT
 
 

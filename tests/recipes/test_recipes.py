@@ -40,7 +40,7 @@ def refusal(cli, write, corpus, tmp_path):
             )
             for added, message in [
                 ("parser: {tune_bert: {max_epoch: 1}}", "line 23: parser: tune_bert needs bert"),
-                ("parser: {bert: ./my/old/bert}", "line 23: parser.bert: there is no file"),
+                ("parser: {bert: ./my/old/bert}", "line 23: parser.bert: there is no folder"),
                 ("parser: {adapt: {metod: self}}", "parser.adapt.metod: unknown key; the nearest is method"),
                 ("parsers: {a: {extends: b}, b: {}}", "parsers.a.extends: there is no earlier parser b"),
                 ("parsers: {a: {extend: b}}", "parsers.a.extend: unknown key; the nearest is extends"),
@@ -69,10 +69,10 @@ def refusal(cli, write, corpus, tmp_path):
         (
             "max_epoch: 2",
             "max_epochs: 2",
-            "line 18: train.max_epochs: unknown key for transformer_syntax; the nearest is max_epoch",
+            "line 18: train.max_epochs: unknown key for transformer; the nearest is max_epoch",
         ),
         ("max_epoch: 2", "max_epoch: two", "line 18: train.max_epoch: invalid int value"),
-        ("max_epoch: 2", "patience: 2\nformat_version: 2", "training would never end"),
+        ("max_epoch: 2", "patience: 2", "training would never end"),
         ("max_epoch: 2", "max_epoch: 2\n  max_epoch: 3", "line 19: max_epoch is given twice"),
         ("max_epoch: 2", "save_dir: /tmp", "train.save_dir: a recipe cannot set this flag"),
         ("lr: 5e-3", "lr: print(1)", "train.lr: brackets may hold plain values only"),
@@ -129,7 +129,7 @@ def refusal(cli, write, corpus, tmp_path):
         (", trees: train.conllu", "", "automatic trees need a parser"),
         ("valid.words.en", "absent.en", "line 6: corpus.valid.references.0: there is no file"),
         ("baseline:", "baseline: [", "r.yaml, line "),
-        ("decoding:", "format_version: 4\ndecoding:", "format version 4"),
+        ("decoding:", "format_version: 5\ndecoding:", "format version 5"),
         ("decoding:", "extends: r.yaml\ndecoding:", "extends itself"),
         ("decoding:", "a: &a [1, 1]\nb: [*a, *a]\ndecoding:", "line 23: aliases are not accepted"),
         ("decoding:", f"a: {'[' * 5000}\ndecoding:", "nested too deeply"),
@@ -200,7 +200,9 @@ def test_new_files_inherit_nothing_from_those_they_replace(write, files, expecte
     [("", "LED 灯"), ("format_version: 2", "LED 灯"), ("format_version: 1", "Ｌ Ｅ Ｄ 灯")],
 )
 def test_full_width_letters_split_by_the_recipes_version(write, opening, words):
-    recipe = load_recipe(str(write("r.yaml", f"{opening}\nextends: demo\nsource: {{segmenter: rjieba}}")))[0]
+    recipe = load_recipe(str(write("r.yaml", f"{opening}\nextends: tatoeba\nsource: {{segmenter: rjieba}}")))[
+        0
+    ]
     assert " ".join(recipe.source.text().split("ＬＥＤ灯")) == words
 
 
@@ -261,12 +263,12 @@ def test_a_download_is_checked_by_its_hash_and_kept(write, tmp_path, monkeypatch
     )
     monkeypatch.setattr("pooch.os_cache", lambda _: tmp_path / "cache")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    assert sources.fetch(Path("a/right"), ("tsv",), tmp_path).read_bytes() == served.read_bytes()
+    assert sources.fetch(Path("a/right"), ("tsv",)).read_bytes() == served.read_bytes()
     with pytest.raises(InputError, match="(?s)cannot download.*SHA256.*--data-dir"):
-        sources.fetch(Path("a/wrong"), ("tsv",), tmp_path)
+        sources.fetch(Path("a/wrong"), ("tsv",))
     server.shutdown()
     server.server_close()
-    assert sources.fetch(Path("a/right"), ("tsv",), tmp_path).read_bytes() == served.read_bytes()
+    assert sources.fetch(Path("a/right"), ("tsv",)).read_bytes() == served.read_bytes()
 
 
 COMPARE_CONFIGS = """

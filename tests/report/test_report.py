@@ -10,6 +10,7 @@ from fairseq_syntax.report.tables import closing_tables
 INTERVAL = {"bleu": 30.0, "low": 29.0, "high": 31.0}
 SCORES = {"bleu": 30.0, "chrf": 50.0, "brevity_penalty": 1.0, "length_ratio": 1.0, "signature": "tok:13a"}
 SCORES["chrf_signature"] = "nc:6"
+SYSTEM = {"trials": [], "flags": {}, "at_edge": [], "still_improving": False, "undertrained": None}
 MODEL = {"parsing": [], "curve": [], "valid_bleu": 1, "parameters": 1, "updates": 1}
 MODEL |= {"train_seconds": 1, "sentences_per_second": 1}
 
@@ -24,12 +25,16 @@ def results():
         "seeds": [1],
         "runs": [{"system": name, "seed": 1, "test_set": "news", **SCORES} for name in roles],
         "systems": [
-            {"system": name, "role": role, **INTERVAL, "test_sets": {"news": INTERVAL}, "trials": []}
+            {"system": name, "role": role, **INTERVAL, "test_sets": {"news": INTERVAL}, **SYSTEM}
             for name, role in roles.items()
         ],
         "comparisons": [{**difference, "covers_seeds": False, "verdict": "needs more seeds"}],
         "models": [{"system": name, **MODEL} for name in roles],
-        "parser": None,
+        **dict.fromkeys(["parser", "untouched", "train_further"]),
+        **dict.fromkeys(["main_comparisons", "comparisons_by_test_set", "comparisons_by_novelty"], ()),
+        **dict.fromkeys(["leaks", "corpus", "parsers"], ()),
+        "breakdowns": {},
+        "setup": {},
     }
 
 

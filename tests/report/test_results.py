@@ -6,10 +6,10 @@ import shutil
 import pytest
 import sacrebleu
 
-from fairseq_syntax.recipes.loading import load_recipe
 from fairseq_syntax.report import figures
 from fairseq_syntax.study.data_plan import DataPlan
 from fairseq_syntax.study.results import write_results
+from tests.recipes.resolving import resolved
 from tests.support import ROOT
 
 pytestmark = pytest.mark.slow
@@ -22,10 +22,9 @@ def test_results_go_into_another_folder_with_the_counts_and_scores_by_the_presen
     shutil.unpack_archive(ROOT / "tests/stored/version-1.tar.xz", tmp_path, filter="data")
     run, into = tmp_path / "run", tmp_path / "into"
     before = {path: path.read_bytes() for path in run.rglob("*") if path.is_file()}
-    recipe, _ = load_recipe(str(tmp_path / "recipe.yaml"), ["scoring.tokenize=char"])
+    recipe = resolved(tmp_path / "recipe.yaml", ["scoring.tokenize=char"])
     leaks = [{"test_set": "test", "sentences": 40, "found_in": "corpus", "leaked": 3, "removed": 4}]
-    chosen = {system: {} for system in recipe.systems}
-    write_results(DataPlan(recipe), chosen, run, leaks, {"share-equal": 0.5}, into)
+    write_results(DataPlan(recipe), recipe.systems, run, leaks, {"share-equal": 0.5}, into)
 
     assert {path: path.read_bytes() for path in run.rglob("*") if path.is_file()} == before
     assert (into / "report.html").is_file()

@@ -15,9 +15,9 @@ import pytest
 
 import fairseq_syntax
 from fairseq_syntax.data.checkpoint_files import read_state, update_count
-from fairseq_syntax.recipes.flags import TRANSLATION, command_line
-from fairseq_syntax.recipes.loading import load_recipe
+from fairseq_syntax.recipes.flags import command_line
 from fairseq_syntax.trees.conll import read_trees
+from tests.recipes.resolving import resolved
 from tests.support import forked, own_output
 
 
@@ -95,6 +95,15 @@ def test_a_finished_run_stays_finished(cli, run_of_recipe):
     assert_stays_finished(cli, run, "run", run_of_recipe / "recipe.yaml", "--out", run)
 
 
+def test_a_finished_run_whose_recipe_states_no_version_stays_finished(cli, run_of_recipe):
+    recipe, run = run_of_recipe / "recipe.yaml", run_of_recipe / "run"
+    recipe.write_text(recipe.read_text().partition("\n")[2])
+    assert "format_version" not in recipe.read_text()
+    assert_stays_finished(cli, run, "run", recipe, "--out", run)
+    assert_stays_finished(cli, run, "run", recipe, "--out", run)
+    assert_stays_finished(cli, run, "run", run / "recipe.yaml", "--out", run)
+
+
 def test_a_finished_run_of_train_stays_finished_by_its_recipe_and_by_its_command(cli, run_of_train):
     run = run_of_train / "run"
     assert_stays_finished(cli, run, "run", run / "recipe.yaml", "--out", run)
@@ -105,7 +114,7 @@ def test_a_finished_run_of_train_stays_finished_by_its_recipe_and_by_its_command
 def test_a_checkpoint_trains_on_from_its_data_bin(run_of_recipe):
     last = run_of_recipe / "run/systems/share-equal/seed1/checkpoints/checkpoint_last.pt"
     updates = update_count(read_state(last))
-    flags = TRANSLATION | load_recipe(str(run_of_recipe / "recipe.yaml"))[0].flags_of("share-equal")
+    flags = resolved(run_of_recipe / "recipe.yaml").systems["share-equal"].flags
     flags |= {"user_dir": "fairseq_syntax", "save_dir": last.parent, "num_workers": 0, "max_epoch": 21}
     forked("fairseq-train", run_of_recipe / "run/data-bin", *command_line(flags))
     assert update_count(read_state(last)) == updates * 21 // 20

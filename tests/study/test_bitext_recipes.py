@@ -13,12 +13,11 @@ from fairseq_syntax.data.binarize import load_source
 from fairseq_syntax.data.checkpoint_files import read_state
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.inference.translator import Options, Translator
-from fairseq_syntax.recipes.checking import check_trees_of
-from fairseq_syntax.recipes.loading import load_recipe
 from fairseq_syntax.recipes.sections import ParallelText
 from fairseq_syntax.recipes.sections import TestSet as Files
 from fairseq_syntax.study.stages import corpus, links
 from fairseq_syntax.text.segmenters import Segmenter
+from tests.recipes.resolving import checked, resolved
 from tests.support import SMALL_RECIPE
 
 SYSTEMS = """systems={baseline: , best: {arch: transformer_share_equal, recombine: deep, reorder: source},
@@ -122,12 +121,12 @@ def test_from_trees_to_verdicts_and_an_exported_model_that_reorders(
 )
 def test_what_cannot_work_is_refused_before_any_work(write, changes, cause):
     with pytest.raises(InputError, match=cause):
-        check_trees_of(*load_recipe(str(write("r.yaml", SMALL_RECIPE)), changes))
+        checked(write("r.yaml", SMALL_RECIPE), changes)
 
 
 def test_the_twin_of_a_span_head_learns_balanced_spans():
-    recipe = load_recipe("tatoeba-phrases", ["systems.twin.twin_of=span-head"])[0]
-    assert recipe.flags_of("twin")["tree_source"] == "balanced"
+    recipe = resolved("tatoeba-phrases", ["systems.twin.twin_of=span-head"])
+    assert recipe.systems["twin"].flags["tree_source"] == "balanced"
 
 
 def test_given_links_follow_their_pairs_through_cleaning(write, tmp_path):

@@ -6,7 +6,6 @@ from itertools import islice
 
 import pytest
 
-from fairseq_syntax.recipes.loading import load_recipe
 from fairseq_syntax.recipes.sample import sentences
 from fairseq_syntax.trees.conll import format_tree, read_trees
 from tests.support import SMALL_RECIPE, conllu
@@ -141,19 +140,7 @@ def test_every_split_takes_the_words_of_its_trees(prepare, by_characters, tmp_pa
         expected = [" ".join(line) for line in lines_of(tmp_path / f"{split}.raw.zh")]
         assert lines_of(tmp_path / "out/text" / folder / "source") == expected
     assert (tmp_path / "out/data-bin/trees/ud/auto.valid").is_dir()
-    assert load_recipe("out/recipe.yaml")[0].source.segmenter == "spaces"
-
-
-def test_a_run_keeps_the_word_boundaries_that_it_began_with(prepare, tmp_path):
-    add_lines(tmp_path / "train.words.zh", ["ＬＥＤ 灯"])
-    add_lines(tmp_path / "train.words.en", ["LED lamps"])
-    prepare(*BASELINE, "format_version=1")
-    assert "segment the corpus" not in prepare(*BASELINE)
-    prepare(*BASELINE, out="new")
-    assert [lines_of(tmp_path / out / "text/words/train.zh")[-1] for out in ("out", "new")] == [
-        "ＬＥＤ 灯",
-        "LED 灯",
-    ]
+    assert json.loads((tmp_path / "out/resolved.json").read_text())["segmenters"][0]["tool"] == "spaces"
 
 
 def test_a_spreadsheet_is_a_corpus(prepare, write, tmp_path):

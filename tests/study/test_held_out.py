@@ -3,6 +3,7 @@
 import pytest
 
 from fairseq_syntax.recipes.loading import load_recipe, read_recipe
+from fairseq_syntax.recipes.resolving import resolve
 from fairseq_syntax.recipes.sources import Sources, resolve_files
 from fairseq_syntax.study.data_plan import DataPlan
 from fairseq_syntax.study.leaks import remove_leaks
@@ -102,7 +103,7 @@ def test_held_out_trees_are_in_no_given_set(give, write, tmp_path, cli, split, o
     give([("狗 叫 。", "Other .")] if "given" in others else PAIRS[:20])
     changes = *HELD_VALID, f"treebanks.mine={{train: all.conllu, {others}}}"
     prepare(cli, *changes)
-    data = DataPlan(resolve_files(*recipe_and_finder(changes)))
+    data = DataPlan(resolve(resolve_files(*recipe_and_finder(changes))))
     remove_leaks(data, tmp_path / "out")
     stage = data.treebank_file("mine", split).step.call
     before = [int(tree.words[1]) for tree in read_trees(tmp_path / "out" / stage.arguments["trees"])]

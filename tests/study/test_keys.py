@@ -1,38 +1,36 @@
 """A step's key follows the values that it runs with, and the revision of its stage."""
 
+import json
 from argparse import Namespace
+from dataclasses import fields
+from pathlib import Path
 
 import pytest
+from fairseq.criterions import CRITERION_DATACLASS_REGISTRY as CRITERIA
+from fairseq.models import MODEL_DATACLASS_REGISTRY as MODELS
+from fairseq.optim import OPTIMIZER_DATACLASS_REGISTRY as OPTIMIZERS
+from fairseq.optim.lr_scheduler import LR_SCHEDULER_DATACLASS_REGISTRY as SCHEDULERS
+from fairseq.tasks import TASK_DATACLASS_REGISTRY as TASKS
 
-from fairseq_syntax.recipes.flags import TRANSLATION, parse_flags
-from fairseq_syntax.recipes.loading import load_recipe, read_recipe
+from fairseq_syntax.recipes.flags import TRANSLATION, parse_flags, register_all
+from fairseq_syntax.recipes.loading import read_recipe
 from fairseq_syntax.recipes.sections import Decoding
 from fairseq_syntax.runner import steps
 from fairseq_syntax.runner.records import StepRecords
 from fairseq_syntax.runner.steps import Step, call, digest, stage
-from fairseq_syntax.study.flag_defaults import CONFIGS, changed_defaults, implied_flags, own_defaults
 from fairseq_syntax.study.run import RunOptions, Study
 from fairseq_syntax.study.stages import data_bin
-from fairseq_syntax.translation.criterion import SyntaxTranslationLossConfig
+from tests.recipes.resolving import resolved
 from tests.study.test_plans import plan
 
 
 def changed_steps(before):
-    return {name for name, step in plan(load_recipe("demo")[0]).items() if step.key != before[name]}
+    return {name for name, step in plan(resolved("demo")).items() if step.key != before[name]}
 
 
 @pytest.fixture(scope="module")
 def before():
-    return {name: step.key for name, step in plan(load_recipe("demo")[0]).items()}
-
-
-def test_a_changed_default_of_a_flag_redoes_the_trainings_that_take_it(before, monkeypatch):
-    monkeypatch.setattr(
-        SyntaxTranslationLossConfig.__dataclass_fields__["parser_loss_weight"], "default", 0.2
-    )
-    changed = changed_steps(before)
-    assert "systems.share-equal.seed1.train" in changed and not changed & {"parser.train", "data-bin"}
-    assert changed_defaults(TRANSLATION | {"parser_loss_weight": 1}) is None
+    return {name: step.key for name, step in plan(resolved("demo")).items()}
 
 
 def test_a_changed_default_of_a_setting_counts_as_the_same_value_given():
@@ -59,11 +57,16 @@ def test_a_stage_cannot_hide_a_default():
         stage("a")(lambda size=1: None)
 
 
-def test_every_flag_of_ours_has_an_implied_value():
-    for registry in CONFIGS.values():
-        for name, config in registry.items():
-            if config and config.__module__.startswith("fairseq_syntax."):
-                assert own_defaults(config).keys() <= implied_flags().get(name, {}).keys(), name
+def test_the_defaults_of_our_flags_change_only_with_the_revision_of_training():
+    """No key sees them. Raise that revision, and then the values in the file. A new flag needs no entry."""
+    register_all()
+    configs = {}
+    for registry in (TASKS, CRITERIA, OPTIMIZERS, SCHEDULERS, MODELS):
+        configs |= registry
+    for name, defaults in json.loads(Path(__file__).with_name("flag_defaults.json").read_text()).items():
+        assert {field.name: field.default for field in fields(configs[name])}.items() >= defaults.items(), (
+            name
+        )
 
 
 def test_an_architectures_defaults_change_only_with_the_revision_of_training():
@@ -85,18 +88,26 @@ def test_an_architectures_defaults_change_only_with_the_revision_of_training():
     )
 
 
-def test_a_run_of_version_2_keeps_the_test_set_that_it_held_out(write, corpus, tmp_path):
-    """That version inherited it beside the recipe's own."""
+def test_a_run_of_version_2_keeps_its_preset_and_the_test_set_that_it_held_out(write, corpus, tmp_path, cli):
+    """That release inherited the test set beside the recipe's own, and needed no version in a recipe."""
     own = f"{{news: {{source: {corpus}/test.raw.zh, references: {corpus}/test.raw.en}}}}"
     pairs = f"{{source: {corpus}/train.raw.zh, target: {corpus}/train.raw.en}}"
-    rest = "systems: {baseline: }\ntrain: {max_tokens: 9, max_epoch: 1}"
+    rest = "systems: {baseline: }\ntrain: {max_tokens: 9, max_epoch: 1}\nsource: {segmenter: rjieba}"
     write("base.yaml", f"corpus: {{train: {pairs}, hold_out: {{valid: 9, test: 30}}}}\n{rest}")
     recipe = str(write("r.yaml", f"extends: base.yaml\ncorpus: {{tests: {own}}}"))
 
-    def steps_to_do(*changes):
-        return list(Study(read_recipe(recipe), changes, RunOptions(tmp_path / "run")).dry_run())
+    def keys(*changes):
+        return {
+            step.key for step in Study(read_recipe(recipe), changes, RunOptions(tmp_path / "run")).dry_run()
+        }
 
-    then = steps_to_do("corpus.hold_out.test=30")
-    assert {step.key for step in steps_to_do()} != {step.key for step in then}
-    StepRecords(tmp_path / "run").start(next(step for step in then if step.name == "words"))
-    assert {step.key for step in steps_to_do()} == {step.key for step in then}
+    then = keys("preset=fairseq", "corpus.hold_out.test=30")
+    assert keys("preset=fairseq") != then
+    write(
+        "run/steps/words.json", json.dumps({"format_version": 2, "key": "", "done": True, "version": "0.2.0"})
+    )
+    assert keys() == then
+    # This release then writes the record, and the run must still know how it began.
+    assert cli("run", recipe, "--out", tmp_path / "run", "--data-only").code == 0
+    assert StepRecords(tmp_path / "run").read("words").version != "0.2.0"
+    assert StepRecords(tmp_path / "run").read("words").key in keys() & then

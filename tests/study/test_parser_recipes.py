@@ -14,6 +14,7 @@ from fairseq_syntax.study.records import write_record
 from fairseq_syntax.study.stages.adaptation import gather
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.trees.conll import read_trees
+from tests.recipes.resolving import resolved
 from tests.support import SCALED_DOWN, conllu
 
 SMALL = {"word_embed_dim": 16, "char_embed_dim": 8, "lr": 0.03, "parser_dropout": 0}
@@ -123,9 +124,9 @@ def test_each_system_learns_from_its_own_parser(run):
 
 
 def planned(method, *changes):
-    recipe = load_recipe(
+    recipe = resolved(
         "parser-adaptation", [f"parsers={{a: {{adapt: {{method: {method}}}}}}}", "parser=null", *changes]
-    )[0]
+    )
     return ParserPlan(DataPlan(recipe))
 
 

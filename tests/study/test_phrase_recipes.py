@@ -5,11 +5,11 @@ import json
 import pytest
 
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.recipes.checking import check_flags_of
 from fairseq_syntax.recipes.loading import load_recipe
 from fairseq_syntax.recipes.sections import Treebank
 from fairseq_syntax.study.stages.treebanks import prepare
 from fairseq_syntax.text.segmenters import Segmenter
+from tests.recipes.resolving import checked
 from tests.support import SCALED_DOWN
 
 
@@ -50,8 +50,7 @@ def test_english_to_chinese_with_either_head_and_both(cli, stand_ins, tmp_path):
 
 
 def test_gum_parsers_has_each_model():
-    recipe, document = load_recipe("gum-parsers")
-    check_flags_of(recipe, document)
+    recipe = checked("gum-parsers")
     assert len({parser.train["phrase_model"] for parser in recipe.all_parsers.values()}) == 11
 
 

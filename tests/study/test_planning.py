@@ -1,18 +1,20 @@
 """What is chosen for a recipe, with the machine's speed given."""
 
+import re
+
 import pytest
 
 from fairseq_syntax.cli.run_summary import print_plan
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.recipes import sizing
-from fairseq_syntax.recipes.checking import check_flags_of
-from fairseq_syntax.recipes.choices import provisional
 from fairseq_syntax.recipes.loading import load_recipe
+from fairseq_syntax.recipes.resolving import resolve
 from fairseq_syntax.runner.machine import Machine
 from fairseq_syntax.study import planner
 from fairseq_syntax.study.stored_plan import Pace
 from fairseq_syntax.study.survey import Survey
 from fairseq_syntax.study.tuning_notes import doubled_lengths, why_undertrained
+from tests.recipes.resolving import checked, resolved
 
 CORPUS = "corpus: {train: {tsv: pairs.tsv}}\n"
 
@@ -28,7 +30,7 @@ def plan(write, monkeypatch):
         )
 
         def measure(recipe, survey, slots, preload, command, sharing_gpus):
-            flags = recipe.flags_of("baseline")
+            flags = recipe.systems["baseline"].flags
             if sharing_gpus and flags["max_tokens"] > fitting_tokens:
                 return None
             tokens = flags["max_tokens"] * flags.get("update_freq", 1)
@@ -40,10 +42,19 @@ def plan(write, monkeypatch):
         monkeypatch.setattr(planner, "with_subword_lengths", lambda found, _: found)
         monkeypatch.setattr(planner, "measure_pace", measure)
         recipe, _ = load_recipe(str(write("r.yaml", CORPUS + text)))
-        machine = Machine(recipe.training_count, list(map(str, range(gpus))), is_launched=is_launched)
-        return planner.Planner(recipe, machine, lambda _: None, [], None, is_timed=not is_launched).plan(
-            stored and stored.plan, None
+        machine = Machine(
+            resolve(recipe).training_count, list(map(str, range(gpus))), is_launched=is_launched
         )
+        return planner.Planner(
+            recipe,
+            None,
+            planner.basis_of(recipe),
+            machine,
+            lambda _: None,
+            [],
+            None,
+            is_timed=not is_launched,
+        ).plan(stored and stored.plan, None)
 
     return make
 
@@ -60,7 +71,7 @@ def plan(write, monkeypatch):
 )
 def test_sizes_follow_the_corpus_and_the_hardware(plan, pairs, gpus, merges, width, decoder, batch):
     recipe = plan(pairs=pairs, gpus=gpus).recipe
-    flags = recipe.flags_of("stack-hidden")
+    flags = recipe.systems["stack-hidden"].flags
     assert (recipe.target.subword_size, flags["encoder_embed_dim"], flags["decoder_layers"]) == (
         merges,
         width,
@@ -70,7 +81,7 @@ def test_sizes_follow_the_corpus_and_the_hardware(plan, pairs, gpus, merges, wid
 
 
 def batch_of(planned):
-    flags = planned.recipe.flags_of("baseline")
+    flags = planned.recipe.systems["baseline"].flags
     return flags["max_tokens"], flags["update_freq"], planned.recipe.processes, planned.sharing_gpus
 
 
@@ -105,12 +116,12 @@ def test_of_eight_gpus_the_plan_uses_those_that_pay_and_names_the_rest(
 def test_a_plan_for_many_gpus_keeps_its_flags_on_fewer(plan, gpus):
     first = plan(pairs=1_250_000, gpus=8)
     later = plan(pairs=1_250_000, gpus=gpus, stored=first)
-    assert later.recipe.flags_of("baseline") == first.recipe.flags_of("baseline")
+    assert later.recipe.systems["baseline"].flags == first.recipe.systems["baseline"].flags
     assert (later.recipe.processes, later.sharing_gpus) == (1, 1)
 
 
 def test_a_launchers_length_follows_from_the_corpuss_batches(plan):
-    flags = plan("processes: 2", pairs=1_200_000, is_launched=True).recipe.flags_of("baseline")
+    flags = plan("processes: 2", pairs=1_200_000, is_launched=True).recipe.systems["baseline"].flags
     # Each batch has 192 pairs, the largest multiple of eight that fits, and the rule asks for 20 epochs.
     assert (flags["max_tokens"], flags["update_freq"]) == (4950, 1)
     assert flags["max_update"] == pytest.approx(20 * 1_200_000 / (2 * 192), rel=0.001)
@@ -127,27 +138,65 @@ def test_a_launcher_does_not_keep_batches_that_were_chosen_for_shared_gpus(plan)
 def test_hours_become_the_same_updates_for_every_system(plan):
     planned = plan("hours: 0.5\nseeds: [1, 2]")
     assert 1790 < planned.seconds <= 1800
-    assert len({planned.recipe.flags_of(system)["max_update"] for system in planned.recipe.systems}) == 1
+    assert len({planned.recipe.systems[system].flags["max_update"] for system in planned.recipe.systems}) == 1
     assert plan("hours: 100").seconds == plan().seconds
-    assert plan("hours: 2", pairs=1_250_000).recipe.flags_of("baseline")["encoder_embed_dim"] == 128
+    assert plan("hours: 2", pairs=1_250_000).recipe.systems["baseline"].flags["encoder_embed_dim"] == 128
     with pytest.raises(InputError, match="leave no time to train"):
         plan("hours: 0.001")
 
 
+def baseline_flags(planned):
+    return planned.recipe.systems["baseline"].flags
+
+
 def test_a_rerun_does_not_decide_again_and_more_hours_change_the_length_alone(plan):
     first = plan("hours: 0.3")
-    flags = first.recipe.flags_of("baseline")
-    assert plan("hours: 0.3\nseeds: [1, 2, 3]", stored=first, speed=3).recipe.flags_of("baseline") == flags
-    longer = plan("hours: 0.6", stored=first).recipe.flags_of("baseline")
+    flags = baseline_flags(first)
+    assert baseline_flags(plan("hours: 0.3\nseeds: [1, 2, 3]", stored=first, speed=3)) == flags
+    longer = baseline_flags(plan("hours: 0.6", stored=first))
     assert longer["max_update"] > 2 * flags["max_update"]
     assert longer | {"max_update": 0} == flags | {"max_update": 0}
+
+
+@pytest.mark.parametrize("is_launched", [False, True])
+@pytest.mark.parametrize("real", ["", "train: {max_update: 5000}", "train: {max_epoch: 9}"])
+def test_the_run_after_a_trial_is_planned_as_in_a_new_folder(plan, capsys, real, is_launched):
+    trial = plan("train: {max_update: 20}", is_launched=is_launched)
+    later = plan(real, stored=trial, is_launched=is_launched)
+    assert baseline_flags(later) == baseline_flags(plan(real, is_launched=is_launched))
+    assert baseline_flags(later)["warmup_updates"] > 100
+    print_plan(later)
+    assert "do not fit this length, so training starts anew" in capsys.readouterr().out
+
+
+def test_a_length_that_the_schedule_fits_is_kept_when_it_is_no_longer_given(plan):
+    first = plan()
+    for updates in (3000, 20_000):
+        changed = plan(f"train: {{max_update: {updates}}}", stored=first)
+        for planned in (changed, plan(stored=changed)):
+            assert baseline_flags(planned) == baseline_flags(first) | {"max_update": updates}
+            assert not planned.is_rescheduled
+    assert plan("train: {max_update: 20}", stored=first).is_rescheduled
+
+
+def test_a_budget_that_is_too_short_is_named_with_the_hours_that_would_do(plan, capsys):
+    def warning(text):
+        print_plan(plan(text))
+        return re.findall(
+            r"undertrained.* need --hours ([\d.]+)(?:, or --hours ([\d.]+) with)?", capsys.readouterr().out
+        )
+
+    ((for_all, for_baseline),) = warning("hours: 0.2")
+    assert float(for_baseline) < 0.6 * float(for_all)
+    assert not warning(f"hours: {for_all}") and warning(f"hours: {float(for_all) - 0.01}")
+    assert not warning(f"hours: {for_baseline}\nsystems: {{baseline: }}")
 
 
 def test_what_the_user_sets_stays_as_set(plan):
     own = {"encoder_embed_dim": 96, "max_tokens": 700, "max_update": 77, "lr": 0.5, "rotary_positions": False}
     text = f"hours: 1\ntrain: {own}\nsource: {{subword_size: 12}}\ndecoding: {{beam: 9}}"
     recipe = plan(text).recipe
-    flags = recipe.flags_of("share-equal")
+    flags = recipe.systems["share-equal"].flags
     assert flags.items() >= own.items() and "update_freq" not in flags
     assert (flags["decoder_ffn_embed_dim"], recipe.source.subword_size, recipe.decoding.beam) == (384, 12, 9)
 
@@ -162,8 +211,10 @@ def test_what_the_user_sets_stays_as_set(plan):
     ],
 )
 def test_the_quick_segmenter_meets_no_file_with_jiebas_words(write, changes, tool):
-    recipe, _ = load_recipe(str(write("r.yaml", "corpus: {train: {source: a, target: b}}")), changes)
-    assert provisional(recipe).source_text().tool == tool
+    assert (
+        resolved(write("r.yaml", "corpus: {train: {source: a, target: b}}"), changes).segmenters[0].tool
+        == tool
+    )
 
 
 def test_no_chosen_flag_is_the_reason_to_refuse_a_system(write):
@@ -177,26 +228,11 @@ def test_no_chosen_flag_is_the_reason_to_refuse_a_system(write):
   exportable: {rotary_positions: false}
   narrow: {decoder_embed_dim: 64}
 """
-    recipe, document = load_recipe(str(write("r.yaml", CORPUS + systems)))
-    check_flags_of(recipe := provisional(recipe), document)
-    assert "encoder_layers" not in recipe.flags_of("named") and "max_update" not in recipe.flags_of("epochs")
-
-
-@pytest.mark.parametrize(
-    ("text", "is_sized"),
-    [
-        ("", True),
-        ("train: {max_update: 9, max_tokens: 9}", True),
-        ("systems: {baseline: {max_update: 9}}", True),
-        ("train: {max_tokens: 9}\nsystems: {baseline: {max-update: 9}}", False),
-        ("format_version: 3\ntrain: {max_tokens: 9}\nsystems: {baseline: {max_update: 9}}", True),
-        ("parser: {model: mine}", False),
-        ("extends: tatoeba", False),
-    ],
-)
-def test_a_recipe_that_version_2_took_keeps_its_meaning(write, text, is_sized):
-    corpus = "corpus: {train: {tsv: a}, hold_out: {valid: 1, test: 1}}\n"
-    assert load_recipe(str(write("r.yaml", corpus + text)))[0].is_sized is is_sized
+    recipe = checked(write("r.yaml", CORPUS + systems), ["corpus.train.trees=a"])
+    assert (
+        "encoder_layers" not in recipe.systems["named"].flags
+        and "max_update" not in recipe.systems["epochs"].flags
+    )
 
 
 @pytest.mark.parametrize(
@@ -216,7 +252,7 @@ def test_which_models_are_undertrained(losses, bleu, reason):
 
 def test_training_further_doubles_every_length_where_it_is_set():
     recipe, _ = load_recipe("tatoeba-best", ["systems.chain.max_epoch=5"])
-    assert doubled_lengths(recipe) == [
+    assert doubled_lengths(recipe, resolve(recipe)) == [
         "train.max_epoch=24",
         "train.total_num_update=6700",
         "systems.chain.max_epoch=10",

@@ -5,14 +5,14 @@ from types import SimpleNamespace
 import pytest
 
 from fairseq_syntax.parsers.outside import spacy_pipeline
-from fairseq_syntax.recipes.checking import check_flags_of, check_trees_of
-from fairseq_syntax.recipes.choices import provisional
-from fairseq_syntax.recipes.loading import load_recipe, shipped_recipes
+from fairseq_syntax.recipes.loading import shipped_recipes
+from fairseq_syntax.runner.scheduler import pending_steps
 from fairseq_syntax.study.checkpoints import has_last_checkpoints
 from fairseq_syntax.study.data_plan import DataPlan
 from fairseq_syntax.study.parser_plan import ParserPlan
 from fairseq_syntax.study.stages.training import extendable_limits, train
 from fairseq_syntax.study.system_plan import SystemPlan
+from tests.recipes.resolving import checked, resolved
 
 
 def plan(recipe):
@@ -26,7 +26,7 @@ def plan(recipe):
     systems.trials()
     for seed in recipe.seeds:
         for system in recipe.systems:
-            systems.run(system, systems.best_settings(system, None), seed)
+            systems.run(systems.best_point(system, None), seed)
     return data.steps
 
 
@@ -38,12 +38,7 @@ def trainings(steps):
 def test_a_shipped_recipe_passes_the_checks_and_reads_only_what_it_makes(name, monkeypatch):
     # spaCy's pipelines are not on PyPI, and a plan needs only their versions.
     monkeypatch.setattr(spacy_pipeline, "_installed", lambda _: SimpleNamespace(dist=None))
-    recipe, document = load_recipe(name)
-    if recipe.is_sized:
-        recipe = provisional(recipe)
-    check_flags_of(recipe, document)
-    check_trees_of(recipe, document)
-    steps = plan(recipe)
+    steps = plan(checked(name))
     outputs = [output for step in steps.values() for output in step.outputs]
     assert len(set(outputs)) == len(outputs)
     for step in trainings(steps):
@@ -63,15 +58,14 @@ def test_a_shipped_recipe_passes_the_checks_and_reads_only_what_it_makes(name, m
     ],
 )
 def test_the_trainings_and_trees_of_a_shipped_recipe(name, count, stores):
-    steps = plan(load_recipe(name)[0])
+    steps = plan(resolved(name))
     assert len(trainings(steps)) == count
     assert sorted(name for name, step in steps.items() if step.call.stage == "parsing.store") == stores
 
 
 @pytest.mark.parametrize(("name", "mends"), [("defaults-tatoeba", True), ("tatoeba", False)])
-def test_a_recipe_of_version_3_chooses_and_scores_with_loops_mended(name, mends):
-    recipe = load_recipe(name)[0]
-    calls = {step.call.stage: step.call for step in plan(provisional(recipe) if mends else recipe).values()}
+def test_the_rule_chooses_and_scores_with_loops_mended(name, mends):
+    calls = {step.call.stage: step.call for step in plan(resolved(name)).values()}
     assert calls["decoding.select"].arguments["decoding"].mend_loops == mends
     assert ("mend_loops" in calls["decoding.evaluate"].arguments) == mends
 
@@ -81,16 +75,24 @@ def test_each_point_of_a_wide_grid_is_trained():
         "activation_dropout attention_dropout clip_norm dropout label_smoothing warmup_init_lr weight_decay"
     )
     grid = [f"{flag}: {[0.001, 0.002] if flag[0] in 'ac' else [0.001]}" for flag in flags.split()]
-    steps = plan(load_recipe("demo", [f"grid={{{', '.join(grid)}}}", "systems={baseline: }"])[0])
+    steps = plan(resolved("demo", [f"grid={{{', '.join(grid)}}}", "systems={baseline: }"]))
     varied = [[step.call.arguments["flags"][flag] for flag in flags.split()[:3]] for step in trainings(steps)]
     assert sorted(varied) == [
         [a, b, c] for a in (0.001, 0.002) for b in (0.001, 0.002) for c in (0.001, 0.002)
     ]
 
 
+def test_systems_train_seed_by_seed_and_the_baseline_first():
+    steps = plan(resolved("demo", ["seeds=[7,3]"]))
+    order = pending_steps(trainings(steps), lambda step: "new" if step.group else None)
+    assert [step.name.split(".")[1:3] for step in order] == [
+        [system, f"seed{seed}"] for seed in (7, 3) for system in ("baseline", "stack-hidden", "share-equal")
+    ]
+
+
 def test_a_systems_own_grid_beats_what_it_inherits():
     changes = ["grid={lr: [0.1, 0.2]}", "grid_for=baseline", "systems.share-equal.grid={lr: [0.3]}"]
-    steps = plan(load_recipe("demo", changes)[0])
+    steps = plan(resolved("demo", changes))
     rates = [
         steps[f"systems.{name}.seed1.train"].call.arguments["flags"]["lr"]
         for name in ("share-equal", "stack-hidden")
@@ -129,7 +131,7 @@ VERSION_1_KEYS = {
 
 def test_steps_keep_the_keys_of_version_1(write):
     """Or users' finished runs would train again. These steps have every kind of stage behind them."""
-    steps = plan(load_recipe(str(write("r.yaml", KEYED_RECIPE)))[0])
+    steps = plan(resolved(write("r.yaml", KEYED_RECIPE)))
     assert {name: steps[name].key[:12] for name in VERSION_1_KEYS} == VERSION_1_KEYS
 
 
@@ -148,17 +150,21 @@ VERSION_2_KEYS = {
 def test_transforms_keep_the_keys_of_version_2(write):
     changes = ["format_version=2", "grid=null", "parsers.en={side: target, scheme: t}", TRANSFORMED]
     changes.append("treebanks.tb={scheme: t, train: q, hold_out: {valid: 0.1}}")
-    steps = plan(load_recipe(str(write("r.yaml", KEYED_RECIPE)), changes)[0])
+    steps = plan(resolved(write("r.yaml", KEYED_RECIPE), changes))
     assert {name: steps[f"systems.{name}.seed1.test"].key[:12] for name in VERSION_2_KEYS} == VERSION_2_KEYS
 
 
 def test_a_control_may_choose_a_lighter_loss_unless_the_user_set_it(write):
     systems = "systems={baseline: , joint: {arch: transformer_share_equal}, twin: {twin_of: joint}}"
     recipe = str(write("r.yaml", "corpus: {train: {tsv: a, trees: b}}"))
-    chosen = provisional(load_recipe(recipe, [systems])[0])
-    assert [chosen.grid_of(name) for name in chosen.systems] == [{}, {}, {"parser_loss_weight": [0.1, 0.01]}]
+    chosen = resolved(recipe, [systems])
+    assert [system.grid for system in chosen.systems.values()] == [
+        {},
+        {},
+        {"parser_loss_weight": [0.1, 0.01]},
+    ]
     assert len(trainings(plan(chosen))) == 4
-    assert not provisional(load_recipe(recipe, [systems, "train.parser_loss_weight=1"])[0]).grid_of("twin")
+    assert not resolved(recipe, [systems, "train.parser_loss_weight=1"]).systems["twin"].grid
 
 
 @pytest.mark.parametrize(

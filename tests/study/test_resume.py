@@ -24,10 +24,16 @@ SHORT_DEMO = [
     "train.min_confidence=0",
     "corpus.fraction=0.08",
     "corpus.hold_out={valid: 10, test: 20}",
-    "train.max_epoch=4",
-    "decoding.beam=1",
+    "train.max_update=40",
+    "train.encoder_embed_dim=32",
+    "decoding={beam: 1, lenpen: 1}",
 ]
-SHORT_DEMO += ["parser.train.max_epoch=3", "treebanks.sample.fraction=0.3", "source.segmenter=rjieba"]
+SHORT_DEMO += [
+    "parser.train.max_epoch=3",
+    "parser.train.parser_lstm_dim=32",
+    "treebanks.sample.fraction=0.3",
+    "source.segmenter=rjieba",
+]
 SHORT_DEMO += ["train.max_target_positions=28", "train.decoder_layers=1", "parser.train.parser_lstm_layers=1"]
 
 
@@ -72,7 +78,7 @@ def test_the_demo_killed_at_three_stages_ends_as_an_unbroken_run(cli, tmp_path):
     marks = [
         "steps/data-bin.json",
         "parser/checkpoints/checkpoint_last.pt",
-        "systems/stack-hidden/seed1/checkpoints/checkpoint2.pt",
+        "systems/stack-hidden/seed1/checkpoints/checkpoint_last.pt",
     ]
     for mark in marks:
         process = subprocess.Popen(

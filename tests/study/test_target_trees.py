@@ -9,9 +9,8 @@ import pytest
 import fairseq_syntax
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.inference.translator import Options, Translator
-from fairseq_syntax.recipes.checking import check_trees_of
-from fairseq_syntax.recipes.loading import load_recipe
 from fairseq_syntax.study.transforms.target_tree import CLOSING, without_brackets
+from tests.recipes.resolving import checked
 from tests.support import SMALL_RECIPE
 
 ENGLISH = [
@@ -71,10 +70,10 @@ def test_each_limit_of_a_grid_gets_a_data_bin_that_fits_it(cli, corpus, write, m
 )
 def test_recipes_that_cannot_work(write, change, cause):
     with pytest.raises(InputError, match=cause):
-        check_trees_of(*load_recipe(str(write("r.yaml", SMALL_RECIPE)), [*ENGLISH, change]))
+        checked(write("r.yaml", SMALL_RECIPE), [*ENGLISH, change])
 
 
 def test_a_treebank_of_the_target_is_no_gold_for_the_source(write):
     joint = "systems.joint={arch: transformer_share_equal, tree_source: gold}"
     with pytest.raises(InputError, match="no gold trees are left"):
-        check_trees_of(*load_recipe(str(write("r.yaml", SMALL_RECIPE)), [*ENGLISH, joint]))
+        checked(write("r.yaml", SMALL_RECIPE), [*ENGLISH, joint])

@@ -6,10 +6,10 @@ import pytest
 import sacrebleu
 
 from fairseq_syntax.data.text_store import binarize_text
-from fairseq_syntax.recipes.loading import load_recipe
 from fairseq_syntax.text.lines import write_lines
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.subwords import learn_subwords, load_subwords
+from tests.recipes.resolving import resolved
 from tests.study.test_plans import plan
 from tests.support import make_batch, make_trainer
 
@@ -60,7 +60,7 @@ def test_it_is_sacrebleus_on_the_text(tmp_path, monkeypatch, suffix, lang, texts
 
 def test_a_recipes_scoring_reaches_it():
     def flags(*changes):
-        steps = plan(load_recipe("demo", ["scoring={lowercase: true, metric: multi-bleu}", *changes])[0])
+        steps = plan(resolved("demo", ["scoring={lowercase: true, metric: multi-bleu}", *changes]))
         found = steps["systems.baseline.seed1.train"].call.arguments["flags"]
         return {flag: value for flag, value in found.items() if flag.startswith("eval_bleu_")}
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.recipes.sections import Corpus, ParallelText, TestSet
+from fairseq_syntax.recipes.sections import Corpus, Pairs, ParallelText, TestSet
 from fairseq_syntax.runner.steps import stage
 from fairseq_syntax.storage import staged, text_writer
 from fairseq_syntax.study.test_parts import chosen_lines, copy_annotations, within_lines
@@ -33,6 +33,7 @@ from fairseq_syntax.text.test_sets import (
     read_source,
     save_test_set,
 )
+from fairseq_syntax.text.tokenization import detokenize
 from fairseq_syntax.trees.conll import format_tree, read_trees
 from fairseq_syntax.trees.corpus import MAX_WORD_CHARS, CorpusFiles, clean_corpus, with_trees
 from fairseq_syntax.trees.tree import Tree
@@ -117,24 +118,24 @@ def clean_words(
 
 def read_part(part: ParallelText, segmenter: Segmenter, langs: tuple[str, str]) -> Iterator[Row]:
     """One part of the training data, raw."""
-    rows = _with_trees(_read_pairs(part, langs), part.files[0], part.trees, str(part.encoding), segmenter)
+    rows = _with_trees(read_pairs(part, langs), part.files[0], part.trees, str(part.encoding), segmenter)
     return within_lines(rows, part.lines, part.files[0])
 
 
 def pairs_to_draw(corpus: Corpus, segmenter: Segmenter, langs: tuple[str, str]) -> Iterator[Pair]:
     """The training data as `hold_out` compares it."""
     for part in corpus.train:
-        for source, target in within_lines(_read_pairs(part, langs), part.lines, part.files[0]):
+        for source, target in within_lines(read_pairs(part, langs), part.lines, part.files[0]):
             yield segmenter.normalize(source), target
 
 
-def _read_pairs(part: ParallelText, langs: tuple[str, str]) -> Iterator[Pair]:
+def read_pairs(part: ParallelText, langs: tuple[str, str]) -> Iterator[Pair]:
     form: CorpusFormat | None = part.format
     if part.jsonl:
         form = "jsonl"
     elif part.tsv:
         form = "csv" if ".csv" in map(str.lower, part.tsv.suffixes) else "tsv"
-    return read_corpus(
+    pairs = read_corpus(
         part.files,
         langs,
         format=form,
@@ -147,12 +148,22 @@ def _read_pairs(part: ParallelText, langs: tuple[str, str]) -> Iterator[Pair]:
         encoding=str(part.encoding),
         source_has_trees=bool(part.trees),
     )
+    if not part.detokenize:
+        return pairs
+    return (
+        (_plain(source, "source", part, langs), _plain(target, "target", part, langs))
+        for source, target in pairs
+    )
+
+
+def _plain(line: str, side: str, files: Pairs, langs: tuple[str, str] | None) -> str:
+    return detokenize(line, langs[side == "target"]) if langs and side in (files.detokenize or ()) else line
 
 
 def read_test_set(
     files: TestSet, langs: tuple[str, str] | None, segmenter: Segmenter | None = None
 ) -> tuple[list[Row], References]:
-    """Each row has the first reference. A file of both sides needs `langs`, and trees a `segmenter`."""
+    """Each row has the first reference. Detokenising and a file of both sides need `langs`, and trees a `segmenter`."""
     encoding = str(files.encoding)
     source = read_source(files.source, files.references, encoding, langs)
     references = read_references(files.references, source, encoding, files.references_per_segment, langs)
@@ -161,9 +172,13 @@ def read_test_set(
     sources = source.texts if files.trees else without_entities(source.texts, files.source)
     name = f"a reference of {files.source}"
     references = [
-        [text or None for text in without_entities((text or "" for text in texts), name)]
+        [
+            _plain(text, "target", files, langs) or None
+            for text in without_entities((text or "" for text in texts), name)
+        ]
         for texts in references
     ]
+    sources = (_plain(text, "source", files, langs) for text in sources)
     pairs = zip(sources, first_references(references), strict=True)
     rows = list(_with_trees(pairs, files.source, files.trees, encoding, segmenter))
     lines = chosen_lines(files, len(rows))

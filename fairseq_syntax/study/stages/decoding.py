@@ -17,7 +17,7 @@ from fairseq_syntax.recipes.sections import Decoding, Scoring
 from fairseq_syntax.runner.steps import stage
 from fairseq_syntax.storage import copy_folder, staged
 from fairseq_syntax.study.checkpoints import saved_checkpoints
-from fairseq_syntax.study.records import write_record
+from fairseq_syntax.study.records import CHOICE, MODEL, read_record, write_record
 from fairseq_syntax.study.stages.parsing import score_treebank, suffix_of
 from fairseq_syntax.study.stages.training import training_summary
 from fairseq_syntax.text.lines import write_lines
@@ -37,7 +37,7 @@ class Attempt:
 @stage("decoding.select")
 def select(
     checkpoints: Path,
-    log: Path,
+    log: Path | None,
     data_bin: Path,
     segmenters: tuple[Segmenter, Segmenter],
     subwords: tuple[Path, Path],
@@ -50,11 +50,13 @@ def select(
     projective: bool | None = None,
     outside: OutsideSettings | None = None,
     command: ParserCommand | None = None,
+    untouched: Path | None = None,
     **carried: Path,
 ) -> None:
     """Choose the checkpoints to average, at the first length penalty, and then the penalty.
 
-    `carried` are the files of the folder's parts, each under its stem.
+    With no `log`, `checkpoints` is one file that was trained elsewhere. The model in the folder `untouched`
+    is taken if it is better. `carried` are the files of the folder's parts, each under its stem.
     """
     sources, references = load_test_set(valid)
     scorer = scoring.scorer(references)
@@ -74,7 +76,8 @@ def select(
 
     with staged(out) as draft:
         candidate = draft.with_name("candidate")
-        for window in _windows(list(saved_checkpoints(checkpoints).values()), decoding):
+        saved = list(saved_checkpoints(checkpoints).values()) if log else [checkpoints]
+        for window in _windows(saved, decoding):
             pack_translator(
                 window,
                 data_bin,
@@ -100,7 +103,11 @@ def select(
         settings.translation.lenpen = best().lenpen
         settings.save(draft)
         findings = {**asdict(best()), "tried": [asdict(entry) for entry in tried]}
-        write_record(record, findings | training_summary(checkpoints, log))
+        if untouched and (start := read_record(untouched / CHOICE))["valid_bleu"] > best().valid_bleu:
+            shutil.rmtree(draft)
+            copy_folder(untouched / MODEL, draft)
+            findings |= {key: start[key] for key in asdict(best())} | {"is_untouched": True}
+        write_record(record, findings | (training_summary(checkpoints, log) if log else {}))
 
 
 def _best(

@@ -20,6 +20,7 @@ from fairseq_syntax.recipes.flags import FlagValues, command_line, parse_flags
 from fairseq_syntax.runner.steps import stage
 from fairseq_syntax.study.checkpoints import (
     count_of,
+    keep_needed,
     late_decay_checkpoints,
     protect_users_files,
     recover,
@@ -45,17 +46,17 @@ def train(
     keep: int | None = None,
     tensorboard: bool | None = None,
     plugins: list[Path] | None = None,
-    changed_defaults: FlagValues | None = None,
     sharing_gpus: int | None = None,
 ) -> None:
     """With `match`, another system's flags, the encoder is widened to as many parameters as that has.
 
-    `plugins`, the sources of the user's own methods, and `changed_defaults` are there for the step's key.
+    `plugins`, the sources of the user's own methods, are there for the step's key.
     `sharing_gpus` divide each update's batches among them, which gives the updates of one process.
     """
     flags, sharing = with_share_of_update(flags, sharing_gpus or 1)
     processes = sharing * (processes or 1)
-    keep = max(keep or 0, _ALWAYS_KEPT)
+    needed = keep or 1
+    keep = max(needed, _ALWAYS_KEPT)
     if match:
         flags = flags | {"encoder_ffn_embed_dim": matching_width(data, flags, match)}
         flags.setdefault("decoder_ffn_embed_dim", parse_flags(match).decoder_ffn_embed_dim)
@@ -85,6 +86,12 @@ def train(
     if not launcher:
         defaults["num_workers"] = 2 if torch.cuda.is_available() and not flags.get("cpu") else 0
     arguments = [str(data), *command_line(defaults | flags)]
+    _run_fairseq(arguments, processes, launcher)
+    if flags.get("lr_scheduler") == SCHEDULE:
+        keep_needed(out, flags, needed)
+
+
+def _run_fairseq(arguments: Sequence[str], processes: int, launcher: Sequence[str] | None) -> None:
     if processes == 1 and not launcher:
         # fairseq keeps the best score on this function, where a training before this one left its own.
         vars(checkpoint_utils.save_checkpoint).pop("best", None)

@@ -1,1 +1,3 @@
 """Ways to use syntax that change the corpus. Each file has one, and `study/transform.py` has their hooks."""
+
+from fairseq_syntax.study.transforms import distil, recombine, reorder, target_tree  # noqa: F401

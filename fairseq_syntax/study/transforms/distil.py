@@ -3,52 +3,46 @@
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from fairseq_syntax.data.text_store import binarize_split
 from fairseq_syntax.inference.translator import WINDOW, Options, Translator
 from fairseq_syntax.parsers.outside.settings import ParserCommand
 from fairseq_syntax.recipes.flags import FlagValues
-from fairseq_syntax.recipes.schema import Recipe
 from fairseq_syntax.runner.steps import Step, call, stage, step_name
 from fairseq_syntax.storage import staged
 from fairseq_syntax.study.data_plan import Artifact, steps_of
-from fairseq_syntax.study.transform import Transform
+from fairseq_syntax.study.transform import Plan, Transform
 from fairseq_syntax.text.lines import read_lines, write_lines
 from fairseq_syntax.text.parallel import chunked
 from fairseq_syntax.text.subwords import load_subwords
 from fairseq_syntax.trees.conll import read_trees
 
-if TYPE_CHECKING:
-    from fairseq_syntax.study.system_plan import SystemPlan
-
 
 class Distil(Transform, key="distill_from"):
     rank = 3
+    role = "control"
 
-    def __init__(self, recipe: Recipe, system: str, value: object) -> None:
-        super().__init__(recipe, system, value)
+    def __init__(self, value: object) -> None:
+        super().__init__(value)
         self.teacher = self.earlier_system = str(value)
-        is_earlier = self.teacher in recipe.systems_before(system)
-        self.role = "syntax" if is_earlier and recipe.role_of(self.teacher) == "syntax" else "control"
 
     def obstacle(self, settings: FlagValues) -> str | None:
         assert self.recipe.corpus
-        if self.recipe.corpus.data_bin or not self.recipe.is_plain_but_for(self.key, self.system, settings):
+        if self.recipe.corpus.data_bin or not self.is_alone:
             return (
                 "a student takes no trees, other transform or data_bin: give it arch: transformer, and text"
             )
         return None
 
-    def training_bin(self, plan: "SystemPlan", data_bin: Artifact, seed: int) -> Artifact:
-        data, variant = plan.data, self.recipe.systems[self.teacher].variant
-        model, words = plan.models[self.teacher, seed], data.words(variant)
+    def training_bin(self, plan: Plan, data_bin: Artifact, seed: int) -> Artifact:
+        data, teacher = plan.data, self.recipe.systems[self.teacher]
+        model, words = plan.models[self.teacher, seed], data.words(teacher.variant)
         # Our own parser gives the same words the same trees again.
-        parser = self.recipe.parsers_of(self.teacher)[0]
+        parser = teacher.parsers[0]
         is_repeatable = parser in self.recipe.own_parsers and not data.corpus.has_trees
         trees = None
-        if plan.parses_input(self.teacher, {}) and not is_repeatable:
-            trees = plan.trees.corpus_trees(variant, parser)
+        if plan.parses_input(teacher) and not is_repeatable:
+            trees = plan.corpus_trees(teacher.variant, parser)
         out = model.path.with_name(f"distilled-{data_bin.path}")
         stage = call(
             distil, model.path, words.path, data_bin.path, data.langs, out, data.command, trees and trees.path

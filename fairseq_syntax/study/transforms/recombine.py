@@ -1,28 +1,23 @@
 """`recombine`: an index of the corpus's spans, from which training draws synthetic pairs in each epoch."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from fairseq_syntax.bitext.pairs import read_pairs
 from fairseq_syntax.bitext.recombination import CONTROL_SUFFIX, INDEX_NAMES, parse_index_name
 from fairseq_syntax.data.span_store import span_store_path, write_span_store
 from fairseq_syntax.recipes.flags import FlagValues
-from fairseq_syntax.recipes.schema import Recipe
 from fairseq_syntax.runner.steps import Step, call, stage
 from fairseq_syntax.study.data_plan import steps_of
 from fairseq_syntax.study.stages.links import bitext_files
-from fairseq_syntax.study.transform import Transform
-
-if TYPE_CHECKING:
-    from fairseq_syntax.study.system_plan import SystemPlan
+from fairseq_syntax.study.transform import Plan, Transform
 
 
 class Recombine(Transform, key="recombine"):
     rank = 2
     is_flag = needs_links = needs_trees = True
 
-    def __init__(self, recipe: Recipe, system: str, value: object) -> None:
-        super().__init__(recipe, system, value)
+    def __init__(self, value: object) -> None:
+        super().__init__(value)
         self.role = "control" if str(value).endswith(CONTROL_SUFFIX) else "syntax"
 
     @classmethod
@@ -32,10 +27,10 @@ class Recombine(Transform, key="recombine"):
     def obstacle(self, settings: FlagValues) -> str | None:
         return None if self.value in INDEX_NAMES else f"recombine takes one of {', '.join(INDEX_NAMES)}"
 
-    def before_training(self, plan: "SystemPlan") -> list[Step]:
-        text, data_bin = plan.trees.text(self.system), plan.trees.data_bin(self.system)
+    def before_training(self, plan: Plan) -> list[Step]:
+        text, data_bin = plan.text(self.system), plan.data_bin(self.system)
         words, trees, links, rules = text.words, text.trees(), text.links(), text.tree_rules
-        source, target = plan.data.subwords(self.recipe.systems[self.system].variant)
+        source, target = plan.data.subwords(self.system.variant)
         stage = call(
             index_spans,
             words.path,
@@ -43,7 +38,7 @@ class Recombine(Transform, key="recombine"):
             trees.path,
             links.path,
             (source.path, target.path),
-            self.recipe.auto_schemes_of(self.system)[0],
+            self.system.auto_schemes[0],
             span_store_path(data_bin.path, str(self.value)),
             rules and rules.path,
         )

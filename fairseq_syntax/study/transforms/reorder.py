@@ -1,61 +1,27 @@
 """`reorder`: the source in the target's word order, or that order as what a parser head learns."""
 
-import re
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from fairseq_syntax.bitext.pairs import read_pairs
 from fairseq_syntax.bitext.reordered_corpus import write_reordered
-from fairseq_syntax.bitext.reordering import ORDER_SCHEME, ReorderingRules, learn_rules, reorder_tree
-from fairseq_syntax.data.tree_store import REORDERED, is_reordered
-from fairseq_syntax.inference.parts import FolderPart, Training
+from fairseq_syntax.bitext.reordering import ORDER_SCHEME, ReorderingRules, learn_rules
+from fairseq_syntax.inference.transforms.reordering import Reordering
 from fairseq_syntax.recipes.flags import FlagValues
-from fairseq_syntax.recipes.schema import Recipe
+from fairseq_syntax.recipes.schema import DEFAULT_PARSER
 from fairseq_syntax.runner.steps import call, stage
 from fairseq_syntax.storage import staged
 from fairseq_syntax.study.data_plan import TEXT, DataPlan, steps_of
 from fairseq_syntax.study.stages.links import bitext_files
 from fairseq_syntax.study.transform import Text, Transform
-from fairseq_syntax.trees.tree import Tree
-
-
-class Reordering(FolderPart, name="reorders"):
-    file = "reordering.json"
-    needs_trees = True
-
-    def __init__(self, folder: Path) -> None:
-        self.rules = ReorderingRules.load(folder / self.file)
-
-    @staticmethod
-    def check(file: Path) -> None:
-        ReorderingRules.load(file)
-
-    @staticmethod
-    def is_needed(training: Training) -> bool:
-        """A run's data-bin may have no trees, but has the transform in its name."""
-        return REORDERED in training.task_state or any(
-            is_reordered(folder) or re.search(r"\+reorder-(source|shuffled)", folder.name)
-            for folder in training.data_bins
-        )
-
-    def source(self, tree: Tree) -> Tree:
-        return reorder_tree(tree, self.rules.order(tree))
-
-    def findings(self, lines: Sequence[Sequence[Tree]]) -> dict[str, list[str]]:
-        orders: list[list[int]] = [[] for _ in lines]
-        for order, trees in zip(orders, lines, strict=True):
-            for tree in trees:
-                order += [len(order) + word for word in self.rules.order(tree)]
-        return {} if self.rules.control else {".order": [" ".join(map(str, order)) for order in orders]}
 
 
 class Reorder(Transform, key="reorder"):
     rank = 1
     needs_links = needs_trees = True
 
-    def __init__(self, recipe: Recipe, system: str, value: object) -> None:
-        super().__init__(recipe, system, value)
+    def __init__(self, value: object) -> None:
+        super().__init__(value)
         self.is_signal = value == "signal"
         self.role = "control" if value == "shuffled" else "syntax"
         self.scheme = ORDER_SCHEME if self.is_signal else None
@@ -67,8 +33,8 @@ class Reorder(Transform, key="reorder"):
     def obstacle(self, settings: FlagValues) -> str | None:
         recipe = self.recipe
         assert recipe.corpus
-        abilities = recipe.abilities_of(self.system, settings)
-        source = recipe.flags_of(self.system, settings).get("tree_source", "auto")
+        abilities = self.system.abilities
+        source = self.system.flags.get("tree_source", "auto")
         if self.value not in ("source", "signal", "shuffled"):
             return "reorder takes one of source, signal, shuffled"
         if recipe.corpus.has_trees and recipe.corpus.valid and not recipe.corpus.valid.trees:
@@ -77,10 +43,10 @@ class Reorder(Transform, key="reorder"):
             if not abilities.has_head or abilities.reads_trees or abilities.needs_parser or source != "auto":
                 return "reorder: signal is learnt by a parser head: use a joint model, with automatic trees"
             return None
-        parser = recipe.all_parsers.get(recipe.parsers_of(self.system)[0])
+        parser = recipe.all_parsers.get(self.system.parsers[0])
         if parser is None:
             return "translating reorders with a parser, so trees with the corpus are not enough: give one"
-        if recipe.parser_segments and parser is not recipe.parser:
+        if recipe.parser_segments and self.system.parsers != [DEFAULT_PARSER]:
             return "the outside parser finds the words, so it must give the trees for reordering too"
         if abilities.needs_parser or source in ("gold", "both"):
             return (

@@ -2,20 +2,18 @@
 
 import shutil
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from fairseq_syntax.bitext.subtrees import subtrees
 from fairseq_syntax.data.text_store import binarize_split
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.inference.engine import Subwords
-from fairseq_syntax.inference.parts import FolderPart, Training
+from fairseq_syntax.inference.transforms.brackets import CLOSING, OPENING, is_bracket, without_brackets
 from fairseq_syntax.recipes.flags import FlagValues
 from fairseq_syntax.runner.steps import call, stage
 from fairseq_syntax.storage import staged
 from fairseq_syntax.study.data_plan import Artifact, steps_of
-from fairseq_syntax.study.transform import Transform
+from fairseq_syntax.study.transform import Plan, Transform
 from fairseq_syntax.text.files import subword_lines
 from fairseq_syntax.text.lines import read_lines, write_lines, zip_counted
 from fairseq_syntax.text.segmenters import Segmenter
@@ -24,23 +22,7 @@ from fairseq_syntax.trees.constituency import PhraseTree, Span
 from fairseq_syntax.trees.files import BRACKETS, CONLLU, read_any_trees
 from fairseq_syntax.trees.tree import Tree
 
-if TYPE_CHECKING:
-    from fairseq_syntax.study.system_plan import SystemPlan
-
-_OPENING = "<phrase:"
-CLOSING = "</phrase:>"
 _MAX_POSITIONS = 1024  # fairseq's default.
-
-
-class Brackets(FolderPart, name="writes_trees"):
-    target_growth = 2
-
-    @staticmethod
-    def is_needed(training: Training) -> bool:
-        return CLOSING in training.target_subwords
-
-    def target(self, subwords: Subwords) -> Subwords:
-        return without_brackets(subwords)
 
 
 class TargetTree(Transform, key="target_tree"):
@@ -48,28 +30,26 @@ class TargetTree(Transform, key="target_tree"):
     extends_dictionary = True
 
     def obstacle(self, settings: FlagValues) -> str | None:
-        recipe, system = self.recipe, self.recipe.systems[self.system]
+        recipe, system = self.recipe, self.system
         assert recipe.corpus
         parser = recipe.parsers.get(str(self.value))
         if not parser or parser.side != "target":
             return "name one of parsers that has side: target"
-        if recipe.corpus.data_bin or recipe.target.text().is_raw:
+        if recipe.corpus.data_bin or recipe.segmenters[1].is_raw:
             return "target_tree works on words: give the corpus as text, with a segmenter for the target"
-        if system.checkpoint or recipe.flags_of(self.system, settings).get("share_all_embeddings"):
+        if system.checkpoint or system.flags.get("share_all_embeddings"):
             return (
                 "target_tree extends the target's dictionary: it takes no checkpoint or share_all_embeddings"
             )
-        if system.twin_of or not recipe.is_plain_but_for(self.key, self.system, settings):
+        if system.twin_of or not self.is_alone:
             return "target_tree takes no trees of the source, other transform or twin_of"
         return None
 
-    def data_bin(self, plan: "SystemPlan", data_bin: Artifact, settings: FlagValues) -> Artifact:
-        data, variant = plan.data, self.recipe.systems[self.system].variant
-        words, trees = data.words(variant), plan.trees.parsed_targets(variant, str(self.value))
+    def data_bin(self, plan: Plan, data_bin: Artifact, settings: FlagValues) -> Artifact:
+        data, variant = plan.data, self.system.variant
+        words, trees = data.words(variant), plan.parsed_targets(variant, str(self.value))
         source, target = data.subwords(variant)
-        limit = int(
-            str(self.recipe.flags_of(self.system, settings).get("max_target_positions", _MAX_POSITIONS))
-        )
+        limit = int(str(self.system.flags.get("max_target_positions", _MAX_POSITIONS)))
         out = data_bin.path.with_name(f"{data_bin.path.name}+target-{self.value}-{limit}")
         subwords = source.path, target.path
         stage = call(
@@ -78,20 +58,12 @@ class TargetTree(Transform, key="target_tree"):
         return data.make(out.name, f"make {out}", stage, steps_of(words, trees, data_bin, source, target))
 
 
-def is_bracket(symbol: str) -> bool:
-    return symbol == CLOSING or (symbol.startswith(_OPENING) and symbol.endswith(">"))
-
-
-def without_brackets(symbols: Iterable[str]) -> list[str]:
-    return [symbol for symbol in symbols if not is_bracket(symbol)]
-
-
 def with_brackets(tree: Tree | PhraseTree, subwords: Sequence[Sequence[str]]) -> list[str]:
     """`subwords` has one or more for each word."""
     before: list[list[str]] = [[] for _ in subwords]
     after: list[list[str]] = [[] for _ in subwords]
     for start, end, label in tree.spans if isinstance(tree, PhraseTree) else _subtrees(tree):
-        before[start].append(f"{_OPENING}{'_'.join(label.split())}>")
+        before[start].append(f"{OPENING}{'_'.join(label.split())}>")
         after[end - 1].append(CLOSING)
     return [
         symbol for parts in zip(before, subwords, after, strict=True) for part in parts for symbol in part
