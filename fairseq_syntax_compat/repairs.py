@@ -103,9 +103,14 @@ SOURCE_EDITS: dict[str, list[Edit]] = {
             1,
         )
     ],
-    # Under --cpu on a host with a GPU, --clip-norm would scale the gradients by a number on that GPU.
-    # The leading space keeps `cur_device = ...` in CudaEnvironment from matching.
-    "fairseq.utils": [Edit(" device = torch.cuda.current_device()", " device = grads[0].device", 1)],
+    "fairseq.utils": [
+        # Under --cpu on a host with a GPU, --clip-norm would scale the gradients by a number on that GPU.
+        # The leading space keeps `cur_device = ...` in CudaEnvironment from matching.
+        Edit(" device = torch.cuda.current_device()", " device = grads[0].device", 1),
+        # Marian's activation is not among the flag's choices, and is a class where a function is needed.
+        Edit('"tanh",', '"tanh", "swish",', 1),
+        Edit("return torch.nn.SiLU", "return F.silu", 1),
+    ],
     "fairseq.distributed.utils": [
         # On resuming, the first process reads the checkpoint as weights only, and sends it on with its
         # config as objects. What the others load is that process's message, never a file.

@@ -8,6 +8,7 @@ from fairseq_syntax.cli import arguments
 from fairseq_syntax.cli.arguments import Commands, add_command, finite, positive
 from fairseq_syntax.cli.output import emit, is_typed
 from fairseq_syntax.errors import InputError
+from fairseq_syntax.modules.flags import option
 
 
 def register(commands: Commands) -> None:
@@ -40,7 +41,7 @@ def register(commands: Commands) -> None:
 
     parser = add_command(commands, "export", export)
     parser.add_argument("model", type=Path, metavar="MODEL_DIR")
-    parser.add_argument("--to", choices=["fairseq", "ctranslate2"], required=True)
+    parser.add_argument("--to", choices=["fairseq", "ctranslate2", "transformers"], required=True)
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
     parser.add_argument(
         "--quantization", choices=["float32", "int8"], default="float32", help="for ctranslate2"
@@ -56,17 +57,25 @@ def register(commands: Commands) -> None:
 
     parser = add_command(commands, "pack", pack)
     parser.add_argument(
-        "checkpoints", type=Path, nargs="+", metavar="CHECKPOINT", help="several are averaged"
+        "checkpoints",
+        type=Path,
+        nargs="+",
+        metavar="MODEL",
+        help="checkpoints, which are averaged, or a Hugging Face translator's folder or name",
     )
     parser.add_argument("--out", type=Path, required=True, metavar="MODEL_DIR")
-    parser.add_argument("--data-bin", type=Path, help="translation: holds the dictionaries")
-    parser.add_argument("--subwords", type=Path, nargs=2, help="translation: source's and target's model")
     for short, side in (("-s", "source"), ("-t", "target")):
         parser.add_argument(
             short, f"--{side}-lang", help="translation (default: the training's or the data-bin's)"
         )
-    parser.add_argument("--beam", type=positive, default=5, help="translation (default: 5)")
-    parser.add_argument("--lenpen", type=finite, default=1.0, help="translation (default: 1)")
+    parser.add_argument("--beam", type=positive, help="translation (default: a Hugging Face model's, or 5)")
+    parser.add_argument("--lenpen", type=finite, help="translation (default: a Hugging Face model's, or 1)")
+    _add_checkpoint_options(parser)
+
+
+def _add_checkpoint_options(parser: ArgumentParser) -> None:
+    parser.add_argument("--data-bin", type=Path, help="translation: holds the dictionaries")
+    parser.add_argument("--subwords", type=Path, nargs=2, help="translation: source's and target's model")
     trees = parser.add_mutually_exclusive_group()
     trees.add_argument("--parser", type=Path, metavar="MODEL_DIR", help="for a model that reads trees")
     trees.add_argument(
@@ -147,14 +156,50 @@ def calibrate(args: Namespace) -> None:
 
 
 def export(args: Namespace) -> None:
-    """Strip a model of its syntax for plain fairseq, or convert it for CTranslate2."""
+    """Strip a model of its syntax for plain fairseq, or convert it for CTranslate2 or transformers."""
     fairseq_syntax.load(args.model).export(args.to, args.out, args.quantization, args.shortlist)
 
 
 def pack(args: Namespace) -> None:
-    """Make a model folder from checkpoints. Give the text settings that the data was made with."""
+    """Make a model folder from a Hugging Face translator, or from checkpoints and their text settings."""
+    from fairseq_syntax.inference.huggingface.library import is_huggingface
+
+    if len(args.checkpoints) == 1 and is_huggingface(str(args.checkpoints[0])):
+        _pack_huggingface(args)
+    else:
+        _pack_checkpoints(args)
+
+
+def _pack_huggingface(args: Namespace) -> None:
+    from fairseq_syntax.inference.huggingface.importing import import_translator
+
+    (model,) = args.checkpoints
+    plain = ArgumentParser()
+    _add_checkpoint_options(plain)
+    given = [flag for flag, default in vars(plain.parse_args([])).items() if getattr(args, flag) != default]
+    if not model.exists() and (given or not (args.source_lang or args.target_lang)):
+        raise InputError(f"{model}: no such checkpoint. If it is a Hugging Face name, give -s and -t alone")
+    if given:
+        raise InputError(
+            f"a Hugging Face translator brings its own text settings, and takes no {option(given[0])}"
+        )
+    if not (args.source_lang and args.target_lang):
+        raise InputError("a Hugging Face translator needs -s and -t")
+    import_translator(
+        str(model), (args.source_lang, args.target_lang), args.out, beam=args.beam, lenpen=args.lenpen
+    )
+
+
+def _pack_checkpoints(args: Namespace) -> None:
     from fairseq_syntax.data.checkpoint_files import model_flags, read_state
-    from fairseq_syntax.inference.pack import language_pair, pack_bert, pack_parser, pack_translator
+    from fairseq_syntax.inference.pack import (
+        DEFAULT_BEAM,
+        DEFAULT_LENPEN,
+        language_pair,
+        pack_bert,
+        pack_parser,
+        pack_translator,
+    )
     from fairseq_syntax.models.abilities import model_class
     from fairseq_syntax.parsers.abilities import parser_abilities
     from fairseq_syntax.parsers.bert.tuning import MaskedBert
@@ -187,8 +232,8 @@ def pack(args: Namespace) -> None:
         (source, target),
         args.subwords,
         args.out,
-        args.beam,
-        args.lenpen,
+        args.beam or DEFAULT_BEAM,
+        DEFAULT_LENPEN if args.lenpen is None else args.lenpen,
         args.parser,
         args.projective,
         outside,

@@ -1,6 +1,6 @@
 """fairseq checkpoints: averaging, and the model that one holds."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import torch
@@ -13,6 +13,7 @@ from fairseq.models.lightconv import LightConvModel
 from fairseq.models.lstm import LSTMModel
 from fairseq.models.transformer import TransformerModelBase
 from fairseq.tasks import FairseqTask
+from torch import Tensor
 
 import fairseq_syntax.plugin  # noqa: F401  (registers the models that a checkpoint may name)
 from fairseq_syntax.data.checkpoint_files import State, model_flags, read_state
@@ -56,20 +57,37 @@ def average(paths: Sequence[Path]) -> State:
     """The last checkpoint with the mean weights of all, and without what only training needs."""
     state = read_state(paths[-1])
     check_supplied(state, paths[-1])
-    sums = {name: weight.double().clone() for name, weight in state["model"].items()}
-    for path in paths[:-1]:
-        weights = read_state(path)["model"]
-        if {name: w.shape for name, w in weights.items()} != {name: w.shape for name, w in sums.items()}:
+    others = [read_state(path)["model"] for path in paths[:-1]]
+    for path, weights in zip(paths, others, strict=False):
+        if _shapes(weights) != _shapes(state["model"]):
             raise InputError(f"{path} and {paths[-1]} are checkpoints of different models")
-        for name, weight in weights.items():
-            sums[name] += weight
+    tables: list[Tensor] = []
     for name, weight in state["model"].items():
-        state["model"][name] = (sums[name] / len(paths)).to(torch.promote_types(weight.dtype, torch.float32))
+        mean = _mean([weight, *(weights[name] for weights in others)])
+        if name.endswith(("embed_tokens.weight", "output_projection.weight")):
+            # Tied ones are saved once: each is two fifths of a multilingual model.
+            mean = next((table for table in tables if torch.equal(table, mean)), mean)
+            tables.append(mean)
+        state["model"][name] = mean
     state.pop("last_optimizer_state", None)
     state["extra_state"] = {"train_iterator": state["extra_state"]["train_iterator"]}
     for flag in _EMBEDDING_FILES & model_flags(state).keys():
         model_flags(state)[flag] = None
     return state
+
+
+def _shapes(weights: Mapping[str, Tensor]) -> dict[str, torch.Size]:
+    return {name: weight.shape for name, weight in weights.items()}
+
+
+def _mean(weights: Sequence[Tensor]) -> Tensor:
+    dtype = torch.promote_types(weights[0].dtype, torch.float32)
+    if len(weights) == 1:
+        return weights[0].to(dtype, copy=True)
+    total = weights[0].to(torch.float64, copy=True)
+    for weight in weights[1:]:
+        total += weight
+    return total.div_(len(weights)).to(dtype)
 
 
 def restore(

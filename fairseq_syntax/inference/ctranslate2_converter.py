@@ -1,4 +1,4 @@
-"""CTranslate2's fairseq converter, with rotary positions, and int8 weights that are safe on any CPU."""
+"""CTranslate2's fairseq converter, with what plain fairseq lacks, and int8 that is safe on any CPU."""
 
 import numpy as np
 from ctranslate2.converters import FairseqConverter
@@ -7,6 +7,7 @@ from ctranslate2.specs.common_spec import LayerNormSpec
 from ctranslate2.specs.model_spec import LayerSpec, ModelSpec, visit_spec
 from ctranslate2.specs.transformer_spec import TransformerEncoderLayerSpec, TransformerEncoderSpec
 
+from fairseq_syntax.inference.ctranslate2_engine import PAD
 from fairseq_syntax.modules.positions import POSITION_BASE
 
 # Without VNNI, an x86 CPU adds two products of an unsigned and a signed byte in 16 bits, and clips the sum.
@@ -19,9 +20,17 @@ class Converter(FairseqConverter):
 
     int8 = False
     rotary = False
+    output_bias: np.ndarray | None = None
+    starts_from_pad = False
+    adds_source_end = True
 
     def _load(self) -> ModelSpec:
         spec = super()._load()
+        if self.output_bias is not None:
+            spec.decoder.projection.bias = self.output_bias
+        if self.starts_from_pad:
+            spec.config.decoder_start_token = PAD
+        spec.config.add_source_eos = self.adds_source_end
         if self.int8:
             visit_spec(spec, _quantize)
         # Afterwards: CTranslate2 stores equal arrays once, and cannot load weights that share their scales.

@@ -11,7 +11,7 @@ import loky
 
 from fairseq_syntax.errors import InputError, how_to_install
 from fairseq_syntax.inference.engine import GPU_BATCH_TOKENS, Hypothesis, Resources, Search, Subwords
-from fairseq_syntax.inference.folder import CTRANSLATE2_FOLDER, reading_parts
+from fairseq_syntax.inference.folder import CTRANSLATE2_FOLDER, Tags, reading_parts
 from fairseq_syntax.trees.layers import Sentence
 
 logger = logging.getLogger(__name__)
@@ -20,6 +20,7 @@ _BATCH_TOKENS = 2500  # On a CPU, over all beams.
 # A small model's weights are quick to read for each batch, and a small batch stays in a CPU's cache.
 _SMALL_BATCH_TOKENS = 700
 _SMALL_MODEL_BYTES = 20_000_000
+PAD = "<blank>"
 
 
 def import_ctranslate2() -> ModuleType:
@@ -31,12 +32,16 @@ def import_ctranslate2() -> ModuleType:
 
 
 class CTranslate2Engine:
-    def __init__(self, folder: Path, resources: Resources, shortlist: bool = False) -> None:
+    def __init__(
+        self, folder: Path, resources: Resources, shortlist: bool = False, tags: Tags | None = None
+    ) -> None:
         self.library = import_ctranslate2()
         self.path = folder / CTRANSLATE2_FOLDER
         self.batch_size = resources.batch_size
         self.batch_tokens = GPU_BATCH_TOKENS
         self.shortlist = shortlist
+        self.tags = tags or Tags()
+        self.banned = [[PAD]] if tags else None  # Marian has not learnt to avoid it.
         self.gpu_error: str | None = None
         device = resources.device or ("cuda" if self.library.get_cuda_device_count() else "cpu")
         kind, _, index = device.partition(":")
@@ -72,15 +77,19 @@ class CTranslate2Engine:
         self, sources: Sequence[Subwords], search: Search, trees: Sequence[Sentence]
     ) -> Iterator[list[Hypothesis]]:
         """All batches are handed over at once, so that the workers stay busy while the iterator waits."""
+        prefix = self.tags.before_target
         pending = []
         for limit, rows in groupby(range(len(sources)), key=search.max_lengths.__getitem__):
+            tagged = [self._tagged(sources[row]) for row in rows]
             pending += self.translator.translate_batch(
-                [sources[row] for row in rows],
+                tagged,
+                target_prefix=[prefix] * len(tagged) if prefix else None,
+                suppress_sequences=self.banned,
                 beam_size=search.beam,
                 num_hypotheses=search.nbest,
                 length_penalty=search.lenpen,
-                min_decoding_length=search.min_length,
-                max_decoding_length=limit,
+                min_decoding_length=search.min_length + len(prefix),
+                max_decoding_length=limit + len(prefix),
                 no_repeat_ngram_size=search.no_repeat,
                 return_scores=True,
                 use_vmap=self.shortlist,
@@ -88,17 +97,30 @@ class CTranslate2Engine:
             )
         return (
             [
-                Hypothesis(subwords, score / math.log(2))
+                self._hypothesis(subwords, score, search.lenpen)
                 for subwords, score in zip(done.hypotheses, done.scores, strict=True)
             ]
             for done in (result.result() for result in pending)
         )
 
+    def _tagged(self, source: Subwords) -> Subwords:
+        return [*self.tags.before_source, *source, *self.tags.after_source]
+
+    def _hypothesis(self, subwords: Subwords, score: float, lenpen: float) -> Hypothesis:
+        """A forced tag adds nothing to the log probability, but CTranslate2 counts it in the length."""
+        own = subwords[len(self.tags.before_target) :]
+        return Hypothesis(own, score * ((len(subwords) + 1) / (len(own) + 1)) ** lenpen / math.log(2))
+
     def log_probs(
         self, sources: Sequence[Subwords], targets: Sequence[Subwords], trees: Sequence[Sentence]
     ) -> Iterator[list[float]]:
-        pending = self.translator.score_batch(sources, targets, **self._batching(beam=2))
-        return (result.result().log_probs for result in pending)
+        prefix = self.tags.before_target
+        pending = self.translator.score_batch(
+            list(map(self._tagged, sources)),
+            [[*prefix, *target] for target in targets],
+            **self._batching(beam=2),
+        )
+        return (result.result().log_probs[len(prefix) :] for result in pending)
 
     def _batching(self, beam: int) -> dict[str, object]:
         size, unit = (

@@ -1,15 +1,16 @@
-"""A model folder without its parser head: for plain fairseq, or for CTranslate2."""
+"""A model folder without its parser head: for plain fairseq, CTranslate2 or transformers."""
 
 import copy
 import shutil
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from fairseq.tasks.translation import TranslationConfig
+from torch import Tensor
 
 from fairseq_syntax.bitext.pairs import AlignedPair
 from fairseq_syntax.data.checkpoint_files import State, model_flags, read_state
@@ -24,22 +25,25 @@ from fairseq_syntax.inference.folder import (
     SHORTLIST,
     SIDES,
     ModelSettings,
+    Tags,
     refuse_overwriting,
 )
+from fairseq_syntax.inference.huggingface.exporting import export_to_transformers
+from fairseq_syntax.inference.huggingface.weights import BIAS
 from fairseq_syntax.inference.integrity import seal, verify
 from fairseq_syntax.inference.members import load_engine, load_members
 from fairseq_syntax.inference.parts import files_in, parts_in
 from fairseq_syntax.inference.shortlist import shortlist_lines
-from fairseq_syntax.models.abilities import abilities_of
+from fairseq_syntax.models.abilities import IMPORTED_FLAGS, PORTABLE_FLAGS, abilities_of
 from fairseq_syntax.models.method import all_methods
 from fairseq_syntax.modules.flags import option
 from fairseq_syntax.storage import copy_folder, staged
 from fairseq_syntax.text.lines import write_lines
 
-Format = Literal["fairseq", "ctranslate2"]
+Format = Literal["fairseq", "ctranslate2", "transformers"]
 Quantization = Literal["float32", "int8"]
 
-_OUR_FLAGS = "parser_", "phrase_", "shared_layers", "syntax_", "methods", "rotary_positions"
+_OUR_FLAGS = "parser_", "phrase_", "shared_layers", "syntax_", "methods", *PORTABLE_FLAGS
 _COMMON_FLAGS = {"seed", "fp16", "amp"}  # fairseq's own, which our task reads too.
 _STOCK_CRITERION = "label_smoothed_cross_entropy"
 # CTranslate2's converter would pass over these in silence, and give another model.
@@ -53,7 +57,7 @@ def export(
     quantization: Quantization = "float32",
     shortlist: Iterable[AlignedPair] | None = None,
 ) -> None:
-    """`out` is a model folder too, which translates as `folder` does but cannot parse.
+    """`out` translates as `folder` does but cannot parse. Except for transformers, it is a model folder.
 
     `shortlist` has the pairs to learn one from.
     """
@@ -63,7 +67,7 @@ def export(
         raise InputError(f"{folder} holds a parser; only translation models can be exported")
     if translation.engine != "fairseq":
         raise InputError(f"{folder} is exported already; export from the folder that it was made from")
-    if to == "fairseq" and (quantization != "float32" or shortlist):
+    if to != "ctranslate2" and (quantization != "float32" or shortlist):
         raise InputError("only --to ctranslate2 takes a --quantization or a --shortlist")
     if shortlist and (settings.source.is_raw or translation.target.is_raw):
         raise InputError("a shortlist is learnt from words, and this model's subwords cross their boundaries")
@@ -73,7 +77,14 @@ def export(
     verify(folder, settings)
     state = read_state(folder / CHECKPOINT)
     check_supplied(state, folder)
-    rotary = to == "ctranslate2" and model_flags(state).pop("rotary_positions", False)
+    if to == "transformers":
+        export_to_transformers(folder, settings, state, out)
+        return
+    portable, bias = {}, None
+    if to == "ctranslate2":
+        portable = {flag: model_flags(state).pop(flag, None) for flag in PORTABLE_FLAGS}
+        bias = state["model"].pop(BIAS) if portable["output_bias"] else None
+        translation.tags = _tags(portable) if any(map(portable.get, IMPORTED_FLAGS)) else None
     state = stock_state(state)
     if not settings.digests:
         restore(folder, settings, "cpu")  # Or the new digests would vouch for damage that only loading shows.
@@ -90,7 +101,7 @@ def export(
             arch=model_flags(state)["arch"], source=settings.source, translation=translation
         )
         if to == "ctranslate2":
-            _convert(draft, state, dictionaries, quantization, rotary)
+            _convert(draft, state, dictionaries, quantization, portable, bias)
             for name in {CHECKPOINT, *dictionaries}:
                 (draft / name).unlink()
         if shortlist:
@@ -101,6 +112,13 @@ def export(
             translation.shortlist = True
         seal(draft, exported)
         _try_out(draft)
+
+
+def _tags(flags: Mapping[str, Any]) -> Tags:
+    source, target = ([flags[flag]] if flags[flag] else [] for flag in ("source_tag", "target_tag"))
+    if flags["source_tag_last"]:
+        return Tags(after_source=["</s>", *source], before_target=target)
+    return Tags(before_source=source, before_target=target)
 
 
 def _try_out(folder: Path) -> None:
@@ -141,8 +159,14 @@ def stock_state(state: State) -> State:
 
 
 def _convert(
-    folder: Path, state: State, dictionaries: list[str], quantization: Quantization, rotary: bool
+    folder: Path,
+    state: State,
+    dictionaries: list[str],
+    quantization: Quantization,
+    portable: Mapping[str, Any],
+    bias: Tensor | None,
 ) -> None:
+    """`state` is a stock model's. The `portable` flags and the output `bias` were taken from it."""
     import_ctranslate2()
     from fairseq_syntax.inference.ctranslate2_converter import Converter
 
@@ -160,7 +184,10 @@ def _convert(
         try:
             converter = Converter(*arguments)
             converter.int8 = quantization == "int8"
-            converter.rotary = rotary
+            converter.rotary = bool(portable["rotary_positions"])
+            converter.output_bias = None if bias is None else bias.numpy()
+            converter.starts_from_pad = bool(portable["start_from_pad"])
+            converter.adds_source_end = not portable["source_tag_last"]
             converter.convert(out, quantization=None if converter.int8 else "float32")
         except ValueError as error:
             raise InputError(f"CTranslate2 cannot run this model. {error}") from None

@@ -18,7 +18,7 @@ from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.subwords import SUFFIXES, SubwordModel, SubwordTool, load_subwords
 from fairseq_syntax.trees.confidence import Confidence, Curve
 
-FORMAT_VERSION = 3  # What each version adds has defaults, and an earlier reader would pass over it.
+FORMAT_VERSION = 4  # What each version adds has defaults, and an earlier reader would pass over it.
 CHECKPOINT = "model.pt"
 CTRANSLATE2_FOLDER = "ctranslate2"
 SHORTLIST = f"{CTRANSLATE2_FOLDER}/vmap.txt"
@@ -28,6 +28,14 @@ _REMEDY = "Copy the folder again from where it came, or make it anew with `run`,
 
 Side = Literal["source", "target"]
 SIDES: tuple[Side, Side] = "source", "target"
+
+
+class Tags(BaseModel):
+    """The language tags that a fairseq model adds itself, and CTranslate2 must be given."""
+
+    before_source: list[str] = []
+    after_source: list[str] = []
+    before_target: list[str] = []
 
 
 class TranslationSettings(BaseModel, extra="allow"):
@@ -46,6 +54,7 @@ class TranslationSettings(BaseModel, extra="allow"):
     outside: OutsideSettings | None = None  # A parser that translating needs, and the user must have.
     reads_outside_trees: bool = False
     shortlist: bool = False  # CTranslate2 scores only the target subwords that SHORTLIST names.
+    tags: Tags | None = None  # For CTranslate2, if the model is from Hugging Face.
 
     @property
     def needs_trees(self) -> bool:

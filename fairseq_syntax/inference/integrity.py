@@ -19,7 +19,7 @@ from fairseq_syntax.inference.folder import (
 from fairseq_syntax.inference.parts import files_in
 from fairseq_syntax.storage import file_digest
 from fairseq_syntax.text.escapes import BPE_MARK, WORD_MARK
-from fairseq_syntax.text.subwords import Bpe, SentencePiece, SubwordModel, Words
+from fairseq_syntax.text.subwords import Bpe, HuggingFaceTokenizer, SentencePiece, SubwordModel, Words
 
 # A dictionary may hold a few symbols from elsewhere, such as a glossary's.
 _FOREIGN_SHARE = 0.02
@@ -113,6 +113,8 @@ def _foreign(model: SubwordModel, symbols: Sequence[str]) -> set[str]:
     if isinstance(model, Bpe):
         merged = {"".join(pair).removesuffix("</w>") for pair in model.ranks}
         return {symbol for symbol in symbols if symbol.removesuffix(BPE_MARK) not in merged}
+    if isinstance(model, HuggingFaceTokenizer):
+        return set(symbols) - set(model.processor.header.symbols)
     if isinstance(model, SentencePiece):
         unknown = model.processor.unk_id()
         return {symbol for symbol in symbols if model.processor.piece_to_id(symbol) == unknown}

@@ -30,14 +30,18 @@ class Piece(NamedTuple):
 
 
 class LineSplitter:
-    """`vocabulary` is the source's, with the commonest subwords first."""
+    """`vocabulary` is the source's, with the commonest subwords first.
 
-    def __init__(self, lang: str, vocabulary: Sequence[str]) -> None:
+    With `keeps_script`, Chinese is not converted: a pretrained model's vocabulary does not show its script.
+    """
+
+    def __init__(self, lang: str, vocabulary: Sequence[str], keeps_script: bool = False) -> None:
         self.lang = lang
         own = letters_of(lang)
         # A language may have been romanised, or segmented into something else.
         self.letters = own if own and own.search("".join(vocabulary[:_COMMONEST])) else _ANY_LETTER
-        chinese = list(filter(_HAN.search, vocabulary)) if base_language(lang) == "zh" else []
+        converts = base_language(lang) == "zh" and not keeps_script
+        chinese = list(filter(_HAN.search, vocabulary)) if converts else []
         self.characters = set("".join(chinese))
         self.is_simplified = chinese_variant(chinese[:_COMMONEST]) == "Simplified"
 

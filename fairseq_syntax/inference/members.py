@@ -59,4 +59,5 @@ def load_engine(members: Sequence[Member], resources: Resources) -> Engine:
     if len(members) > 1:
         return RescoringEnsemble([load_engine([member], resources) for member in members])
     ((folder, settings),) = members
-    return CTranslate2Engine(folder, resources, bool(settings.translation and settings.translation.shortlist))
+    assert settings.translation
+    return CTranslate2Engine(folder, resources, settings.translation.shortlist, settings.translation.tags)

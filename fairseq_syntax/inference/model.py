@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, overload
 
 from fairseq_syntax.bitext.pairs import BitextFiles, read_pairs
 from fairseq_syntax.errors import InputError
@@ -93,14 +93,26 @@ class Model:
         pairs = zip_counted(lines, translations, "lines", "translations")
         return list(self._translator.score(chunked(pairs, WINDOW)))
 
+    @overload
+    def export(self, to: Literal["transformers"], out: StrPath) -> None: ...
+
+    @overload
+    def export(
+        self,
+        to: Literal["fairseq", "ctranslate2"],
+        out: StrPath,
+        quantization: "Quantization" = ...,
+        shortlist: Sequence[StrPath] = ...,
+    ) -> "Model": ...
+
     def export(
         self,
         to: "Format",
         out: StrPath,
         quantization: "Quantization" = "float32",
         shortlist: Sequence[StrPath] = (),
-    ) -> "Model":
-        """Write a folder for plain fairseq or for CTranslate2, and open it.
+    ) -> "Model | None":
+        """Write a folder for plain fairseq or for CTranslate2, and open it; or one for transformers.
 
         `shortlist` names segmented source and target text, and one or two files of their links.
         """
@@ -111,6 +123,8 @@ class Model:
             raise InputError("a shortlist takes the source, the target, and one or two files of links")
         pairs = read_pairs(BitextFiles(*map(Path, shortlist))) if shortlist else None
         export(self._only_folder(), to, Path(out), quantization, pairs)
+        if to == "transformers":
+            return None
         return Model([out], self.resources, self.command.line if self.command else None)
 
     def _only_folder(self) -> Path:

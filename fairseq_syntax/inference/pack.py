@@ -33,6 +33,9 @@ from fairseq_syntax.text.subwords import load_subwords
 from fairseq_syntax.trees.control_trees import CONTROLS
 from fairseq_syntax.trees.projection import SUBWORD_LABEL
 
+DEFAULT_BEAM = 5
+DEFAULT_LENPEN = 1.0
+
 
 def language_pair(checkpoint: Path, data_bin: Path, given: tuple[str | None, str | None]) -> tuple[str, str]:
     """A translation checkpoint's languages: those of its -s and -t, the `given` ones, or the data-bin's.
@@ -95,8 +98,8 @@ def pack_translator(
     segmenters: tuple[Segmenter, Segmenter],
     subwords: tuple[Path, Path],
     out: Path,
-    beam: int = 5,
-    lenpen: float = 1.0,
+    beam: int = DEFAULT_BEAM,
+    lenpen: float = DEFAULT_LENPEN,
     parser: Path | None = None,
     projective: bool = False,
     outside: OutsideSettings | None = None,

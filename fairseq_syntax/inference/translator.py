@@ -76,7 +76,8 @@ class Translator:
         folder, settings = members[0]
         self.target_subwords = settings.known_subwords(folder, "target")
         vocabularies = [settings.vocabulary(folder, side) for side in SIDES]
-        self.splitter = LineSplitter(settings.source.lang, vocabularies[0])
+        is_pretrained = self.settings.source_subwords == "huggingface"
+        self.splitter = LineSplitter(settings.source.lang, vocabularies[0], keeps_script=is_pretrained)
         self.protector = Protector(settings.source, self.settings.target, vocabularies)
         self.target_growth = math.prod(part.target_growth for part in self.reader.parts)
         self.langs = settings.source.lang, self.settings.target.lang

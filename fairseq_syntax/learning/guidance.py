@@ -67,7 +67,9 @@ class GuidedHead:
             order = padding.int().argsort(dim=1, stable=True)
             links = links.take_along_dim(order[:, None, :], dim=2)
         elif self.queries:
-            queries, keys = (part[0].float() for part in (self.queries, self.keys))
+            # A language tag, which the model puts first, has no link.
+            queries = self.queries[0][-links.size(1) :].float()
+            keys = self.keys[0][-links.size(2) :].float()
             with torch.autocast(links.device.type, enabled=False):
                 scores = torch.einsum("tbw,sbw->bts", queries, keys) * self.width**-0.5
             log_probs = scores.masked_fill(padding[:, None, :], -1e9).log_softmax(dim=2)

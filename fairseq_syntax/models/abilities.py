@@ -10,8 +10,22 @@ from typing import Any, ClassVar
 
 from fairseq_syntax import models
 from fairseq_syntax.models.plugins import has_plugins, load_plugins, sources_of
+from fairseq_syntax.modules.flags import option
 
 BASELINE = "transformer"
+# What a translator from Hugging Face has beyond fairseq's Transformer.
+IMPORTED_FLAGS = (
+    "source_tag",
+    "source_tag_last",
+    "target_tag",
+    "start_from_pad",
+    "output_bias",
+    "frozen_positions",
+)
+PORTABLE_FLAGS = (
+    "rotary_positions",
+    *IMPORTED_FLAGS,
+)  # Plain fairseq lacks these, and CTranslate2 can follow them.
 
 
 @dataclass(frozen=True)
@@ -62,8 +76,8 @@ def abilities_of(flags: Mapping[str, Any]) -> Abilities:
     in_translation = [name for name, method in methods.items() if not method.training_only]
     if in_translation and not abilities.export_obstacle:
         abilities = replace(abilities, export_obstacle=not_stock(in_translation[0]))
-    if flags.get("rotary_positions") and not abilities.export_obstacle:
-        obstacle = "plain fairseq has no --rotary-positions, so this model cannot be exported to it"
+    if (portable := [flag for flag in PORTABLE_FLAGS if flags.get(flag)]) and not abilities.export_obstacle:
+        obstacle = f"plain fairseq has no {option(portable[0])}, so this model cannot be exported to it"
         abilities = replace(abilities, export_obstacle=f"{obstacle}: use --to ctranslate2")
     soft_heads = abilities.has_head and bool(flags.get("soft_heads"))
     return replace(

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from fairseq_syntax.data.checkpoint_files import State, model_flags, read_state
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.models.abilities import model_class
+from fairseq_syntax.models.abilities import IMPORTED_FLAGS, PORTABLE_FLAGS, model_class
 from fairseq_syntax.models.joint import JointModel, schemes_of
 from fairseq_syntax.models.method import all_methods, method_names
 from fairseq_syntax.models.schemes import Schemes
@@ -37,7 +37,7 @@ _SHAPE_FLAGS = """
     encoder_embed_dim encoder_ffn_embed_dim encoder_layers encoder_attention_heads encoder_normalize_before
     decoder_embed_dim decoder_ffn_embed_dim decoder_layers decoder_attention_heads decoder_normalize_before
     decoder_output_dim no_decoder_final_norm layernorm_embedding activation_fn no_scale_embedding
-    encoder_learned_pos decoder_learned_pos no_token_positional_embeddings rotary_positions
+    encoder_learned_pos decoder_learned_pos no_token_positional_embeddings
     max_source_positions max_target_positions share_decoder_input_output_embed share_all_embeddings
     no_cross_attention cross_self_attention
 """.split()  # noqa: SIM905
@@ -55,7 +55,7 @@ def shape_flags(state: State) -> dict[str, object]:
     if not issubclass(model_class(arch), TransformerModel):
         raise InputError(f"the model is a {arch}, and only a Transformer translator can be started from")
     ARCH_CONFIG_REGISTRY[arch](args)  # An older release stored fewer flags.
-    flags = {flag: value for flag in _SHAPE_FLAGS if (value := vars(args).get(flag))}
+    flags = {flag: value for flag in (*_SHAPE_FLAGS, *PORTABLE_FLAGS) if (value := vars(args).get(flag))}
     flags["activation_fn"] = str(args.activation_fn)
     # fairseq may have stored this one as text.
     flags["decoder_output_dim"] = int(args.decoder_output_dim)
@@ -142,6 +142,10 @@ def _check_flags(earlier: Namespace, args: Namespace) -> None:
             raise InputError(f"its {option(flag)} is {before[flag]}, and this model's is {now[flag]}")
     if before.get("rotary_positions") and not now.get("rotary_positions"):
         raise InputError("it translates with --rotary-positions, and this model does not")
+    for flag in IMPORTED_FLAGS:
+        if before.get(flag) and before[flag] != now.get(flag):
+            setting = option(flag) if before[flag] is True else f"{option(flag)} {before[flag]}"
+            raise InputError(f"it translates with {setting}, and this model does not")
     known = all_methods()
     for name in _methods(earlier):
         if name not in _methods(args) and not (name in known and known[name].training_only):

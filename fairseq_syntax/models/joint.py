@@ -20,7 +20,8 @@ from torch import Tensor, nn
 
 from fairseq_syntax.data.batches import InputTree
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.models.abilities import Abilities, HasAbilities
+from fairseq_syntax.models.abilities import IMPORTED_FLAGS, Abilities, HasAbilities
+from fairseq_syntax.models.imported import add_imported_args, add_imported_parts
 from fairseq_syntax.models.method import Method, Source, all_methods, methods_in
 from fairseq_syntax.models.schemes import Schemes
 from fairseq_syntax.models.syntax_decoder import SyntaxDecoder
@@ -189,6 +190,7 @@ class JointTransformer(JointModel, TransformerModel):
         parser.add_argument(
             "--rotary-positions", action="store_true", help="relative positions in the encoder's attention"
         )
+        add_imported_args(parser)
         for method in all_methods().values():
             method.add_args(parser)
 
@@ -207,6 +209,13 @@ class JointTransformer(JointModel, TransformerModel):
                 raise FlagError(flags[0], f"{name} works on attention, and takes no {option(flags[0])}")
         if args.rotary_positions and args.encoder_embed_dim // args.encoder_attention_heads % 2:
             raise FlagError("rotary_positions", "--rotary-positions needs attention heads of even width")
+        if args.source_tag and args.rotary_positions:
+            raise FlagError("rotary_positions", "a model with a --source-tag takes no --rotary-positions")
+        if args.source_tag and longer:
+            raise FlagError("methods", f"{longer[0]} lengthens the source, and takes no --source-tag")
+        if args.frozen_positions and not (args.encoder_learned_pos and args.decoder_learned_pos):
+            cause = "--frozen-positions needs --encoder-learned-pos and --decoder-learned-pos"
+            raise FlagError("frozen_positions", cause)
 
     @classmethod
     def build_translator(cls, args: Namespace, task: FairseqTask) -> JointModel:
@@ -217,6 +226,7 @@ class JointTransformer(JointModel, TransformerModel):
         if any(getattr(type(one), hook) is not getattr(Method, hook) for one in methods for hook in hooks):
             model.decoder.__class__ = SyntaxDecoder
             model.decoder.methods = methods
+        add_imported_parts(model, args)
         return model
 
 
@@ -282,6 +292,8 @@ def joint_architecture(args: Namespace) -> None:
     head_defaults(args)
     set_default(args, "methods", "")
     set_default(args, "rotary_positions", False)
+    for flag in IMPORTED_FLAGS:
+        set_default(args, flag, None)
 
 
 register_sizes("transformer_syntax")

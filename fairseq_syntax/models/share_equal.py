@@ -29,11 +29,12 @@ class ShareEqualEncoder(SyntaxEncoder):
         return out, out["encoder_states"][self.shared_layers].transpose(0, 1)
 
     def parser_states(self, source: Source) -> Tensor:
-        states = self.forward_embedding(source.tokens, self.token_embeddings(source))[0].transpose(0, 1)
+        tokens, token_embeddings = self.with_tag(source.tokens, self.token_embeddings(source))
+        states = self.forward_embedding(tokens, token_embeddings)[0].transpose(0, 1)
         with self.score_hooks(source):
             for index in range(self.shared_layers):
-                states = self.layers[index](states, encoder_padding_mask=~source.mask)
-        return states.transpose(0, 1)
+                states = self.layers[index](states, encoder_padding_mask=tokens == self.padding_idx)
+        return states[self.tags :].transpose(0, 1)
 
 
 @register_model("transformer_share_equal")

@@ -22,7 +22,7 @@ from fairseq_syntax.modules.dropout import Dropout
 
 EXPORT_OBSTACLE = (
     "stack-hidden cannot be exported: its translation runs through the parser's BiLSTM, for which "
-    "neither fairseq's Transformer nor CTranslate2 has a place. Ship its model folder with this "
+    "fairseq's Transformer, CTranslate2 and transformers have no place. Ship its model folder with this "
     "package, or train share-equal, whose parser can be left out"
 )
 

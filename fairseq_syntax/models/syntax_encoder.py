@@ -46,6 +46,15 @@ class SyntaxEncoder(TransformerEncoder):
     """With no method it is the stock encoder. A subclass may give states for the head, `parser_dim` wide."""
 
     parser_dim = 0
+    tag: int | None = None  # A language tag. Its state is the first that the decoder gets; no head gets it.
+    is_tag_last = False  # Its position is the one after the end of sentence.
+
+    @property
+    def tags(self) -> int:
+        return int(self.tag is not None)
+
+    def max_positions(self) -> int:
+        return super().max_positions() - self.tags
 
     def add_methods(self, args: Namespace) -> None:
         """After the translator is built, so that a seed gives it the same weights with any method."""
@@ -95,12 +104,34 @@ class SyntaxEncoder(TransformerEncoder):
         if longer := self._interleaved(source, token_embeddings):
             out = self._run_longer(source, longer, return_all_hiddens)
         else:
+            tokens, token_embeddings = self.with_tag(source.tokens, token_embeddings)
             with self.score_hooks(source):
-                out = super().forward(source.tokens, None, return_all_hiddens, token_embeddings)
+                out = super().forward(tokens, None, return_all_hiddens, token_embeddings)
+            if self.tags:
+                out["encoder_states"] = [states[1:] for states in out["encoder_states"]]
         for method in self.methods.values():
-            finished = method.finish(out["encoder_out"][0].transpose(0, 1), source)
-            out["encoder_out"] = [finished.transpose(0, 1)]
+            (states,) = out["encoder_out"]
+            finished = method.finish(states[self.tags :].transpose(0, 1), source).transpose(0, 1)
+            out["encoder_out"] = [torch.cat([states[:1], finished]) if self.tags else finished]
         return out
+
+    def with_tag(self, tokens: Tensor, token_embeddings: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        """The tag takes the first column with padding on either side, as positions pass over padding."""
+        if self.tag is None:
+            return tokens, token_embeddings
+        tags = tokens.new_full((len(tokens), 1), self.tag)
+        if token_embeddings is not None:
+            token_embeddings = torch.cat([self.embed_tokens(tags), token_embeddings], dim=1)
+        return torch.cat([tags, tokens], dim=1), token_embeddings
+
+    def forward_embedding(
+        self, tokens: Tensor, token_embeddings: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        if not (self.tags and self.is_tag_last):
+            return super().forward_embedding(tokens, token_embeddings)
+        moved = None if token_embeddings is None else token_embeddings.roll(-1, dims=1)
+        with_positions, embedded = super().forward_embedding(tokens.roll(-1, dims=1), moved)
+        return with_positions.roll(1, dims=1), embedded.roll(1, dims=1)
 
     def _interleaved(self, source: Source, token_embeddings: Tensor | None) -> Interleaved | None:
         methods = [one for one in self.methods.values() if type(one).interleave is not Method.interleave]
@@ -121,9 +152,16 @@ class SyntaxEncoder(TransformerEncoder):
     def score_hooks(self, source: Source) -> Iterator[None]:
         """fairseq's layers pass nothing of ours to their attention, so it holds `source` for one pass."""
         for attention, methods in self.hooked:
-            attention.score_hooks = [partial(method.attend, source=source) for method in methods]
+            attention.score_hooks = [partial(self._attend, method, source) for method in methods]
         try:
             yield
         finally:
             for attention, _ in self.hooked:
                 attention.score_hooks = ()
+
+    def _attend(self, method: Method, source: Source, scores: Tensor) -> Tensor:
+        if not self.tags:
+            return method.attend(scores, source)
+        changed = scores.clone()
+        changed[:, :, 1:, 1:] = method.attend(scores[:, :, 1:, 1:], source)
+        return changed

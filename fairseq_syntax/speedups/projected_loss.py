@@ -28,25 +28,36 @@ def can_project(model: FairseqEncoderDecoderModel) -> bool:
     if hasattr(model, "alignment_layer"):  # fairseq's transformer_align cannot stop before its output layer.
         return False
     layer = model.decoder.output_projection
-    return type(layer) is nn.Linear and layer.bias is None and takes_cpu_shortcuts(layer.weight)
+    if type(layer) is not nn.Linear or (layer.bias is not None and layer.bias.requires_grad):
+        return False
+    return takes_cpu_shortcuts(layer.weight)
 
 
-def projected_loss(states: Tensor, weight: Tensor, target: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
+def projected_loss(
+    states: Tensor, weight: Tensor, target: Tensor, smoothing: float, bias: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
     """The summed loss and its unsmoothed part.
 
     `states` is (tokens, width), `weight` (vocabulary, width) and `target` (tokens), with no padding.
+    `bias` (vocabulary) gets no gradient.
     """
     kind = states.device.type
     dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else weight.dtype
     learning = torch.is_grad_enabled()
     with torch.autocast(kind, enabled=False):
-        return _ProjectedLoss.apply(states.to(dtype), weight.to(dtype), target, smoothing, learning)
+        return _ProjectedLoss.apply(states.to(dtype), weight.to(dtype), target, smoothing, bias, learning)
 
 
 class _ProjectedLoss(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, states: Tensor, weight: Tensor, target: Tensor, smoothing: float, learning: bool
+        ctx: Any,
+        states: Tensor,
+        weight: Tensor,
+        target: Tensor,
+        smoothing: float,
+        bias: Tensor | None,
+        learning: bool,
     ) -> tuple[Tensor, Tensor]:
         each = smoothing / (len(weight) - 1)
         extra = 1 - smoothing - each
@@ -58,6 +69,8 @@ class _ProjectedLoss(torch.autograd.Function):
         for start in range(0, len(states), _ROWS):
             rows = slice(start, start + _ROWS)
             scores = (states[rows] @ weight.T).float()
+            if bias is not None:
+                scores += bias
             right = torch.arange(len(target[rows]), device=target.device), target[rows]
             scores -= scores.amax(dim=1, keepdim=True)
             nll, spread = nll - scores[right].sum(), spread - scores[: len(right[0])].sum()
@@ -83,4 +96,4 @@ class _ProjectedLoss(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, scale: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
         for_states, for_weight = ctx.gradients
-        return for_states * scale, for_weight * scale, None, None, None
+        return for_states * scale, for_weight * scale, None, None, None, None

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 from itertools import chain, pairwise, takewhile
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import sentencepiece
 from subword_nmt import apply_bpe
@@ -18,12 +18,18 @@ from fairseq_syntax.storage import staged
 from fairseq_syntax.text.bpe_learning import learn_merges
 from fairseq_syntax.text.escapes import BPE_MARK, CONTROL_SYMBOLS, WORD_MARK, escape, unescape
 from fairseq_syntax.text.fallback import Fallback, open_vocabulary, spell_word
-from fairseq_syntax.text.lines import read_lines, write_lines
+from fairseq_syntax.text.lines import read_lines, squeeze, write_lines
 from fairseq_syntax.text.parallel import load_in_worker
+from fairseq_syntax.text.tokenizer_files import TokenizerFile
 
-SubwordTool = Literal["bpe", "sentencepiece", "words"]
+SubwordTool = Literal["bpe", "sentencepiece", "words", "huggingface"]
 
-SUFFIXES: dict[SubwordTool, str] = {"bpe": ".codes", "sentencepiece": ".model", "words": ".words"}
+SUFFIXES: dict[SubwordTool, str] = {
+    "bpe": ".codes",
+    "sentencepiece": ".model",
+    "words": ".words",
+    "huggingface": ".tokenizer",
+}
 _CACHED_WORDS = 500_000
 # BPE codes may end with their vocabulary. To subword-nmt its lines are merges that never apply.
 _VOCABULARY, _KNOWN = "#vocabulary: 1", "<s> "
@@ -122,7 +128,7 @@ class SentencePiece(SubwordModel):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self.processor = sentencepiece.SentencePieceProcessor()
+        self.processor: Any = sentencepiece.SentencePieceProcessor()
         try:
             self.processor.load_from_serialized_proto(path.read_bytes())
         except (RuntimeError, ValueError):
@@ -164,6 +170,29 @@ class RawSentencePiece(SentencePiece):
         return [" ".join(line.splitlines())] if line else []
 
 
+class HuggingFaceTokenizer(RawSentencePiece):
+    """A pretrained translator's own. Its language tags are the model's to add."""
+
+    tool: SubwordTool = "huggingface"
+
+    def __init__(self, path: Path) -> None:
+        SubwordModel.__init__(self, path)
+        self.processor = TokenizerFile(path)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return load_in_worker(HuggingFaceTokenizer, self.path)
+
+    def keep_to(self, vocabulary: Iterable[str], is_source: bool = False) -> None:
+        """The model has learnt to read <unk> for a subword that it lacks."""
+
+    def all_subwords(self) -> Collection[str]:
+        return ()
+
+    def encode(self, words: Iterable[str]) -> list[str]:
+        subwords = self.processor.encode(squeeze(" ".join(words)))
+        return [subword if subword == "<unk>" else _disguise_control_symbol(subword) for subword in subwords]
+
+
 def _disguise_control_symbol(subword: str) -> str:
     """SentencePiece returns a run of unknown characters as one subword, even `</s>`."""
     return escape(subword) if subword in CONTROL_SYMBOLS else subword
@@ -190,13 +219,15 @@ class Words(SubwordModel):
 
 
 def subword_tool(path: Path) -> SubwordTool:
-    """A `.model` file is SentencePiece's and `.words` a word list; any other holds BPE codes."""
+    """By the file's suffix. One that SUFFIXES lacks holds BPE codes."""
     return next((tool for tool, suffix in SUFFIXES.items() if path.suffix == suffix), "bpe")
 
 
 def load_subwords(path: Path, raw: bool = False) -> SubwordModel:
     """With `raw`, the model takes whole lines, and its subwords may cross word boundaries."""
     tool = subword_tool(path)
+    if tool == "huggingface":
+        return HuggingFaceTokenizer(path)
     if raw and tool != "sentencepiece":
         raise InputError(f"{path}: text that is not segmented needs a SentencePiece model, NAME.model")
     if raw:

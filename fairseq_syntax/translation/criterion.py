@@ -116,8 +116,10 @@ class SyntaxTranslationLoss(FairseqCriterion):
         scores: Log = {}
         if can_project(model) and not self.report_accuracy and "twin_rows" not in sample:
             states, extra = model(**inputs, features_only=True)
-            weight = model.decoder.output_projection.weight
-            loss, nll = projected_loss(states[real], weight, target[real], self.label_smoothing)
+            layer = model.decoder.output_projection
+            loss, nll = projected_loss(
+                states[real], layer.weight, target[real], self.label_smoothing, layer.bias
+            )
         else:
             logits, extra = model(**inputs)
             log_probs = logits.flatten(0, 1).log_softmax(dim=1, dtype=torch.float32)

@@ -253,7 +253,7 @@ def checkpoint_contents(name):
 
 
 @probe("fairseq.utils")
-def registration_and_clipping(name):
+def registration_clipping_and_swish(name):
     importlib.import_module("fairseq_syntax")  # As a worker does when it unpickles a config.
     (module := anew(name)).import_user_module(argparse.Namespace(user_dir="fairseq_syntax"))
     assert "syntax_translation" in tasks.TASK_REGISTRY
@@ -265,6 +265,9 @@ def registration_and_clipping(name):
     for weight, gradient in zip(weights, (3.0, 4.0), strict=True):
         weight.grad = torch.tensor([gradient])
     assert module.clip_grad_norm_(weights, 1).item() == 5
+
+    assert "swish" in module.get_available_activation_fns()
+    assert module.get_activation_fn("swish")(torch.ones(1)) == torch.ones(1).sigmoid()
 
 
 @probe("fairseq.dataclass.initialize")

@@ -1,0 +1,1 @@
+"""Translators of Hugging Face's transformers: into a model folder, and back."""
