@@ -45,7 +45,7 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="session", autouse=True)
 def quick_config():
     """Or most of a tiny training, here or in a run's steps, would go to composing its config."""
-    from fairseq_syntax.study import run
+    from fairseq_syntax.study import preparation
 
     # One fork server serves all runs of this process, whichever comes first.
     bert = [
@@ -53,7 +53,7 @@ def quick_config():
         for name in ("auto", "bert")
         for part in ("modeling", "tokenization")
     ]
-    run.TEXT_STAGES = run.ALL_STAGES = [*run.ALL_STAGES, *bert, "tests.quick_steps"]
+    preparation.TEXT_STAGES = preparation.ALL_STAGES = [*preparation.ALL_STAGES, *bert, "tests.quick_steps"]
     if "fairseq" in sys.modules:
         from tests.quick_config import prepare
 

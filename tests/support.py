@@ -18,7 +18,7 @@ BIN = Path(sys.executable).parent
 QUICK_MAIN = [
     sys.executable,
     "-c",
-    "from fairseq_syntax.cli.main import main; from fairseq_syntax.study import run\n"
+    "from fairseq_syntax.cli.main import main; from fairseq_syntax.study import preparation as run\n"
     "run.TEXT_STAGES = run.ALL_STAGES = [*run.ALL_STAGES, 'tests.quick_steps']; raise SystemExit(main())",
 ]
 
@@ -100,7 +100,7 @@ def command(program, *arguments, check=True, **options):
 
 def forked(program, *arguments, check=True, cwd=".", env=(), input=""):
     """As `command`, but the process has imported torch, fairseq and the plugin already."""
-    from fairseq_syntax.study.run import ALL_STAGES
+    from fairseq_syntax.study.preparation import ALL_STAGES
 
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(ALL_STAGES)

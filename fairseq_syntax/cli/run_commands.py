@@ -117,7 +117,8 @@ def run(args: Namespace) -> None:
 def run_document(document: "Document", args: Namespace) -> None:
     from fairseq_syntax.cli.progress import RunProgress
     from fairseq_syntax.cli.run_summary import print_outcome, print_plan
-    from fairseq_syntax.study.run import RunOptions, Study
+    from fairseq_syntax.study.preparation import Preparation, RunOptions
+    from fairseq_syntax.study.run import Study
 
     options = RunOptions(
         args.out,
@@ -131,7 +132,7 @@ def run_document(document: "Document", args: Namespace) -> None:
         args.systems,
         args.dry_run,
     )
-    study = Study(document, args.set, options)
+    study = Study(Preparation(document, args.set, options))
     if study.planned:
         print_plan(study.planned)
     if args.dry_run:

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from fairseq_syntax.errors import InputError
+from fairseq_syntax.errors import InputError, nearest
 from fairseq_syntax.models.abilities import Abilities
 from fairseq_syntax.parsers.outside.settings import OutsideSettings
 from fairseq_syntax.recipes.flags import FlagValues
@@ -98,5 +98,15 @@ class Resolved(Shared):
         return sum(len(system.trials) + len(self.seeds) - 1 for system in self.systems.values())
 
     def turn_of(self, system: ResolvedSystem, seed: int) -> int:
-        """Seed by seed, and the baseline first, so that a run that is cut short leaves what is of most use."""
+        """Seed by seed, and the baseline first, so that an interrupted run leaves what is of most use."""
         return 2 * self.seeds.index(seed) + (system.baseline != system.name)
+
+    def with_dependents(self, names: Sequence[str]) -> list[str]:
+        """Those systems, and every one that needs the model of one of them."""
+        if unknown := [name for name in names if name not in self.systems]:
+            raise InputError(f"--redo: there is no system {unknown[0]}{nearest(unknown[0], self.systems)}")
+        found = list(names)
+        for name, system in self.systems.items():
+            if set(system.earlier_systems.values()) & set(found):
+                found.append(name)
+        return found

@@ -4,6 +4,7 @@ Four layers lie over each other: the preset, the model that the run starts from,
 Loading has joined the last two. Nothing here reads a file or times anything.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -68,12 +69,12 @@ class _Layers:
         own = self._own_flags({flag: values[0] for flag, values in recipe.grid_of(name).items()})
         if own["arch"] != "transformer" or "arch" in recipe.grid_of(name):
             register_all()  # A stock baseline's data is made without torch.
-        model = _flags_of_start(start, own) if start else {}
+        model = _flags_of_start(start, own["arch"]) if start else {}
         preset = chosen_flags(choices, model | own, self._fine_tunes(name)) if choices else {}
         self.under_recipe = preset | model
 
     def _fine_tunes(self, name: str) -> str | None:
-        """The key that gives the system its first weights: its own, or that of the one that it starts from."""
+        """The key that gives the system its first weights: its own, or else its `start_from`'s."""
         system = self.recipe.systems[name]
         if system.start_from:
             return self._fine_tunes(system.start_from) or "start_from"
@@ -113,21 +114,20 @@ class _Layers:
             flags["schemes"] = ",".join(sorted({one.scheme for one in trees}))
         if flags.get("eval_bleu"):
             flags = recipe.scoring.as_flags() | flags
+        flags["source_lang"], flags["target_lang"] = recipe.langs
+        takes_trees = [one.needs_trees for one in transforms] + [one.kind == "auto" for one in trees]
         needed = {one.key: one.earlier_system for one in transforms} | {"start_from": written.start_from}
         return ResolvedSystem(
             name=self.name,
             settings=settings,
-            flags=TRANSLATION
-            | flags
-            | {"source_lang": recipe.source.lang, "target_lang": recipe.target.lang},
+            flags=TRANSLATION | flags,
             own_flags={flag: value for flag, value in own.items() if value is not None},
             transforms={one.key: one.value for one in transforms},
             abilities=abilities,
             trees=trees,
             parsers=self.parsers,
             auto_schemes=auto_schemes,
-            parses_corpus=any(one.needs_trees for one in transforms)
-            or any(one.kind == "auto" for one in trees),
+            parses_corpus=any(takes_trees),
             role=self._role(flags, abilities, transforms, earlier),
             variant=written.variant,
             twin_of=written.twin_of,
@@ -153,12 +153,8 @@ class _Layers:
         if self.written.match_parameters or self.written.twin_of:
             return "control"
         roles = {one.role for one in transforms}
-        roles |= {
-            system.role
-            for name, system in earlier.items()
-            for one in transforms
-            if one.earlier_system == name
-        }
+        teachers = {one.earlier_system for one in transforms}
+        roles |= {system.role for name, system in earlier.items() if name in teachers}
         if "syntax" in roles:
             return "syntax"
         if flags.get("tree_source") in CONTROLS or "control" in roles:
@@ -166,26 +162,22 @@ class _Layers:
         return "syntax" if abilities.needs_trees or abilities.needs_parser else "plain"
 
     def fair_weights(self, system: ResolvedSystem) -> dict[str, list[object]]:
-        """A loss on meaningless trees can harm, and a harmed control is easy to beat. So it may choose less."""
+        """A loss on meaningless trees can harm, and a harmed control is easy to beat. It may weigh less."""
         is_control = system.flags.get("tree_source") in CONTROLS and system.abilities.learns_trees
-        is_chosen = _WEIGHT in system.flags and _WEIGHT not in (
-            *system.own_flags,
-            *self.recipe.grid_of(self.name),
-        )
-        if not (is_control and is_chosen) or system.earlier_systems:
+        is_set = _WEIGHT in system.own_flags or _WEIGHT in self.recipe.grid_of(self.name)
+        if not is_control or is_set or system.earlier_systems or _WEIGHT not in system.flags:
             return {}
         weight = float(str(system.flags[_WEIGHT]))
         return {_WEIGHT: [weight, weight / _LIGHTER]}
 
 
-def _flags_of_start(start: Start, own: FlagValues) -> FlagValues:
+def _flags_of_start(start: Start, arch: object) -> FlagValues:
     """The model's shape. A system of its own architecture also takes the sizes of what that adds."""
-    if own["arch"] != start.arch:
+    if arch != start.arch:
         return start.shape
-    added = known_flags(TRANSLATION | {"arch": start.arch}) - known_flags(
-        TRANSLATION | {"arch": _FAIR_BASELINE}
-    )
-    return start.shape | {flag: value for flag, value in start.flags.items() if flag in added}
+    own, common = (known_flags(TRANSLATION | {"arch": one}) for one in (start.arch, _FAIR_BASELINE))
+    sizes = {flag for flag in own if flag not in common or re.fullmatch(r"parser_\w+_dim", flag)}
+    return start.shape | {flag: value for flag, value in start.flags.items() if flag in sizes}
 
 
 def _trees(recipe: Recipe, flags: FlagValues, auto_schemes: Sequence[str]) -> list[TreeSet]:
@@ -226,12 +218,8 @@ def _with_grid(name: str, layers: Mapping[str, _Layers], plain: Systems) -> Reso
             flags = [flag for flag in tuned[0].settings if flag in shared and flag not in grid]
             inherited = {flag: recipe.grid_of(baseline)[flag] for flag in flags}
     grid = grid | layers[name].fair_weights(plain[name])
-    common: dict[str, object] = {
-        "role": plain[name].role,
-        "baseline": baseline,
-        "grid": grid,
-        "inherited": list(inherited),
-    }
+    common: dict[str, object] = {"baseline": baseline, "grid": grid, "inherited": list(inherited)}
+    common["role"] = plain[name].role
     trials, points = (
         [layers[name].at(point, plain) for point in grid_points(one)] for one in (grid, grid | inherited)
     )

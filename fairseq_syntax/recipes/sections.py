@@ -9,7 +9,6 @@ from fairseq_syntax.evaluation.bleu import Scorer
 from fairseq_syntax.recipes.flags import FlagValues
 from fairseq_syntax.text.forms import CorpusFormat
 from fairseq_syntax.text.segmenters import FullWidth, Segmenter, SegmenterName, default_segmenter
-from fairseq_syntax.text.subwords import SubwordTool
 from fairseq_syntax.text.test_sets import References
 from fairseq_syntax.text.tokenization import Metric, Tokenizer, default_tokenizer
 from fairseq_syntax.trees.confidence import Confidence
@@ -19,6 +18,7 @@ Item = TypeVar("Item")
 Several = Annotated[list[Item], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
 Count = Annotated[int, Field(strict=True, ge=1)]
 Share = Annotated[float, Field(gt=0, le=1)]
+LearntSubwords = Literal["bpe", "sentencepiece", "words"]
 Name = Annotated[str, Field(pattern=r"^\w[\w-]*$", max_length=60)]
 LanguageCode = Annotated[str, Field(pattern=r"^\w[\w-]*$", max_length=20)]
 Title = Annotated[str, Field(pattern=r"^[^\x00-\x1f]+$", max_length=60)]
@@ -59,7 +59,7 @@ class Language(Section):
     simplify: bool = False
     lowercase: bool = False
     full_width: FullWidth = "words"
-    subwords: SubwordTool = "bpe"
+    subwords: LearntSubwords = "bpe"
     subword_size: Count = 32000
     subword_model: Path | None = None
     dictionary: Path | None = None
@@ -259,7 +259,7 @@ class Variant(Section):
     """Another data-bin from the same corpus."""
 
     fraction: Share | None = None
-    source_subwords: SubwordTool | None = None
+    source_subwords: LearntSubwords | None = None
     source_subword_size: Count | None = None
 
 

@@ -11,7 +11,7 @@ from fairseq_syntax.text.languages import base_language
 
 
 def with_text_of(start: Start, recipe: Recipe, document: Document) -> Recipe:
-    """`recipe` with the model's languages, segmenters, subwords and dictionaries, and any parser of its words."""
+    """`recipe` with the model's text settings, subwords and dictionaries, and any parser of its words."""
     if not recipe.systems:
         raise document.error(("from",), "there is no system to start from it: give a corpus")
     changes: dict[str, object] = {side: _language(side, start, recipe, document) for side in SIDES}

@@ -1,7 +1,7 @@
 """Refusing, before any work, a resolved system that would fail hours later or would not do as written."""
 
 from argparse import Namespace
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from importlib.util import find_spec
 from itertools import takewhile
 
@@ -31,15 +31,18 @@ def parser_flags(recipe: Resolved, parser: Parser) -> FlagValues:
     return PHRASE_PARSING if recipe.has_phrases(parser.scheme) else PARSING
 
 
-def check_comparisons(recipe: Resolved, document: Document) -> None:
-    """The systems can be trained in their order, and compared fairly."""
+def check_comparisons(recipe: Resolved, document: Document, scorers: Collection[str] = ()) -> None:
+    """The systems can be trained in their order, and compared fairly. `scorers` are the user's metrics."""
     for name, system in recipe.systems.items():
         _check_earlier_systems(recipe, system, document)
         if system.baseline and len(system.trials) > (allowed := len(recipe.systems[system.baseline].trials)):
             cause = f"{len(system.trials)} trials against {allowed} for {system.baseline}"
             raise document.error(("systems", name, "grid"), f"{cause}: give the baseline equal effort")
-    for index in range(len(recipe.comparisons)):
+    for index, named in enumerate(recipe.comparisons):
         _check_comparison(recipe, index, document)
+        if named.metric not in ("bleu", COMPOUND_ERROR, *scorers):
+            cause = f"this takes bleu, {COMPOUND_ERROR} or a name that --segment-scorer gives"
+            raise document.error(("comparisons", index, "metric"), cause)
     if recipe.training_count > MAX_TRAININGS:
         raise document.error(("systems",), TOO_MANY)
 

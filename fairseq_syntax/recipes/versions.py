@@ -15,7 +15,7 @@ class Begun(NamedTuple):
 
 
 def name_preset(document: Document) -> None:
-    """Up to version 3, the version stood for a preset. Each file states its own, over the one that it extends."""
+    """Up to version 3, the version stood for a preset. A file's own replaces that of its base."""
     version = document.data.get("format_version", FORMAT_VERSION)
     check_version(document.origin_of(("format_version",)).place, version, FORMAT_VERSION)
     if version <= 3:

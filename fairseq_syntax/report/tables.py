@@ -160,8 +160,8 @@ def tuning_notes(system: Entry, results: Results) -> list[str]:
     for model in entries_of(system["system"], results["models"]):
         if model.get("is_untouched"):
             notes.append(
-                f"Fine-tuning made {system['system']}, seed {model['seed']}, worse on validation data, so its model "
-                "and scores are the untouched one's."
+                f"Fine-tuning made {system['system']}, seed {model['seed']}, worse on validation data, "
+                "so its model and scores are the untouched one's."
             )
     if system["undertrained"]:
         notes.append(f"{system['system']} is undertrained: {system['undertrained']}.")

@@ -103,9 +103,15 @@ def rewind(folder: Path, flags: Mapping[str, object]) -> None:
             path.unlink(missing_ok=True)
 
 
+def _keeps_few(flags: Mapping[str, object]) -> bool:
+    """A recipe that says what to save keeps all of it."""
+    has_own = any(flag.startswith(("keep_", "save_interval", "best_checkpoint")) for flag in flags)
+    return flags.get("lr_scheduler") == SCHEDULE and not has_own
+
+
 def keep_needed(folder: Path, flags: Mapping[str, object], needed: int) -> None:
-    """A finished late decay needs the last checkpoints for its model, and one before the decay to go on from."""
-    if any(flag.startswith(("keep_", "best_checkpoint")) for flag in flags):
+    """Of a finished training: the last ones for its model, and one before the decay to go on from."""
+    if not _keeps_few(flags):
         return
     series = {
         int(found[1]): path for path in own_checkpoints(folder) if (found := _BY_UPDATES.fullmatch(path.name))
@@ -131,7 +137,7 @@ def has_last_checkpoints(folder: Path, flags: Mapping[str, object], needed: int)
     """Whether the last `needed` checkpoints that the training saved are still there, and whole."""
     if not zipfile.is_zipfile(folder / LAST):
         return False
-    if flags.get("lr_scheduler") == SCHEDULE and not any(flag.startswith("keep_") for flag in flags):
+    if _keeps_few(flags):
         interval = count_of(late_decay_checkpoints(flags, needed)[0], "save_interval_updates")
         end = update_count(read_state(folder / LAST))
         return {*range(interval, end, interval)[::-1][: needed - 1]} <= saved_checkpoints(folder).keys()

@@ -27,8 +27,8 @@ def in_form_of(start: Start, written: Recipe) -> Recipe:
         if language.segmenter == "spaces" and "raw" in forms:
             if base_language(language.lang) in WITHOUT_SPACES:
                 raise InputError(
-                    f"the model takes a segmented {side}, and this one is raw. Segment it as the model's text "
-                    f"was or, for Chinese, set {side}.segmenter: jieba"
+                    f"the model takes a segmented {side}, and this one is raw. Segment it as the model's "
+                    f"text was or, for Chinese, set {side}.segmenter: jieba"
                 )
             language.segmenter = "moses"
         for files, form in zip(groups, forms, strict=True):

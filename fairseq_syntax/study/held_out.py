@@ -1,17 +1,12 @@
 """Keeping the pairs that are held out of a corpus apart from its given validation and test sets."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from fairseq_syntax.recipes.sections import Corpus
-from fairseq_syntax.runner.steps import digest
 from fairseq_syntax.study.stages.corpus import pairs_to_draw, read_test_set
 from fairseq_syntax.text.aligned import Pair
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.splits import fingerprint, groups_passed_over
-
-# A run plans several forms of its recipe, and each would read the corpus.
-_known: dict[str, list[int]] = {}
 
 
 def sentences_to_pass_over(corpus: Corpus, segmenters: tuple[Segmenter, Segmenter]) -> list[int]:
@@ -23,14 +18,7 @@ def sentences_to_pass_over(corpus: Corpus, segmenters: tuple[Segmenter, Segmente
     # Until a recipe's files are found, their paths are relative, and a key knows only their names.
     if not (corpus.hold_out and corpus.held_out_files and corpus.train[0].files[0].is_absolute()):
         return []
-    # A fingerprint ignores the width of characters.
-    key = digest([corpus, [replace(segmenter, full_width="words") for segmenter in segmenters]])
-    if key not in _known:
-        _known[key] = _passed_over(corpus, *segmenters)
-    return _known[key]
-
-
-def _passed_over(corpus: Corpus, source: Segmenter, target: Segmenter) -> list[int]:
+    source, target = segmenters
     langs = source.lang, target.lang
     given: set[int] = set()
     for files in corpus.held_out_files.values():

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,6 +52,11 @@ def remove_leaks(data: DataPlan, out: Path) -> list[Findings]:
             found, numbers = _find_leaks(f"treebank {name}", rows, translated + parsed, keep)
             leaks += found
             data.leaked_trees[name, "train"] = numbers
+    fate = "kept, as the recipe asks" if keep else "left out of training"
+    for leak in filter(itemgetter("leaked"), leaks):
+        logger.info(
+            "%(test_set)s: %(leaked)d of %(sentences)d sentences are in the %(found_in)s too: " + fate, leak
+        )
     given = [found for found in translated if found.name in data.corpus.tests] if data.recipe.corpus else []
     _separate_held_out_trees(data, given + parsed, out)
     return leaks
@@ -68,13 +74,7 @@ def _separate_held_out_trees(data: DataPlan, tests: Sequence[_HeldOut], out: Pat
 
 
 def _leave_out_trees(data: DataPlan, name: str, split: Split, sets: Sequence[_HeldOut], out: Path) -> None:
-    sources = {form for held_out in sets for form, _ in held_out.sources}
-    references = {form for held_out in sets for form, _ in held_out.references}
-    numbers = [
-        number
-        for number, (source, target) in enumerate(_treebank_rows(data, name, split, out))
-        if plain_form(source) in sources or plain_form(target) in references
-    ]
+    _, numbers = _find_leaks(name, _treebank_rows(data, name, split, out), sets, keep=False)
     if numbers:
         logger.info(
             "treebank %s: left %d trees out of %s, as another set has them", name, len(numbers), split
@@ -102,16 +102,6 @@ def _find_leaks(
         removed |= own
         counts = {"sentences": held_out.size, "leaked": len(leaked), "removed": len(own)}
         leaks.append({"test_set": held_out.name, "found_in": place, **counts})
-        fate = "kept, as the recipe asks" if keep else "left out of training"
-        if leaked:
-            logger.info(
-                "%s: %d of %d sentences are in the %s too: %s",
-                held_out.name,
-                len(leaked),
-                held_out.size,
-                place,
-                fate,
-            )
     return leaks, sorted(removed)
 
 

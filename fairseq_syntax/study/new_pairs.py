@@ -6,25 +6,24 @@ from pathlib import Path
 from fairseq_syntax.evaluation.analysis import TestOutputs
 from fairseq_syntax.evaluation.novelty import new_pair_percentages
 from fairseq_syntax.study.data_plan import DataPlan
-from fairseq_syntax.study.parser_plan import ParserPlan
 from fairseq_syntax.study.tree_plan import TreePlan
 from fairseq_syntax.trees.tree import Tree
 
 
-def add_new_pairs(parsers: ParserPlan, tests: Sequence[TestOutputs], out: Path) -> None:
+def add_new_pairs(plan: TreePlan, tests: Sequence[TestOutputs], out: Path) -> None:
     """By the first system that learnt or read the corpus's dependency trees, and parsed the test sets."""
     if not tests:
         return
-    recipe = parsers.data.recipe
+    recipe = plan.data.recipe
     for name in tests[0].tree_files:
         system = recipe.systems[name]
         parser = system.parsers[0]
         own_schemes = {trees.scheme for trees in system.trees}
         if not system.parses_corpus or own_schemes - {recipe.parser_settings(parser).scheme}:
             continue
-        folder = TreePlan(parsers).corpus_trees(system.variant, parser).path
+        folder = plan.corpus_trees(system.variant, parser).path
         if (training := out / folder / "train.conllu").exists():
-            _add_shares(tests, [_test_trees(parsers.data, test, name, out) for test in tests], training)
+            _add_shares(tests, [_test_trees(plan.data, test, name, out) for test in tests], training)
             return
 
 

@@ -162,7 +162,7 @@ def run_seconds(
     slots: Sequence[Slot],
     length: Mapping[str, int] = {},
 ) -> float:
-    """For all of a recipe, from nothing and in the scheduler's order, with `length` in place of the chosen one."""
+    """For a whole run in the scheduler's order, with `length` in place of the chosen one."""
     trainings = [
         (
             recipe.turn_of(system, seed),

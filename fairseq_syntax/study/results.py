@@ -29,10 +29,15 @@ from fairseq_syntax.study.comparisons import (
 from fairseq_syntax.study.data_plan import SPLITS, DataPlan
 from fairseq_syntax.study.new_pairs import add_new_pairs
 from fairseq_syntax.study.parser_inputs import parser_folder
-from fairseq_syntax.study.parser_plan import ParserPlan
 from fairseq_syntax.study.records import CHOICE, MODEL, PARSER_SCORES, SCORES, TRAINING, read_record
 from fairseq_syntax.study.setup import describe_setup
-from fairseq_syntax.study.system_plan import UNTOUCHED, run_folder, segment_scores_folder, trial_folder
+from fairseq_syntax.study.system_plan import (
+    UNTOUCHED,
+    SystemPlan,
+    run_folder,
+    segment_scores_folder,
+    trial_folder,
+)
 from fairseq_syntax.study.test_parts import COMPOUNDS, GROUPS, LEXICON
 from fairseq_syntax.study.tuning_notes import flags_at_edge, was_still_improving, why_undertrained
 from fairseq_syntax.text.lines import read_lines
@@ -42,34 +47,29 @@ FORMAT_VERSION = 1
 
 
 def write_results(
-    data: DataPlan,
+    plan: SystemPlan,
     chosen: Mapping[str, ResolvedSystem],
     out: Path,
-    leaks: Sequence[Entry] | None = None,
-    arcs_kept: Mapping[str, float] | None = None,
-    into: Path | None = None,
-    scorers: Collection[str] = (),
-    longer: str | None = None,
-    parser_plan: ParserPlan | None = None,
+    leaks: Sequence[Entry],
+    into: Path,
+    longer: str,
 ) -> Results:
-    """Read the run in `out`, write `results.json`, `report.html` and `tables/` into `into` or else `out`.
+    """Read the run in `out`, and write `results.json`, `report.html` and `tables/` into `into`.
 
-    `leaks` counts the sentences of each test set that the training data held. `arcs_kept` is each system's
-    share of automatic arcs that pass its threshold. `scorers` name the outside segment scores.
-    `longer` is the command that trains further. `parser_plan` leads to the corpus's trees.
+    `leaks` counts the test sentences that the training data held. `longer` is the command to train on.
     """
+    data = plan.data
     recipe = data.recipe
     test_sets = data.test_sets if chosen else {}
     tests = [_outputs(recipe, name, out / test_set.path, out) for name, test_set in test_sets.items()]
     for test in tests:
         _add_annotations(test, out / test_sets[test.name].path)
-        _add_outside_scores(test, recipe, scorers, out)
-    if parser_plan:
-        add_new_pairs(parser_plan, tests, out)
+        _add_outside_scores(test, recipe, plan.scorers, out)
+    add_new_pairs(plan.trees, tests, out)
     systems = [_system(recipe, system, tests, out) for system in chosen.values()]
     for entry in systems:
-        if arcs_kept and entry["system"] in arcs_kept:
-            entry["arcs_kept"] = arcs_kept[entry["system"]]
+        if (share := plan.arcs_kept(chosen[entry["system"]], out)) is not None:
+            entry["arcs_kept"] = share
     trainings = [(system, seed) for system in chosen for seed in recipe.seeds]
     undertrained = {entry["system"] for entry in systems if entry["undertrained"]}
     models = [_model(system, seed, out) for system, seed in trainings]
@@ -87,14 +87,14 @@ def write_results(
         "train_further": longer if undertrained else None,
         "breakdowns": breakdowns(tests),
         "corpus": _corpus(data, tests, out),
-        "leaks": list(leaks or ()),
+        "leaks": list(leaks),
         "models": models,
         "parser": _parser(recipe, DEFAULT_PARSER, out) if DEFAULT_PARSER in recipe.own_parsers else None,
         "parsers": parsers,
         "setup": describe_setup(recipe, models, parsers, out),
     }
-    write_versioned((into or out) / "results.json", FORMAT_VERSION, results)
-    write_report(results, tests, into or out)
+    write_versioned(into / "results.json", FORMAT_VERSION, results)
+    write_report(results, tests, into)
     return results
 
 

@@ -1,4 +1,4 @@
-"""`plan.json` and `resolved.json`: what a run chose, so that a rerun does not decide again, and what it came to."""
+"""`plan.json` and `resolved.json`: what a run chose and resolved, so that a rerun does not decide again."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress

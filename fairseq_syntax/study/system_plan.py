@@ -149,12 +149,8 @@ class SystemPlan:
             Step(step_name(folder, "test"), title, stage, [out], needs, ["command"], group=model.group)
         )
 
-    def arcs_kept(self, chosen: Mapping[str, ResolvedSystem], out: Path) -> dict[str, float]:
-        """The share of the automatic arcs that each system learns from, where a threshold applies."""
-        shares = {name: self._arcs_kept(system, out) for name, system in chosen.items()}
-        return {name: share for name, share in shares.items() if share is not None}
-
-    def _arcs_kept(self, system: ResolvedSystem, out: Path) -> float | None:
+    def arcs_kept(self, system: ResolvedSystem, out: Path) -> float | None:
+        """The share of the automatic arcs that it learns from, where a threshold applies."""
         if not system.abilities.learns_trees:
             return None
         threshold = parse_flags(system.flags).min_confidence

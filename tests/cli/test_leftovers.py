@@ -101,7 +101,7 @@ def test_an_interrupted_run_stops_its_parser_command(corpus, write, tmp_path):
 @pytest.mark.slow
 def test_ctrl_c_in_planning_stops_quietly_while_the_steps_server_still_imports(corpus, write, tmp_path):
     write("slow_import.py", "import pathlib, time; pathlib.Path('importing').touch(); time.sleep(2)")
-    script = "from fairseq_syntax.study import run; run.ALL_STAGES = ['slow_import']\n"
+    script = "from fairseq_syntax.study import preparation as run; run.ALL_STAGES = ['slow_import']\n"
     script += "from fairseq_syntax.cli.main import main; raise SystemExit(main())"
     arguments = ["train", corpus / "train.raw.zh", corpus / "train.raw.en", "--out", "out"]
     with subprocess.Popen(

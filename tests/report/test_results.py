@@ -8,7 +8,9 @@ import sacrebleu
 
 from fairseq_syntax.report import figures
 from fairseq_syntax.study.data_plan import DataPlan
+from fairseq_syntax.study.parser_plan import ParserPlan
 from fairseq_syntax.study.results import write_results
+from fairseq_syntax.study.system_plan import SystemPlan
 from tests.recipes.resolving import resolved
 from tests.support import ROOT
 
@@ -24,7 +26,8 @@ def test_results_go_into_another_folder_with_the_counts_and_scores_by_the_presen
     before = {path: path.read_bytes() for path in run.rglob("*") if path.is_file()}
     recipe = resolved(tmp_path / "recipe.yaml", ["scoring.tokenize=char"])
     leaks = [{"test_set": "test", "sentences": 40, "found_in": "corpus", "leaked": 3, "removed": 4}]
-    write_results(DataPlan(recipe), recipe.systems, run, leaks, {"share-equal": 0.5}, into)
+    monkeypatch.setattr(SystemPlan, "arcs_kept", lambda _, system, out: {"share-equal": 0.5}.get(system.name))
+    write_results(SystemPlan(ParserPlan(DataPlan(recipe))), recipe.systems, run, leaks, into, "")
 
     assert {path: path.read_bytes() for path in run.rglob("*") if path.is_file()} == before
     assert (into / "report.html").is_file()

@@ -6,7 +6,7 @@ import pytest
 
 from fairseq_syntax.data.checkpoint_files import read_state, update_count
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.study.checkpoints import recover, rewind, saved_checkpoints
+from fairseq_syntax.study.checkpoints import has_last_checkpoints, recover, rewind, saved_checkpoints
 from fairseq_syntax.study.stages.training import train
 from tests.support import tiny_flags
 
@@ -57,3 +57,15 @@ def test_a_copy_that_fairseq_would_delete_by_its_name_stops_the_training(data_bi
     with pytest.raises(InputError, match=f"did not write {folder / name}.*rename it"):
         train(data_bin, FLAGS | {"max_update": 8}, folder)
     assert contents(folder, before) == before
+
+
+@pytest.mark.parametrize(("needed", "kept"), [(1, [30, 55]), (2, [30, 40, 50, 55])])
+def test_a_finished_training_keeps_its_last_checkpoints_and_one_from_before_the_decay(
+    data_bin, tmp_path, needed, kept
+):
+    flags = tiny_flags(
+        "transformer", lr_scheduler="late_decay", max_update=55, encoder_layers=1, max_tokens=60
+    )
+    train(data_bin, flags, tmp_path, keep=needed)
+    assert sorted(update_count(read_state(path)) for path in tmp_path.glob("*.pt")) == kept
+    assert [has_last_checkpoints(tmp_path, flags, wider) for wider in (needed, 5)] == [True, False]

@@ -7,7 +7,8 @@ from fairseq_syntax.recipes.resolving import resolve
 from fairseq_syntax.recipes.sources import Sources, resolve_files
 from fairseq_syntax.study.data_plan import DataPlan
 from fairseq_syntax.study.leaks import remove_leaks
-from fairseq_syntax.study.run import RunOptions, Study
+from fairseq_syntax.study.preparation import Preparation, RunOptions
+from fairseq_syntax.study.run import Study
 from fairseq_syntax.trees.conll import read_trees
 from tests.support import conllu
 
@@ -52,7 +53,9 @@ def held_out(tmp_path, split):
 
 
 def key_of_words(tmp_path, *changes):
-    steps = Study(read_recipe("r.yaml"), changes, RunOptions(tmp_path / "out", data_only=True)).dry_run()
+    steps = Study(
+        Preparation(read_recipe("r.yaml"), changes, RunOptions(tmp_path / "out", data_only=True))
+    ).dry_run()
     return next(step.key for step in steps if step.name == "words")
 
 

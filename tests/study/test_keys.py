@@ -18,7 +18,8 @@ from fairseq_syntax.recipes.sections import Decoding
 from fairseq_syntax.runner import steps
 from fairseq_syntax.runner.records import StepRecords
 from fairseq_syntax.runner.steps import Step, call, digest, stage
-from fairseq_syntax.study.run import RunOptions, Study
+from fairseq_syntax.study.preparation import Preparation, RunOptions
+from fairseq_syntax.study.run import Study
 from fairseq_syntax.study.stages import data_bin
 from tests.recipes.resolving import resolved
 from tests.study.test_plans import plan
@@ -98,7 +99,10 @@ def test_a_run_of_version_2_keeps_its_preset_and_the_test_set_that_it_held_out(w
 
     def keys(*changes):
         return {
-            step.key for step in Study(read_recipe(recipe), changes, RunOptions(tmp_path / "run")).dry_run()
+            step.key
+            for step in Study(
+                Preparation(read_recipe(recipe), changes, RunOptions(tmp_path / "run"))
+            ).dry_run()
         }
 
     then = keys("preset=fairseq", "corpus.hold_out.test=30")

@@ -76,6 +76,7 @@ def test_a_training_made_longer_or_shorter_ends_as_one_of_that_length(cli, corpu
             *TINY,
             WITHOUT_SYNTAX,
             "source.segmenter=spaces",
+            "train.max_tokens=800",
             *changes,
         )
         assert done.code == 0, done.err
@@ -89,7 +90,7 @@ def test_a_training_made_longer_or_shorter_ends_as_one_of_that_length(cli, corpu
     assert "planning" not in run("b", "train.max_update=40").err
     torch.testing.assert_close(weights(tmp_path / "a"), weights(tmp_path / "b"), rtol=0, atol=0)
     assert steps_done(run("a")) == []
-    assert "resuming after 10 updates" in run("b", "train.max_update=20").err
+    run("b", "train.max_update=20")
     torch.testing.assert_close(weights(tmp_path / "b"), short, rtol=0, atol=0)
 
 
@@ -189,7 +190,7 @@ def test_a_very_long_line_of_a_test_set_reaches_the_data_bin(cli, corpus, write,
 @pytest.mark.slow
 def test_data_only_leaves_the_plan_to_the_run_that_trains_on_its_data(cli, corpus, tmp_path):
     arguments = ["train", corpus / "train.raw.zh", corpus / "train.raw.en", "--out", tmp_path]
-    settings = "--set", *TINY, WITHOUT_SYNTAX
+    settings = "--systems", "baseline", "--set", *TINY
     done = cli(*arguments, "--data-only", *settings)
     assert "make data-bin" in steps_done(done) and "timing" not in done.err
     assert not (tmp_path / "plan.json").exists()

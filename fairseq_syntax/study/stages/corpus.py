@@ -163,7 +163,7 @@ def _plain(line: str, side: str, files: Pairs, langs: tuple[str, str] | None) ->
 def read_test_set(
     files: TestSet, langs: tuple[str, str] | None, segmenter: Segmenter | None = None
 ) -> tuple[list[Row], References]:
-    """Each row has the first reference. Detokenising and a file of both sides need `langs`, and trees a `segmenter`."""
+    """Rows have the first reference. `detokenize` and a two-sided file need `langs`; trees, `segmenter`."""
     encoding = str(files.encoding)
     source = read_source(files.source, files.references, encoding, langs)
     references = read_references(files.references, source, encoding, files.references_per_segment, langs)

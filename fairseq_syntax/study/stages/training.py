@@ -87,8 +87,7 @@ def train(
         defaults["num_workers"] = 2 if torch.cuda.is_available() and not flags.get("cpu") else 0
     arguments = [str(data), *command_line(defaults | flags)]
     _run_fairseq(arguments, processes, launcher)
-    if flags.get("lr_scheduler") == SCHEDULE:
-        keep_needed(out, flags, needed)
+    keep_needed(out, flags, needed)
 
 
 def _run_fairseq(arguments: Sequence[str], processes: int, launcher: Sequence[str] | None) -> None:
