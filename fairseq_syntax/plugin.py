@@ -1,5 +1,7 @@
 """What `--user-dir fairseq_syntax` loads: importing this registers every task, model and criterion."""
 
+import importlib
+import pkgutil
 import sys
 from argparse import Namespace
 from contextlib import suppress
@@ -10,11 +12,11 @@ from fairseq.tasks import TASK_REGISTRY
 
 import fairseq_syntax.learning.late_decay
 import fairseq_syntax.translation.criterion  # noqa: F401
+from fairseq_syntax import models, parsers
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.models.abilities import model_class, register_models
+from fairseq_syntax.models.abilities import model_class
 from fairseq_syntax.models.plugins import load_plugins
 from fairseq_syntax.modules.flags import FlagError, check_ranges
-from fairseq_syntax.parsers.abilities import register_parsers
 from fairseq_syntax.parsers.encoders import WordParser
 from fairseq_syntax.parsers.task import TreebankTask
 from fairseq_syntax.translation.checks import check_translation_args
@@ -53,8 +55,10 @@ def _report(kind: type[BaseException], error: BaseException, traceback: Tracebac
         _previous_hook(kind, error, traceback)
 
 
-register_parsers()
-register_models()
+# So a new model, method or parser is one file.
+for _package in (parsers, models):
+    for _module in pkgutil.walk_packages(_package.__path__, f"{_package.__name__}."):
+        importlib.import_module(_module.name)
 _previous_hook = sys.excepthook
 if _runs_fairseq_command():
     sys.excepthook = _report

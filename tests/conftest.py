@@ -55,6 +55,7 @@ def quick_config():
     ]
     preparation.TEXT_STAGES = preparation.ALL_STAGES = [*preparation.ALL_STAGES, *bert, "tests.quick_steps"]
     if "fairseq" in sys.modules:
+        import fairseq_syntax.plugin  # noqa: F401
         from tests.quick_config import prepare
 
         prepare()

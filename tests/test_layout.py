@@ -1,6 +1,8 @@
 """Imports point up the list of packages in docs/architecture.md, never down."""
 
 import ast
+import re
+from graphlib import TopologicalSorter
 
 import pytest
 
@@ -85,3 +87,22 @@ def test_imports_point_one_way():
 )
 def test_each_form_of_import_is_seen(statement):
     assert forbidden_imports("text", statement)
+
+
+def module_name(path):
+    return ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+
+
+def test_no_module_imports_itself_by_way_of_others():
+    """Imports inside functions and for type checking count too, and so does a module's name in a string."""
+    modules = {module_name(path): path.read_text() for path in PACKAGE.rglob("*.py")}
+    graph = {}
+    for module, source in modules.items():
+        names = {name if name in modules else name.rpartition(".")[0] for name in imported_names(source)}
+        names |= set(re.findall(r'"(fairseq_syntax\.[\w.]+)"', source))
+        graph[module] = names & modules.keys()
+    assert len(list(TopologicalSorter(graph).static_order())) == len(modules)
+
+
+def test_only_the_plugin_imports_a_whole_package_by_its_files():
+    assert [path.name for path in SOURCES if "pkgutil" in path.read_text()] == ["plugin.py"]

@@ -85,6 +85,8 @@ class ModelSettings(BaseModel):
     def parses_phrases(self, scheme: str | None) -> bool:
         if self.translation:
             return self.head_name(scheme) in self.phrase_schemes
+        import fairseq_syntax.plugin  # noqa: F401  (registers the parsers, and imports torch)
+
         abilities = parser_abilities(self.arch)
         return abilities is not None and abilities.constituency
 

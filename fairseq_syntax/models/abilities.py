@@ -1,15 +1,11 @@
 """What a translation model can do, known from its flags alone. Importing this needs no torch."""
 
-import importlib
-import pkgutil
 from argparse import Namespace
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar
 
-from fairseq_syntax import models
 from fairseq_syntax.models.plugins import has_plugins, load_plugins, sources_of
 from fairseq_syntax.modules.flags import option
 
@@ -111,10 +107,9 @@ def plugin_sources(flags: Mapping[str, object]) -> list[Path]:
 
 
 def model_class(arch: str) -> type:
-    """`object` for a name that no one has registered."""
+    """`object` for a name that no one has registered. Importing `fairseq_syntax.plugin` registers ours."""
     from fairseq.models import ARCH_MODEL_REGISTRY
 
-    register_models()
     load_plugins()
     return ARCH_MODEL_REGISTRY.get(arch, object)
 
@@ -133,12 +128,6 @@ def names_size(arch: str) -> bool:
     defaults(own)
     ARCH_CONFIG_REGISTRY[BASELINE](base)
     return any(getattr(own, flag, value) != value for flag, value in vars(base).items() if flag in _SIZES)
-
-
-@cache
-def register_models() -> None:
-    for module in pkgutil.walk_packages(models.__path__, f"{models.__name__}."):
-        importlib.import_module(module.name)
 
 
 def _declared(arch: str) -> Abilities:

@@ -1,11 +1,8 @@
 """The places where a way to use syntax may take hold of a Transformer. Each file in `methods/` has one."""
 
-import importlib
-import pkgutil
 from argparse import ArgumentParser, Namespace
 from collections.abc import Container
 from dataclasses import dataclass, field
-from functools import cache
 from typing import ClassVar, NamedTuple
 
 from fairseq.data import Dictionary
@@ -15,7 +12,6 @@ from torch import Tensor, nn
 
 from fairseq_syntax.data.batches import InputTree
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.models import methods
 from fairseq_syntax.models.plugins import HOW_TO_SUPPLY, load_plugins, register
 from fairseq_syntax.modules.flags import FlagError, within
 from fairseq_syntax.modules.loss import Loss, TreeBatch
@@ -143,14 +139,8 @@ class Method(nn.Module):
         raise NotImplementedError
 
 
-@cache
-def _import_methods() -> None:
-    for module in pkgutil.iter_modules(methods.__path__):
-        importlib.import_module(f"{methods.__name__}.{module.name}")
-
-
 def all_methods() -> dict[str, type[Method]]:
-    _import_methods()
+    """Ours, which importing `fairseq_syntax.plugin` registers, and those of the user's plugins."""
     load_plugins()
     return _METHODS
 

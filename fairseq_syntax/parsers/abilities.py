@@ -1,12 +1,7 @@
 """What a stand-alone parser can do, known from its architecture. Importing this needs no torch."""
 
-import importlib
-import pkgutil
 from dataclasses import dataclass
-from functools import cache
 from typing import ClassVar
-
-from fairseq_syntax import parsers
 
 
 @dataclass(frozen=True)
@@ -24,15 +19,8 @@ class HasParserAbilities:
 
 
 def parser_abilities(arch: str) -> ParserAbilities | None:
-    """None if `arch` is no stand-alone parser. Calling this imports torch."""
+    """None if `arch` is no stand-alone parser. Importing `fairseq_syntax.plugin` registers those."""
     from fairseq.models import ARCH_MODEL_REGISTRY
 
-    register_parsers()
     model = ARCH_MODEL_REGISTRY.get(arch, object)
     return model.abilities if issubclass(model, HasParserAbilities) else None
-
-
-@cache
-def register_parsers() -> None:
-    for module in pkgutil.walk_packages(parsers.__path__, f"{parsers.__name__}."):
-        importlib.import_module(module.name)
