@@ -3,11 +3,13 @@ description: The three systems on a synthetic sample, with no download.
 
 corpus:
   train: {tsv: sample/pairs.tsv}
+  fraction: 0.25
 
 treebanks:
   sample:
     train: sample/treebank.conllu
     hold_out: {valid: 0.05, test: 0.1}
+    fraction: 0.3
 
 parser: {}
 
