@@ -3,7 +3,7 @@ description: The three systems on a synthetic sample, with no download.
 
 corpus:
   train: {tsv: sample/pairs.tsv}
-  fraction: 0.25
+  fraction: 0.15
 
 treebanks:
   sample:

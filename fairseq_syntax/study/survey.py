@@ -145,10 +145,11 @@ def _is_tokenized(recipe: Recipe, texts: Sequence[Sequence[str]]) -> bool:
 
 def _treebank_words(recipe: Recipe) -> int:
     """A CoNLL file has about one line a word."""
-    return sum(
-        1
+    lines = sum(
+        bank.fraction
         for bank in recipe.treebanks.values()
         if bank.format == "conll"
         for file in treebank_files(bank.train)
         for _ in read_lines(file, str(bank.encoding))
     )
+    return round(lines)

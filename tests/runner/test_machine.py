@@ -38,3 +38,11 @@ def test_a_driver_that_is_too_old_stops_the_run_unless_the_cpu_is_asked_for(
     assert "has 2 GPU(s)" in done.err and "too old (found version 12040))" in done.err
     assert "--torch-backend=auto" in done.err
     assert usable_gpus(are_wanted=False) == []
+
+
+@pytest.mark.parametrize(("gigabytes", "parameters", "slots"), [(16, 600e6, 1), (40, 600e6, 2), (16, 5e6, 3)])
+def test_large_models_train_side_by_side_only_if_they_fit(monkeypatch, gigabytes, parameters, slots):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr("loky.cpu_count", lambda: 8)
+    monkeypatch.setattr("os.sysconf", {"SC_PHYS_PAGES": gigabytes * 2**18, "SC_PAGE_SIZE": 2**12}.get)
+    assert len(Machine(3, parameters=int(parameters)).slots(1)) == slots

@@ -16,6 +16,9 @@ import pytest
 import fairseq_syntax
 from fairseq_syntax.data.checkpoint_files import read_state, update_count
 from fairseq_syntax.recipes.flags import command_line
+from fairseq_syntax.recipes.loading import load_recipe
+from fairseq_syntax.recipes.resolving import resolve
+from fairseq_syntax.study.stored_plan import stored_plan
 from fairseq_syntax.trees.conll import read_trees
 from tests.recipes.resolving import resolved
 from tests.support import forked, own_output
@@ -127,3 +130,11 @@ def test_a_muon_checkpoint_trains_longer_from_before_its_decay(cli, run_of_train
     assert done.code == 0 and "resuming after 180 updates" in done.err, done.err
     (model,) = json.loads((run_of_train / "run/results.json").read_text())["models"]
     assert model["updates"] == 310 and model["valid_bleu"] > 40
+
+
+def test_a_plan_of_version_1_keeps_the_rates_that_its_fine_tunings_had(run_of_train):
+    own_files = "{subword_model: codes, dictionary: dict}"
+    changes = ["systems={baseline: , later: {start_from: baseline}, given: {checkpoint: a.pt}}"]
+    recipe, _ = load_recipe("run/recipe.yaml", [*changes, f"source={own_files}", f"target={own_files}"])
+    systems = resolve(recipe, choices=stored_plan(run_of_train / "run").choices).systems
+    assert [system.flags["lr"] for system in systems.values()] == [0.0277, 0.0277, 0.0003]
