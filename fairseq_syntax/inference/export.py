@@ -40,7 +40,7 @@ from fairseq_syntax.modules.flags import option
 from fairseq_syntax.storage import copy_folder, staged
 from fairseq_syntax.text.lines import write_lines
 
-Format = Literal["fairseq", "ctranslate2", "transformers"]
+Format = Literal["fairseq", "ctranslate2"]  # Those that are model folders too.
 Quantization = Literal["float32", "int8"]
 
 _OUR_FLAGS = "parser_", "phrase_", "shared_layers", "syntax_", "methods", *PORTABLE_FLAGS
@@ -52,7 +52,7 @@ _UNCONVERTED = ("no_cross_attention", "cross_self_attention", "adaptive_softmax_
 
 def export(
     folder: Path,
-    to: Format,
+    to: Format | Literal["transformers"],
     out: Path,
     quantization: Quantization = "float32",
     shortlist: Iterable[AlignedPair] | None = None,

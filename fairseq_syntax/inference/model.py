@@ -99,7 +99,7 @@ class Model:
     @overload
     def export(
         self,
-        to: Literal["fairseq", "ctranslate2"],
+        to: "Format",
         out: StrPath,
         quantization: "Quantization" = ...,
         shortlist: Sequence[StrPath] = ...,
@@ -107,7 +107,7 @@ class Model:
 
     def export(
         self,
-        to: "Format",
+        to: 'Format | Literal["transformers"]',
         out: StrPath,
         quantization: "Quantization" = "float32",
         shortlist: Sequence[StrPath] = (),
