@@ -146,7 +146,7 @@ class ModelSettings(BaseModel):
     def load(cls, folder: Path) -> "ModelSettings":
         path = folder / "model.json"
         if not path.is_file():
-            inner = folder / "model"
+            inner = min(folder.glob("systems/*/seed*/model"), default=folder / "model")
             hint = f"did you mean {inner}?" if inner.is_dir() else "`fairseq-syntax pack` makes one"
             raise InputError(f"{folder} is not a model folder, as it has no model.json; {hint}")
         try:

@@ -35,6 +35,7 @@ _PARSED_LINES = 300
 _FALLBACK_SUBWORDS = 256  # Bytes, and ASCII that the corpus lacks.
 # They need files that do not exist yet, and change an update's time little.
 _UNTIMED_FLAGS = {"soft_heads", "schemes", "subword_dropout", "max_epoch", "finetune_from_model"}
+_UNTIMED_FLAGS |= {"source_tag", "source_tag_last", "target_tag"}
 
 # What is not measured, in seconds on one core. It is a small part of any run that is worth planning.
 _START = 6.0  # Of a step that loads a model.

@@ -92,10 +92,12 @@ def test_a_hugging_face_translator_is_fine_tuned_and_goes_back(train, cli, corpu
     from transformers import AutoModelForSeq2SeqLM
 
     pairs = list(zip(*(read_lines(corpus / f"train.raw.{lang}") for lang in ("zh", "en")), strict=True))
-    (theirs := tmp_path / "marian").mkdir()
-    tokenizer = translators.marian_tokenizer(theirs, pairs)
+    (theirs := tmp_path / "nllb").mkdir()
+    subwords = translators.learn_model([line for pair in pairs for line in pair], "bpe")
+    tokenizer = translators.multilingual_tokenizer(theirs, "nllb", subwords)
+    tokenizer.src_lang, tokenizer.tgt_lang = "zho_Hans", "eng_Latn"
     tokenizer.save_pretrained(theirs)
-    before = translators.random_model("marian", tokenizer, **translators.shape(16, 2, 2, 64))
+    before = translators.random_model("nllb", tokenizer, **translators.shape(16, 2, 2, 64))
     before.save_pretrained(theirs)
     options = "--treebank", corpus / "train.conllu", "--systems", "share-equal", "--set", *QUICK
     options += "train.max_update=30", "train.lr=0.02"
@@ -139,6 +141,7 @@ def test_what_would_not_fit_the_model_is_refused(train, stored, tmp_path, option
         ("run/parser/model", "holds a parser"),
         ("ctranslate2-model", "start from the folder that it was made from"),
         ("run/systems/share-equal/seed1", "did you mean"),
+        ("run", "run/systems/share-equal/seed1/model?"),
         ("no/such/folder", "there is no folder"),
     ],
 )
