@@ -32,6 +32,7 @@ class ImportedDecoder(SyntaxDecoder):
     tag: int | None
     starts_from_pad: bool
     source_tags: int
+    has_hooks = False
 
     def extract_features(
         self,
@@ -40,6 +41,11 @@ class ImportedDecoder(SyntaxDecoder):
         incremental_state: dict[str, dict[str, Tensor | None]] | None = None,
         **options: bool | int | None,
     ) -> tuple[Tensor, dict[str, Any]]:
+        if self.starts_from_pad and self.training and not self.has_hooks:
+            # Only now, as moving the model to its device may replace the weights.
+            for weight in {self.embed_tokens.weight, self.output_projection.weight}:
+                weight.register_post_accumulate_grad_hook(_keep_unwritten_rows)
+            self.has_hooks = True
         tokens, eos = prev_output_tokens, self.dictionary.eos()
         with self.embed_tokens.register_forward_hook(self._with_start):
             if self.tag is not None:
@@ -77,9 +83,6 @@ def add_imported_parts(model: TransformerModel, args: Namespace) -> None:
         decoder.tag = _tag(args, "target_tag", decoder.dictionary)
         decoder.starts_from_pad = args.start_from_pad
         decoder.source_tags = encoder.tags
-    if args.start_from_pad:
-        for weight in {decoder.embed_tokens.weight, decoder.output_projection.weight}:
-            weight.register_post_accumulate_grad_hook(_keep_unwritten_rows)
     if args.output_bias:
         bias = torch.zeros(len(decoder.dictionary))
         decoder.output_projection.bias = nn.Parameter(bias, requires_grad=False)
