@@ -110,7 +110,7 @@ def open_translator(folder: Path, kind: str) -> tuple[Any, Any]:
     """The tokenizer from Chinese to English, and the model."""
     codes = dict(zip(("src_lang", "tgt_lang"), CODES.get(kind, ()), strict=False))
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **codes)
-    return tokenizer, transformers.AutoModelForSeq2SeqLM.from_pretrained(folder).eval()
+    return tokenizer, transformers.AutoModelForSeq2SeqLM.from_pretrained(folder, dtype="float32").eval()
 
 
 @torch.no_grad()
