@@ -1,10 +1,14 @@
-"""How much of a Chinese test set's addresses, numbers and terms a model keeps, alone and under `translate`.
+"""What the checks around a model harm and what they save, on pairs of Chinese and English.
 
-    python -m benchmarks.whole_text MODEL_DIR SOURCE REFERENCE
+    python -m benchmarks.whole_text harm CHINESE ENGLISH
+    python -m benchmarks.whole_text save CHINESE ENGLISH --model MODEL_DIR
 
-It counts with patterns of its own, so that it does not share the product's blind spots.
+`harm` takes each reference for a model's first hypothesis, in both directions, and counts the lines in which
+a check finds a fault. No other line can change, whatever the model is. `save` counts with patterns of its
+own, so that it does not share the product's blind spots.
 """
 
+import logging
 import re
 import time
 from argparse import ArgumentParser
@@ -14,15 +18,22 @@ from pathlib import Path
 
 import sacrebleu
 
+from fairseq_syntax.inference.documents import DocumentTranslator
 from fairseq_syntax.inference.engine import Resources
-from fairseq_syntax.inference.folder import ModelSettings
 from fairseq_syntax.inference.loops import is_loop
+from fairseq_syntax.inference.protection import Draft, find_spans, lost_spans
 from fairseq_syntax.inference.translator import Options, Translator
+from fairseq_syntax.text.glossary import Glossary
+from fairseq_syntax.text.languages import letters_of
+from fairseq_syntax.text.layout import cells, without_markup
 from fairseq_syntax.text.lines import read_lines
 from fairseq_syntax.text.segmenters import Segmenter
 
 _ADDRESS = re.compile(r"(?:https?://|www\.)[!-~]*[\w/]|[\w.+-]+@\w+(?:\.\w+)+", re.ASCII)
 _NUMBER = re.compile(r"[0-9]+(?:[.,][0-9]+)*")
+_LATIN_WORD = re.compile("[A-Za-z]{2,}")
+_WORD = re.compile(r"[A-Za-z]+|\S")
+_FORMATS = "%s", "{user}", "`ls -l`", "https://example.org/a?b=1"
 _TERMS = 50
 _USES = range(5, 30)
 
@@ -48,58 +59,97 @@ def glossary_from(sources: Sequence[str], references: Sequence[str]) -> list[tup
     return list(glossary.items())
 
 
-def share_kept(
-    wanted: Sequence[Iterable[str]], outputs: Sequence[str], has: Callable[[str, str], bool]
-) -> str:
-    kept = [has(output, text) for texts, output in zip(wanted, outputs, strict=True) for text in texts]
+def harm(sources: Sequence[str], references: Sequence[str], lang: str) -> None:
+    letters = letters_of(lang)
+    assert letters
+    faults: Counter[str] = Counter()
+    for line, reference in zip(sources, references, strict=True):
+        text = " ".join(without_markup(text)[0] for _, text in cells(line))
+        draft = Draft(0, text, find_spans(text, Glossary(), letters.pattern))
+        kinds: set[str] = {span.kind for span in lost_spans(draft, reference)}
+        if is_loop(_WORD.findall(reference), [text]):
+            kinds.add("loop")
+        faults.update([*kinds, "any"] if kinds else [])
+    with_digits = sum(bool(_NUMBER.search(line)) for line in sources)
+    print(f"from {lang}: {len(sources)} lines, {with_digits} with digits; with a fault: {dict(faults)}")
+
+
+def share(wanted: Sequence[Iterable[str]], has: Callable[[int, str], bool]) -> str:
+    kept = [has(row, text) for row, texts in enumerate(wanted) for text in texts]
     return f"{sum(kept)} of {len(kept)} ({sum(kept) / max(1, len(kept)):.1%})"
+
+
+def with_formats(sources: Sequence[str], glossary: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Test sets have few placeholders and addresses. So in each line with a term, one takes its place."""
+    found = [(source, term) for source in sources for term, _ in glossary if term in source]
+    formats = _FORMATS * len(found)
+    return [(source.replace(term, own, 1), own) for (source, term), own in zip(found, formats, strict=False)]
+
+
+def save(sources: Sequence[str], references: Sequence[str], model: Path) -> None:
+    documents = DocumentTranslator(Translator(model, resources=Resources("cpu", threads=1)))
+    glossary = glossary_from(sources, references)
+    pairs = list(zip(sources, references, strict=True))
+    numbers = [set(_NUMBER.findall(source)) & set(_NUMBER.findall(reference)) for source, reference in pairs]
+    names = [set(_LATIN_WORD.findall(source)) for source in sources]
+    jieba = Segmenter("zh", "rjieba")
+    terms = [[word for term, word in glossary if term in words] for words in map(jieba.split, sources)]
+
+    def translated(
+        lines: Sequence[str], model_only: bool, entries: Sequence[tuple[str, str]] = ()
+    ) -> list[str]:
+        options = Options(keep_segments=True, model_only=model_only)
+        return [best.text for (best,) in documents.translate([lines], options, entries)]
+
+    def report(name: str, model_only: bool, entries: Sequence[tuple[str, str]] = ()) -> None:
+        start = time.process_time()
+        outputs = translated(sources, model_only, entries)
+        print(f"{name}: {time.process_time() - start:.1f} s")
+        print("  BLEU", round(sacrebleu.corpus_bleu(outputs, [references], force=True).score, 2))
+        print("  loops", sum(map(is_loop, map(str.split, outputs), ([source] for source in sources))))
+        print(
+            "  addresses", share(list(map(_ADDRESS.findall, sources)), lambda row, text: text in outputs[row])
+        )
+        print(
+            "  Latin words",
+            share(
+                names,
+                lambda row, text: (
+                    0
+                    < _LATIN_WORD.findall(outputs[row]).count(text)
+                    <= _LATIN_WORD.findall(sources[row]).count(text)
+                ),
+            ),
+        )
+        print("  numbers", share(numbers, lambda row, text: text in _NUMBER.findall(outputs[row])))
+        print("  terms", share(terms, lambda row, text: text.lower() in outputs[row].lower()), flush=True)
+
+    translated(sources[:20], False)  # The segmenters load at their first use.
+    report("the model only", True)
+    report("translate", False)
+    report("translate with the glossary", False, glossary)
+    lines, formats = zip(*with_formats(sources, glossary), strict=True)
+    for model_only in (True, False):
+        once = sum(
+            text.count(own) == 1 for text, own in zip(translated(lines, model_only), formats, strict=True)
+        )
+        print(f"placeholders that come out once, {model_only=}: {once} of {len(lines)}")
 
 
 def main() -> None:
     parser = ArgumentParser(prog="python -m benchmarks.whole_text", description=__doc__)
-    for name in ("model", "source", "reference"):
-        parser.add_argument(name, type=Path)
+    parser.add_argument("measure", choices=["harm", "save"])
+    parser.add_argument("chinese", type=Path)
+    parser.add_argument("english", type=Path)
+    parser.add_argument("--model", type=Path)
     args = parser.parse_args()
-    sources, references = list(read_lines(args.source)), list(read_lines(args.reference))
-    translator = Translator(args.model, resources=Resources("cpu", threads=1))
-    options = Options(keep_segments=True)
-    glossary = glossary_from(sources, references)
-    lines = list(enumerate(sources, 1))
-    known = set(ModelSettings.load(args.model).vocabulary(args.model, "source"))
-    print(
-        "lines with an unknown subword:",
-        sum(not known.issuperset(x) for x in translator.reader.prepare(lines).sources),
-    )
-
-    addresses = list(map(_ADDRESS.findall, sources))
-    numbers = [
-        set(_NUMBER.findall(source)) & set(_NUMBER.findall(reference))
-        for source, reference in zip(sources, references, strict=True)
-    ]
-    terms = [[word for term, word in glossary if term in source] for source in sources]
-    ways = {
-        "the model alone": lambda: translator.translate_prepared(translator.reader.prepare(lines), options),
-        "translate": lambda: translator.translate([sources], options),
-        "translate with the glossary": lambda: translator.translate([sources], options, glossary),
-    }
-    for name, way in ways.items():
-        start = time.process_time()
-        outputs = [best.text for (best,) in way()]
-        print(f"{name}: {time.process_time() - start:.1f} s")
-        print(
-            "  BLEU", round(sacrebleu.corpus_bleu(outputs, [references], lowercase=True, force=True).score, 2)
-        )
-        print(
-            "  loops",
-            sum(is_loop(output.split(), source) for output, source in zip(outputs, sources, strict=True)),
-        )
-        print("  addresses", share_kept(addresses, outputs, str.__contains__))
-        print("  numbers", share_kept(numbers, outputs, lambda output, text: text in _NUMBER.findall(output)))
-        print(
-            "  terms",
-            share_kept(terms, outputs, lambda output, text: text.lower() in output.lower()),
-            flush=True,
-        )
+    logging.disable(logging.WARNING)
+    chinese, english = list(read_lines(args.chinese)), list(read_lines(args.english))
+    if args.measure == "save":
+        save(chinese, english, args.model)
+    else:
+        harm(chinese, english, "zh")
+        harm(english, chinese, "en")
 
 
 if __name__ == "__main__":

@@ -94,7 +94,7 @@ def unmended(monkeypatch):
     from fairseq_syntax.inference.translator import Translator
 
     def whole(self, texts, options, *_):
-        return self.translate_prepared(self.reader.prepare(texts), options)
+        return self.search_lines(self.reader.prepare(texts), options)
 
     monkeypatch.setattr(Translator, "_whole", whole)
 

@@ -28,6 +28,7 @@ _SMOOTHING = 0.01
 _NEGLIGIBLE = 1e-3
 _CONFIDENT = 0.1
 _BATCHES_AT_ONCE = 64
+_COPY_COUNT = 100
 
 
 class Batch(NamedTuple):
@@ -120,6 +121,15 @@ class SubwordAligner:
         self.totals = [total.astype(np.float32) for total in totals]
         if jumps.any():
             self.jumps = (jumps + 1) / (jumps + 1).sum(axis=1, keepdims=True)
+
+    def add_copies(self, source: NDArray, target: NDArray) -> None:
+        """Subwords that no pair had, each of which is the translation of one other."""
+        assert self.counts
+        amounts = np.full(len(source), _COPY_COUNT, np.float32)
+        self.counts.add(source, target, amounts)
+        self.totals[0][source] += amounts
+        self.totals[1][target] += amounts
+        self.lexicon += csr_array((amounts, (source, target)), self.sizes)
 
     def links(self, batch: Batch) -> NDArray:
         """(batch, target length, source length): the probability that both directions make each link."""

@@ -20,7 +20,8 @@ from fairseq_syntax.text.streams import is_pipe, source_batches
 from fairseq_syntax.text.test_sets import read_side
 
 if TYPE_CHECKING:
-    from fairseq_syntax.inference.translator import Translation, Translator
+    from fairseq_syntax.inference.documents import DocumentTranslator
+    from fairseq_syntax.inference.translator import Translation
 
 
 def register(commands: Commands) -> None:
@@ -41,6 +42,9 @@ def register(commands: Commands) -> None:
     parser.add_argument(
         "--glossary", type=Path, metavar="FILE", help="a table of source terms and the translations to use"
     )
+    parser.add_argument(
+        "--model-only", action="store_true", help="give the model each line as it is, and check nothing"
+    )
     parser.add_argument("--min-length", type=positive, default=1, metavar="N", help="subwords a sentence")
     parser.add_argument(
         "--max-length", type=positive, metavar="N", help="default: about 3 times the source's"
@@ -53,18 +57,26 @@ def register(commands: Commands) -> None:
 
 def translate(args: Namespace) -> None:
     """Translate raw text: one line out for each line, or SGML or XML segment, in."""
+    from fairseq_syntax.inference.documents import DocumentTranslator
     from fairseq_syntax.inference.engine import Resources
     from fairseq_syntax.inference.translator import WINDOW, Options, Translator
 
     options = Options(
-        args.beam, args.lenpen, args.nbest or 1, args.min_length, args.max_length, args.keep_segments
+        args.beam,
+        args.lenpen,
+        args.nbest or 1,
+        args.min_length,
+        args.max_length,
+        args.keep_segments,
+        args.model_only,
     )
     if args.input != STDIN and not args.input.exists():
         raise InputError(f"{args.input}: No such file or directory")
     if args.glossary and args.score_reference:
         raise InputError("--glossary changes translations, and --score-reference makes none")
     resources = Resources(args.device, args.threads, args.batch_size)
-    translator = Translator(*args.models, resources=resources, command=arguments.parser_command_from(args))
+    command = arguments.parser_command_from(args)
+    translator = DocumentTranslator(Translator(*args.models, resources=resources, command=command))
     batches = source_batches(args.input, args.encoding, WINDOW)
     if args.score_reference:
         given = read_side(args.score_reference, "hypothesis", args.encoding).texts
@@ -101,7 +113,7 @@ def _translation_lines(number: int, best: list["Translation"], args: Namespace) 
     return [f"{number}\t{found.score:.6f}\t{found.text}" for found in best] if args.nbest else [best[0].text]
 
 
-def _with_progress(lines: Iterator[str], translator: "Translator", args: Namespace) -> Iterator[str]:
+def _with_progress(lines: Iterator[str], translator: "DocumentTranslator", args: Namespace) -> Iterator[str]:
     """A bar on a terminal, for a file. It is gone before standard output is written."""
     if not sys.stderr.isatty() or is_pipe(args.input):
         yield from lines

@@ -39,6 +39,9 @@ class Sentences:
         entries = np.repeat(self.starts[ids], sizes) + Sentences(sizes, {})._positions()
         return Sentences(sizes, {name: values[entries] for name, values in self.layers.items()})
 
+    def with_tokens(self, tokens: NDArray) -> "Sentences":
+        return self._with(self.sizes, {**self.layers, "tokens": tokens})
+
     def joined(self, continues: NDArray) -> "Sentences":
         """A sentence that `continues` goes on from the one before it. Each tree keeps its own root."""
         is_last = np.append(~continues[1:], True)

@@ -105,9 +105,9 @@ def export(
             for name in {CHECKPOINT, *dictionaries}:
                 (draft / name).unlink()
         if shortlist:
+            source, target = (settings.subwords(folder, side) for side in SIDES)
             write_lines(
-                draft / SHORTLIST,
-                shortlist_lines(shortlist, *(settings.subwords(folder, side) for side in SIDES)),
+                draft / SHORTLIST, shortlist_lines(shortlist, source, target, translation.placeholders)
             )
             translation.shortlist = True
         seal(draft, exported)

@@ -54,6 +54,7 @@ class TranslationSettings(BaseModel, extra="allow"):
     outside: OutsideSettings | None = None  # A parser that translating needs, and the user must have.
     reads_outside_trees: bool = False
     shortlist: bool = False  # CTranslate2 scores only the target subwords that SHORTLIST names.
+    placeholders: bool = False  # The model has learnt to copy them.
     tags: Tags | None = None  # For CTranslate2, if the model is from Hugging Face.
 
     @property

@@ -7,82 +7,94 @@ from typing import NamedTuple
 import regex
 
 from fairseq_syntax.inference.source_reader import MAX_SOURCE_CHARS
+from fairseq_syntax.inference.spelling import Speller
 from fairseq_syntax.text.glossary import Glossary
-from fairseq_syntax.text.languages import (
-    base_language,
-    chinese_spellings,
-    chinese_variant,
-    letters_of,
-    simplify,
-)
+from fairseq_syntax.text.layout import Mark, cells, without_markup
+from fairseq_syntax.text.lookalikes import without_lookalikes
 from fairseq_syntax.text.sentences import halves, split_sentences
-from fairseq_syntax.text.verbatim import find_verbatim, masked
+from fairseq_syntax.text.verbatim import find_literals, find_names, masked
 
-_ANY_LETTER = regex.compile(r"\p{L}")
-_HAN = regex.compile(r"\p{Han}")
 _VISIBLE = regex.compile(r"[^\s\p{Cc}\p{Default_Ignorable_Code_Point}]")
-_COMMONEST = 1000  # Subwords, which show the script that a model has learnt.
+_QUOTATION = regex.compile(r"“[^“”]*+”|「[^「」]*+」|『[^『』]*+』|（[^（）]*+）|\([^()]*+\)|\"[^\"]*+\"")
+_SPACED_MARKS = str.maketrans("「」『』（）", "“”“”()")
 
 
 class Piece(NamedTuple):
     text: str
-    has_words: bool
+    has_words: bool = False
+    marks: Sequence[Mark] = ()  # The markup that was taken out of `text`.
 
 
 class LineSplitter:
-    """`vocabulary` is the source's, with the commonest subwords first.
-
-    With `keeps_script`, Chinese is not converted: a pretrained model's vocabulary does not show its script.
-    """
-
-    def __init__(self, lang: str, vocabulary: Sequence[str], keeps_script: bool = False) -> None:
+    def __init__(self, lang: str, speller: Speller, glossary: Glossary, target_is_spaced: bool) -> None:
         self.lang = lang
-        own = letters_of(lang)
-        # A language may have been romanised, or segmented into something else.
-        self.letters = own if own and own.search("".join(vocabulary[:_COMMONEST])) else _ANY_LETTER
-        converts = base_language(lang) == "zh" and not keeps_script
-        chinese = list(filter(_HAN.search, vocabulary)) if converts else []
-        self.characters = set("".join(chinese))
-        self.is_simplified = chinese_variant(chinese[:_COMMONEST]) == "Simplified"
+        self.speller = speller
+        self.glossary = glossary
+        self.space = " " if target_is_spaced else ""
 
-    def in_own_script(self, text: str) -> str:
-        """Chinese in the script that the model knows best."""
-        if self.is_simplified:
-            return simplify(text)
-        if self.characters and self._unknown(text):
-            return min(chinese_spellings(text), key=self._unknown)
-        return text
-
-    def _unknown(self, text: str) -> int:
-        return sum(char not in self.characters for char in _HAN.findall(text))
-
-    def split(self, line: str, keep_segments: bool, glossary: Glossary) -> list[Piece]:
+    def split(self, line: str, keep_segments: bool) -> list[Piece]:
+        """The translation is these pieces, with nothing between them."""
         if not _VISIBLE.search(line):
             return []
-        if not self._has_words(line, glossary):
-            return [Piece(line.rstrip("\r\n"), False)]
-        line = self.in_own_script(line)
-        plain = _without_false_stops(line)
-        sentences = [plain] if keep_segments else split_sentences(plain, self.lang)
-        ends = accumulate((len(part) for sentence in sentences for part in _short(sentence)), initial=0)
-        texts = [line[start:end].strip() for start, end in pairwise(ends)]
-        return [Piece(text, len(texts) == 1 or self._has_words(text, glossary)) for text in texts]
+        pieces = []
+        for markers, text in cells(line.rstrip("\r\n")):
+            plain, marks = without_markup(without_lookalikes(text))
+            if self._has_words(plain):
+                pieces += [Piece(markers), *self._sentences(plain, marks, keep_segments)]
+            else:
+                pieces.append(Piece(markers + text))
+        return [piece for piece in pieces if piece.text or piece.marks]
 
-    def _has_words(self, text: str, glossary: Glossary) -> bool:
-        return bool(
-            self.letters.search(masked(text, list(find_verbatim(text)), " ")) or any(glossary.find(text))
-        )
+    def _has_words(self, text: str) -> bool:
+        rest = masked(text, find_literals(text))
+        rest = masked(rest, find_names(rest, self.speller.letters.pattern))
+        return bool(self.speller.letters.search(rest) or any(self.glossary.find(text)))
+
+    def _sentences(self, plain: str, marks: Sequence[Mark], keep_segments: bool) -> Iterator[Piece]:
+        # An address reads as one word, so that its dots end no sentence.
+        text = masked(plain, find_literals(plain), "x")
+        parts = [(text, "")] if keep_segments else list(self._outside_quotations(text))
+        parts = [(short, role) for part, role in parts for short in _short(part)]
+        ends = pairwise(accumulate((len(part) for part, _ in parts), initial=0))
+        follows_opening = True
+        for (start, end), (_, role) in zip(ends, parts, strict=True):
+            own = plain[start:end].strip()
+            first = end - len(plain[start:end].lstrip())
+            own_marks = list(_marks_within(marks, start, end, first, len(own)))
+            if own and not follows_opening and role != "closing":
+                yield Piece(self.space)
+            follows_opening = role == "opening" or (follows_opening and not own)
+            if role:
+                yield Piece(own.translate(_SPACED_MARKS) if self.space else own, marks=own_marks)
+            elif len(parts) == 1 or self._has_words(own):
+                yield Piece(self.speller.respelled(own), True, own_marks)
+            else:
+                yield Piece(own, marks=own_marks)
+
+    def _outside_quotations(self, text: str) -> Iterator[tuple[str, str]]:
+        """Sentences, and with their roles the marks around several, of which a model would see only one."""
+        sentences = split_sentences(text, self.lang)
+        ends = list(accumulate(map(len, sentences[:-1])))
+        done = 0
+        for match in _QUOTATION.finditer(text) if ends else ():
+            if any(match.start() + 1 < end < match.end() - 1 for end in ends):
+                yield from ((part, "") for part in split_sentences(text[done : match.start()], self.lang))
+                yield match[0][0], "opening"
+                yield from self._outside_quotations(match[0][1:-1])
+                yield match[0][-1], "closing"
+                done = match.end()
+        yield from ((part, "") for part in (split_sentences(text[done:], self.lang) if done else sentences))
 
 
-def _without_false_stops(line: str) -> str:
-    """An address reads as one word, and a closing tag as a bracket, which stays with its sentence."""
-    chars = list(line)
-    for start, end, kind, text in find_verbatim(line):
-        if kind == "address":
-            chars[start:end] = "x" * len(text)
-        elif kind == "tag":
-            chars[start:end] = (")" if text.startswith("</") else "_") * len(text)
-    return "".join(chars)
+def _marks_within(marks: Sequence[Mark], start: int, end: int, first: int, length: int) -> Iterator[Mark]:
+    """What the part from `start` to `end` has of each, counted from `first`, where its `length` begins."""
+    for mark in marks:
+        opens = start <= mark.start < end and mark.opening
+        closes = start < mark.end <= end or mark.end == start == 0
+        if opens or closes:
+            own_start, own_end = (min(max(place - first, 0), length) for place in mark[:2])
+            opening, closing = mark.opening if opens else "", mark.closing if closes else ""
+            yield mark._replace(start=own_start, end=own_end, opening=opening, closing=closing)
 
 
 def _short(text: str) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Literal, overload
 
 from fairseq_syntax.bitext.pairs import BitextFiles, read_pairs
 from fairseq_syntax.errors import InputError
+from fairseq_syntax.inference.documents import DocumentTranslator
 from fairseq_syntax.inference.engine import Resources
 from fairseq_syntax.inference.folder import ModelSettings
 from fairseq_syntax.inference.translator import WINDOW, Options, Translation, Translator
@@ -32,8 +34,14 @@ if TYPE_CHECKING:
 StrPath = str | os.PathLike[str]
 
 
+class TranslatedLine(str):
+    """A translation, with the `warnings` about it."""
+
+    warnings: tuple[str, ...] = ()
+
+
 class Model:
-    """A model folder, or an ensemble of several. Weights load at the first call."""
+    """A model folder, or an ensemble of several. Weights load at the first call. Threads take turns."""
 
     def __init__(
         self, folders: Sequence[StrPath], resources: Resources, parser_command: str | None = None
@@ -46,11 +54,16 @@ class Model:
         self.command = ParserCommand(parser_command) if parser_command else None
         self.settings = ModelSettings.load(self.folder)
         self._parsers: dict[tuple[str | None, Confidence | None], Parser | PhraseParser] = {}
+        self._lock = threading.RLock()
 
     @cached_property
     def _translator(self) -> Translator:
         with _logging_untouched():
             return Translator(*self.folders, resources=self.resources, command=self.command)
+
+    @cached_property
+    def _documents(self) -> DocumentTranslator:
+        return DocumentTranslator(self._translator)
 
     def translate(
         self,
@@ -61,10 +74,17 @@ class Model:
         max_length: int | None = None,
         keep_segments: bool = False,
         glossary: Mapping[str, str] | StrPath | None = None,
-    ) -> list[str]:
+        model_only: bool = False,
+    ) -> list[TranslatedLine]:
         """One translation for each raw line. A `glossary`, or its file, sets the translations of terms."""
-        found = self.nbest(lines, 1, beam, lenpen, min_length, max_length, keep_segments, glossary)
-        return [best.text for (best,) in found]
+        found = self.nbest(
+            lines, 1, beam, lenpen, min_length, max_length, keep_segments, glossary, model_only
+        )
+        translations = []
+        for (best,) in found:
+            translations.append(TranslatedLine(best.text))
+            translations[-1].warnings = best.warnings
+        return translations
 
     def nbest(
         self,
@@ -76,22 +96,25 @@ class Model:
         max_length: int | None = None,
         keep_segments: bool = False,
         glossary: Mapping[str, str] | StrPath | None = None,
+        model_only: bool = False,
     ) -> list[list[Translation]]:
-        """Up to `count` translations of each line, the best first, each with its `text` and `score`."""
+        """Up to `count` translations of each line, the best first, with `text`, `score` and `warnings`."""
         _refuse_string(lines)
-        options = Options(beam, lenpen, count, min_length, max_length, keep_segments)
-        if isinstance(glossary, str | os.PathLike):
-            terms = read_glossary(Path(glossary), self._translator.langs)
-        else:
-            terms = list((glossary or {}).items())
-        return list(self._translator.translate(chunked(lines, WINDOW), options, terms))
+        options = Options(beam, lenpen, count, min_length, max_length, keep_segments, model_only)
+        with self._lock:
+            if isinstance(glossary, str | os.PathLike):
+                terms = read_glossary(Path(glossary), self._documents.langs)
+            else:
+                terms = list((glossary or {}).items())
+            return list(self._documents.translate(chunked(lines, WINDOW), options, terms))
 
     def score(self, lines: Iterable[str], translations: Iterable[str]) -> list[float]:
         """The mean log2 probability of each translation's subwords, as in `fairseq-generate`."""
         _refuse_string(lines)
         _refuse_string(translations)
         pairs = zip_counted(lines, translations, "lines", "translations")
-        return list(self._translator.score(chunked(pairs, WINDOW)))
+        with self._lock:
+            return list(self._documents.score(chunked(pairs, WINDOW)))
 
     @overload
     def export(self, to: Literal["transformers"], out: StrPath) -> None: ...
@@ -142,13 +165,13 @@ class Model:
         """One tree for each sentence: a raw string, or a list of words."""
         _refuse_string(sentences)
         sentences = list(sentences)
-        words = self._words(sentences)
-        if outside := self.settings.outside_parser(self.command):
-            written = (
-                self.settings.source.normalize(one) if isinstance(one, str) else "" for one in sentences
-            )
-            return list(outside.parse_words(map(Segmented, count(1), words, written)))
-        return list(self._parser(scheme, confidence).parse(enumerate(words, 1), projective))
+        with self._lock:
+            words = self._words(sentences)
+            if outside := self.settings.outside_parser(self.command):
+                normalize = self.settings.source.normalize
+                written = (normalize(one) if isinstance(one, str) else "" for one in sentences)
+                return list(outside.parse_words(map(Segmented, count(1), words, written)))
+            return list(self._parser(scheme, confidence).parse(enumerate(words, 1), projective))
 
     def log_probs(self, sentences: Iterable[str | Sequence[str]], samples: int = 100) -> list[float]:
         """The log2 probability of each sentence by a constituency parser's reranker, over all its trees."""
@@ -159,7 +182,8 @@ class Model:
         if self.settings.translation or not isinstance(parser := self._parser(None, None), PhraseParser):
             raise InputError(NO_PROBABILITY)
         _refuse_string(sentences)
-        return list(parser.log_probs(self._words(list(sentences)), samples))
+        with self._lock:
+            return list(parser.log_probs(self._words(list(sentences)), samples))
 
     def _parser(self, scheme: str | None, confidence: Confidence | None) -> "Parser | PhraseParser":
         with _logging_untouched():

@@ -30,6 +30,7 @@ from fairseq_syntax.parsers.outside.settings import OutsideSettings
 from fairseq_syntax.storage import copy_folder, staged
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.subwords import load_subwords
+from fairseq_syntax.translation.copying import LEARNT_PLACEHOLDERS
 from fairseq_syntax.trees.control_trees import CONTROLS
 from fairseq_syntax.trees.projection import SUBWORD_LABEL
 
@@ -132,6 +133,7 @@ def pack_translator(
             max_target_positions=model.max_positions()[1],
             beam=beam,
             lenpen=lenpen,
+            placeholders=LEARNT_PLACEHOLDERS in (state.get("task_state") or {}),
             outside=outside if outside and outside.segments else None,
         )
         for side, dictionary, subword_model in zip(SIDES, dictionaries, subwords, strict=True):

@@ -1,185 +1,208 @@
-"""Bringing addresses, emoji, codes, numbers and glossary terms through a model that may lose them.
+"""Bringing addresses, names, glossary terms and numbers through a model, without changing its words.
 
-Emoji and markup are taken out, and an address is replaced by a stand-in, a letter that the model copies.
-The model first sees the rest as it is written, since it then inflects and orders the sentence best.
-What it loses gets a stand-in for a second try. What is lost even then is put back by its position.
+A model that has learnt placeholders reads addresses and names as those. All else it first reads as written,
+since it then inflects and orders the sentence best. Of its hypotheses the first that loses least is taken.
+What that one loses gets a stand-in for a second search: a placeholder or, for another model, a letter.
 """
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from difflib import SequenceMatcher
 from typing import NamedTuple
 
-from fairseq_syntax.text.escapes import WORD_MARK
+from fairseq_syntax.errors import excerpt
+from fairseq_syntax.inference.placing import likeliest, replaced, variants_with, without
+from fairseq_syntax.inference.translator import Options, Translation, Translator, Written
+from fairseq_syntax.parsers.outside.parser import Line
+from fairseq_syntax.text.escapes import PLACEHOLDERS, WORD_MARK
 from fairseq_syntax.text.glossary import Glossary
-from fairseq_syntax.text.numbers import Number, NumbersIn, plain_numbers
-from fairseq_syntax.text.segmenters import Segmenter, half_width
-from fairseq_syntax.text.splicing import Edit, apply_edits, insertions
-from fairseq_syntax.text.verbatim import Span, find_verbatim, masked
+from fairseq_syntax.text.numbers import lost_numbers
+from fairseq_syntax.text.segmenters import half_width
+from fairseq_syntax.text.verbatim import Span, find_literals, find_names, masked
 
-_LETTERS = "XYZQKJWVBCFGHLNPR"  # None is a word of English, or what an apostrophe leaves.
-_NUMBER_STAND_IN = re.compile("[1-9][0-9]{1,3}")
-_SIMILAR = 0.5  # Of two strings of digits, for one to be taken as a miscopy of the other.
-_COMPARED_DIGITS = 30
-_NEVER_SHOWN = "address", "emoji", "tag"
-_MASK = "\0"
+_LETTERS = "XYZQKJW"  # They are seldom words.
+_LATIN_WORD = re.compile("[A-Za-z0-9]+")
 
 
 @dataclass(frozen=True)
 class Draft:
-    """A sentence, with its spans in order."""
+    """A sentence, with what its translation must have."""
 
+    line: int
     text: str
     spans: list[Span]
-    numbers: dict[Span, Number]
-    stand_ins: dict[str, str] = field(default_factory=dict)  # For a span's text. An empty one takes it out.
+    stand_ins: Mapping[Span, str] = field(default_factory=dict)
+
+    @property
+    def shown(self) -> Line:
+        """What the model reads."""
+        edits = [(span.start, span.end, f" {symbol} ") for span, symbol in sorted(self.stand_ins.items())]
+        return self.line, replaced(self.text, edits).strip()
 
 
-class Restored(NamedTuple):
-    text: str
-    lost: list[Span]  # They are in the text, but the model did not place them.
+class Candidate(NamedTuple):
+    found: Translation  # With the stand-ins.
+    text: str  # With what they stand for.
+    lost: list[Span]
+    repeated: list[Span]  # Their stand-ins came more than once.
+
+    @property
+    def faults(self) -> tuple[int, int]:
+        return len(self.lost), len(self.repeated)
 
 
 class Protector:
-    """`vocabularies` have the commonest subwords first."""
+    """`own_letters` matches the source's script. `vocabularies` have the commonest subwords first."""
 
-    def __init__(self, source: Segmenter, target: Segmenter, vocabularies: Sequence[Sequence[str]]) -> None:
-        self.source = source
-        self.target = target
+    def __init__(
+        self, translator: Translator, own_letters: str, vocabularies: Sequence[Sequence[str]]
+    ) -> None:
+        self.translator = translator
+        self.own_letters = own_letters
+        self.has_placeholders = translator.settings.placeholders
         sources, targets = ([subword.removeprefix(WORD_MARK) for subword in side] for side in vocabularies)
-        known = {subword.upper() for subword in targets}
-        common = [subword for subword in sources if subword.upper() in known]
-        self.letters = list(
-            dict.fromkeys(word for word in common if len(word) == 1 and word.upper() in _LETTERS)
-        )
-        # A round number may be spelt out.
-        self.digits = [word for word in common if _NUMBER_STAND_IN.fullmatch(word) and not word.endswith("0")]
+        known = {subword.upper() for subword in targets} & set(_LETTERS)
+        letters = list({word.upper(): word for word in reversed(sources) if word.upper() in known}.values())
+        self.symbols = PLACEHOLDERS if self.has_placeholders else sorted(letters, key=sources.index)
 
-    def draft(self, text: str, glossary: Glossary) -> Draft:
-        verbatim = list(find_verbatim(text))
-        spans = [span for span in verbatim if span.kind != "code"]
-        spans += glossary.find(masked(text, spans, _MASK))
-        rest = masked(text, spans, _MASK)
-        spans += (
-            span for span in verbatim if span.kind == "code" and _MASK not in rest[span.start : span.end]
-        )
-        numbers = {
-            Span(number.start, number.end, "number", number.written_in(self.target.lang)): number
-            for number in plain_numbers(masked(text, spans, _MASK))
-        }
-        draft = Draft(text, sorted([*spans, *numbers]), numbers)
-        return self.hiding(draft, [span for span in spans if span.kind in _NEVER_SHOWN])
+    def translate(
+        self, sentences: Sequence[Line], glossary: Glossary, options: Options, on_progress: Callable[[], None]
+    ) -> list[list[Translation]]:
+        drafts = [self._draft(*sentence, glossary) for sentence in sentences]
+        best = self._attempt(drafts, options, on_progress)
+        again = {}
+        for index, (draft, beam) in enumerate(zip(drafts, best, strict=True)):
+            if beam[0].lost and (hiding := self._hiding(draft, beam[0].lost, beam)) != draft:
+                again[index] = hiding
+        for index, beam in zip(again, self._attempt(list(again.values()), options), strict=True):
+            if beam and len(beam[0].lost) < len(best[index][0].lost):
+                best[index] = beam
+        return [list(map(_with_warnings, beam[: options.nbest])) for beam in best]
 
-    def hiding(self, draft: Draft, spans: Sequence[Span]) -> Draft:
-        """`draft` with stand-ins for `spans` too, as far as there are any."""
+    def _draft(self, line: int, text: str, glossary: Glossary) -> Draft:
+        spans = find_spans(text, glossary, self.own_letters)
+        draft = Draft(line, text, spans)
+        return self._hiding(draft, [span for span in spans if self.has_placeholders and span.kind != "term"])
+
+    def _hiding(self, draft: Draft, spans: Sequence[Span], seen: Iterable[Candidate] = ()) -> Draft:
+        """`draft` with stand-ins for `spans` too, as far as there are any.
+
+        A letter that the source or a translation `seen` has as a word could be taken for that word.
+        """
         if not spans:
             return draft
-        stand_ins = dict(draft.stand_ins)
-        taken = {word.upper() for word in re.findall("[A-Za-z]+|[0-9]+", half_width(draft.text))}
-        taken.update(map(str.upper, stand_ins.values()))
-        for span in spans:
-            if span.text in stand_ins:
-                continue
-            stand_in = next((word for word in self._stand_ins_for(span) if word.upper() not in taken), "")
-            if stand_in or span.kind in _NEVER_SHOWN:
-                stand_ins[span.text] = stand_in
-                taken.add(stand_in.upper())
-        return replace(draft, stand_ins=stand_ins)
+        texts = [half_width(draft.text), *(candidate.text for candidate in seen)]
+        taken = {*map(str.upper, _LATIN_WORD.findall(" ".join(texts))), *draft.stand_ins.values()}
+        free = [symbol for symbol in self.symbols if symbol.upper() not in taken]
+        new = [span for span in spans if span not in draft.stand_ins and self._can_stand_in(span, draft)]
+        return replace(draft, stand_ins={**draft.stand_ins, **dict(zip(new, free, strict=False))})
 
-    def _stand_ins_for(self, span: Span) -> list[str]:
-        if span.kind == "number":  # One of its length, so that a year is still read as a year.
-            return sorted(self.digits, key=lambda digits: len(digits) != len(span.text))
-        return [] if span.kind in ("emoji", "tag") else self.letters
+    def _can_stand_in(self, span: Span, draft: Draft) -> bool:
+        """A number with a word such as 万 or `million` needs other digits in its translation."""
+        is_as_written = span.text == half_width(draft.text)[span.start : span.end]
+        return span.kind != "number" or (self.has_placeholders and is_as_written)
 
-    def shown(self, draft: Draft) -> str:
-        """What the model reads."""
-        if not draft.stand_ins:
-            return draft.text
-        space = " " if self.source.tool == "spaces" and " " in draft.text else ""
-        edits = [
-            Edit(span.start, span.end, space + draft.stand_ins[span.text] + space)
-            for span in draft.spans
-            if span.text in draft.stand_ins
+    def _attempt(
+        self, drafts: Sequence[Draft], options: Options, on_progress: Callable[[], None] = lambda: None
+    ) -> list[list[Candidate]]:
+        """For each draft the usable hypotheses, those with the fewest faults first."""
+        written = self.translator.write([draft.shown for draft in drafts], options, on_progress)
+        beams = [self._ranked(draft, own, options) for draft, own in zip(drafts, written, strict=True)]
+        for symbol in PLACEHOLDERS if self.has_placeholders else ():
+            rows = [
+                row for row, beam in enumerate(beams) if beam and _is_to_place(symbol, drafts[row], beam[0])
+            ]
+            is_spaced = self.translator.settings.target.is_spaced
+            choices = [
+                (drafts[row].shown, variants_with(symbol, beams[row][0].found.text, is_spaced))
+                for row in rows
+            ]
+            for row, text in zip(rows, likeliest(self.translator, choices), strict=True):
+                beams[row][0] = self._judged(drafts[row], beams[row][0].found._replace(text=text))
+        return beams
+
+    def _ranked(self, draft: Draft, written: Written, options: Options) -> list[Candidate]:
+        beam = [self._judged(draft, found) for found in written(options.nbest)]
+        if any(beam[0].faults):
+            beam = [self._judged(draft, found) for found in written(self.translator.beam(options))]
+        # Which of two equal letters is the stand-in, or where a number belongs, would be a guess.
+        usable = [
+            one
+            for one in beam
+            if not any(span.kind == "number" or not self.has_placeholders for span in one.repeated)
         ]
-        return apply_edits(draft.text, edits, apart=True).strip()
+        return sorted(usable, key=lambda candidate: candidate.faults)
 
-    def restore(self, draft: Draft, translation: str) -> Restored:
-        if not draft.spans:
-            return Restored(translation, [])
-        uses: defaultdict[str, list[Span]] = defaultdict(list)
-        for span in draft.spans:
-            if span.kind != "number" or span.text in draft.stand_ins:
-                uses[span.text].append(span)
-        edits: list[Edit] = []
-        lost: list[Span] = []
-        absent: list[Span] = []
-        rest = translation
-        # The longest first, since a term may be part of another.
-        for text in sorted(uses, key=lambda text: (text not in draft.stand_ins, -len(text))):
-            spans = uses[text]
-            own = list(_edits_for(spans, draft.stand_ins.get(text), rest))
-            rest = apply_edits(rest, [Edit(start, end, _MASK * (end - start)) for start, end, _ in own])
-            edits += own
-            lost += spans[len(own) :]
-            # A translation need not say a term twice.
-            if not own or spans[0].kind in _NEVER_SHOWN:
-                absent += spans[len(own) :]
-        mended, unsure, dropped = self._mend_numbers(draft, rest)
-        text = apply_edits(translation, sorted([*edits, *mended, *unsure.values()]))
-        added = insertions(draft.text, sorted(absent + dropped), text, self.target.is_spaced)
-        return Restored(apply_edits(text, added), [*lost, *unsure, *dropped])
-
-    def _mend_numbers(
-        self, draft: Draft, translation: str
-    ) -> tuple[list[Edit], dict[Span, Edit], list[Span]]:
-        """Missing numbers: the miscopied, those that may take an invented one's place, and the rest."""
-        given = NumbersIn(translation, self.target.lang)
-        missing = {
-            span.text: span
-            for span, number in draft.numbers.items()
-            if span.text not in draft.stand_ins and not given.has(number, self.source.lang)
-        }
-        if not missing:
-            return [], {}, []
-        wanted = NumbersIn(draft.text, self.source.lang)
-        invented = [number for number in given.numbers if not wanted.has(number, self.target.lang)]
-        mended, unsure, dropped = [], {}, []
-        for span in missing.values():
-            if not invented:
-                dropped.append(span)
-                continue
-            likeness = [_likeness(number, draft.numbers[span]) for number in invented]
-            wrong = invented.pop(likeness.index(max(likeness)))
-            if max(likeness) >= _SIMILAR:
-                mended.append(Edit(wrong.start, wrong.end, span.text))
-            else:
-                unsure[span] = Edit(wrong.start, wrong.end, span.text)
-        return mended, unsure, dropped
+    def _judged(self, draft: Draft, found: Translation) -> Candidate:
+        text = found.text
+        for symbol in PLACEHOLDERS if self.has_placeholders else ():
+            if symbol in text and symbol not in draft.stand_ins.values():
+                text = without(symbol, text)
+        found = found._replace(text=text)
+        places = {span: list(_pattern_of(symbol).finditer(text)) for span, symbol in draft.stand_ins.items()}
+        edits = [_restoring(span, match) for span, matches in places.items() for match in matches]
+        text = replaced(text, sorted(edits))
+        repeated = [span for span, matches in places.items() if len(matches) > 1]
+        return Candidate(found, text, lost_spans(draft, text), repeated)
 
 
-def _likeness(first: Number, second: Number) -> float:
-    return SequenceMatcher(a=first.digits[:_COMPARED_DIGITS], b=second.digits[:_COMPARED_DIGITS]).ratio()
+def find_spans(text: str, glossary: Glossary, own_letters: str) -> list[Span]:
+    spans = list(find_literals(text))
+    spans += glossary.find(masked(text, spans))
+    return [*spans, *find_names(masked(text, spans), own_letters)]
 
 
-def _edits_for(uses: Sequence[Span], stand_in: str | None, translation: str) -> Iterator[Edit]:
-    """For each place that has the stand-in or, with none, the span's text in any case or spacing."""
-    span = uses[0]
-    if not (sought := span.text if stand_in is None else stand_in):
-        return
-    pattern = " ?".join(map(re.escape, re.findall(r"[A-Za-z]+|[0-9]+|\S", sought)))
-    if sought[0].isascii():
+def _pattern_of(symbol: str) -> re.Pattern[str]:
+    if symbol in PLACEHOLDERS:
+        return re.compile(symbol)
+    return re.compile(f"(?<![A-Za-z0-9]){symbol}(?![A-Za-z0-9])", re.IGNORECASE)
+
+
+def _restoring(span: Span, match: re.Match[str]) -> tuple[int, int, str]:
+    """It runs no two Latin words into one, and a term that opens the sentence gets its capital."""
+    start, end = match.span()
+    before, after = match.string[start - 1 : start] if start else "", match.string[end : end + 1]
+    text = span.text
+    if span.kind == "term" and not start and text.islower():
+        text = text[0].upper() + text[1:]
+    if _LATIN_WORD.match(before) or before in PLACEHOLDERS:
+        text = f" {text}"
+    return start, end, f"{text} " if _LATIN_WORD.match(after) else text
+
+
+def lost_spans(draft: Draft, translation: str) -> list[Span]:
+    uses = Counter(span.text for span in draft.spans)
+    lost = [
+        span
+        for span in draft.spans
+        if (
+            translation.count(span.text) < uses[span.text]
+            if span.kind == "literal"
+            else not _says(span, translation)
+        )
+    ]
+    return lost + lost_numbers(half_width(draft.text), draft.spans, translation)
+
+
+def _says(span: Span, translation: str) -> bool:
+    """A name may have any case and spacing. A term's capitals count, as `US` is not `us`."""
+    pattern = "[ -]?".join(map(re.escape, re.findall(r"[A-Za-z]+|[0-9]+|[^\s-]", span.text)))
+    if _LATIN_WORD.match(span.text[0]):
         pattern = f"(?<![A-Za-z0-9]){pattern}"
-    if sought.isdigit():
-        pattern += "(?![.,]?[0-9])"
-    elif sought[-1].isascii():
-        pattern += "(?![A-Za-z0-9])" if stand_in else "(?=(?:e?s)?(?![A-Za-z0-9]))"
-    for count, match in enumerate(re.finditer(pattern, translation, re.IGNORECASE)):
-        start, end = match.span()
-        if stand_in and count >= len(uses):
-            yield Edit(start - (translation[start - 1] == " "), end, "")
-        elif not start and span.kind == "term" and span.text.islower() and match[0][0].isupper():
-            yield Edit(start, end, span.text[0].upper() + span.text[1:])
-        else:
-            yield Edit(start, end, span.text)
+    if _LATIN_WORD.match(span.text[-1]):
+        pattern += "(?:e?s)?(?![A-Za-z0-9])"
+    has_any_case = span.kind == "name" or span.text.islower()
+    return bool(re.search(pattern, translation, re.IGNORECASE if has_any_case else 0))
+
+
+def _is_to_place(symbol: str, draft: Draft, best: Candidate) -> bool:
+    span = next((span for span, own in draft.stand_ins.items() if own == symbol), None)
+    is_absent = span in best.lost and symbol not in best.found.text
+    return span is not None and span.kind != "number" and (is_absent or span in best.repeated)
+
+
+def _with_warnings(candidate: Candidate) -> Translation:
+    lost = dict.fromkeys(span.text for span in candidate.lost)
+    warnings = *candidate.found.warnings, *(f"the translation lacks {excerpt(text)}" for text in lost)
+    return Translation(candidate.text, candidate.found.score, warnings)

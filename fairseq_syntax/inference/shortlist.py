@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from fairseq_syntax.bitext.pairs import AlignedPair
+from fairseq_syntax.text.escapes import PLACEHOLDERS
 from fairseq_syntax.text.subwords import SubwordModel
 
 FOR_EACH_SOURCE = 30
@@ -12,7 +13,7 @@ ALWAYS = 500  # The commonest subwords, which are often linked to no word.
 
 
 def shortlist_lines(
-    pairs: Iterable[AlignedPair], source: SubwordModel, target: SubwordModel
+    pairs: Iterable[AlignedPair], source: SubwordModel, target: SubwordModel, placeholders: bool = False
 ) -> Iterator[str]:
     """A link between two words counts for all their subwords."""
     totals: Counter[str] = Counter()
@@ -24,6 +25,9 @@ def shortlist_lines(
             for subword in sources[first]:
                 linked[subword].update(targets[second])
     common = [subword for subword, _ in totals.most_common(ALWAYS)]
+    if placeholders:  # Such a model copies these, however seldom the pairs have them.
+        copied = target.encode([*PLACEHOLDERS, *(digit * 2 for digit in "0123456789")])
+        common = list(dict.fromkeys(common + copied))
     yield "\t" + " ".join(common)
     for subword, counts in linked.items():
         for frequent in counts.keys() & common:

@@ -6,8 +6,8 @@ from pathlib import Path
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.inference.folder import CHECKPOINT, SIDES, ModelSettings, TranslationSettings
 from fairseq_syntax.inference.integrity import verify
-from fairseq_syntax.inference.line_splitter import LineSplitter
 from fairseq_syntax.inference.parts import parts_in
+from fairseq_syntax.inference.spelling import Speller
 from fairseq_syntax.text.segmenters import Segmenter
 
 
@@ -67,5 +67,5 @@ def read_start(folder: Path) -> Start:
         shape_flags(state),
         {flag: value for flag, value in flags.items() if value and isinstance(value, str | int | float)},
         bool(abilities_of({"arch": settings.arch}).export_obstacle),
-        LineSplitter(settings.source.lang, settings.vocabulary(folder, "source")).is_simplified,
+        Speller(settings.source.lang, settings.vocabulary(folder, "source")).is_simplified,
     )

@@ -26,7 +26,14 @@ _NOT_NEGATIVE = """
     validate_interval_updates parser_loss_weight parser_loss_decay min_count rdrop_weight guided_alignment
     guided_alignment_decay
 """.split()  # noqa: SIM905
-_SHARES = ["min_confidence", "recombine_share", "recombine_final_share", "concatenate", "decay_share"]
+_SHARES = [
+    "min_confidence",
+    "recombine_share",
+    "recombine_final_share",
+    "concatenate",
+    "copying",
+    "decay_share",
+]
 
 
 class FlagError(InputError):

@@ -50,6 +50,7 @@ def choose(
         batch = sizing.batch_flags(corpus, size, recipe.processes, on_gpu, recipe.train)
     training = sizing.training_flags(sizing.width_of(size, recipe.train), updates)
     training["dropout"] = sizing.dropout(corpus, on_gpu)
+    training["copying"] = sizing.copying_share(corpus)
     if recipe.start:
         training |= sizing.ADAPTING
     return Choices(
@@ -142,7 +143,7 @@ def _with_training(recipe: Recipe, parser: Parser, choices: Choices) -> Parser:
 
 def chosen_flags(choices: Choices, own: FlagValues, fine_tunes: str | None) -> FlagValues:
     """Those that go with a system's `own`. `fine_tunes` is the key that gives it its first weights."""
-    from fairseq_syntax.translation.checks import can_be_guided, can_start_from_lexicon
+    from fairseq_syntax.translation.checks import can_be_guided, can_start_from_lexicon, flags_that_fix_pairs
 
     if own.get("finetune_from_model"):
         fine_tunes = "checkpoint"
@@ -167,6 +168,8 @@ def chosen_flags(choices: Choices, own: FlagValues, fine_tunes: str | None) -> F
             flags["guided_alignment"] = None
         if not can_start_from_lexicon(args, model):
             flags["lexical_start"] = None
+        if flags_that_fix_pairs(args):
+            flags["copying"] = None
         if fine_tunes:
             rate = choices.fine_tuning_rates.get(fine_tunes, sizing.fine_tuning_rate(args.encoder_embed_dim))
             flags["lr"] = rate or flags["lr"]

@@ -71,6 +71,11 @@ class Resolved(Shared):
     start: Path | None  # The model folder that the run starts from.
 
     @property
+    def learns_copying(self) -> bool:
+        """New subword models then split digits, and new dictionaries have the placeholders."""
+        return any(point.flags.get("copying") for system in self.systems.values() for point in system.points)
+
+    @property
     def source_reader(self) -> Segmenter:
         """What raw source text goes through first."""
         return self.segmenters[0].unsegmented() if self.parser_segments else self.segmenters[0]

@@ -142,6 +142,11 @@ def dropout(corpus: CorpusStatistics, on_gpu: bool) -> float:
     return 0.2 if corpus.target_subwords < (20_000_000 if on_gpu else 120_000) else 0.1
 
 
+def copying_share(corpus: CorpusStatistics) -> float:
+    """A large corpus gives enough examples with a smaller share, and each must be aligned for its epoch."""
+    return min(0.1, max(0.02, round(20_000 / corpus.training_pairs, 2)))
+
+
 def training_flags(width: int, updates: int) -> FlagValues:
     """Each stays when the training is made longer, but for `max_update`."""
     return {

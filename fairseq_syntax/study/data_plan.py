@@ -213,7 +213,9 @@ class DataPlan:
             other = words.path / f"train.{other_side}" if other_side else None
             out = TEXT / name / f"{side.lang}{SUFFIXES[tool]}"
             any_text = (self.recipe.spells_any_text and not side.dictionary) or None
-            stage = call(data_bin.learn, words.path / f"train.{side.lang}", size, out, other, any_text)
+            single_digits = (self.recipe.learns_copying and not side.dictionary) or None
+            text = words.path / f"train.{side.lang}"
+            stage = call(data_bin.learn, text, size, out, other, any_text, single_digits)
             return self.make(step, f"learn {name} for {side.lang}", stage, [words.step])
 
         source, target = self.recipe.source, self.recipe.target
@@ -289,15 +291,17 @@ class DataPlan:
 
             return call(given_bin.copy, given, self.all_words.path, words, self.segmenters, subwords, out)
         source, target = self.recipe.source.dictionary, self.recipe.target.dictionary
+        raw_langs = [side.lang for side in self.segmenters if side.is_raw]
         return call(
             data_bin.binarize,
             words,
             self.langs,
             subwords,
             out,
-            raw_langs=[side.lang for side in self.segmenters if side.is_raw] or None,
+            raw_langs=raw_langs or None,
             joined=self.recipe.joined_dictionary or None,
             dictionaries=(source, target) if source and target else None,
+            placeholders=(self.recipe.learns_copying and not (raw_langs or source)) or None,
         )
 
     def _split_files(self, folder: Path, split: str) -> list[Path]:

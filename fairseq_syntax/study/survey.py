@@ -109,18 +109,19 @@ def with_subword_lengths(found: Survey, recipe: Resolved) -> Survey:
         return found
     sides = []
     for language, sentences in zip((recipe.source, recipe.target), zip(*kept, strict=True), strict=True):
-        model = _subword_model(language, sentences)
+        model = _subword_model(language, sentences, recipe.learns_copying)
         sides.append([len(model.encode(words)) + 1 for words in sentences])
     return replace(found, lengths=list(zip(*sides, strict=True)))
 
 
-def _subword_model(language: Language, sentences: Iterable[list[str]]) -> SubwordModel:
+def _subword_model(language: Language, sentences: Iterable[list[str]], single_digits: bool) -> SubwordModel:
     """The recipe's own, or one of its size. BPE stands in for SentencePiece, which may refuse a sample."""
     if language.subword_model:
         return load_subwords(language.subword_model, language.segmenter == "none")
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "trial" + SUFFIXES["words" if language.subwords == "words" else "bpe"])
-        learn_subwords(Counter(chain.from_iterable(sentences)), language.subword_size, path)
+        words = Counter(chain.from_iterable(sentences))
+        learn_subwords(words, language.subword_size, path, single_digits=single_digits)
         return load_subwords(path)
 
 

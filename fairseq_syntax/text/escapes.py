@@ -7,6 +7,8 @@ BPE_MARK = "@@"
 WORD_MARK = "\u2581"
 SUBWORD_MARKS = rf"\S{BPE_MARK}(?!\S)|(?<!\S){WORD_MARK}\S"
 CONTROL_SYMBOLS = ("<unk>", "<pad>", "<s>", "</s>")
+# Reserved words, which a model learns to copy. Real text hardly has them, and a log shows them.
+PLACEHOLDERS = tuple("⓵⓶⓷⓸⓹⓺⓻⓼")
 
 _CODE = "#(?:32|38|60|64|9601);"
 _UNSAFE = re.compile(f"[ {WORD_MARK}]|@(?=@)|<(?=(?:unk|pad|/?s)>)|&(?={_CODE})")

@@ -1,6 +1,8 @@
 """A table of source terms and their translations, and the places where a text has those terms."""
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import accumulate
 from pathlib import Path
 
 import regex
@@ -9,13 +11,14 @@ from fairseq_syntax.errors import InputError, excerpt
 from fairseq_syntax.text.aligned import Pair
 from fairseq_syntax.text.corpus import read_corpus
 from fairseq_syntax.text.forms import CorpusFormat
+from fairseq_syntax.text.languages import base_language
 from fairseq_syntax.text.lines import squeeze
 from fairseq_syntax.text.segmenters import half_width
 from fairseq_syntax.text.verbatim import Span
 
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
+UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
 # A word of a spaced script, or any other character. So spaces never matter, and `cat` is not in `catch`.
-_UNIT = regex.compile(rf"[[\p{{L}}\p{{M}}\p{{N}}]--{_UNSPACED}]+|\S", regex.V1)
+_UNIT = regex.compile(rf"[[\p{{L}}\p{{M}}\p{{N}}]--{UNSPACED}]+|\S", regex.V1)
 # A corpus's reader names options that `translate` lacks.
 _CORPUS_OPTIONS = regex.compile(r"; [^;]*\(-[^()]*a recipe's (?!encoding).*")
 _REMEDY = "; save it as a CSV file of two columns, the term and its translation, with no title"
@@ -26,8 +29,10 @@ def _units(text: str) -> tuple[str, ...]:
 
 
 class Glossary:
-    def __init__(self, entries: Iterable[Pair] = ()) -> None:
+    def __init__(self, entries: Iterable[Pair] = (), lang: str = "") -> None:
+        self.is_chinese = base_language(lang) == "zh"
         self.entries: dict[tuple[str, ...], str] = {}
+        self.acronyms: set[tuple[str, ...]] = set()  # They match in capitals only, as `US` is not `us`.
         for term, translation in entries:
             translation = squeeze(translation)
             if not (units := _units(term)) or not translation:
@@ -37,21 +42,39 @@ class Glossary:
                     f"the glossary has two translations of {excerpt(term)}, {excerpt(first)} and "
                     f"{excerpt(translation)}: keep one"
                 )
+            if term.isupper() and len(units) == 1:
+                self.acronyms.add(units)
         self.lengths = sorted(set(map(len, self.entries)), reverse=True)
 
     def find(self, text: str) -> Iterator[Span]:
-        """From the left, the longest term first."""
+        """Whole words, from the left, and the longest term first."""
         if not self.entries:
             return
         places = [match.span() for match in _UNIT.finditer(half_width(text))]
         units = _units(text)
-        start = 0
-        while start < len(units):
-            candidates = (units[start : start + length] for length in self.lengths)
-            term = next(filter(self.entries.__contains__, candidates), ())
-            if term:
-                yield Span(places[start][0], places[start + len(term) - 1][1], "term", self.entries[term])
-            start += len(term) or 1
+        first = 0
+        while first < len(units):
+            step = 1
+            for term in (units[first : first + length] for length in self.lengths):
+                start, end = places[first][0], places[first + len(term) - 1][1]
+                if term in self.entries and self._is_whole(term, text, start, end):
+                    yield Span(start, end, "term", self.entries[term])
+                    step = len(term)
+                    break
+            first += step
+
+    def _is_whole(self, term: tuple[str, ...], text: str, start: int, end: int) -> bool:
+        if term in self.acronyms and not text[start:end].isupper():
+            return False
+        return not self.is_chinese or {start, end} <= _chinese_word_ends(text)
+
+
+@lru_cache(1)
+def _chinese_word_ends(text: str) -> set[int]:
+    """By jieba's dictionary alone. Its guesses at unknown words would join a rare term to its neighbours."""
+    import rjieba
+
+    return set(accumulate(map(len, rjieba.cut(text, hmm=False)), initial=0))
 
 
 def read_glossary(path: Path, langs: tuple[str, str], encoding: str = "utf-8") -> list[Pair]:

@@ -132,6 +132,15 @@ def simplify(text: str) -> str:
     return _converter("t2s").convert(text)
 
 
+def simplify_taiwanese(text: str) -> str:
+    """As `simplify`. Taiwan also writes the particle 着 as 著, which Simplified text has in other words."""
+    simplified = simplify(text)
+    if simplified == text or "著" not in text:
+        return simplified
+    pairs = zip(simplified, _converter("tw2s").convert(text), strict=True)
+    return "".join("着" if pair == ("著", "着") else pair[0] for pair in pairs)
+
+
 @cache
 def _converter(direction: str) -> "OpenCC":
     from opencc import OpenCC

@@ -29,6 +29,7 @@ _CONTROL = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029]")
 _UNDECODED = re.compile("[\ud800-\udfff]")
 # In UTF-16 a NUL stands beside each line feed and each ASCII character.
 _UTF16_FIRST_LINE = re.compile("^\x00|\x00.\x00|\x00$")
+_DOCUMENTS = {"%PDF-": "a PDF", "PK\x03\x04": "a Word document or another zip archive", "{\\rtf1": "in RTF"}
 
 Left = TypeVar("Left")
 Right = TypeVar("Right")
@@ -111,6 +112,9 @@ def _checked_lines(stream: TextIO, path: Path, limit: int, cut: bool, remedy: st
         return _CONTROL.sub(" ", line)
 
     raw = read()
+    for opening, kind in _DOCUMENTS.items():
+        if raw.startswith(opening):
+            raise InputError(f"{path} is {kind}: save its text as plain text")
     while raw:
         line = _bare(raw)
         if (number == 1 and _UTF16_FIRST_LINE.search(line)) or (number == 2 and line.startswith("\x00")):

@@ -16,7 +16,7 @@ from subword_nmt import apply_bpe
 from fairseq_syntax.errors import InputError, excerpt
 from fairseq_syntax.storage import staged
 from fairseq_syntax.text.bpe_learning import learn_merges
-from fairseq_syntax.text.escapes import BPE_MARK, CONTROL_SYMBOLS, WORD_MARK, escape, unescape
+from fairseq_syntax.text.escapes import BPE_MARK, CONTROL_SYMBOLS, PLACEHOLDERS, WORD_MARK, escape, unescape
 from fairseq_syntax.text.fallback import Fallback, open_vocabulary, spell_word
 from fairseq_syntax.text.lines import read_lines, squeeze, write_lines
 from fairseq_syntax.text.parallel import load_in_worker
@@ -38,6 +38,7 @@ _VOCABULARY, _KNOWN = "#vocabulary: 1", "<s> "
 class SubwordModel(ABC):
     tool: SubwordTool
     mark = ""
+    word_start = ""
 
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
@@ -67,6 +68,8 @@ class SubwordModel(ABC):
         return [unescape(word) for word in self._join(subwords).split()]
 
     def _split_escaped(self, word: str) -> tuple[str, ...]:
+        if word in PLACEHOLDERS:
+            return (self.word_start + word,)
         return tuple(self._known(self._split(escape(word))))
 
     def _known(self, subwords: list[str]) -> list[str]:
@@ -125,6 +128,7 @@ class Bpe(SubwordModel):
 
 class SentencePiece(SubwordModel):
     tool: SubwordTool = "sentencepiece"
+    word_start = WORD_MARK
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
@@ -237,19 +241,24 @@ def load_subwords(path: Path, raw: bool = False) -> SubwordModel:
     return SentencePiece(path) if tool == "sentencepiece" else Bpe(path)
 
 
-def learn_subwords(words: Counter[str], size: int, path: Path, any_text: bool = False) -> None:
+def learn_subwords(
+    words: Counter[str], size: int, path: Path, any_text: bool = False, single_digits: bool = False
+) -> None:
     """Learn the kind of model that `path` names, with at most `size` merges, subwords or words.
 
-    With `any_text` it falls back on bytes, and so never makes an unknown subword.
+    With `any_text` it falls back on bytes, and so never makes an unknown subword. With `single_digits`
+    no subword has a digit beside another character, so both languages split a number alike.
     """
     if not words:
         raise InputError("there is no text to learn subwords from")
     counts = {escape(word): count for word, count in words.items()}
     if path.suffix == SUFFIXES["sentencepiece"]:
-        _learn_sentencepiece(counts, size, path, any_text)
+        _learn_sentencepiece(counts, size, path, any_text, single_digits)
     elif path.suffix == SUFFIXES["words"]:
         write_lines(path, sorted(counts, key=lambda word: (-counts[word], word))[:size])
     else:
+        if single_digits:
+            counts = {word: count for word, count in counts.items() if not re.search("[0-9]", word)}
         write_lines(path, ["#version: 0.2", *map(" ".join, learn_merges(counts, size))])
         if any_text:
             add_vocabulary(path, vocabulary_for(words, path))
@@ -270,7 +279,9 @@ def add_vocabulary(codes: Path, vocabulary: Iterable[str]) -> None:
     write_lines(codes, [*merges, _VOCABULARY, *(_KNOWN + subword for subword in vocabulary)])
 
 
-def _learn_sentencepiece(counts: dict[str, int], size: int, path: Path, any_text: bool) -> None:
+def _learn_sentencepiece(
+    counts: dict[str, int], size: int, path: Path, any_text: bool, single_digits: bool
+) -> None:
     model = io.BytesIO()
     try:
         sentencepiece.SentencePieceTrainer.train(
@@ -280,6 +291,7 @@ def _learn_sentencepiece(counts: dict[str, int], size: int, path: Path, any_text
             model_type="bpe",
             vocab_size=size + (256 if any_text else 0),
             byte_fallback=any_text,
+            split_digits=single_digits,
             hard_vocab_limit=False,
             # The rarest characters are left to their bytes, so that the model learns what those mean.
             character_coverage=0.9999 if any_text else 1.0,

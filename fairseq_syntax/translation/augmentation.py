@@ -1,4 +1,4 @@
-"""Training pairs that differ in each epoch: recombined, concatenated, and with subwords split at random.
+"""Training pairs that differ in each epoch: recombined, concatenated, with things to copy, and resplit.
 
 An epoch depends on the seed and its number alone, so a resumed training goes on exactly. It has as many
 pairs as `train`, and leaves `train1` and later parts as they are.
@@ -16,12 +16,14 @@ from fairseq.data import Dictionary
 from fairseq.dataclass import FairseqDataclass
 from numpy.typing import NDArray
 
+from fairseq_syntax.bitext.subword_aligner import SubwordAligner
 from fairseq_syntax.data.batches import renumbering
 from fairseq_syntax.data.sentences import Sentences, Spool
 from fairseq_syntax.data.span_store import SpanStore, span_store_path
 from fairseq_syntax.data.subword_dropout import SubwordSplits
 from fairseq_syntax.data.tree_store import TreeStore
 from fairseq_syntax.errors import InputError
+from fairseq_syntax.translation.copying import Change, CopyTeacher
 from fairseq_syntax.trees.layers import NO_HEAD, NO_NAME, Layers
 
 _PAIRS_AT_ONCE = 50_000  # It bounds the memory of the arrays in between.
@@ -44,9 +46,17 @@ class AugmentationConfig(FairseqDataclass):
     concatenate: float = field(
         default=0.0, metadata={"help": "the share of training pairs that have another one appended"}
     )
+    copying: float = field(
+        default=0.0,
+        metadata={"help": "the share of training pairs that get placeholders; numbers then vary too"},
+    )
 
 
 def changes_each_epoch(cfg: AugmentationConfig | Namespace) -> bool:
+    return _mixes_pairs(cfg) or bool(cfg.copying)
+
+
+def _mixes_pairs(cfg: AugmentationConfig | Namespace) -> bool:
     return bool(cfg.recombine or cfg.subword_dropout or cfg.concatenate)
 
 
@@ -85,7 +95,7 @@ def _gathered(parts: Iterable[Pairs], schemes: Iterable[str]) -> Pairs:
 
 
 class Augmenter:
-    """`limits` are the most tokens that a source and a target may have."""
+    """`limits` are the most tokens that a source and a target may have. `--copying` needs an `aligner`."""
 
     def __init__(
         self,
@@ -93,7 +103,9 @@ class Augmenter:
         seed: int,
         dictionaries: tuple[Dictionary, Dictionary],
         limits: tuple[int, int],
+        aligner: SubwordAligner | None = None,
     ) -> None:
+        self.aligner = aligner
         self.cfg = cfg
         self.seed = seed
         self.dictionaries = dictionaries
@@ -116,6 +128,9 @@ class Augmenter:
         rng = np.random.default_rng([self.seed, epoch])
         if self.cfg.concatenate:
             parts = (self._concatenated(part, rng) for part in parts)
+        if self.cfg.copying:
+            teacher = CopyTeacher(self.dictionaries)
+            parts = (self._with_copies(part, teacher, rng) for part in parts)
         if self.cfg.subword_dropout:
             parts = (self._split(part, rng) for part in parts)
         return _gathered(parts, stores)
@@ -135,6 +150,8 @@ class Augmenter:
 
     def _real_ids(self, epoch: int, total: int, count: int) -> NDArray:
         """Epochs go on through one random order, so that every real pair is seen equally often."""
+        if not _mixes_pairs(self.cfg):  # A pair's number then stays, and with it its random control tree.
+            return np.arange(total)
         if not self.cfg.recombine:
             return np.random.default_rng([self.seed, epoch, 1]).permutation(total)
         seen = sum(total - round(total * synthetic_share(self.cfg, earlier)) for earlier in range(1, epoch))
@@ -194,16 +211,29 @@ class Augmenter:
         ids = np.stack([np.arange(count), partners], axis=1)[chosen]
         return pairs.take(ids).joined(np.tile([False, True], (count, 1))[chosen])
 
+    def _with_copies(self, pairs: Pairs, teacher: CopyTeacher, rng: np.random.Generator) -> Pairs:
+        if teacher.has_placeholders:
+            assert self.aligner
+            tokens, target = teacher.with_placeholders(*pairs[:2], self.cfg.copying, self.aligner, rng)
+            trees = {scheme: layers.with_tokens(tokens) for scheme, layers in pairs.trees.items()}
+            pairs = Pairs(pairs.source.with_tokens(tokens), target, trees)
+        if teacher.has_single_digits:
+            pairs = self._changed(pairs, *teacher.with_other_numbers(*pairs[:2], self.limits, rng))
+        return pairs
+
     def _split(self, pairs: Pairs, rng: np.random.Generator) -> Pairs:
         source, target = (
             self._draw_splits(*side, rng) for side in zip(pairs[:2], self.splits, self.limits, strict=True)
         )
+        return self._changed(pairs, source, target)
+
+    def _changed(self, pairs: Pairs, source: Change, target: Change) -> Pairs:
         trees = {name: layers.split(*source, self.attachments[name]) for name, layers in pairs.trees.items()}
         return Pairs(pairs.source.split(*source), pairs.target.split(*target), trees)
 
     def _draw_splits(
         self, text: Sentences, splits: SubwordSplits, limit: int, rng: np.random.Generator
-    ) -> tuple[NDArray, NDArray]:
+    ) -> Change:
         """A sentence that would grow past the `limit` stays as it is, or fairseq would skip it."""
         old = text.layers["tokens"]
         counts, tokens = splits.draw(old, self.cfg.subword_dropout, rng)
@@ -212,7 +242,7 @@ class Augmenter:
         counts[stays] = 1
         tokens = np.repeat(old, counts)
         tokens[np.repeat(~stays, counts)] = drawn
-        return counts, tokens
+        return Change(counts, tokens)
 
 
 def _numbered(layers: Layers, dictionary: Dictionary) -> Sentences:

@@ -129,7 +129,12 @@ def _check_augmentation(args: Namespace) -> None:
             raise FlagError("recombine_decay", cause)
     elif args.recombine_final_share:
         raise FlagError("recombine_final_share", "--recombine-final-share needs --recombine-decay")
-    fixed = [flag for flag in ("truncate_source", "load_alignments", "num_batch_buckets") if vars(args)[flag]]
-    if fixed and changes_each_epoch(args):
-        cause = f"{option(fixed[0])} does not go with --recombine, --subword-dropout or --concatenate"
+    if (fixed := flags_that_fix_pairs(args)) and changes_each_epoch(args):
+        cause = (
+            f"{option(fixed[0])} does not go with --recombine, --subword-dropout, --concatenate or --copying"
+        )
         raise FlagError(fixed[0], cause)
+
+
+def flags_that_fix_pairs(args: Namespace) -> list[str]:
+    return [flag for flag in ("truncate_source", "load_alignments", "num_batch_buckets") if vars(args)[flag]]

@@ -49,6 +49,7 @@ from fairseq_syntax.text.languages import SAMPLE_LINES
 from fairseq_syntax.translation.augmentation import Augmenter, changes_each_epoch
 from fairseq_syntax.translation.checks import ONE_SOFT_SCHEME, check_translation_args
 from fairseq_syntax.translation.config import SyntaxTranslationConfig
+from fairseq_syntax.translation.copying import LEARNT_PLACEHOLDERS, CopyTeacher
 from fairseq_syntax.translation.ensembles import EnsembleDataset, Reader, reading_own_trees
 from fairseq_syntax.translation.tree_choice import TreeChoice
 from fairseq_syntax.translation.validation_bleu import ValidationBleu
@@ -68,6 +69,7 @@ class SyntaxTranslationTask(SpeedupTask, TranslationTask):
         super().__init__(cfg, src_dict, tgt_dict)
         check_ranges(cfg)
         self.trees = TreeChoice(cfg, src_dict)
+        self.copying = CopyTeacher((src_dict, tgt_dict)) if cfg.copying else None
         self.schemes = Schemes()
         self.members: list[Schemes] = []  # Those of each checkpoint that fairseq-generate has loaded.
         self.teacher: PretrainedParser | None = None
@@ -172,6 +174,8 @@ class SyntaxTranslationTask(SpeedupTask, TranslationTask):
     def _aligner_for(self, pairs: LanguagePairDataset, folder: Path) -> SubwordAligner:
         if self.aligner is None or self.aligner[0] != folder:
             self.aligner = folder, learn_aligner(pairs)
+            if self.copying and self.copying.has_placeholders:
+                self.aligner[1].add_copies(*self.copying.copied_subwords())
         return self.aligner[1]
 
     def get_batch_iterator(self, dataset: FairseqDataset, *args: Any, **kwargs: Any) -> EpochBatchIterator:
@@ -192,7 +196,11 @@ class SyntaxTranslationTask(SpeedupTask, TranslationTask):
         stored = [trees for trees in map(first_part, auto) if trees]
         stores = {trees.scheme: trees.store for trees in stored}
         limits = self.cfg.max_source_positions, self.cfg.max_target_positions
-        augmenter = Augmenter(self.cfg, self.cfg.seed, (self.src_dict, self.tgt_dict), limits)
+        aligner = None
+        if self.copying and self.copying.has_placeholders:
+            aligner = self._aligner_for(pairs, folder)
+            self.state.merge_state_dict({LEARNT_PLACEHOLDERS: True})
+        augmenter = Augmenter(self.cfg, self.cfg.seed, (self.src_dict, self.tgt_dict), limits, aligner)
         drawn = augmenter.epoch(epoch, folder, as_sentences(pairs.src), as_sentences(pairs.tgt), stores)
         for trees in stored:
             trees.store = trees.store.holding(drawn.trees[trees.scheme])

@@ -17,7 +17,7 @@ from fairseq_syntax.errors import InputError
 from fairseq_syntax.inference import shortlist
 from fairseq_syntax.inference.engine import Search
 from fairseq_syntax.inference.pack import pack_translator
-from fairseq_syntax.inference.translator import Translation, _best_joined
+from fairseq_syntax.inference.translator import Translation, best_joined
 from fairseq_syntax.recipes.flags import command_line
 from fairseq_syntax.study.stages.training import train
 from fairseq_syntax.text.segmenters import Segmenter
@@ -293,7 +293,7 @@ def test_an_export_keeps_to_its_shortlist(cli, folders, corpus, lines, tmp_path,
 @given(st.lists(st.lists(st.integers(-50, 0), min_size=1, max_size=3), max_size=4), st.integers(1, 5))
 def test_joined_lists_are_the_best_of_all_combinations(scores, count):
     parts = [[Translation(str(score), score) for score in sorted(part, reverse=True)] for part in scores]
-    found = _best_joined(parts, count, " ")
+    found = best_joined(parts, count, " ", max(1, len(parts)))
     totals = [sum(map(int, best.text.split())) for best in found]
     assert totals == sorted(map(sum, product(*scores)), reverse=True)[:count]
     assert [best.score for best in found] == pytest.approx([total / max(1, len(parts)) for total in totals])

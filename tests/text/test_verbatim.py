@@ -4,8 +4,8 @@ import pytest
 
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.text.glossary import Glossary, read_glossary
-from fairseq_syntax.text.numbers import NumbersIn, plain_numbers
-from fairseq_syntax.text.verbatim import find_verbatim
+from fairseq_syntax.text.numbers import lost_numbers
+from fairseq_syntax.text.verbatim import find_literals, find_names
 
 
 @pytest.mark.parametrize(
@@ -16,52 +16,61 @@ from fairseq_syntax.text.verbatim import find_verbatim
             "(See http://example.org/A_(b)), or www.example.fr.",
             ["http://example.org/A_(b)", "www.example.fr"],
         ),
-        ("写给li.na+x@mail.example.org或上example.com/帮助", ["li.na+x@mail.example.org", "example.com/"]),
-        ("好👍🏽👨‍👩‍👧，🇫🇷 1️⃣ ©", ["👍🏽👨‍👩‍👧", "🇫🇷", "1️⃣"]),
-        ('{\\an8}<i>好</i> a<b and c>d <font color="red">', ["{\\an8}<i>", "</i>", '<font color="red">']),
-        ("A320、TX-2031-B、mp3和5G, v1.2.", ["A320", "TX-2031-B", "mp3", "5G", "v1.2"]),
-        ("5km, 3rd, a 10-year plan, mid-2020, NASA, 3D-printed. It.compiles", ["3D"]),
+        ("写给li.na+x@mail.example.org或上example.com/了解", ["li.na+x@mail.example.org", "example.com/"]),
+        (
+            "见https://a.org/wiki/北京，或http://a.org?q=相机。",
+            ["https://a.org/wiki/北京", "http://a.org?q=相机"],
+        ),
+        ("%s、%1$s、%(name)s和%.2f，但50%的100%sure", ["%s", "%1$s", "%(name)s", "%.2f"]),
+        ("{0}、{user}、{{user.name}}和${city}", ["{0}", "{user}", "{{user.name}}", "${city}"]),
+        (
+            "`git status`、/etc/hosts、~/a.txt和C:\\Users\\li。",
+            ["`git status`", "/etc/hosts", "~/a.txt", "C:\\Users\\li"],
+        ),
+        ("and/or, 1/2/2031, ``quoted'', It.compiles, 他/她", []),
     ],
 )
 def test_what_is_kept_as_it_is(text, expected):
-    assert [text[span.start : span.end] for span in find_verbatim(text)] == expected
+    assert [span.text for span in find_literals(text)] == expected
+
+
+@pytest.mark.parametrize(
+    ("letters", "text", "expected"),
+    [
+        (r"\p{Han}", "用C++和ＬＥＤ在New York做5G，x是10kV。", ["C++", "LED", "New York", "5G", "kV"]),
+        (r"\p{Latin}", "A320, TX-2031-B, A/RES/55/2 and 北京.", ["A320", "TX-2031-B", "A/RES/55/2", "北京"]),
+        (r"\p{Latin}", "G20, CO2, 5km, 3rd, mid-2020, NASA, USD11.16, Zoë’s café", []),
+    ],
+)
+def test_names_and_codes(letters, text, expected):
+    assert [span.text for span in find_names(text, letters)] == expected
 
 
 @pytest.mark.parametrize(
     ("source", "right", "wrong"),
     [
-        ("37个", ["37 of them", "thirty-seven", "the 37th"], ["3 7", "370", "37 million", "3.7"]),
-        ("１２００．５元", ["1,200.5 yuan", "1200.50"], ["1,200", "1.2005"]),
+        ("37个", ["37 of them", "thirty-seven", "the 37th"], ["73 of them", "3 7"]),
+        ("1200.5元", ["1,200.5 yuan", "1 200,50"], ["1,200", "some yuan"]),
         (
             "3亿人",
             ["300 million", "three hundred million", "300,000,000", "200 to 300 million"],
-            ["3 billion", "3"],
+            ["3 billion"],
         ),
-        ("1.5万", ["15,000", "15 thousand"], ["1.5 million", "1.5"]),
-        ("5千米", ["5 km"], ["50 km"]),
-        ("第2名", ["second place"], ["third place"]),
-        ("15:30", ["3:30 p.m.", "15 : 30"], ["15:00"]),
-        ("2021-03-05", ["March 5, 2021"], ["March 6, 2021"]),
-        ("0571", ["0571"], ["571"]),
-        ("1.5-2.5", ["1.5 - 2.5", "1.5 to 2.5"], ["1.5 to 3"]),
+        ("5000多万", ["over 50 million"], ["over 5 million"]),
+        ("2021-03-05", ["March 5, 2021"], ["March 5, 2012"]),
+        ("7万8千", ["78,000"], []),
+        ("20世纪80年代打85折", ["15% off in the 1980s"], []),
+        ("125 seats", ["۱۲۵ صندلی"], ["۱۲۶ صندلی"]),
     ],
 )
-def test_a_numbers_value(source, right, wrong):
-    (number,) = plain_numbers(source)
-    assert [text for text in right + wrong if NumbersIn(text, "en").has(number, "zh")] == right
+def test_a_number_is_lost_only_where_that_is_clear(source, right, wrong):
+    assert [text for text in right + wrong if not lost_numbers(source, [], text)] == right
 
 
-def test_other_languages_numbers():
-    million, small, decimal = plain_numbers("3 million, 2 and 4.5")
-    assert all(NumbersIn("三百万，两个，4.5", "zh").has(number, "en") for number in (million, small, decimal))
-    assert all(
-        NumbersIn("3 Millionen, zwei, 4,5", "de").has(number, "en") for number in (million, small, decimal)
-    )
-    assert (million.written_in("zh"), next(plain_numbers("4.5万")).written_in("en")) == ("3000000", "45,000")
-
-
-def test_numbers_that_a_translation_converts_are_left_alone():
-    assert not list(plain_numbers("3月打8折，20世纪80年代，3万5千，30多万，the 1980s"))
+def test_a_term_is_a_whole_word_and_an_acronym_has_capitals():
+    glossary = Glossary([("中国", "China"), ("奥耶拉", "Oyela"), ("US", "美国")], "zh")
+    found = glossary.find("发展中国家和中国的奥耶拉说 us US")
+    assert [(span.start, span.text) for span in found] == [(6, "China"), (9, "Oyela"), (17, "美国")]
 
 
 def test_terms_are_found_whole_and_longest_first():

@@ -9,6 +9,7 @@ from fairseq_syntax.data.text_store import binarize_split, binarize_text, dictio
 from fairseq_syntax.runner.steps import stage
 from fairseq_syntax.storage import staged
 from fairseq_syntax.study.stages.corpus import Row, words_of_tree
+from fairseq_syntax.text.escapes import PLACEHOLDERS
 from fairseq_syntax.text.files import count_words, segment_lines
 from fairseq_syntax.text.lines import write_lines
 from fairseq_syntax.text.segmenters import Segmenter
@@ -19,12 +20,16 @@ from fairseq_syntax.trees.conll import read_trees
 
 @stage("data_bin.learn")
 def learn(
-    words: Path, size: int, out: Path, other_side: Path | None = None, any_text: bool | None = None
+    words: Path,
+    size: int,
+    out: Path,
+    other_side: Path | None = None,
+    any_text: bool | None = None,
+    single_digits: bool | None = None,
 ) -> None:
     with staged(out) as draft:
-        learn_subwords(
-            count_words([words, other_side] if other_side else [words]), size, draft, bool(any_text)
-        )
+        counts = count_words([words, other_side] if other_side else [words])
+        learn_subwords(counts, size, draft, bool(any_text), bool(single_digits))
 
 
 @stage("data_bin.copy_model")
@@ -48,6 +53,7 @@ def binarize(
     raw_langs: list[str] | None = None,
     joined: bool | None = None,
     dictionaries: tuple[Path, Path] | None = None,
+    placeholders: bool | None = None,
 ) -> None:
     """The subword models of `raw_langs` take whole lines."""
     splits = {
@@ -56,7 +62,9 @@ def binarize(
     models = [
         load_subwords(path, lang in (raw_langs or ())) for path, lang in zip(subwords, langs, strict=True)
     ]
-    required = [model.all_subwords() for model in models]
+    required = [
+        [*model.all_subwords(), *model.encode(PLACEHOLDERS if placeholders else ())] for model in models
+    ]
     with staged(out) as draft:
         binarize_text(draft, langs, splits, bool(joined), dictionaries, required, models)
 
