@@ -141,7 +141,7 @@ def test_what_would_not_fit_the_model_is_refused(train, stored, tmp_path, option
         ("run/parser/model", "holds a parser"),
         ("ctranslate2-model", "start from the folder that it was made from"),
         ("run/systems/share-equal/seed1", "did you mean"),
-        ("run", "run/systems/share-equal/seed1/model?"),
+        ("run", "run/systems/baseline/seed1/model?"),
         ("no/such/folder", "there is no folder"),
     ],
 )
