@@ -17,7 +17,7 @@ from fairseq_syntax.inference.translator import Options, Translation, Translator
 from fairseq_syntax.parsers.outside.parser import Line
 from fairseq_syntax.text.escapes import PLACEHOLDERS, WORD_MARK
 from fairseq_syntax.text.glossary import Glossary
-from fairseq_syntax.text.numbers import lost_numbers
+from fairseq_syntax.text.numbers import converted, lost_numbers
 from fairseq_syntax.text.segmenters import half_width
 from fairseq_syntax.text.verbatim import Span, find_literals, find_names, masked
 
@@ -33,6 +33,7 @@ class Draft:
     text: str
     spans: list[Span]
     stand_ins: Mapping[Span, str] = field(default_factory=dict)
+    disputed: Sequence[Span] = ()  # What the first hypothesis has lost.
 
     @property
     def shown(self) -> Line:
@@ -74,7 +75,7 @@ class Protector:
         again = {}
         for index, (draft, beam) in enumerate(zip(drafts, best, strict=True)):
             if beam[0].lost and (hiding := self._hiding(draft, beam[0].lost, beam)) != draft:
-                again[index] = hiding
+                again[index] = replace(hiding, disputed=beam[0].lost)
         for index, beam in zip(again, self._attempt(list(again.values()), options), strict=True):
             if beam and len(beam[0].lost) < len(best[index][0].lost):
                 best[index] = beam
@@ -95,13 +96,15 @@ class Protector:
         texts = [half_width(draft.text), *(candidate.text for candidate in seen)]
         taken = {*map(str.upper, _LATIN_WORD.findall(" ".join(texts))), *draft.stand_ins.values()}
         free = [symbol for symbol in self.symbols if symbol.upper() not in taken]
-        new = [span for span in spans if span not in draft.stand_ins and self._can_stand_in(span, draft)]
+        new = [span for span in map(self._carried, spans) if span and span not in draft.stand_ins]
         return replace(draft, stand_ins={**draft.stand_ins, **dict(zip(new, free, strict=False))})
 
-    def _can_stand_in(self, span: Span, draft: Draft) -> bool:
-        """A number with a word such as 万 or `million` needs other digits in its translation."""
-        is_as_written = span.text == half_width(draft.text)[span.start : span.end]
-        return span.kind != "number" or (self.has_placeholders and is_as_written)
+    def _carried(self, span: Span) -> Span | None:
+        """What a stand-in for `span` would stand for. A letter would not be read as a number."""
+        if span.kind != "number":
+            return span
+        text = converted(span.text, self.translator.settings.target.lang) if self.has_placeholders else None
+        return span._replace(text=text) if text else None
 
     def _attempt(
         self, drafts: Sequence[Draft], options: Options, on_progress: Callable[[], None] = lambda: None
@@ -125,6 +128,7 @@ class Protector:
     def _ranked(self, draft: Draft, written: Written, options: Options) -> list[Candidate]:
         beam = [self._judged(draft, found) for found in written(options.nbest)]
         if any(beam[0].faults):
+            draft = replace(draft, disputed=[*draft.disputed, *beam[0].lost])
             beam = [self._judged(draft, found) for found in written(self.translator.beam(options))]
         # Which of two equal letters is the stand-in, or where a number belongs, would be a guess.
         usable = [
@@ -182,7 +186,7 @@ def lost_spans(draft: Draft, translation: str) -> list[Span]:
             else not _says(span, translation)
         )
     ]
-    return lost + lost_numbers(half_width(draft.text), draft.spans, translation)
+    return lost + lost_numbers(half_width(draft.text), draft.spans, translation, draft.disputed)
 
 
 def _says(span: Span, translation: str) -> bool:

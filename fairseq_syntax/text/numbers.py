@@ -5,16 +5,18 @@ A right translation may spell a number out, or convert it. So any doubt counts f
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
+from fairseq_syntax.text.languages import base_language
 from fairseq_syntax.text.verbatim import Span, masked
 
 _POWERS = {"百": 2, "千": 3, "万": 4, "萬": 4, "亿": 8, "億": 8, "十": 1}
 _POWERS |= {"thousand": 3, "million": 6, "billion": 9, "trillion": 12}
+_SCALES_OF = {"en": [(" trillion", 12), (" billion", 9), (" million", 6)], "zh": [("亿", 8), ("万", 4)]}
 _NUMBER = re.compile(
-    r"(?P<digits>\d++(?:[.,:]\d++|\s\d{3}(?!\d))*+)"
+    r"(?P<digits>\d++(?:[.,:]\d++|[\s，]\d{3}(?!\d))*+)"
     r"(?P<scale>[ 多余餘-]{0,2}(?:[十百千]?[万萬亿億]{1,2}|[百千](?![米克瓦伏卡赫分])"
     r"|(?:thousand|[mb]illion|trillion)\b))?"
 )
@@ -22,7 +24,12 @@ _NUMBER = re.compile(
 _CONVERTED = re.compile(
     r" ?(?:[月折成后後斤里两亩点时時]|世[纪紀]|年代|[分秒][钟鐘]|[ap]\.?m\b)|['’]?s\b|(?:st|nd|rd|th)\b"
 )
-_SUM = re.compile(r"\d[万萬亿億]\d")  # As in 7万8千.
+# Numbers that are not read here: 7万8千, 18时55分, 二十五.
+_UNREAD = re.compile(r"\d[万萬亿億时時点點]\d|[〇零一二三四五六七八九十]{2}")
+# A scale or a unit that may move the decimal point.
+_SCALED = re.compile(
+    r"\d(?:[A-Za-z]|[ 多余餘]*[十百千万萬亿億]|[.,]\d{1,2}\b)|hundred|thousand|[mb]ill?i", re.I
+)
 _SPELT_OUT = 12  # A number up to this is often a word.
 _TELLING_DIGITS = 3  # A number with as many, its final zeros aside, is hardly ever a word.
 
@@ -50,7 +57,7 @@ class Number(NamedTuple):
     @property
     def value(self) -> Decimal | None:
         """As Chinese and English write it, which are the languages whose scales are known."""
-        plain = re.sub(r"[,\s]", "", self.digits)
+        plain = re.sub(r"[,，\s]", "", self.digits)
         return Decimal(plain).scaleb(self.power) if re.fullmatch(r"\d{1,20}(\.\d+)?", plain) else None
 
 
@@ -58,29 +65,59 @@ def find_numbers(text: str) -> list[Number]:
     numbers = []
     for match in _NUMBER.finditer(text):
         digits = "".join(str(unicodedata.decimal(char, char)) for char in match["digits"])
-        numbers.append(Number(*match.span("digits"), digits, match["scale"] or ""))
+        numbers.append(Number(*match.span(), digits, match["scale"] or ""))
     return numbers
 
 
-def lost_numbers(source: str, others: Sequence[Span], translation: str) -> list[Span]:
-    """Those outside the `others` that are miscopied, or too exact to have been spelt out."""
+def lost_numbers(
+    source: str, others: Sequence[Span], translation: str, disputed: Container[Span] = ()
+) -> list[Span]:
+    """Those outside the `others` that are miscopied, or too exact to have been spelt out.
+
+    Another translation has lost the `disputed` ones. Leaving one out is no better, so it must be in digits.
+    """
     wanted = find_numbers(masked(source, others))
-    if not wanted or _SUM.search(source + translation):
+    if not wanted:
         return []
+    both = f"{source} {translation}"
+    is_scaled, is_readable = bool(_SCALED.search(both)), not _UNREAD.search(both)
     given = find_numbers(translation)
     known = wanted + find_numbers(" ".join(span.text for span in others))
-    has_invented = any(not _has(known, number) for number in given)
-    return [
-        Span(number.start, number.end, "number", number.digits + number.scale)
-        for number in wanted
-        if not _has(given, number)
-        and not _CONVERTED.match(source, number.end)
-        and (len(number.figures) >= _TELLING_DIGITS or (has_invented and (number.value or 0) > _SPELT_OUT))
-    ]
+    has_invented = any(not _has(known, number, is_scaled) for number in given)
+    lost = []
+    for number in wanted:
+        span = Span(number.start, number.end, "number", source[number.start : number.end])
+        is_telling = len(number.figures) >= _TELLING_DIGITS or (
+            has_invented and (number.value or 0) > _SPELT_OUT
+        )
+        is_checked = is_telling and is_readable and not _CONVERTED.match(source, number.end)
+        if (is_checked or span in disputed) and not _has(given, number, is_scaled):
+            lost.append(span)
+    return lost
 
 
-def _has(numbers: list[Number], sought: Number) -> bool:
+def _has(numbers: list[Number], sought: Number, is_scaled: bool) -> bool:
     alike = [number for number in numbers if number.figures == sought.figures]
     if sought.power and alike and all(number.power for number in alike):
         return any(number.value == sought.value for number in alike)
-    return bool(alike) or sought.parts <= {part for number in numbers for part in number.parts}
+    if any(is_scaled or number.value == sought.value for number in alike):
+        return True
+    parts = {part for number in numbers for part in number.parts}
+    return all(part in parts or any(_is_same_year(part, other) for other in parts) for part in sought.parts)
+
+
+def _is_same_year(first: str, second: str) -> bool:
+    short, long = sorted((first, second), key=len)
+    return len(short) == 2 and long in (f"19{short}", f"20{short}")
+
+
+def converted(number: str, lang: str) -> str | None:
+    """As `lang` writes it: 7.26亿 is 726 million. None if that is not known."""
+    (found,) = find_numbers(number)
+    if not found.power:
+        return number
+    scales = _SCALES_OF.get(base_language(lang))
+    if not scales or found.value is None or set(number) & set("多余餘"):
+        return None
+    word, power = next(((word, power) for word, power in scales if found.value >= 10**power), ("", 0))
+    return f"{found.value.scaleb(-power).normalize():{',' if lang == 'en' else ''}f}{word}"

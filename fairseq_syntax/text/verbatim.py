@@ -32,14 +32,15 @@ _LITERAL = regex.compile(
     rf"|(?<![A-Za-z0-9.-])(?:www(?:\.{_LABEL}){{2,}}|(?:{_LABEL}\.)+(?:{_DOMAINS})(?![A-Za-z0-9]))"
     rf"(?:[/:]{_IN_ADDRESS}*)?"
     rf"|(?<![A-Za-z0-9_./-])(?:(?:~|\.\.?|/[A-Za-z]{_FILE})(?:/{_FILE})+/?|[A-Z]:(?:\\{_FILE})+))"
-    r"|(?<!`)`[^`]{1,200}`(?!`)"
+    r"|(?<!`)`(?=[^`]{1,200}`)(?:[^`']|'[^`']*+')++`(?!`)"
     r"|(?<![0-9%])%(?:[0-9]\$|\([A-Za-z0-9_]{1,50}\))?[0-9]{0,2}(?:\.[0-9])?[sdf@](?![A-Za-z])"
     r"|\{\{[^{}]{1,100}\}\}|\$?\{[A-Za-z0-9_.]{1,50}(?:[:!][!-z]{1,10})?\}"
     rf"|[{''.join(PLACEHOLDERS)}]"
 )
 # Letters with three digits or more. With fewer it may be a word, as G20 and CO2 are.
 _CODE = regex.compile(
-    r"(?<![A-Za-z0-9_/.-])(?!USD|EUR|RMB|CNY|GBP|HKD|JPY)(?=(?:[A-Za-z_/.-]*+[0-9]){3})"
+    r"(?<![A-Za-z0-9_/.-])(?![A-Z]++[0-9.]++ ?[%万亿])(?!USD|EUR|RMB|CNY|GBP|HKD|JPY)"
+    r"(?=(?:[A-Za-z_/.-]*+[0-9]){3})"
     r"[A-Z][A-Z0-9]*+(?:[-_/](?![a-z]{3})[A-Za-z0-9]++|\.[0-9]++)*+(?![a-z])"
 )
 _CLOSING = {")": "(", "]": "[", "}": "{"}
@@ -79,10 +80,11 @@ def find_names(text: str, own_letters: str) -> Iterator[Span]:
 @cache
 def _names(own_letters: str) -> regex.Pattern[str]:
     letter = rf"(?:(?!{own_letters}|\p{{Common}})\p{{L}})"
-    word = rf"{letter}(?:{letter}|[\p{{M}}0-9])*+(?:\+\+|#)?"
+    no_amount = r"[0-9]++(?!(?:\.[0-9]++)? ?[%万亿])"  # As in GDP80%, where no space shows the end.
+    word = rf"{letter}(?:{letter}|\p{{M}}|{no_amount})*+(?:\+\+|#)?"
     # Digits before a small letter are an amount with its unit, and before a capital a part of the name.
     digits = "(?<![0-9.,])[0-9]{1,2}(?=[A-Z](?![A-Za-z]))"
-    name = rf"(?:{digits})?{word}(?:[ &'’]{word}|[-_./](?:{word}|[0-9]++))*+"
+    name = rf"(?:{digits})?{word}(?:[ &'’]{word}|[-_./](?:{word}|{no_amount}))*+"
     return regex.compile(f"{name}|{_CODE.pattern}")
 
 

@@ -76,8 +76,13 @@ def test_a_right_translation_stays_whatever_else_the_beam_has(scripted, placehol
         ("好。", {"好。": ["Good ⓷."]}, "Good."),
         ("见⓶。", {"见⓵。": ["See ⓵."]}, "See ⓶."),
         ("在2031年。", {"在2031年。": ["In 2013.", "In 2031."]}, "In 2031."),
-        ("有3亿人。", {"有3亿人。": ["3 billion people.", "300 million people."]}, "300 million people."),
+        (
+            "有3亿人。",
+            {"有3亿人。": ["3 billion people.", "People.", "300 million people."]},
+            "300 million people.",
+        ),
         ("在2031年。", {"在2031年。": ["That year."], "在⓵年。": ["In ⓵."]}, "In 2031."),
+        ("有3亿人。", {"有3亿人。": ["3 billion people."], "有⓵人。": ["⓵ people."]}, "300 million people."),
     ],
 )
 def test_the_first_hypothesis_that_loses_nothing_is_taken(scripted, line, answers, expected):
@@ -95,7 +100,7 @@ def test_the_model_places_a_placeholder_that_no_hypothesis_has_once(scripted, wr
     ("line", "answers", "lost"),
     [
         ("在2031年。", {"在2031年。": ["In 2013."], "在⓵年。": ["⓵ in ⓵.", "That year."]}, "2031"),
-        ("有3亿人。", {"有3亿人。": ["3 billion people."]}, "3亿"),
+        ("有3亿人。", {"有3亿人。": ["3 billion people."], "有⓵人。": ["People."]}, "3亿"),
     ],
 )
 def test_a_number_is_never_written_in(scripted, caplog, line, answers, lost):

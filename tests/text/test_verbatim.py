@@ -4,7 +4,7 @@ import pytest
 
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.text.glossary import Glossary, read_glossary
-from fairseq_syntax.text.numbers import lost_numbers
+from fairseq_syntax.text.numbers import converted, lost_numbers
 from fairseq_syntax.text.verbatim import find_literals, find_names
 
 
@@ -27,7 +27,7 @@ from fairseq_syntax.text.verbatim import find_literals, find_names
             "`git status`、/etc/hosts、~/a.txt和C:\\Users\\li。",
             ["`git status`", "/etc/hosts", "~/a.txt", "C:\\Users\\li"],
         ),
-        ("and/or, 1/2/2031, ``quoted'', It.compiles, 他/她", []),
+        ("and/or, 1/2/2031, ``quoted'', It.compiles, `a' or `b', 他/她", []),
     ],
 )
 def test_what_is_kept_as_it_is(text, expected):
@@ -37,7 +37,11 @@ def test_what_is_kept_as_it_is(text, expected):
 @pytest.mark.parametrize(
     ("letters", "text", "expected"),
     [
-        (r"\p{Han}", "用C++和ＬＥＤ在New York做5G，x是10kV。", ["C++", "LED", "New York", "5G", "kV"]),
+        (
+            r"\p{Han}",
+            "用C++和ＬＥＤ在New York做5G，x是10kV，占GDP80.5%。",
+            ["C++", "LED", "New York", "5G", "kV", "GDP"],
+        ),
         (r"\p{Latin}", "A320, TX-2031-B, A/RES/55/2 and 北京.", ["A320", "TX-2031-B", "A/RES/55/2", "北京"]),
         (r"\p{Latin}", "G20, CO2, 5km, 3rd, mid-2020, NASA, USD11.16, Zoë’s café", []),
     ],
@@ -58,6 +62,10 @@ def test_names_and_codes(letters, text, expected):
         ),
         ("5000多万", ["over 50 million"], ["over 5 million"]),
         ("2021-03-05", ["March 5, 2021"], ["March 5, 2012"]),
+        ("3，300万", ["33 million"], ["3.3 billion"]),
+        ("约60%", ["about 60%"], ["about 600%"]),
+        ("2017~18年", ["2017-2018"], []),
+        ("article 163", ["第一六三条"], ["第136条"]),
         ("7万8千", ["78,000"], []),
         ("20世纪80年代打85折", ["15% off in the 1980s"], []),
         ("125 seats", ["۱۲۵ صندلی"], ["۱۲۶ صندلی"]),
@@ -65,6 +73,13 @@ def test_names_and_codes(letters, text, expected):
 )
 def test_a_number_is_lost_only_where_that_is_clear(source, right, wrong):
     assert [text for text in right + wrong if not lost_numbers(source, [], text)] == right
+
+
+def test_a_number_in_the_targets_scale():
+    numbers = ["7.26亿", "1.5万", "3，300万", "22万亿", "2031", "50多万"]
+    expected = ["726 million", "15,000", "33 million", "22 trillion", "2031", None]
+    assert [converted(number, "en") for number in numbers] == expected
+    assert [converted("1.2 billion", lang) for lang in ("zh", "de")] == ["12亿", None]
 
 
 def test_a_term_is_a_whole_word_and_an_acronym_has_capitals():
