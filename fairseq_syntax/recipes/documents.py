@@ -141,6 +141,8 @@ class Document:
             node[index] = value
         elif isinstance(node, list) or index in node:
             del node[index]
+        elif _turns_flag_off(key[:-1], str(index), is_inherited=False):
+            node[index] = None
         else:
             raise InputError(f"{where}: the recipe has no {path} to remove")
         self._forget(key)

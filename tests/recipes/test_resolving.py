@@ -108,3 +108,10 @@ def test_only_the_named_systems_stay_with_their_comparisons(write):
     assert recipe.comparisons == load_recipe(path)[0].comparisons[:1]
     with pytest.raises(InputError, match="there is no basline, only baseline, share-equal"):
         checked_recipe(read_recipe(path), systems=["basline"])
+
+
+def test_null_on_the_command_line_turns_off_a_flag_of_the_rule(flags):
+    found = flags(
+        f"{CORPUS}systems: {{baseline: {{}}}}", "train.copying=null", "systems.baseline.dropout=null"
+    )
+    assert "lexical_start" in found["baseline"] and not {"copying", "dropout"} & found["baseline"].keys()
