@@ -1,5 +1,6 @@
 """A line as the sentences that a model is to translate, and the pieces that have nothing to translate."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
@@ -15,8 +16,7 @@ from fairseq_syntax.text.sentences import halves, split_sentences
 from fairseq_syntax.text.verbatim import find_literals, find_names, masked
 
 _VISIBLE = regex.compile(r"[^\s\p{Cc}\p{Default_Ignorable_Code_Point}]")
-_QUOTATION = regex.compile(r"“[^“”]*+”|「[^「」]*+」|『[^『』]*+』|（[^（）]*+）|\([^()]*+\)|\"[^\"]*+\"")
-_SPACED_MARKS = str.maketrans("「」『』（）", "“”“”()")
+_SPACED_MARKS = dict(zip("「」『』（）", "“”“”()", strict=True))
 
 
 class Piece(NamedTuple):
@@ -38,7 +38,7 @@ class LineSplitter:
             return []
         pieces = []
         for markers, text in cells(line.rstrip("\r\n")):
-            plain, marks = without_markup(without_lookalikes(text))
+            plain, marks = without_markup(without_lookalikes(text), quotations=not keep_segments)
             if self._has_words(plain):
                 pieces += [Piece(markers), *self._sentences(plain, marks, keep_segments)]
             else:
@@ -53,48 +53,35 @@ class LineSplitter:
     def _sentences(self, plain: str, marks: Sequence[Mark], keep_segments: bool) -> Iterator[Piece]:
         # An address reads as one word, so that its dots end no sentence.
         text = masked(plain, find_literals(plain), "x")
-        parts = [(text, "")] if keep_segments else list(self._outside_quotations(text))
-        parts = [(short, role) for part, role in parts for short in _short(part)]
-        ends = pairwise(accumulate((len(part) for part, _ in parts), initial=0))
-        follows_opening = True
-        for (start, end), (_, role) in zip(ends, parts, strict=True):
+        sentences = [text] if keep_segments else split_sentences(text, self.lang)
+        ends = list(accumulate((len(part) for sentence in sentences for part in _short(sentence)), initial=0))
+        by_part = _marks_by_part(list(map(self._in_target_form, marks)), ends)
+        for (start, end), held in zip(pairwise(ends), by_part, strict=True):
             own = plain[start:end].strip()
             first = end - len(plain[start:end].lstrip())
-            own_marks = list(_marks_within(marks, start, end, first, len(own)))
-            if own and not follows_opening and role != "closing":
+            has_words = len(by_part) == 1 or self._has_words(own)
+            if start and own:
                 yield Piece(self.space)
-            follows_opening = role == "opening" or (follows_opening and not own)
-            if role:
-                yield Piece(own.translate(_SPACED_MARKS) if self.space else own, marks=own_marks)
-            elif len(parts) == 1 or self._has_words(own):
-                yield Piece(self.speller.respelled(own), True, own_marks)
-            else:
-                yield Piece(own, marks=own_marks)
+            own_marks = [mark.within(first, len(own)) for mark in held]
+            yield Piece(self.speller.respelled(own) if has_words else own, has_words, own_marks)
 
-    def _outside_quotations(self, text: str) -> Iterator[tuple[str, str]]:
-        """Sentences, and with their roles the marks around several, of which a model would see only one."""
-        sentences = split_sentences(text, self.lang)
-        ends = list(accumulate(map(len, sentences[:-1])))
-        done = 0
-        for match in _QUOTATION.finditer(text) if ends else ():
-            if any(match.start() + 1 < end < match.end() - 1 for end in ends):
-                yield from ((part, "") for part in split_sentences(text[done : match.start()], self.lang))
-                yield match[0][0], "opening"
-                yield from self._outside_quotations(match[0][1:-1])
-                yield match[0][-1], "closing"
-                done = match.end()
-        yield from ((part, "") for part in (split_sentences(text[done:], self.lang) if done else sentences))
+    def _in_target_form(self, mark: Mark) -> Mark:
+        if self.space and mark.opening in _SPACED_MARKS:
+            return mark._replace(opening=_SPACED_MARKS[mark.opening], closing=_SPACED_MARKS[mark.closing])
+        return mark
 
 
-def _marks_within(marks: Sequence[Mark], start: int, end: int, first: int, length: int) -> Iterator[Mark]:
-    """What the part from `start` to `end` has of each, counted from `first`, where its `length` begins."""
+def _marks_by_part(marks: Sequence[Mark], ends: Sequence[int]) -> list[list[Mark]]:
+    """`ends` starts with 0. A mark that spans several parts opens in the first, and closes in the last."""
+    by_part: list[list[Mark]] = [[] for _ in ends[1:]]
     for mark in marks:
-        opens = start <= mark.start < end and mark.opening
-        closes = start < mark.end <= end or mark.end == start == 0
-        if opens or closes:
-            own_start, own_end = (min(max(place - first, 0), length) for place in mark[:2])
-            opening, closing = mark.opening if opens else "", mark.closing if closes else ""
-            yield mark._replace(start=own_start, end=own_end, opening=opening, closing=closing)
+        last = max(0, bisect_left(ends, mark.end) - 1)
+        first = min(last, bisect_right(ends, mark.start) - 1)
+        if first < last:
+            by_part[first].append(mark._replace(closing=""))
+            mark = mark._replace(opening="")
+        by_part[last].append(mark)
+    return by_part
 
 
 def _short(text: str) -> Iterator[str]:

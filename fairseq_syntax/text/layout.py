@@ -29,6 +29,13 @@ _MARKUP = regex.compile(
     rf"|</?[A-Za-z][A-Za-z0-9]*+{_ATTRIBUTES} ?/?>|<v [^<>]{{1,50}}>|<{_TIME}>|\{{\\[^{{}}]{{1,50}}\}}",
     regex.V1,
 )
+# Chinese and Japanese are split inside these, and a model would see only one mark of the pair.
+_QUOTATIONS = "|".join(
+    rf"(?P<opening>{opening})(?P<inner>(?=[^{closing}]{{1,1000}}?[\p{{Han}}\p{{Hiragana}}] ?[。！？!?.…]++"
+    rf"[^{closing}]{{0,10}}?\p{{L}})[^{opening}{closing}]++)(?P<closing>{closing})"
+    for opening, closing in ("“”", "「」", "『』", "（）", '""')
+)
+_MARKUP_OR_QUOTATION = regex.compile(f"{_MARKUP.pattern}|{_QUOTATIONS}", regex.V1)
 _DEEPEST = 5
 
 
@@ -41,6 +48,11 @@ class Mark(NamedTuple):
     closing: str
     is_emoji: bool = False
 
+    def within(self, first: int, length: int) -> "Mark":
+        """Its place in the part of the text that has that `length` from `first` on."""
+        start, end = (min(max(place - first, 0), length) for place in (self.start, self.end))
+        return self._replace(start=start, end=end)
+
 
 class Fences:
     """Markdown's fenced code, found line by line, since a pipe's lines cannot wait for the closing fence."""
@@ -51,7 +63,8 @@ class Fences:
 
     def is_code(self, number: int, line: str) -> bool:
         match = _FENCE.match(line)
-        if match and not self.fence:
+        # Tildes alone more often decorate plain text.
+        if match and not self.fence and (match["fence"][0] == "`" or match["language"].strip()):
             self.fence, self.first_line = match["fence"], number
         elif match and match["fence"].startswith(self.fence) and not match["language"].strip():
             self.fence = ""
@@ -71,12 +84,16 @@ def cells(line: str) -> Iterator[tuple[str, str]]:
     yield markers, rest[start:]
 
 
-def without_markup(text: str, depth: int = 0) -> tuple[str, list[Mark]]:
-    """The plain text, and its marks in the order in which they open."""
+def without_markup(text: str, quotations: bool = False, depth: int = 0) -> tuple[str, list[Mark]]:
+    """The plain text, and its marks in the order in which they open.
+
+    With `quotations`, the quotation marks or brackets around several sentences count as markup too.
+    """
+    markup = _MARKUP_OR_QUOTATION if quotations else _MARKUP
     plain = ""
     marks = []
     done = 0
-    for match in _MARKUP.finditer(masked(text, find_literals(text))) if depth < _DEEPEST else ():
+    for match in markup.finditer(masked(text, find_literals(text))) if depth < _DEEPEST else ():
         plain += text[done : match.start()]
         done = match.end()
         start = len(plain)
@@ -84,7 +101,7 @@ def without_markup(text: str, depth: int = 0) -> tuple[str, list[Mark]]:
             opening, inner, closing = (
                 text[slice(*match.span(part))] for part in ("opening", "inner", "closing")
             )
-            inner, own = without_markup(inner, depth + 1)
+            inner, own = without_markup(inner, quotations, depth + 1)
             plain += inner
             marks.append(Mark(start, len(plain), opening, closing))
             marks += (mark._replace(start=start + mark.start, end=start + mark.end) for mark in own)

@@ -15,13 +15,20 @@ from tests.support import ROOT
 ANSWERS = {
     "老师来了。": "The teacher came.",
     "学生走了。": "The student left.",
-    "他说：": "He said:",
+    "他说：老师来了。": "He said: The teacher came.",
     "老师": "Teacher",
     "他说：“老师来了。”": "He said: “The teacher came.”",
     "昨天老师看了报纸。": "The teacher read the paper yesterday.",
 }
 # How much each English word owes to a Chinese one.
-OWED = {"yesterday.": "昨天", "The": "老师", "teacher": "老师", "read": "看了", "paper": "报纸"}
+OWED = {
+    "yesterday.": "昨天",
+    "The": "老师",
+    "teacher": "老师",
+    "read": "看了",
+    "came.": "来了",
+    "paper": "报纸",
+}
 
 
 @pytest.fixture(scope="module")
@@ -64,6 +71,7 @@ def test_only_the_text_of_a_line_is_translated(model, form):
 @pytest.mark.parametrize(
     ("line", "expected"),
     [
+        ("（老师来了。学生走了。）", "(The teacher came. The student left.)"),
         ("👍老师来了。🙂", "👍 The teacher came. 🙂"),
         ("<i>老师来了。学生走了。</i>", "<i>The teacher came. The student left.</i>"),
         ("**老师来了。**学生走了。", "**The teacher came.** The student left."),
@@ -86,7 +94,8 @@ def test_fenced_code_stays_from_batch_to_batch(model, caplog):
     code = ["````python", "    x = 1  # 老师", "```", "````"]
     assert model.lines(["老师", *code[:2]], [*code[2:], "老师"]) == ["Teacher", *code, "Teacher"]
     assert not caplog.text
-    assert model.lines(["老师", "~~~", "老师"]) == ["Teacher", "~~~", "老师"]
+    assert model.lines(["~~~", "老师"]) == ["~~~", "Teacher"]
+    assert model.lines(["老师", "~~~sh", "老师"]) == ["Teacher", "~~~sh", "老师"]
     assert "line 2: this block of code has no end" in caplog.text
 
 
