@@ -17,11 +17,13 @@ from torch import Tensor, nn
 
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.modules.devices import has_native_bf16
+from fairseq_syntax.text.parallel import chunked
 
 OPTIMIZER = "muon"
 _NEWTON_SCHULZ = [(3.4445, -4.7750, 2.0315)] * 5
 # An orthogonal update is scaled to this root mean square, which is about Adam's, so one rate serves both.
 _UPDATE_SIZE = 0.2
+_STACK_WEIGHTS = 2**25  # Orthogonalising takes several copies of a stack, so this bounds its memory.
 
 
 @dataclass
@@ -78,7 +80,12 @@ class MuonWithAdam(torch.optim.Optimizer):
         by_shape = defaultdict(list)
         for weight in weights:
             by_shape[weight.shape].append(weight)
-        for shape, alike in by_shape.items():
+        stacks = (
+            stack
+            for shape, alike in by_shape.items()
+            for stack in chunked(alike, _STACK_WEIGHTS // shape.numel() + 1)
+        )
+        for alike in stacks:
             gradients = _gradients(alike)
             means = self._states(alike, "exp_avg")
             torch._foreach_lerp_(means, gradients, 1 - group["momentum"])
@@ -86,7 +93,7 @@ class MuonWithAdam(torch.optim.Optimizer):
             # A GPU subtracts them in one kernel only if they have the weights' type and layout.
             steps = orthogonalized(torch.stack(ahead)).float().contiguous()
             torch._foreach_mul_(alike, 1 - group["lr"] * group["weight_decay"])
-            torch._foreach_sub_(alike, steps.unbind(), alpha=group["lr"] * step_scale(shape))
+            torch._foreach_sub_(alike, steps.unbind(), alpha=group["lr"] * step_scale(alike[0].shape))
 
     def _step_others(self, weights: Sequence[Tensor], group: dict[str, Any]) -> None:
         by_count = defaultdict(list)

@@ -63,8 +63,9 @@ def without_cudnn_attention() -> AbstractContextManager:
 def keep_freed_memory() -> None:
     """glibc hands each large tensor back to the kernel, which zeroes it anew: a tenth of a CPU update."""
     if platform.libc_ver()[0] == "glibc":
-        for setting in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
-            ctypes.CDLL(None).mallopt(setting, 2**31 - 1)
+        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+        # The gradient of a multilingual model's embedding would leave holes of a gigabyte.
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 2**29)
 
 
 def keep_compiled_kernels() -> None:
