@@ -112,11 +112,13 @@ class Protector:
         """For each draft the usable hypotheses, those with the fewest faults first."""
         written = self.translator.write([draft.shown for draft in drafts], options, on_progress)
         beams = [self._ranked(draft, own, options) for draft, own in zip(drafts, written, strict=True)]
-        for symbol in PLACEHOLDERS if self.has_placeholders else ():
+        if not self.has_placeholders:
+            return beams
+        is_spaced = self.translator.settings.target.is_spaced
+        for symbol in PLACEHOLDERS:
             rows = [
                 row for row, beam in enumerate(beams) if beam and _is_to_place(symbol, drafts[row], beam[0])
             ]
-            is_spaced = self.translator.settings.target.is_spaced
             choices = [
                 (drafts[row].shown, variants_with(symbol, beams[row][0].found.text, is_spaced))
                 for row in rows
@@ -140,9 +142,10 @@ class Protector:
 
     def _judged(self, draft: Draft, found: Translation) -> Candidate:
         text = found.text
-        for symbol in PLACEHOLDERS if self.has_placeholders else ():
-            if symbol in text and symbol not in draft.stand_ins.values():
-                text = without(symbol, text)
+        if self.has_placeholders:
+            for symbol in PLACEHOLDERS:
+                if symbol in text and symbol not in draft.stand_ins.values():
+                    text = without(symbol, text)
         found = found._replace(text=text)
         places = {span: list(_pattern_of(symbol).finditer(text)) for span, symbol in draft.stand_ins.items()}
         edits = [_restoring(span, match) for span, matches in places.items() for match in matches]

@@ -36,10 +36,12 @@ class Speller:
         self.characters = set("".join(chinese))
         self.is_simplified = chinese_variant(chinese[:_COMMONEST]) == "Simplified"
         self.commonest_form: dict[str, str] = {}
-        for subword in vocabulary if self.letters.match("A") or self.letters.match("Я") else ():
-            word = subword.removeprefix(WORD_MARK)
-            if len(word) > 1 or word.upper() == "A":
-                self.commonest_form.setdefault(word.upper(), word)
+        has_capitals = self.letters.match("A") or self.letters.match("Я")
+        if has_capitals:
+            for subword in vocabulary:
+                word = subword.removeprefix(WORD_MARK)
+                if len(word) > 1 or word.upper() == "A":
+                    self.commonest_form.setdefault(word.upper(), word)
 
     def respelled(self, text: str) -> str:
         """Addresses and code stay as they are."""

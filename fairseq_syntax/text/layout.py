@@ -89,11 +89,13 @@ def without_markup(text: str, quotations: bool = False, depth: int = 0) -> tuple
 
     With `quotations`, the quotation marks or brackets around several sentences count as markup too.
     """
+    if depth >= _DEEPEST:
+        return text, []
     markup = _MARKUP_OR_QUOTATION if quotations else _MARKUP
     plain = ""
     marks = []
     done = 0
-    for match in markup.finditer(masked(text, find_literals(text))) if depth < _DEEPEST else ():
+    for match in markup.finditer(masked(text, find_literals(text))):
         plain += text[done : match.start()]
         done = match.end()
         start = len(plain)

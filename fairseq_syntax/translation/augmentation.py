@@ -95,7 +95,7 @@ def _gathered(parts: Iterable[Pairs], schemes: Iterable[str]) -> Pairs:
 
 
 class Augmenter:
-    """`limits` are the most tokens that a source and a target may have. `--copying` needs an `aligner`."""
+    """`limits` are the most tokens that a source and a target may have. Placeholders need an `aligner`."""
 
     def __init__(
         self,
@@ -103,8 +103,10 @@ class Augmenter:
         seed: int,
         dictionaries: tuple[Dictionary, Dictionary],
         limits: tuple[int, int],
+        teacher: CopyTeacher | None = None,
         aligner: SubwordAligner | None = None,
     ) -> None:
+        self.teacher = teacher
         self.aligner = aligner
         self.cfg = cfg
         self.seed = seed
@@ -128,8 +130,7 @@ class Augmenter:
         rng = np.random.default_rng([self.seed, epoch])
         if self.cfg.concatenate:
             parts = (self._concatenated(part, rng) for part in parts)
-        if self.cfg.copying:
-            teacher = CopyTeacher(self.dictionaries)
+        if teacher := self.teacher:
             parts = (self._with_copies(part, teacher, rng) for part in parts)
         if self.cfg.subword_dropout:
             parts = (self._split(part, rng) for part in parts)

@@ -12,6 +12,7 @@ from fairseq.data import Dictionary
 from numpy.typing import NDArray
 
 from fairseq_syntax.bitext.subword_aligner import Batch, SubwordAligner
+from fairseq_syntax.data.batches import pad_rows
 from fairseq_syntax.data.sentences import Sentences
 from fairseq_syntax.text.escapes import BPE_MARK, PLACEHOLDERS, WORD_MARK, count_marks
 from fairseq_syntax.text.parallel import batch_slices
@@ -194,9 +195,7 @@ class CopyTeacher:
 
 
 def _padded(text: Sentences, pad: int) -> NDArray:
-    rows = np.full((len(text), text.sizes.max()), pad)
-    rows[np.arange(rows.shape[1]) < text.sizes[:, None]] = text.layers["tokens"]
-    return rows
+    return pad_rows([row.tolist() for row in np.split(text.layers["tokens"], text.starts[1:])], pad)
 
 
 def _other_number(number: str, shapes: Sequence[str], rng: np.random.Generator) -> str:

@@ -3,6 +3,7 @@
 import gc
 import logging
 from argparse import Namespace
+from functools import cached_property
 from pathlib import Path
 from typing import Any  # noqa: UP035  (fairseq reads a flag's type from its name)
 
@@ -69,7 +70,6 @@ class SyntaxTranslationTask(SpeedupTask, TranslationTask):
         super().__init__(cfg, src_dict, tgt_dict)
         check_ranges(cfg)
         self.trees = TreeChoice(cfg, src_dict)
-        self.copying = CopyTeacher((src_dict, tgt_dict)) if cfg.copying else None
         self.schemes = Schemes()
         self.members: list[Schemes] = []  # Those of each checkpoint that fairseq-generate has loaded.
         self.teacher: PretrainedParser | None = None
@@ -83,6 +83,11 @@ class SyntaxTranslationTask(SpeedupTask, TranslationTask):
         self.bleu: ValidationBleu | None = None
         self.position_limits: tuple[int, int] = self.max_positions()
         self.splits_with_long_pairs: set[str | None] = set()  # Each is reported once, not at every epoch.
+
+    @cached_property
+    def copying(self) -> CopyTeacher | None:
+        """It reads both dictionaries, which only training needs."""
+        return CopyTeacher((self.src_dict, self.tgt_dict)) if self.cfg.copying else None
 
     def build_model(self, cfg: Namespace | DictConfig, from_checkpoint: bool = False) -> BaseFairseqModel:
         load_plugins()  # A spawned worker parses no flags, which is where a broken plugin would show.
@@ -200,7 +205,8 @@ class SyntaxTranslationTask(SpeedupTask, TranslationTask):
         if self.copying and self.copying.has_placeholders:
             aligner = self._aligner_for(pairs, folder)
             self.state.merge_state_dict({LEARNT_PLACEHOLDERS: True})
-        augmenter = Augmenter(self.cfg, self.cfg.seed, (self.src_dict, self.tgt_dict), limits, aligner)
+        dictionaries = self.src_dict, self.tgt_dict
+        augmenter = Augmenter(self.cfg, self.cfg.seed, dictionaries, limits, self.copying, aligner)
         drawn = augmenter.epoch(epoch, folder, as_sentences(pairs.src), as_sentences(pairs.tgt), stores)
         for trees in stored:
             trees.store = trees.store.holding(drawn.trees[trees.scheme])
