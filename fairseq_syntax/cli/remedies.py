@@ -21,7 +21,7 @@ _CORPUS_VALUES = {
 _KEY_AND_VALUE = re.compile(
     r"(?:\b[Ss]et )?(?<![\w./-])(?<!: )("
     r"(?:source|target)\.(?:segmenter|simplify|subwords)|scoring\.[a-z]+|treebanks\.[\w-]+\.format"
-    r"|keep_test_sentences|joined_dictionary"
+    r"|keep_test_sentences|joined_dictionary|corpus\.check"
     r"): ([a-z-]+)"
 )
 _SKIPPING_TREES = re.compile(r"\n(A treebank can do without them:) .*")
@@ -31,6 +31,8 @@ def for_command(name: str, message: str, args: Namespace) -> str:
     if name == "train":
         message = reword_settings(message, lambda flags, key: _for_train(flags, key, message, args))
         message = _SKIPPING_TREES.sub(r"\n\1 --set treebanks.treebank.skip_bad_trees=true", message)
+        message = message.replace("give these files the key detokenize: ", "--set corpus.train.detokenize=")
+        message = message.replace("See source.lang and target.lang", "See -s and -t")
         message = message.replace("See source.lang", "See -s").replace("See target.lang", "See -t")
         return _KEY_AND_VALUE.sub(r"--set \1=\2", message)
     if name in ("run", "demo"):
@@ -58,7 +60,11 @@ def _for_train(flags: str, key: str, message: str, args: Namespace) -> str:
 
 def named_test_sets(args: Namespace) -> dict[str, list[Path]]:
     """The files of each `--test` of `train`, by its name in the recipe."""
-    return {f"test{number if number > 1 else ''}": files for number, files in enumerate(args.test or [], 1)}
+    return {numbered("test", number): files for number, files in enumerate(args.test or [], 1)}
+
+
+def numbered(name: str, number: int) -> str:
+    return f"{name}{number}" if number > 1 else name
 
 
 def _own_flags(flags: str, key: str, args: Namespace) -> str | None:

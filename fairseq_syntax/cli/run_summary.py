@@ -29,6 +29,8 @@ def print_plan(planned: Planned) -> None:
         "Subwords": " and ".join(dict.fromkeys(sizes)),
         "Systems": f"{', '.join(recipe.systems)}; seeds {', '.join(map(str, recipe.seeds))}",
     }
+    if recipe.weights:
+        lines["Parts"] = _parts(planned)
     if recipe.start:
         del lines["Subwords"]
         lines = {"Start": f"{recipe.start}, with its shape, subwords and text settings"} | lines
@@ -45,8 +47,7 @@ def print_plan(planned: Planned) -> None:
     lines["Training"] = ", ".join(f"{flag} {flags[flag]}" for flag in named if flag in flags)
     if plan.pace and planned.seconds:
         updates = planned_updates(flags, plan.corpus, plan.pace)
-        epochs = updates * plan.pace.update_subwords / plan.corpus.target_subwords
-        lines["Length"] = f"{updates:,} updates, about {epochs:.1f} epochs"
+        lines["Length"] = f"{updates:,} updates, about {_epochs(planned, plan.pace, updates):.1f} epochs"
         device = "GPU" if planned.gpus and not flags.get("cpu") else "CPU"
         lines["Time"] = f"about {duration(planned.seconds)} in all, {len(slots)} at a time on the {device}"
         if device == "GPU" and planned.gpus > 1:
@@ -63,6 +64,36 @@ def print_plan(planned: Planned) -> None:
     for title, text in lines.items():
         print(f"  {title:<10}{text}")
     print(flush=True)
+
+
+def _shares(planned: Planned) -> tuple[float, dict[str, float]]:
+    """Of an epoch's subwords: the own corpus's, and each further part's."""
+    corpus = planned.plan.corpus
+    in_epoch = {name: weight * corpus.parts[name] for name, weight in planned.recipe.weights.items()}
+    total = corpus.own_subwords + sum(in_epoch.values())
+    return corpus.own_subwords / total, {name: subwords / total for name, subwords in in_epoch.items()}
+
+
+def _final_updates(planned: Planned) -> int:
+    return int(str(next(iter(planned.recipe.systems.values())).flags.get("final_updates", 0)))
+
+
+def _epochs(planned: Planned, pace: Pace, updates: int) -> float:
+    """Of the own corpus."""
+    final = min(updates, _final_updates(planned))
+    own_updates = (updates - final) * _shares(planned)[0] + final
+    return own_updates * pace.update_subwords / planned.plan.corpus.own_subwords
+
+
+def _parts(planned: Planned) -> str:
+    own, further = _shares(planned)
+    shares = [
+        f"{name} {further[name]:.0%} (weight {weight:g})" for name, weight in planned.recipe.weights.items()
+    ]
+    text = f"an epoch has your corpus {own:.0%}, {', '.join(shares)}"
+    if updates := _final_updates(planned):
+        text += f"; the last {updates:,} updates have your corpus alone"
+    return text
 
 
 def _detokenized(corpus: Corpus) -> str:

@@ -1,13 +1,17 @@
 """`train`: from a corpus's files to scored models, by way of an ordinary recipe."""
 
 from argparse import Namespace
+from copy import deepcopy
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from fairseq_syntax.cli.arguments import Commands, add_command, add_encoding, add_languages, finite, positive
-from fairseq_syntax.cli.remedies import named_test_sets
+from fairseq_syntax.cli.remedies import named_test_sets, numbered
 from fairseq_syntax.cli.run_commands import add_run_options, run_document
 from fairseq_syntax.errors import InputError
+
+_STUDENT = "student"
 
 
 def register(commands: Commands) -> None:
@@ -28,6 +32,23 @@ def register(commands: Commands) -> None:
         "--valid", **files, help="or one file of both sides (default: pairs held out of the corpus)"
     )
     parser.add_argument("--test", **files, action="append", help="likewise; repeat it for more test sets")
+    parser.add_argument(
+        "--extra",
+        type=Path,
+        nargs="+",
+        action="append",
+        default=[],
+        metavar=("SOURCE", "TARGET"),
+        help="pairs from another domain, in one file or two; repeat it for more",
+    )
+    parser.add_argument(
+        "--monolingual",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="text in the target language, to back-translate, or in the source language, for a student",
+    )
     parser.add_argument(
         "--spacy", metavar="NAME", help="parses the source (default: the one installed for it)"
     )
@@ -56,11 +77,16 @@ def train(args: Namespace) -> None:
 
 def recipe_for(args: Namespace) -> dict[str, Any]:
     from fairseq_syntax.recipes.checking import MAX_TRAININGS
+    from fairseq_syntax.recipes.loading import DEFAULT_SYSTEMS
     from fairseq_syntax.recipes.schema import FORMAT_VERSION
 
-    corpus: dict[str, Any] = {"train": {"file": str(args.source)}}
-    if args.target:
-        corpus["train"] = {"source": str(args.source), "target": str(args.target)}
+    corpus: dict[str, Any] = {"train": _pairs([args.source, *filter(None, [args.target])])}
+    if args.extra:
+        corpus["extra"] = {
+            numbered("extra", number): _pairs(files) for number, files in enumerate(args.extra, 1)
+        }
+    if args.monolingual:
+        corpus["monolingual"] = _monolingual(args)
     if args.valid:
         corpus["valid"] = _test_set("--valid", args.valid, args.encoding)
     if args.test:
@@ -78,6 +104,10 @@ def recipe_for(args: Namespace) -> dict[str, Any]:
             recipe[side] = {"lang": given or default}
     if args.start:
         recipe["from"] = args.start
+    if "source" in corpus.get("monolingual", ()):
+        teacher = next((name for name in args.systems if name != _STUDENT), "baseline")
+        recipe["systems"] = deepcopy(DEFAULT_SYSTEMS) | {_STUDENT: {"distill_from": teacher}}
+        args.systems = args.systems and list(dict.fromkeys([*args.systems, teacher, _STUDENT]))
     if args.hours is not None:
         recipe["hours"] = args.hours
     if args.seeds:
@@ -85,6 +115,36 @@ def recipe_for(args: Namespace) -> dict[str, Any]:
             raise InputError(f"--seeds: a run is limited to {MAX_TRAININGS} trainings")
         recipe["seeds"] = list(range(1, args.seeds + 1))
     return recipe
+
+
+def _pairs(files: list[Path]) -> dict[str, str]:
+    if len(files) > 2:
+        raise InputError("--extra takes one file of both sides, or a source and a target: repeat it for more")
+    keys = ["source", "target"] if len(files) == 2 else ["file"]
+    return dict(zip(keys, map(str, files), strict=True))
+
+
+def _monolingual(args: Namespace) -> dict[str, list[str]]:
+    """Each file under the side whose language it is in."""
+    from fairseq_syntax.text.aligned import read_sentences
+    from fairseq_syntax.text.identification import side_of
+    from fairseq_syntax.text.languages import SAMPLE_LINES
+
+    langs = args.source_lang or "zh", args.target_lang or "en"
+    sides: dict[str, list[str]] = {}
+    for file in args.monolingual:
+        if not file.is_file():
+            raise InputError(f"--monolingual: there is no file {file}")
+        side = side_of(
+            list(islice(filter(str.strip, read_sentences(file, args.encoding)), SAMPLE_LINES)), langs
+        )
+        if side is None:
+            raise InputError(
+                f"{file} is not clearly in {langs[0]} or in {langs[1]}. See -s and -t, or name its side, "
+                "as in --set corpus.monolingual.target=FILE"
+            )
+        sides.setdefault(("source", "target")[side], []).append(str(file))
+    return sides
 
 
 def _test_set(option: str, files: list[Path], encoding: str) -> dict[str, Any]:

@@ -42,6 +42,13 @@ class Sentences:
     def with_tokens(self, tokens: NDArray) -> "Sentences":
         return self._with(self.sizes, {**self.layers, "tokens": tokens})
 
+    def with_last(self, token: int) -> "Sentences":
+        """With `token` before each end of sentence, where it moves no arc or phrase. It has none itself."""
+        ends = self.starts + self.sizes - 1
+        layers = {name: np.insert(values, ends, values[ends]) for name, values in self.layers.items()}
+        layers["tokens"][ends + np.arange(len(ends))] = token
+        return self._with(self.sizes + 1, layers)
+
     def joined(self, continues: NDArray) -> "Sentences":
         """A sentence that `continues` goes on from the one before it. Each tree keeps its own root."""
         is_last = np.append(~continues[1:], True)

@@ -90,8 +90,8 @@ class PartedTrees:
     ) -> None:
         self.parts = parts
         self.first = next(part for part in parts if part)
-        self.sizes = sizes
-        self.starts = np.cumsum([0, sizes[0] * upsample_primary, *sizes[1:]])
+        self.sizes = list(sizes)
+        self.upsample_primary = upsample_primary
 
     def on_source(self, ids: NDArray, mask: NDArray) -> TreeBatch:
         found = [(rows, part.on_source(own, mask[rows])) for part, rows, own in self._by_part(ids)]
@@ -111,9 +111,10 @@ class PartedTrees:
 
     def _by_part(self, ids: NDArray) -> Iterator[tuple[SchemeTrees, NDArray, NDArray]]:
         """Each part with trees, its rows in the batch, and their sentences' numbers in the part."""
+        starts = np.cumsum([0, self.sizes[0] * self.upsample_primary, *self.sizes[1:]])
         for number, part in enumerate(self.parts):
             if part:
-                start, end = self.starts[number : number + 2]
+                start, end = starts[number : number + 2]
                 rows = np.flatnonzero((start <= ids) & (ids < end))
                 yield part, rows, (ids[rows] - start) % self.sizes[number]
 

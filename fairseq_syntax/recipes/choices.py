@@ -9,7 +9,7 @@ from fairseq_syntax.modules.flags import FlagError
 from fairseq_syntax.recipes import sizing
 from fairseq_syntax.recipes.flags import PARSING, TRANSLATION, FlagValues, known_flags, parse_flags
 from fairseq_syntax.recipes.schema import Recipe
-from fairseq_syntax.recipes.sections import Language, Parser
+from fairseq_syntax.recipes.sections import BACK_TRANSLATED, Language, Parser
 from fairseq_syntax.recipes.sizing import CorpusStatistics, Size
 from fairseq_syntax.text.segmenters import SegmenterName
 
@@ -32,6 +32,8 @@ class Choices(BaseModel):
     shares_gpus: bool = False
     # By the key that starts a fine-tuning, in place of the rule's rate. None is the rate of a new model.
     fine_tuning_rates: dict[str, float | None] = {}
+    weights: dict[str, float] = {}  # Of the corpus's further parts.
+    real_share: float = 1  # Of an epoch's subwords, those that are not back-translated.
 
 
 def choose(
@@ -63,6 +65,26 @@ def choose(
         parser=sizing.parser_flags(corpus),
         decoding=sizing.DECODING,
         shares_gpus=bool(gpu_batches),
+    )
+
+
+def with_mixture(
+    choices: Choices, recipe: Recipe, corpus: CorpusStatistics, update_subwords: float, own_to_see: int
+) -> Choices:
+    """For the length that the `choices` have. `own_to_see` is as for `sizing.mixture`."""
+    assert recipe.corpus
+    if not corpus.parts:
+        return choices
+    mixture = sizing.mixture(corpus, int(str(choices.training["max_update"])) * update_subwords, own_to_see)
+    given = recipe.corpus.given_weights
+    in_epoch = {name: (given[name] or mixture.weights[name]) * size for name, size in corpus.parts.items()}
+    synthetic_share = in_epoch.get(BACK_TRANSLATED, 0) / (corpus.own_subwords + sum(in_epoch.values()))
+    return choices.model_copy(
+        update={
+            "weights": mixture.weights,
+            "real_share": max(0.01, round(1 - synthetic_share, 2)),
+            "training": choices.training | {"final_updates": round(mixture.final_subwords / update_subwords)},
+        }
     )
 
 

@@ -69,6 +69,7 @@ class Resolved(Shared):
     segmenters: tuple[Segmenter, Segmenter]  # What stands between each side's text and its subword model.
     spells_any_text: bool  # Subwords fall back on smaller ones, and on bytes.
     start: Path | None  # The model folder that the run starts from.
+    weights: dict[str, float]  # Of the parts that are trained on beside the own corpus.
 
     @property
     def learns_copying(self) -> bool:

@@ -14,13 +14,14 @@ from fairseq_syntax.recipes.choices import Choices, chosen_flags, with_choices
 from fairseq_syntax.recipes.flags import TRANSLATION, FlagValues, known_flags, register_all
 from fairseq_syntax.recipes.resolved import Resolved, ResolvedSystem, Role, TreeSet, grid_points
 from fairseq_syntax.recipes.schema import DEFAULT_PARSER, Recipe, Shared
+from fairseq_syntax.recipes.sections import BACK_TRANSLATED, split_of
 from fairseq_syntax.recipes.transform import TransformKey, all_transforms
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.trees.control_trees import BALANCED, CONTROLS
 
 BASELINE = "baseline"
 # The stock Transformer, with every flag that the joint models take, so that the comparison is fair.
-_FAIR_BASELINE = "transformer_syntax"
+FAIR_BASELINE = "transformer_syntax"
 _WEIGHT = "parser_loss_weight"
 _LIGHTER = 10
 
@@ -41,7 +42,18 @@ def resolve(recipe: Recipe, start: Start | None = None, choices: Choices | None 
         segmenters=_segmenters(recipe, start),
         spells_any_text=recipe.preset == "rule" or bool(start),
         start=start.folder if start else None,
+        weights=_weights(recipe, choices),
     )
+
+
+def _weights(recipe: Recipe, choices: Choices | None) -> dict[str, float]:
+    given = recipe.corpus.given_weights if recipe.corpus else {}
+    chosen = choices.weights if choices else {}
+    return {name: weight or chosen.get(name, 1) for name, weight in given.items()}
+
+
+def parts_flag(weights: Mapping[str, float]) -> str:
+    return ",".join(f"{split_of(name)}={weight:g}" for name, weight in weights.items())
 
 
 def _segmenters(recipe: Recipe, start: Start | None) -> tuple[Segmenter, Segmenter]:
@@ -64,6 +76,7 @@ class _Layers:
         self.name = name
         self.written = recipe.systems[name]
         self.start = start
+        self.choices = choices
         self.flag_keys = {key for key, kind in all_transforms().items() if kind.is_flag}
         self.parsers = recipe.systems[self.written.match_parameters or name].parser or [DEFAULT_PARSER]
         own = self._own_flags({flag: values[0] for flag, values in recipe.grid_of(name).items()})
@@ -81,11 +94,11 @@ class _Layers:
         return "checkpoint" if system.checkpoint or self.start else None
 
     def _own_flags(self, settings: FlagValues) -> FlagValues:
-        not_flags = {key for key, kind in all_transforms().items() if not kind.is_flag}
+        not_flags = {key for key, kind in all_transforms().items() if not (kind.is_flag or kind.is_for_all)}
         own = {key: value for key, value in self.written.others.items() if key not in not_flags}
         flags = {"arch": "transformer", **self.recipe.train, **own, **settings}
         if flags["arch"] == "transformer" and (self.recipe.preset == "rule" or self.start):
-            flags["arch"] = _FAIR_BASELINE
+            flags["arch"] = FAIR_BASELINE
         for key in ("schemes", "methods"):
             if isinstance(names := flags.get(key), list):
                 flags[key] = ",".join(map(str, names))
@@ -114,6 +127,10 @@ class _Layers:
             flags["schemes"] = ",".join(sorted({one.scheme for one in trees}))
         if flags.get("eval_bleu"):
             flags = recipe.scoring.as_flags() | flags
+        if weights := _weights(recipe, self.choices):
+            flags["parts"] = parts_flag(weights)
+        if BACK_TRANSLATED in weights:
+            flags["tagged_parts"] = split_of(BACK_TRANSLATED)
         flags["source_lang"], flags["target_lang"] = recipe.langs
         takes_trees = [one.needs_trees for one in transforms] + [one.kind == "auto" for one in trees]
         needed = {one.key: one.earlier_system for one in transforms} | {"start_from": written.start_from}
@@ -141,6 +158,8 @@ class _Layers:
         transforms = []
         for key, kind in all_transforms().items():
             value = flags.get(key) if kind.is_flag else self.written.others.get(key)
+            if kind.is_for_all:
+                value = kind.value_for_all(self.recipe, self.choices)
             if value and self.written.twin_of:
                 value = kind.twin(value)
             if value:
@@ -175,7 +194,7 @@ def _flags_of_start(start: Start, arch: object) -> FlagValues:
     """The model's shape. A system of its own architecture also takes the sizes of what that adds."""
     if arch != start.arch:
         return start.shape
-    own, common = (known_flags(TRANSLATION | {"arch": one}) for one in (start.arch, _FAIR_BASELINE))
+    own, common = (known_flags(TRANSLATION | {"arch": one}) for one in (start.arch, FAIR_BASELINE))
     sizes = {flag for flag in own if flag not in common or re.fullmatch(r"parser_\w+_dim", flag)}
     return start.shape | {flag: value for flag, value in start.flags.items() if flag in sizes}
 

@@ -18,10 +18,13 @@ Item = TypeVar("Item")
 Several = Annotated[list[Item], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
 Count = Annotated[int, Field(strict=True, ge=1)]
 Share = Annotated[float, Field(gt=0, le=1)]
+Weight = Annotated[float, Field(gt=0, le=1000)]
 LearntSubwords = Literal["bpe", "sentencepiece", "words"]
 Name = Annotated[str, Field(pattern=r"^\w[\w-]*$", max_length=60)]
 LanguageCode = Annotated[str, Field(pattern=r"^\w[\w-]*$", max_length=20)]
 Title = Annotated[str, Field(pattern=r"^[^\x00-\x1f]+$", max_length=60)]
+
+BACK_TRANSLATED = "back-translated"  # The name of a part.
 
 
 def _known_encoding(name: str) -> str:
@@ -124,6 +127,21 @@ class ParallelText(Pairs):
         ]
 
 
+class ExtraText(ParallelText):
+    weight: Weight | None = None
+
+
+class Monolingual(Files):
+    source: Several[Path] = []
+    target: Several[Path] = []
+    weight: Weight | None = None  # Of the pairs that are made from `target`.
+
+
+def split_of(part: str) -> str:
+    """A further part's name in a data-bin."""
+    return f"train-{part}"
+
+
 class TestSet(Pairs):
     source: Path
     references: Annotated[Several[Path], Field(min_length=1)]
@@ -144,6 +162,9 @@ class TestSet(Pairs):
 
 class Corpus(Section):
     train: Annotated[Several[ParallelText], Field(min_length=1)]
+    extra: dict[Name, ExtraText] = {}
+    monolingual: Monolingual = Monolingual()
+    check: bool = True
     hold_out: dict[Literal["valid", "test"], Count] = {}
     valid: TestSet | None = None
     tests: dict[Name, TestSet] = {}
@@ -159,6 +180,15 @@ class Corpus(Section):
         for key in ("trees", "links"):
             if len({bool(getattr(part, key)) for part in self.train}) > 1:
                 raise ValueError(f"give {key} for every part of train, or for none")
+        for name, part in self.extra.items():
+            if name == BACK_TRANSLATED:
+                raise ValueError(f"{name} is the name of the pairs from monolingual text: choose another")
+            if part.data_bin or part.links:
+                raise ValueError(f"the extra part {name} takes no data_bin or links")
+            if part.trees and not self.has_trees:
+                raise ValueError(
+                    f"the trees of {name} would differ from the parser's: give train its trees too"
+                )
         if any(part.data_bin for part in self.train):
             if len(self.train) > 1 or self.hold_out:
                 raise ValueError(
@@ -175,6 +205,12 @@ class Corpus(Section):
     @property
     def has_trees(self) -> bool:
         return bool(self.train[0].trees)
+
+    @property
+    def given_weights(self) -> dict[str, float | None]:
+        """Of each part that is trained on beside `train`."""
+        weights = {name: part.weight for name, part in self.extra.items()}
+        return weights | ({BACK_TRANSLATED: self.monolingual.weight} if self.monolingual.target else {})
 
     @property
     def held_out_files(self) -> dict[str, TestSet]:

@@ -17,6 +17,14 @@ class CorpusStatistics(BaseModel):
     is_tokenized: bool = False  # The target, and every reference.
     held_out: dict[str, int] = {}  # The segments of each validation or test set that has files of its own.
     treebank_words: int = 0
+    # The counts of subwords above include the further parts. These are each part's, of the target.
+    parts: dict[str, int] = {}
+    further_pairs: int = 0
+    monolingual_source_subwords: int = 0
+
+    @property
+    def own_subwords(self) -> int:
+        return self.target_subwords - sum(self.parts.values())
 
     @property
     def training_pairs(self) -> int:
@@ -86,8 +94,9 @@ def width_of(size: Size, own: FlagValues, side: str = "encoder") -> int:
 
 
 def batch_tokens(corpus: CorpusStatistics) -> int:
-    """Those of one update, over all its batches and devices."""
-    return _within(round(1.8 * math.sqrt(corpus.target_subwords), -2), MIN_BATCH_TOKENS, 32000)
+    """Those of one update, over all its batches and devices. They must suit the own corpus alone too."""
+    subwords = math.sqrt(corpus.target_subwords * corpus.own_subwords)
+    return _within(round(1.8 * math.sqrt(subwords), -2), MIN_BATCH_TOKENS, 32000)
 
 
 def has_own_batch(own: FlagValues) -> bool:
@@ -130,6 +139,29 @@ def subwords_to_see(corpus: CorpusStatistics, on_gpu: bool, start_width: int | N
     elif on_gpu:
         epochs *= 2
     return round(epochs * corpus.target_subwords)
+
+
+class Mixture(NamedTuple):
+    weights: dict[str, float]  # By part. The own corpus has 1.
+    final_subwords: float  # Training ends with these, from the own corpus alone.
+
+
+def mixture(corpus: CorpusStatistics, to_see: float, own_to_see: float) -> Mixture:
+    """For a training that sees `to_see` subwords, where one on the own corpus alone would see `own_to_see`.
+
+    The own corpus keeps most of its epochs. The other parts share the rest equally, and none is seen more
+    often than the own corpus.
+    """
+    own = corpus.own_subwords
+    final = min(0.4 * to_see, 0.3 * own_to_see)
+    mixed_epochs = 0.5 * own_to_see / own
+    room = max((to_see - final) / mixed_epochs - own, own / 2)  # In one epoch.
+    weights: dict[str, float] = {}
+    for name, subwords in sorted(corpus.parts.items(), key=lambda part: part[1]):
+        taken = min(subwords, room / (len(corpus.parts) - len(weights)))
+        weights[name] = float(f"{taken / subwords:.2g}")
+        room -= taken
+    return Mixture(weights, final)
 
 
 def subwords_for_a_verdict(to_see: int) -> int:

@@ -169,6 +169,14 @@ def _parse(
 
 def check_trees_of(recipe: Resolved, document: Document) -> None:
     """Each system has the trees and the parser that it needs."""
+    transforms = [one for system in recipe.systems.values() for one in transform_keys(recipe, system)]
+    if (
+        recipe.corpus
+        and recipe.corpus.monolingual.source
+        and not any(one.reads_source_text for one in transforms)
+    ):
+        remedy = "add a system with distill_from"
+        raise document.error(("corpus", "monolingual", "source"), f"this text is for a student: {remedy}")
     for name, system in recipe.systems.items():
         if system.twin_of and recipe.systems[system.twin_of].role != "syntax":
             raise document.error(("systems", name, "twin_of"), f"{system.twin_of} uses no syntax")
@@ -193,6 +201,8 @@ def _missing_for(transform: TransformKey) -> str | None:
     is_raw = any(side.is_raw for side in recipe.segmenters)
     if corpus.data_bin or (is_raw and (transform.needs_links or transform.needs_trees)):
         return f"{key} works on words: give the corpus as text, with a segmenter for each side"
+    if recipe.weights and not transform.takes_parts:
+        return f"{key} would change only the own corpus, so it takes no extra part or monolingual target text"
     parser, *others = transform.system.parsers
     if transform.needs_trees and parser not in recipe.all_parsers and not corpus.has_trees:
         return f"{key} needs a parser, or trees with the corpus"

@@ -1,12 +1,22 @@
 """What a recipe knows of a transform. `study/transform.py` adds the hooks that make steps."""
 
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from fairseq_syntax.models.plugins import has_plugins, register
+from fairseq_syntax.recipes.choices import Choices
 from fairseq_syntax.recipes.flags import FlagValues, register_all
 from fairseq_syntax.recipes.resolved import Resolved, ResolvedSystem, Role
+from fairseq_syntax.recipes.schema import Recipe
+from fairseq_syntax.recipes.sizing import CorpusStatistics
 
 _TRANSFORMS: dict[str, type["TransformKey"]] = {}
+
+
+class Work(NamedTuple):
+    """What a transform has a model do before its systems can train, in target subwords."""
+
+    trained: float = 0
+    translated: float = 0
 
 
 class TransformKey:
@@ -18,6 +28,9 @@ class TransformKey:
     needs_links: ClassVar[bool] = False
     needs_trees: ClassVar[bool] = False  # Dependency trees of the source.
     extends_dictionary: ClassVar[bool] = False
+    takes_parts: ClassVar[bool] = False  # It works on a corpus that has further parts.
+    reads_source_text: ClassVar[bool] = False  # Monolingual text, in the source language.
+    is_for_all: ClassVar[bool] = False  # The corpus calls for it, and no system names it.
     role: Role = "syntax"
     scheme: str | None = None  # Of the trees that a head then learns, in place of the parser's.
     earlier_system: str | None = None  # Whose model it needs. If that uses syntax, so does this.
@@ -37,6 +50,14 @@ class TransformKey:
     def twin(cls, value: object) -> object:
         """The value for the same system without syntax. A twin's own value stays as it is."""
         return value
+
+    @classmethod
+    def value_for_all(cls, recipe: Recipe, choices: Choices | None) -> object:
+        return None
+
+    def work(self, corpus: CorpusStatistics, subwords: float) -> Work:
+        """For the plan's time. A system's training sees that many `subwords`."""
+        return Work()
 
     def obstacle(self, settings: FlagValues) -> str | None:
         """Why its value or its system cannot work, at this point of a grid."""

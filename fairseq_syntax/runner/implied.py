@@ -7,7 +7,9 @@ changes the key. A new setting is entered at the value that does nothing, and le
 IMPLIED: dict[str, object] = {
     "average": [1, 5],
     "beam": 5,
+    "check": False,
     "columns": (1, 2),
+    "extra": {},
     "force": False,
     "format": "conll",
     "fraction": 1,

@@ -10,9 +10,11 @@ from typing import get_args
 from fairseq_syntax.errors import InputError, excerpt
 from fairseq_syntax.evaluation.checks import Text, check_before_training, expected_output
 from fairseq_syntax.recipes.schema import Recipe
-from fairseq_syntax.study.data_plan import DataPlan, Split
+from fairseq_syntax.study.data_plan import DataPlan
 from fairseq_syntax.study.leaks import treebank_sentences
+from fairseq_syntax.study.records import LEFT_OUT_COUNTS, read_record
 from fairseq_syntax.study.stages.corpus import read_part, read_test_set
+from fairseq_syntax.study.text_plan import Split, left_out_table
 from fairseq_syntax.text.joiners import JOINER
 from fairseq_syntax.text.languages import SAMPLE_LINES, chinese_variant, script_mismatch
 from fairseq_syntax.text.lines import read_lines
@@ -39,7 +41,8 @@ def with_words_of_trees(recipe: Recipe) -> Recipe:
     ):
         return recipe
     segmenter, langs = recipe.source.text(), recipe.langs
-    samples = [islice(read_part(part, segmenter, langs), SAMPLE_LINES) for part in corpus.train if part.trees]
+    parts = *corpus.train, *corpus.extra.values()
+    samples = [islice(read_part(part, segmenter, langs), SAMPLE_LINES) for part in parts if part.trees]
     rows = chain(
         *samples,
         *(
@@ -65,6 +68,22 @@ def with_words_of_trees(recipe: Recipe) -> Recipe:
     )
 
 
+def left_out_counts(data: DataPlan, out: Path) -> dict[str, str]:
+    """In words, for each part of which the check left any out."""
+    found = {}
+    for name, checked in data.checks.items():
+        record = read_record(out / checked.path / LEFT_OUT_COUNTS)
+        if counts := record["left_out"]:
+            reasons = ", ".join(f"{reason}: {count:,}" for reason, count in counts.items())
+            found[name] = f"{sum(counts.values()):,} of {record['checked']:,} lines ({reasons})"
+    return found
+
+
+def report_checks(data: DataPlan, out: Path) -> None:
+    for name, counts in left_out_counts(data, out).items():
+        logger.info("%s: left out %s. They are in %s", name, counts, out / left_out_table(name))
+
+
 def check_data(data: DataPlan, out: Path) -> None:
     """The corpus, its test sets and the treebanks fit each other. The reading steps are done."""
     model = data.recipe.target.subword_model
@@ -81,12 +100,24 @@ def check_data(data: DataPlan, out: Path) -> None:
         raise InputError(
             f"the corpus's target: {cause}. See target.lang, and which file or column is the target"
         )
+    _check_target_variants(data, out)
     output = expected_output(target_words, data.segmenters[1])
     for name, test_set in data.held_out_sets.items():
         sources, references = load_test_set(out / test_set.path)
         if data.source_reader.tool == "spaces":
             _check_word_lengths(name, sources, _first(read_lines(source_words)))
         _check_references(name, references, data, output)
+
+
+def _check_target_variants(data: DataPlan, out: Path) -> None:
+    folders = {"the corpus": data.all_words, **data.extra_words}
+    if "target" in data.monolingual_words:
+        folders["the monolingual text"] = data.monolingual_words["target"]
+    samples = {
+        name: _first(read_lines(out / words.path / f"train.{data.langs[1]}"))
+        for name, words in folders.items()
+    }
+    _check_variants({f"the target of {name}": lines for name, lines in samples.items()}, "target")
 
 
 def _source_samples(data: DataPlan, out: Path) -> dict[str, list[str]]:
@@ -96,6 +127,8 @@ def _source_samples(data: DataPlan, out: Path) -> dict[str, list[str]]:
         samples["the corpus's source"] = _first(
             read_lines(out / data.all_words.path / f"train.{data.langs[0]}")
         )
+        for name, words in data.extra_words.items():
+            samples[f"the source of {name}"] = _first(read_lines(out / words.path / f"train.{data.langs[0]}"))
     for name, test_set in data.held_out_sets.items():
         sources, _ = load_test_set(out / test_set.path)
         samples[f"the source of {name}"] = _first(map(data.segmenters[0].normalize, sources))
@@ -131,11 +164,15 @@ def _check_scripts(samples: dict[str, list[str]], lang: str) -> None:
     for name, lines in samples.items():
         if cause := script_mismatch(lines, lang):
             raise InputError(f"{name}: {cause}. See source.lang, and which file or column is the source")
+    _check_variants(samples, "source")
+
+
+def _check_variants(samples: dict[str, list[str]], side: str) -> None:
     variants = {chinese_variant(lines): name for name, lines in reversed(samples.items())}
     if "Simplified" in variants and "Traditional" in variants:
         raise InputError(
             f"{variants['Traditional']} is in Traditional script and {variants['Simplified']} in Simplified, "
-            "so they share few words: set source.simplify: true"
+            f"so they share few words: set {side}.simplify: true"
         )
 
 

@@ -2,12 +2,14 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
 from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
-from fairseq_syntax.study.data_plan import DataPlan, Split
+from fairseq_syntax.study.data_plan import DataPlan
 from fairseq_syntax.study.records import Findings
+from fairseq_syntax.study.text_plan import Split
 from fairseq_syntax.text.joiners import without_joiners
 from fairseq_syntax.text.lines import read_lines
 from fairseq_syntax.text.segmenters import Segmenter
@@ -40,12 +42,13 @@ def remove_leaks(data: DataPlan, out: Path) -> list[Findings]:
     keep = data.recipe.keep_test_sentences
     leaks = []
     if data.recipe.corpus:
-        sources, targets = (read_lines(out / data.all_words.path / f"train.{lang}") for lang in data.langs)
-        if data.segmenters[1].tool == "reversible":
-            targets = (without_joiners(line) for line in targets)
-        found, numbers = _find_leaks("corpus", zip(sources, targets, strict=True), translated, keep)
-        leaks += found
-        data.leaked_pairs = numbers
+        folders = {"corpus": data.all_words}
+        folders |= {f"part {name}": words for name, words in data.extra_words.items()}
+        folders |= {f"monolingual {side}": words for side, words in data.monolingual_words.items()}
+        for place, words in folders.items():
+            found, numbers = _find_leaks(place, _pairs_in(out / words.path, data), translated, keep)
+            leaks += found
+            data.leaked_pairs[words.path] = numbers
     for name, bank in data.recipe.treebanks.items():
         if bank.has("train"):
             rows = _treebank_rows(data, name, "train", out)
@@ -60,6 +63,15 @@ def remove_leaks(data: DataPlan, out: Path) -> list[Findings]:
     given = [found for found in translated if found.name in data.corpus.tests] if data.recipe.corpus else []
     _separate_held_out_trees(data, given + parsed, out)
     return leaks
+
+
+def _pairs_in(words: Path, data: DataPlan) -> Iterator[tuple[str, str]]:
+    """Monolingual text has one side empty."""
+    files = (words / f"train.{lang}" for lang in data.langs)
+    sources, targets = (read_lines(file) if file.exists() else iter(()) for file in files)
+    if data.segmenters[1].tool == "reversible":
+        targets = map(without_joiners, targets)
+    return zip_longest(sources, targets, fillvalue="")
 
 
 def _separate_held_out_trees(data: DataPlan, tests: Sequence[_HeldOut], out: Path) -> None:
@@ -90,7 +102,7 @@ def _find_leaks(
     references: dict[str, list[int]] = {form: [] for held_out in sets for form, _ in held_out.references}
     for number, (source, target) in enumerate(rows):
         for text, rows_with in ((source, sources), (target, references)):
-            if (form := plain_form(text)) in rows_with:
+            if text and (form := plain_form(text)) in rows_with:
                 rows_with[form].append(number)
     leaks = []
     removed: set[int] = set()

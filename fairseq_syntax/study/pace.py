@@ -17,6 +17,7 @@ from fairseq_syntax.recipes.resolved import Resolved, ResolvedSystem
 from fairseq_syntax.recipes.schema import DEFAULT_PARSER
 from fairseq_syntax.recipes.sections import Language
 from fairseq_syntax.recipes.sizing import CorpusStatistics, has_own_batch
+from fairseq_syntax.recipes.transform import transform_keys
 from fairseq_syntax.runner.machine import Slot
 from fairseq_syntax.runner.records import StepRecords
 from fairseq_syntax.runner.scheduler import Scheduler
@@ -35,16 +36,18 @@ _PARSED_LINES = 300
 _FALLBACK_SUBWORDS = 256  # Bytes, and ASCII that the corpus lacks.
 # They need files that do not exist yet, and change an update's time little.
 _UNTIMED_FLAGS = {"soft_heads", "schemes", "subword_dropout", "max_epoch", "finetune_from_model"}
-_UNTIMED_FLAGS |= {"source_tag", "source_tag_last", "target_tag"}
+_UNTIMED_FLAGS |= {"source_tag", "source_tag_last", "target_tag", "parts", "tagged_parts"}
 
 # What is not measured, in seconds on one core. It is a small part of any run that is worth planning.
 _START = 6.0  # Of a step that loads a model.
 _TEXT = 1e-5  # For a subword, from raw text to a data-bin with trees.
+_CHECKING = 6e-5  # For a pair.
 _ALIGNING = 3e-7  # For a pair of a source and a target subword.
 _OWN_PARSER = 2e-4  # For a word, in training. Parsing takes a third of that.
 # Against the time that training takes for a subword.
 _VALIDATING = 0.5
 _TRANSLATING = 5.0
+_BULK_TRANSLATING = 1.0
 _VALIDATIONS = 20
 
 
@@ -175,14 +178,34 @@ def run_seconds(
     ends = [0.0] * len(slots)
     for _, seconds in sorted(trainings, key=lambda one: (one[0], -one[1])):
         ends[ends.index(min(ends))] += seconds
-    return _data_seconds(recipe, corpus, pace) + max(ends)
+    return _data_seconds(recipe, corpus, pace) + _transform_seconds(recipe, corpus, pace, length) + max(ends)
+
+
+def _transform_seconds(
+    recipe: Resolved, corpus: CorpusStatistics, pace: Pace, length: Mapping[str, int]
+) -> float:
+    """Systems that give a transform the same value share its work, and wait for it."""
+    works = {}
+    for system in recipe.systems.values():
+        subwords = _updates(system, corpus, pace, length) * pace.update_subwords
+        for transform in transform_keys(recipe, system):
+            works[transform.key, str(transform.value)] = transform.work(corpus, subwords)
+    subwords = sum(work.trained + _BULK_TRANSLATING * work.translated for work in works.values())
+    seconds = subwords / pace.update_subwords * min(pace.update_seconds.values())
+    return seconds + 3 * _START * sum(map(any, works.values()))
+
+
+def _updates(system: ResolvedSystem, corpus: CorpusStatistics, pace: Pace, length: Mapping[str, int]) -> int:
+    has_own_length = system.own_flags.keys() & {"max_update", "max_epoch"}
+    return planned_updates(system.flags if has_own_length else system.flags | dict(length), corpus, pace)
 
 
 def _data_seconds(recipe: Resolved, corpus: CorpusStatistics, pace: Pace) -> float:
     assert recipe.corpus
-    lines = corpus.pairs * recipe.corpus.fraction
+    lines = corpus.pairs * recipe.corpus.fraction + corpus.further_pairs
     on_all_cores = _TEXT * (corpus.source_subwords + corpus.target_subwords) + pace.parse_seconds * lines
-    alone = 2 * _START + 2 * pace.parser_start
+    alone = _CHECKING * (corpus.pairs + corpus.further_pairs) if recipe.corpus.check else 0
+    alone += 2 * _START + 2 * pace.parser_start
     for parser in recipe.own_parsers.values():
         on_all_cores += _OWN_PARSER * corpus.source_subwords / 3
         if not parser.model:
@@ -200,16 +223,13 @@ def _training_seconds(
 ) -> float:
     """With the choice of a length penalty, and the test sets' translation."""
     assert recipe.corpus
-    flags = dict(system.flags)
-    if not system.own_flags.keys() & {"max_update", "max_epoch"}:
-        flags |= length
     update = pace.update_seconds.get(system.name, fmean(pace.update_seconds.values()))
     segments = corpus.held_out | dict(recipe.corpus.hold_out.items())
     valid = segments.pop("valid", 0)
     tries = len(recipe.decoding.average) * recipe.decoding.stops + len(recipe.decoding.lenpen) - 1
     lines = _VALIDATIONS * _VALIDATING * valid + _TRANSLATING * (tries * valid + sum(segments.values()))
-    updates = planned_updates(flags, corpus, pace) + lines * corpus.mean_length / pace.update_subwords
+    updates = _updates(system, corpus, pace, length) + lines * corpus.mean_length / pace.update_subwords
     parsing = pace.parse_seconds * (valid + sum(segments.values())) + 2 * pace.parser_start
     cells = min(MAX_SAMPLE_CELLS, 1.4 * corpus.source_subwords * corpus.mean_length)
-    aligning = _ALIGNING * cells / threads if flags.get("guided_alignment") else 0
+    aligning = _ALIGNING * cells / threads if system.flags.get("guided_alignment") else 0
     return 3 * _START + aligning + parsing + update * updates

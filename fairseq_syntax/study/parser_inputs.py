@@ -7,8 +7,9 @@ from pathlib import Path
 from fairseq_syntax.recipes.flags import TUNING, FlagValues
 from fairseq_syntax.recipes.schema import DEFAULT_PARSER
 from fairseq_syntax.runner.steps import Call, Step, call, step_name
-from fairseq_syntax.study.data_plan import SPLITS, Artifact, DataPlan, steps_of
+from fairseq_syntax.study.data_plan import DataPlan
 from fairseq_syntax.study.stages import adaptation, pretrained, training, treebanks
+from fairseq_syntax.study.text_plan import SPLITS, Artifact, steps_of
 
 BERT_CACHE = Path("bert-features")
 

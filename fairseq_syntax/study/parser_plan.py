@@ -7,10 +7,11 @@ from fairseq_syntax.recipes.schema import DEFAULT_PARSER
 from fairseq_syntax.recipes.system_checks import parser_flags
 from fairseq_syntax.runner.scheduler import Run
 from fairseq_syntax.runner.steps import Call, Step, call, log_path, step_name
-from fairseq_syntax.study.data_plan import Artifact, DataPlan, steps_of
+from fairseq_syntax.study.data_plan import DataPlan
 from fairseq_syntax.study.parser_inputs import BERT_CACHE, ParserInputs, parser_folder
 from fairseq_syntax.study.records import MODEL, PARSER_SCORES, TRAINING, read_record
 from fairseq_syntax.study.stages import adaptation, parsing
+from fairseq_syntax.study.text_plan import Artifact, steps_of
 
 
 def voters(method: str, number: int, member: int) -> list[tuple[int, int]]:

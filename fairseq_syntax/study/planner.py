@@ -10,7 +10,7 @@ from fairseq_syntax.errors import InputError
 from fairseq_syntax.inference.start import Start
 from fairseq_syntax.parsers.outside.settings import ParserCommand
 from fairseq_syntax.recipes import sizing
-from fairseq_syntax.recipes.choices import Choices, choose
+from fairseq_syntax.recipes.choices import Choices, choose, with_mixture
 from fairseq_syntax.recipes.resolved import Resolved
 from fairseq_syntax.recipes.resolving import resolve
 from fairseq_syntax.recipes.schema import Recipe
@@ -133,13 +133,18 @@ class Planner:
             if pace is None:
                 if self._budget:
                     raise InputError(_NO_HOURS)
-                updates = self._enough(corpus, untimed_update_subwords(resolved, found))
+                update_subwords = untimed_update_subwords(resolved, found)
+                updates = self._enough(corpus, update_subwords)
                 break
+            update_subwords = pace.update_subwords
             updates = self._updates(choices, corpus, pace, may_fail=bool(size.from_subwords))
             if updates * pace.update_subwords >= sizing.MIN_PASSES * size.from_subwords:
                 break
         length = self._given_length or updates
         choices = choose(recipe, corpus, size, self.on_gpu, length, _gpu_batches(choices))
+        own = corpus.model_copy(update={"target_subwords": corpus.own_subwords, "parts": {}})
+        own_to_see = sizing.subwords_to_see(own, self.on_gpu, self._start_width)
+        choices = with_mixture(choices, recipe, corpus, update_subwords, own_to_see)
         return Plan(
             basis=self.basis,
             hours=recipe.hours,
@@ -233,6 +238,7 @@ def basis_of(recipe: Recipe) -> str:
         side.model_dump(mode="json", exclude_unset=True, exclude=own_files)
         for side in (recipe.source, recipe.target)
     ]
-    return digest(
-        [parts, recipe.corpus.fraction, sides, train, recipe.processes, *filter(None, [recipe.start])]
-    )
+    extra = {name: part.model_copy(update={"trees": None}) for name, part in recipe.corpus.extra.items()}
+    monolingual = recipe.corpus.monolingual
+    further = recipe.start, extra, monolingual if monolingual.source or monolingual.target else None
+    return digest([parts, recipe.corpus.fraction, sides, train, recipe.processes, *filter(None, further)])

@@ -26,7 +26,13 @@ from fairseq_syntax.runner.records import StepRecords
 from fairseq_syntax.runner.steps import digest
 from fairseq_syntax.study.corpus_form import in_form_of
 from fairseq_syntax.study.data_checks import with_words_of_trees
-from fairseq_syntax.study.stored_plan import Planned, begun_earlier, stand_in_parser, stored_plan
+from fairseq_syntax.study.stored_plan import (
+    Planned,
+    began_unchecked,
+    begun_earlier,
+    stand_in_parser,
+    stored_plan,
+)
 
 TEXT_STAGES = ["fairseq_syntax.study.stages.data_bin", "sacremoses"]
 ALL_STAGES = ["fairseq_syntax.study.preload"]
@@ -60,6 +66,9 @@ class Preparation:
         self.begun = begun_earlier(options.out)
         sources = Sources(document, options.data_dir)
         written = checked_recipe(document, assignments, self.begun, options.systems)
+        self.began_unchecked = began_unchecked(options.out)
+        if self.began_unchecked and written.corpus and "check" not in written.corpus.model_fields_set:
+            written.corpus.check = False
         self.written = resolve_files(written, sources.find)
         self.records = StepRecords(options.out, sources.found)
         self._start = read_start(self._model_folder(self.written.start)) if self.written.start else None

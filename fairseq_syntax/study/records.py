@@ -11,6 +11,7 @@ FORMAT_VERSION = 1
 MODEL = "model"
 TRAINING, PARSER_SCORES = "training.json", "scores.json"  # Beside a parser's model folder.
 CHOICE, SCORES = "validation.json", Path("test/scores.json")  # Beside a translator's.
+LEFT_OUT_NUMBERS, LEFT_OUT_COUNTS = "numbers", "counts.json"  # In the folder of a part's check.
 
 Findings = dict[str, Any]  # As JSON gives them.
 

@@ -26,7 +26,8 @@ from fairseq_syntax.study.comparisons import (
     main_comparisons,
     withhold,
 )
-from fairseq_syntax.study.data_plan import SPLITS, DataPlan
+from fairseq_syntax.study.data_checks import left_out_counts
+from fairseq_syntax.study.data_plan import DataPlan
 from fairseq_syntax.study.new_pairs import add_new_pairs
 from fairseq_syntax.study.parser_inputs import parser_folder
 from fairseq_syntax.study.records import CHOICE, MODEL, PARSER_SCORES, SCORES, TRAINING, read_record
@@ -39,6 +40,7 @@ from fairseq_syntax.study.system_plan import (
     trial_folder,
 )
 from fairseq_syntax.study.test_parts import COMPOUNDS, GROUPS, LEXICON
+from fairseq_syntax.study.text_plan import SPLITS
 from fairseq_syntax.study.tuning_notes import flags_at_edge, was_still_improving, why_undertrained
 from fairseq_syntax.text.lines import read_lines
 from fairseq_syntax.text.test_sets import load_test_set
@@ -91,11 +93,15 @@ def write_results(
         "models": models,
         "parser": _parser(recipe, DEFAULT_PARSER, out) if DEFAULT_PARSER in recipe.own_parsers else None,
         "parsers": parsers,
-        "setup": describe_setup(recipe, models, parsers, out),
+        "setup": describe_setup(recipe, models, parsers, out) | _left_out(data, out),
     }
     write_versioned(into / "results.json", FORMAT_VERSION, results)
     write_report(results, tests, into)
     return results
+
+
+def _left_out(data: DataPlan, out: Path) -> dict[str, str]:
+    return {f"Left out of {name}": counts for name, counts in left_out_counts(data, out).items()}
 
 
 def _test_file(system: str, seed: int, name: str) -> Path:

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,7 +14,7 @@ from fairseq_syntax.recipes.resolved import ResolvedSystem
 from fairseq_syntax.runner.machine import Slot, data_slots
 from fairseq_syntax.runner.scheduler import Preview, Run, Scheduler, Watcher
 from fairseq_syntax.runner.steps import Step
-from fairseq_syntax.study.data_checks import check_data
+from fairseq_syntax.study.data_checks import check_data, report_checks
 from fairseq_syntax.study.data_plan import DataPlan
 from fairseq_syntax.study.leaks import remove_leaks
 from fairseq_syntax.study.preparation import Preparation
@@ -58,6 +59,7 @@ class Study:
             self._keep_settings()
             watcher.expect(self._preview(), len(slots))
             scheduler.run(self.reading_steps)
+            report_checks(data, out)
             check_data(data, out)
             leaks = remove_leaks(data, out)
             for step in self._preview(self.prepared.redo):
@@ -105,7 +107,7 @@ class Study:
 
     def _keep_settings(self) -> None:
         with self.records.publishing("resolved") as draft:
-            save_resolved(self.recipe, self.prepared.begun, draft)
+            save_resolved(self.recipe, self.prepared.begun, self.prepared.began_unchecked, draft)
         if self.planned and not self.prepared.plans_data_alone:
             with self.records.publishing("plan") as draft:
                 self.planned.plan.save(draft)
@@ -136,8 +138,10 @@ class Study:
                 systems.run(systems.best_point(name, None), recipe.seeds[0])
         else:
             for system in recipe.systems.values():
-                data.data_bin(system)
-        run([step for step in _goals(data) if step.group is None])
+                data_bin = data.data_bin(system)
+                for name, part in data.extra_parts.items():
+                    data.add_part(data_bin, system.variant, name, part)
+        run([step for step in _goals(data) if not _needs_a_translator(step)])
 
     def _train(self, data: DataPlan, run: Run) -> tuple["SystemPlan", dict[str, ResolvedSystem]]:
         systems = self._plan_systems(data, run)
@@ -161,6 +165,11 @@ class Study:
             parsers.scores(parser)
         sharing_gpus = self.planned.sharing_gpus if self.planned else 1
         return SystemPlan(parsers, self.options.launcher, self.options.segment_scorers, sharing_gpus)
+
+
+@cache
+def _needs_a_translator(step: Step) -> bool:
+    return step.group is not None or any(map(_needs_a_translator, step.needs))
 
 
 def _goals(data: DataPlan) -> list[Step]:

@@ -18,6 +18,10 @@ def describe_setup(
     setup = {f"Parser {name}": _parser(recipe, name, parsers) for name in recipe.all_parsers}
     if recipe.corpus and recipe.corpus.has_trees:
         setup["Trees"] = "given with the corpus"
+    if recipe.weights:
+        setup["Further parts"] = ", ".join(
+            f"{name} at weight {weight:g}" for name, weight in recipe.weights.items()
+        )
     if recipe.start:
         setup["Start"] = "every system fine-tunes the model in the row `untouched`"
     for side in SIDES:

@@ -68,6 +68,7 @@ class Planned(NamedTuple):
 class _Versioned(BaseModel):
     format_version: int
     begun: Begun | None = None
+    began_unchecked: bool | None = None
 
 
 def stored_plan(out: Path) -> Plan | None:
@@ -84,8 +85,19 @@ def stored_plan(out: Path) -> Plan | None:
     return plan
 
 
-def save_resolved(recipe: Resolved, begun: Begun | None, folder: Path) -> None:
-    write_versioned(folder / RESOLVED, RESOLVED_VERSION, {"begun": begun, **recipe.model_dump(mode="json")})
+def save_resolved(recipe: Resolved, begun: Begun | None, began_unchecked: bool, folder: Path) -> None:
+    history = {"begun": begun, "began_unchecked": began_unchecked}
+    write_versioned(folder / RESOLVED, RESOLVED_VERSION, history | recipe.model_dump(mode="json"))
+
+
+def began_unchecked(out: Path) -> bool:
+    """Whether the run in `out` made its data before pairs were checked. Checking would train it anew."""
+    with suppress(OSError, ValidationError):
+        stored = _Versioned.model_validate_json((out / RESOLVED).read_bytes())
+        if stored.began_unchecked is not None:
+            return stored.began_unchecked
+    records = StepRecords(out)
+    return bool(records.read("words")) and not records.read("check.train")
 
 
 def begun_earlier(out: Path) -> Begun | None:

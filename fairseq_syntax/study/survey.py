@@ -9,19 +9,23 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from statistics import fmean
+from typing import NamedTuple
 
 import regex
 
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.recipes.resolved import Resolved
 from fairseq_syntax.recipes.schema import Recipe
-from fairseq_syntax.recipes.sections import Language
+from fairseq_syntax.recipes.sections import BACK_TRANSLATED, Language
 from fairseq_syntax.recipes.sizing import CorpusStatistics, held_out_pairs
-from fairseq_syntax.study.stages.corpus import read_part, read_test_set
+from fairseq_syntax.study.stages.corpus import read_pairs, read_part, read_test_set
+from fairseq_syntax.study.stages.parts import read_monolingual
 from fairseq_syntax.study.stages.treebanks import treebank_files
+from fairseq_syntax.study.test_parts import within_lines
 from fairseq_syntax.text.aligned import Pair
 from fairseq_syntax.text.languages import SAMPLE_LINES, WITHOUT_SPACES, base_language
 from fairseq_syntax.text.lines import read_lines
+from fairseq_syntax.text.parallel import chunked
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.subwords import SUFFIXES, SubwordModel, learn_subwords, load_subwords
 from fairseq_syntax.text.tokenization import UNSPACED, is_tokenized
@@ -30,6 +34,7 @@ _WORD = regex.compile(rf"[{UNSPACED}]{{1,2}}|[^\W{UNSPACED}]+|[^\w\s]")
 _SUBWORDS_A_WORD = 1.1
 # Subwords from this many pairs give lengths within a few percent of those from a million.
 _LARGE_SAMPLE = 20_000
+_EVERY = 10  # Of a further part's pairs, one in so many is measured.
 
 
 @dataclass(frozen=True)
@@ -82,10 +87,17 @@ def survey(recipe: Recipe) -> Survey:
     held_out = held_out_pairs(pairs, bool(corpus.tests)) | dict(corpus.hold_out.items())
     left = pairs - sum(size for split, size in held_out.items() if split not in references)
     scale = max(1, left * corpus.fraction) / len(sample)
+    further = {name: _size(rows, characters) for name, rows in _further_parts(recipe).items()}
+    source_text = _size(_monolingual(recipe, "source"), (set(), set()))
     statistics = CorpusStatistics(
         pairs=pairs,
-        source_subwords=round(scale * sum(source for source, _ in usable)),
-        target_subwords=math.ceil(scale * sum(target for _, target in usable)),
+        source_subwords=round(scale * sum(source for source, _ in usable))
+        + sum(size.source for size in further.values()),
+        target_subwords=math.ceil(scale * sum(target for _, target in usable))
+        + sum(size.target for size in further.values()),
+        parts={name: size.target for name, size in further.items()},
+        further_pairs=sum(size.pairs for size in further.values()),
+        monolingual_source_subwords=source_text.source,
         mean_length=sum(target for _, target in usable) / len(usable),
         characters=(len(characters[0]), len(characters[1])),
         is_tokenized=_is_tokenized(recipe, [[target for _, target in sample], *references.values()]),
@@ -93,6 +105,45 @@ def survey(recipe: Recipe) -> Survey:
         treebank_words=_treebank_words(recipe),
     )
     return Survey(statistics, sample, usable, large_sample)
+
+
+class _Size(NamedTuple):
+    pairs: int
+    source: int  # In estimated subwords.
+    target: int
+
+
+def _further_parts(recipe: Recipe) -> dict[str, Iterator[Pair]]:
+    assert recipe.corpus
+    parts = {
+        name: within_lines(read_pairs(part, recipe.langs), part.lines, part.files[0])
+        for name, part in recipe.corpus.extra.items()
+    }
+    return parts | (
+        {BACK_TRANSLATED: _monolingual(recipe, "target")} if recipe.corpus.monolingual.target else {}
+    )
+
+
+def _monolingual(recipe: Recipe, side: str) -> Iterator[Pair]:
+    """Each line stands in for its own translation."""
+    assert recipe.corpus
+    text = recipe.corpus.monolingual
+    return (
+        (line, line) for file in getattr(text, side) for line in read_monolingual(file, str(text.encoding))
+    )
+
+
+def _size(pairs: Iterable[Pair], characters: tuple[set[str], set[str]]) -> _Size:
+    """The part's `characters` join those sets."""
+    count = 0
+    subwords = [0, 0]
+    for chunk in chunked(filter(all, pairs), SAMPLE_LINES):
+        count += len(chunk)
+        sample = chunk[::_EVERY]
+        for side, seen in enumerate(characters):
+            seen.update(*(pair[side] for pair in sample))
+            subwords[side] += round(len(chunk) * fmean(estimated_subwords(pair[side]) for pair in sample))
+    return _Size(count, subwords[0], max(1, subwords[1]))
 
 
 def with_subword_lengths(found: Survey, recipe: Resolved) -> Survey:

@@ -9,17 +9,16 @@ from pathlib import Path
 
 from fairseq_syntax.data.tree_store import has_confidences, passing_share, store_path
 from fairseq_syntax.inference.folder import CHECKPOINT
-from fairseq_syntax.learning.late_decay import SCHEDULE
-from fairseq_syntax.models.abilities import Abilities, plugin_sources
+from fairseq_syntax.models.abilities import Abilities
 from fairseq_syntax.recipes.flags import FlagValues, parse_flags
 from fairseq_syntax.recipes.resolved import ResolvedSystem, grid_points
 from fairseq_syntax.recipes.schema import DEFAULT_PARSER
-from fairseq_syntax.runner.steps import Call, Extent, Step, call, log_path, step_name
-from fairseq_syntax.study.checkpoints import has_last_checkpoints
-from fairseq_syntax.study.data_plan import Artifact, steps_of
+from fairseq_syntax.runner.steps import Step, call, log_path, step_name
 from fairseq_syntax.study.parser_plan import ParserPlan, model_step
 from fairseq_syntax.study.records import CHOICE, MODEL, SCORES, read_record
-from fairseq_syntax.study.stages import decoding, outside_scores, training
+from fairseq_syntax.study.stages import decoding, outside_scores
+from fairseq_syntax.study.text_plan import Artifact, steps_of
+from fairseq_syntax.study.trainings import Trainings
 from fairseq_syntax.study.transform import transforms_of
 from fairseq_syntax.study.tree_plan import TreePlan
 
@@ -72,11 +71,9 @@ class SystemPlan:
         """`scorers` are the user's commands for segment scores, by name."""
         self.scorers = scorers
         self.parsers = parsers
-        self.trees = TreePlan(parsers)
+        self.trees = TreePlan(parsers, Trainings(parsers.data.recipe, launcher, sharing_gpus))
         self.data = parsers.data
         self.recipe = parsers.data.recipe
-        self.launcher = launcher
-        self.sharing_gpus = sharing_gpus
         # `force` changes no score, so it must not change a step's key.
         self.scoring = self.recipe.scoring.model_copy(update={"force": False})
         self.trainings: dict[tuple[str, int], Step] = {}  # By system and seed.
@@ -179,6 +176,7 @@ class SystemPlan:
         """Its flags with the place of any parser, and the steps that make that and the trees."""
         flags = dict(system.flags)
         needs = [self.trees.stored(system, trees) for trees in system.trees]
+        needs += self.trees.stored_parts(system)
         for transform in transforms_of(self.recipe, system):
             needs += transform.before_training(self.trees)
         if system.abilities.needs_parser:
@@ -207,43 +205,11 @@ class SystemPlan:
             needs.append(start.step)
         elif system.checkpoint:
             flags["finetune_from_model"] = system.checkpoint
-        out = folder / "checkpoints"
-        needed = self.recipe.decoding.checkpoints_needed
-
-        def train_with(own: FlagValues) -> Call:
-            return call(
-                training.train,
-                data_bin.path,
-                own | {"seed": seed},
-                out,
-                self.recipe.processes,
-                match,
-                launcher=self.launcher,
-                keep=needed,
-                tensorboard=self.recipe.tensorboard,
-                plugins=plugin_sources(flags) or None,
-                sharing_gpus=self.sharing_gpus,
-            )
-
-        extendable = training.extendable_limits(flags)
-        unlimited = {flag: value for flag, value in flags.items() if flag not in extendable}
-        limits = {flag: int(str(flags[flag])) for flag in extendable if flags.get(flag)}
-        step = Step(
-            step_name(folder, "train"),
-            f"train {title}",
-            train_with(flags),
-            [out],
-            [data_bin.step, *needs],
-            unkeyed=["launcher", "keep", "tensorboard", "sharing_gpus"],
-            keep_outdated=True,
-            resumable=True,
-            suffices=lambda run: has_last_checkpoints(run / out, flags, needed),
-            extent=Extent(train_with(unlimited), limits, rewinds=flags.get("lr_scheduler") == SCHEDULE),
-            group=system.name,
-            cost=system.abilities.training_cost,
-            turn=self.recipe.turn_of(system, seed),
-        )
-        return Artifact(out, self.data.add(step))
+        step = self.trees.trainings.step(folder, title, data_bin, flags, seed, needs, match)
+        step.group = system.name
+        step.cost = system.abilities.training_cost
+        step.turn = self.recipe.turn_of(system, seed)
+        return Artifact(step.outputs[0], self.data.add(step))
 
     def _validated(self, system: ResolvedSystem, seed: int, folder: Path) -> Step:
         """The step that leaves a model folder in `folder`."""

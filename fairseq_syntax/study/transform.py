@@ -1,10 +1,10 @@
-"""The places where a way to use syntax may change a system's corpus. Each file in `transforms/` has one."""
+"""The places where a transform may change a system's corpus. Each file in `transforms/` has one."""
 
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Protocol, cast
+from typing import TYPE_CHECKING, Protocol, cast
 
 from fairseq_syntax.bitext.pairs import AlignedPair, read_pairs, write_pairs
 from fairseq_syntax.errors import InputError
@@ -15,8 +15,12 @@ from fairseq_syntax.recipes.resolved import Resolved, ResolvedSystem
 from fairseq_syntax.recipes.transform import TransformKey, all_transforms, transform_keys
 from fairseq_syntax.runner.steps import Step, call, digest, stage
 from fairseq_syntax.storage import staged
-from fairseq_syntax.study.data_plan import TEXT, Artifact, DataPlan, steps_of
+from fairseq_syntax.study.data_plan import DataPlan
 from fairseq_syntax.study.stages.links import bitext_files, links_of
+from fairseq_syntax.study.text_plan import TEXT, Artifact, Part, steps_of
+
+if TYPE_CHECKING:
+    from fairseq_syntax.study.trainings import Trainings
 
 __all__ = ["AlignedPair", "Text", "Transform"]  # What a transform's file takes from here.
 
@@ -40,10 +44,12 @@ class Plan(Protocol):
     """What a transform may ask of the run's plan. `TreePlan` gives it."""
 
     data: DataPlan
+    trainings: "Trainings"
     models: dict[tuple[str, int], Artifact]  # By system and seed.
 
     def text(self, system: ResolvedSystem) -> Text: ...
     def data_bin(self, system: ResolvedSystem) -> Artifact: ...
+    def stored_parts(self, system: ResolvedSystem) -> list[Step]: ...
     def parses_input(self, system: ResolvedSystem) -> bool: ...
     def corpus_trees(self, variant: str | None, name: str) -> Artifact: ...
     def parsed_targets(self, variant: str | None, name: str) -> Artifact: ...
@@ -58,7 +64,8 @@ class Transform(TransformKey):
     @property
     def is_alone(self) -> bool:
         """Whether its system has no trees and no other transform."""
-        return len(self.system.transforms) == 1 and not self.system.abilities.needs_trees
+        named = [key for key in self.system.transforms if not all_transforms()[key].is_for_all]
+        return len(named) == 1 and not self.system.abilities.needs_trees
 
     @staticmethod
     def pairs(pairs: Iterator[AlignedPair], value: object, is_twin: bool) -> Iterator[AlignedPair]:
@@ -94,6 +101,10 @@ class Transform(TransformKey):
             changes=text.changes + change,
             learnt_trees=trees and new,
         )
+
+    def parts(self, plan: Plan) -> dict[str, Part]:
+        """Further pairs to train on, by name."""
+        return {}
 
     def data_bin(self, plan: Plan, data_bin: Artifact, settings: FlagValues) -> Artifact:
         """The one whose dictionaries the model has."""

@@ -7,11 +7,13 @@ from fairseq_syntax.data.tree_store import store_path
 from fairseq_syntax.inference.folder import ModelSettings
 from fairseq_syntax.recipes.resolved import ResolvedSystem, TreeSet
 from fairseq_syntax.recipes.schema import DEFAULT_PARSER
+from fairseq_syntax.recipes.sections import split_of
 from fairseq_syntax.runner.steps import Call, Step, call
-from fairseq_syntax.study.data_plan import SPLITS, TEXT, Artifact
 from fairseq_syntax.study.parser_plan import ParserPlan
 from fairseq_syntax.study.stages import corpus, given_bin, parsing
 from fairseq_syntax.study.stages.links import links_of
+from fairseq_syntax.study.text_plan import SPLITS, TEXT, Artifact, Part
+from fairseq_syntax.study.trainings import Trainings
 from fairseq_syntax.study.transform import Text, transforms_of
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.trees.control_trees import CONTROLS
@@ -19,7 +21,8 @@ from fairseq_syntax.trees.files import BRACKETS, CONLLU
 
 
 class TreePlan:
-    def __init__(self, parsers: ParserPlan) -> None:
+    def __init__(self, parsers: ParserPlan, trainings: Trainings) -> None:
+        self.trainings = trainings
         self.parsers = parsers
         self.data = parsers.data
         self.recipe = parsers.data.recipe
@@ -28,15 +31,13 @@ class TreePlan:
     def text(self, system: ResolvedSystem) -> Text:
         """As its transforms leave it."""
         data, variant, parser = self.data, system.variant, system.parsers[0]
-        words = data.words(variant)
-        label, for_any_parser = (
-            data.trees_label(variant, name).removeprefix("trees") for name in (parser, DEFAULT_PARSER)
-        )
+        own = data.own_part(variant)
+        words = data.words_of(own)
         text = Text(
             words,
             lambda: self.corpus_trees(variant, parser),
-            lambda: links_of(data, words, for_any_parser),
-            label,
+            lambda: links_of(data, words, own.label),
+            own.trees_label(parser).removeprefix("trees"),
         )
         for transform in transforms_of(self.recipe, system):
             text = transform.text(data, text)
@@ -59,9 +60,7 @@ class TreePlan:
         if folder := self.text(system).learnt_trees:
             (name,) = system.parsers
         else:
-            (name,) = (
-                name for name in system.parsers if self.recipe.parser_settings(name).scheme == trees.scheme
-            )
+            name = self._parser_of(system, trees.scheme)
             folder = self.corpus_trees(system.variant, name)
         valid = self.data.corpus.valid
         splits = SPLITS[:1] if self._is_given(name) and valid and not valid.trees else SPLITS
@@ -71,14 +70,38 @@ class TreePlan:
     def _is_given(self, name: str) -> bool:
         return self.data.corpus.has_trees and name == DEFAULT_PARSER
 
+    def _parser_of(self, system: ResolvedSystem, scheme: str) -> str:
+        (name,) = (name for name in system.parsers if self.recipe.parser_settings(name).scheme == scheme)
+        return name
+
+    def stored_parts(self, system: ResolvedSystem) -> list[Step]:
+        """Those that put the further parts of the corpus, with their trees, into the system's data-bin."""
+        parts = self.data.extra_parts
+        for transform in transforms_of(self.recipe, system):
+            parts |= transform.parts(self)
+        steps = []
+        for name, part in parts.items():
+            added = self.data.add_part(self.data_bin(system), system.variant, name, part)
+            steps.append(added)
+            for trees in (trees for trees in system.trees if trees.kind == "auto"):
+                parser = self._parser_of(system, trees.scheme)
+                if part.has_trees or not self._is_given(parser):
+                    folder = self._trees_of(part, parser)
+                    files = {split_of(name): [folder.path / f"train{self._suffix(parser)}"]}
+                    steps.append(self._store(system, trees, files, [folder.step, added], split_of(name)))
+        return steps
+
     def corpus_trees(self, variant: str | None, name: str) -> Artifact:
         """The folder that has them."""
+        return self._trees_of(self.data.own_part(variant), name)
+
+    def _trees_of(self, part: Part, name: str) -> Artifact:
         if self._is_given(name):
-            return self.data.words(variant)
+            return self.data.words_of(part)
         if not self.recipe.all_parsers[name].is_outside:
-            return self._parsed_corpus(variant, name)
+            return self._parsed(part, name)
         segments = self.recipe.outside_settings(name).segments
-        return self.data.words(variant) if segments else self.data.outside_corpus_trees(variant, name)
+        return self.data.words_of(part) if segments else self.data.outside_part_trees(part, name)
 
     def _suffix(self, name: str) -> str:
         if self._is_given(name) or self.recipe.all_parsers[name].is_outside:
@@ -88,12 +111,11 @@ class TreePlan:
             return self.data.suffix(settings.scheme)
         return BRACKETS if ModelSettings.load(settings.model).parses_phrases(None) else CONLLU
 
-    def _parsed_corpus(self, variant: str | None, name: str) -> Artifact:
+    def _parsed(self, part: Part, name: str) -> Artifact:
         settings = self.parsers.settings[name]
         model, needs = self.parsers.model(name)
-        words = self.data.words(variant)
-        label = self.data.trees_label(variant, name)
-        title = "parse the corpus" if name == DEFAULT_PARSER else f"parse the corpus with {name}"
+        words, label = self.data.words_of(part), part.trees_label(name)
+        title = f"parse {part.title}" + ("" if name == DEFAULT_PARSER else f" with {name}")
         stage = call(
             parsing.parse_corpus,
             model,
@@ -109,7 +131,7 @@ class TreePlan:
 
     def parsed_targets(self, variant: str | None, name: str) -> Artifact:
         data = self.data
-        words, lang, label = data.words(variant), data.langs[1], data.trees_label(variant, name)
+        words, lang, label = data.words(variant), data.langs[1], data.own_part(variant).trees_label(name)
         target, parser = data.segmenters[1], self.recipe.all_parsers[name]
         reads_joiners = target.tool == "reversible" and target.is_spaced and bool(parser.spacy)
         if target.tool == "reversible" and not reads_joiners:
@@ -126,7 +148,12 @@ class TreePlan:
         return data.make(label, "parse the target", stage, [*needs, words.step])
 
     def _store(
-        self, system: ResolvedSystem, trees: TreeSet, files: Mapping[str, list[Path]], needs: list[Step]
+        self,
+        system: ResolvedSystem,
+        trees: TreeSet,
+        files: Mapping[str, list[Path]],
+        needs: list[Step],
+        further_split: str | None = None,
     ) -> Step:
         data_bin = self.data_bin(system)
         subwords = self.data.subwords(system.variant)[0]
@@ -146,11 +173,13 @@ class TreePlan:
                 parsing.store, files, trees.scheme, trees.kind, langs, subwords.path, data_bin.path, joiner
             )
         outputs = [store_path(data_bin.path, trees.scheme, trees.kind, split) for split in files]
-        if trees.kind == "auto" and (given := self.data.corpus.data_bin):
+        if trees.kind == "auto" and not further_split and (given := self.data.corpus.data_bin):
             further = given_bin.training_parts(given, langs)[1:]
             outputs += [store_path(data_bin.path, trees.scheme, "auto", part) for part in further]
         name = f"{data_bin.path}.{trees.scheme}.{trees.kind}"
         title = f"add {trees.kind} {trees.scheme} trees to {data_bin.path}"
+        if further_split:
+            name, title = f"{name}.{further_split}", f"{title}, for {further_split}"
         return self.data.add(Step(name, title, stage, outputs, [*needs, data_bin.step, subwords.step]))
 
     def add_test_trees(self, system: ResolvedSystem) -> None:

@@ -115,6 +115,13 @@ def chinese_variant(lines: Iterable[str]) -> Literal["Simplified", "Traditional"
     return "Simplified" if simplified >= needed else None
 
 
+def variant_of_line(line: str) -> Literal["Simplified", "Traditional"] | None:
+    if simplify(line) != line:
+        return "Traditional"
+    return "Simplified" if _converter("s2t").convert(line) != line else None
+
+
+@cache
 def letters_of(lang: str) -> regex.Pattern[str] | None:
     """The letters of the script that `lang` is written in, if that is known."""
     script = _SCRIPT_OF.get(base_language(lang))

@@ -1,13 +1,14 @@
 """Training pairs that differ in each epoch: recombined, concatenated, with things to copy, and resplit.
 
 An epoch depends on the seed and its number alone, so a resumed training goes on exactly. It has as many
-pairs as `train`, and leaves `train1` and later parts as they are.
+pairs as `train`, beside those of `--parts`, and leaves `train1` and later parts as they are.
 """
 
 from argparse import Namespace
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,7 +27,7 @@ from fairseq_syntax.errors import InputError
 from fairseq_syntax.translation.copying import Change, CopyTeacher
 from fairseq_syntax.trees.layers import NO_HEAD, NO_NAME, Layers
 
-_PAIRS_AT_ONCE = 50_000  # It bounds the memory of the arrays in between.
+PAIRS_AT_ONCE = 50_000  # It bounds the memory of the arrays in between.
 _CHECKED_PAIRS = 200
 
 
@@ -50,10 +51,20 @@ class AugmentationConfig(FairseqDataclass):
         default=0.0,
         metadata={"help": "the share of training pairs that get placeholders; numbers then vary too"},
     )
+    parts: str = field(
+        default="",
+        metadata={"help": "further splits to train on, with weights against train's: news=1,web=0.2"},
+    )
+    tagged_parts: str = field(
+        default="", metadata={"help": "those of them whose sources are synthetic, and get a tag"}
+    )
+    final_updates: int = field(
+        default=0, metadata={"help": "the last updates, up to two fifths of --max-update, go without --parts"}
+    )
 
 
 def changes_each_epoch(cfg: AugmentationConfig | Namespace) -> bool:
-    return _mixes_pairs(cfg) or bool(cfg.copying)
+    return _mixes_pairs(cfg) or bool(cfg.copying or cfg.parts)
 
 
 def _mixes_pairs(cfg: AugmentationConfig | Namespace) -> bool:
@@ -80,8 +91,12 @@ class Pairs(NamedTuple):
         trees = {scheme: layers.joined(continues) for scheme, layers in self.trees.items()}
         return Pairs(self.source.joined(continues), self.target.joined(continues), trees)
 
+    def tagged(self, tag: int) -> "Pairs":
+        trees = {scheme: layers.with_last(tag) for scheme, layers in self.trees.items()}
+        return Pairs(self.source.with_last(tag), self.target, trees)
 
-def _gathered(parts: Iterable[Pairs], schemes: Iterable[str]) -> Pairs:
+
+def gathered(parts: Iterable[Pairs], schemes: Iterable[str]) -> Pairs:
     with ExitStack() as files:
         source, target = Spool(files), Spool(files)
         trees = {scheme: Spool(files) for scheme in schemes}
@@ -120,21 +135,31 @@ class Augmenter:
                 )
 
     def epoch(
-        self, epoch: int, folder: Path, source: Sentences, target: Sentences, stores: Mapping[str, TreeStore]
+        self,
+        epoch: int,
+        folder: Path,
+        source: Sentences,
+        target: Sentences,
+        stores: Mapping[str, TreeStore],
+        further: Iterable[Pairs] = (),
+        synthetic: Iterable[Pairs] = (),
     ) -> Pairs:
-        """`stores` hold the trees of `source`, by scheme."""
+        """`stores` hold the trees of `source`, by scheme. The `synthetic` pairs get a tag."""
         real = Pairs(source, target, {scheme: store.sentences() for scheme, store in stores.items()})
-        sample = real.take(np.arange(min(len(source), _PAIRS_AT_ONCE)))
+        sample = real.take(np.arange(min(len(source), PAIRS_AT_ONCE)))
         self.attachments = {scheme: trees.attachment() for scheme, trees in sample.trees.items()}
-        parts = self._parts(epoch, folder, real, stores)
         rng = np.random.default_rng([self.seed, epoch])
+        plain = (self._varied(part, rng) for part in chain(self._parts(epoch, folder, real, stores), further))
+        # Every dictionary has this symbol, and no source does.
+        tag = self.dictionaries[0].bos()
+        return gathered(chain(plain, (self._varied(part, rng).tagged(tag) for part in synthetic)), stores)
+
+    def _varied(self, pairs: Pairs, rng: np.random.Generator) -> Pairs:
         if self.cfg.concatenate:
-            parts = (self._concatenated(part, rng) for part in parts)
-        if teacher := self.teacher:
-            parts = (self._with_copies(part, teacher, rng) for part in parts)
-        if self.cfg.subword_dropout:
-            parts = (self._split(part, rng) for part in parts)
-        return _gathered(parts, stores)
+            pairs = self._concatenated(pairs, rng)
+        if self.teacher:
+            pairs = self._with_copies(pairs, self.teacher, rng)
+        return self._split(pairs, rng) if self.cfg.subword_dropout else pairs
 
     def _parts(
         self, epoch: int, folder: Path, real: Pairs, stores: Mapping[str, TreeStore]
@@ -146,8 +171,8 @@ class Augmenter:
                 missing -= len(part.source)
                 yield part
         ids = self._real_ids(epoch, len(real.source), missing)
-        for start in range(0, len(ids), _PAIRS_AT_ONCE):
-            yield real.take(ids[start : start + _PAIRS_AT_ONCE])
+        for start in range(0, len(ids), PAIRS_AT_ONCE):
+            yield real.take(ids[start : start + PAIRS_AT_ONCE])
 
     def _real_ids(self, epoch: int, total: int, count: int) -> NDArray:
         """Epochs go on through one random order, so that every real pair is seen equally often."""
@@ -177,7 +202,7 @@ class Augmenter:
         for sources, targets in index.draw(self.seed, epoch, count, attach):
             source, target = map(_numbered, (sources, targets), self.dictionaries)
             trees = {
-                scheme: _trees(source, sources if scheme == index.scheme else None, store)
+                scheme: stored_trees(source, sources if scheme == index.scheme else None, store)
                 for scheme, store in stores.items()
             }
             # A word that has changed its case may have subwords that the dictionary lacks.
@@ -252,7 +277,7 @@ def _numbered(layers: Layers, dictionary: Dictionary) -> Sentences:
     return Sentences(layers.arrays["sizes"].astype(np.int32), {"tokens": tokens})
 
 
-def _trees(source: Sentences, drawn: Layers | None, store: TreeStore) -> Sentences:
+def stored_trees(source: Sentences, drawn: Layers | None, store: TreeStore) -> Sentences:
     """With the numbers of `store`. With nothing `drawn`, there is no arc and each subword is a word."""
     tokens = source.layers["tokens"]
     if drawn:

@@ -13,6 +13,7 @@ from fairseq_syntax.models.joint import JointModel
 from fairseq_syntax.models.method import all_methods
 from fairseq_syntax.modules.flags import FlagError, check_ranges, option
 from fairseq_syntax.translation.augmentation import changes_each_epoch
+from fairseq_syntax.translation.parts import parse_parts
 from fairseq_syntax.trees.control_trees import BALANCED
 
 CRITERION = "syntax_translation_loss"
@@ -129,10 +130,11 @@ def _check_augmentation(args: Namespace) -> None:
             raise FlagError("recombine_decay", cause)
     elif args.recombine_final_share:
         raise FlagError("recombine_final_share", "--recombine-final-share needs --recombine-decay")
+    if stray := sorted(parse_parts(args.tagged_parts).keys() - parse_parts(args.parts).keys()):
+        raise FlagError("tagged_parts", f"--parts must name {stray[0]} too")
     if (fixed := flags_that_fix_pairs(args)) and changes_each_epoch(args):
-        cause = (
-            f"{option(fixed[0])} does not go with --recombine, --subword-dropout, --concatenate or --copying"
-        )
+        others = "--recombine, --subword-dropout, --concatenate, --copying or --parts"
+        cause = f"{option(fixed[0])} does not go with {others}"
         raise FlagError(fixed[0], cause)
 
 

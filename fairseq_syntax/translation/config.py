@@ -74,4 +74,5 @@ class SyntaxTranslationConfig(TranslationConfig, PrecisionConfig, AugmentationCo
         metadata={"help": "how often an epoch has each pair of train, beside train1 and later parts"},
     )
     seed: int = II("common.seed")
+    max_update: int = II("optimization.max_update")
     update_freq: List[int] = II("optimization.update_freq")  # noqa: UP006

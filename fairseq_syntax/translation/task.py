@@ -2,14 +2,16 @@
 
 import gc
 import logging
+import math
 from argparse import Namespace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any  # noqa: UP035  (fairseq reads a flag's type from its name)
 
 import numpy as np
 import torch
-from fairseq import utils
+from fairseq import metrics, utils
 from fairseq.criterions import FairseqCriterion
 from fairseq.data import Dictionary, FairseqDataset, LanguagePairDataset
 from fairseq.data.iterators import EpochBatchIterator
@@ -28,7 +30,7 @@ from fairseq_syntax.data.batches import to_device
 from fairseq_syntax.data.checkpoint_files import refuse_code
 from fairseq_syntax.data.epoch_position import PortableIterator
 from fairseq_syntax.data.flat_text import as_sentences, with_first_part
-from fairseq_syntax.data.syntax_dataset import SourceTrees, SyntaxDataset, Treebank, first_part
+from fairseq_syntax.data.syntax_dataset import PartedTrees, SourceTrees, SyntaxDataset, Treebank, first_part
 from fairseq_syntax.data.tree_store import REORDERED, is_reordered
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.learning.guidance import learn_aligner
@@ -52,6 +54,7 @@ from fairseq_syntax.translation.checks import ONE_SOFT_SCHEME, check_translation
 from fairseq_syntax.translation.config import SyntaxTranslationConfig
 from fairseq_syntax.translation.copying import LEARNT_PLACEHOLDERS, CopyTeacher
 from fairseq_syntax.translation.ensembles import EnsembleDataset, Reader, reading_own_trees
+from fairseq_syntax.translation.parts import Part, first_epoch, last_mixed_update, parse_parts
 from fairseq_syntax.translation.tree_choice import TreeChoice
 from fairseq_syntax.translation.validation_bleu import ValidationBleu
 
@@ -178,15 +181,34 @@ class SyntaxTranslationTask(SpeedupTask, TranslationTask):
 
     def _aligner_for(self, pairs: LanguagePairDataset, folder: Path) -> SubwordAligner:
         if self.aligner is None or self.aligner[0] != folder:
-            self.aligner = folder, learn_aligner(pairs)
+            self.aligner = folder, learn_aligner(first_epoch(pairs, self._parts(folder), self.cfg.seed))
             if self.copying and self.copying.has_placeholders:
                 self.aligner[1].add_copies(*self.copying.copied_subwords())
         return self.aligner[1]
+
+    def _parts(self, folder: Path) -> list[Part]:
+        langs = self.cfg.source_lang, self.cfg.target_lang
+        return [
+            Part.load(folder, split, weight, langs, (self.src_dict, self.tgt_dict))
+            for split, weight in parse_parts(self.cfg.parts).items()
+        ]
+
+    def _mixed_updates_left(self) -> float:
+        """Before training turns to `train` alone."""
+        if not self.cfg.parts:
+            return 0
+        made = self.updates_made
+        if made is None and (meter := metrics.get_meter("default", "num_updates")):
+            made = meter.val  # fairseq tells a task nothing of the checkpoint that it resumes from.
+        return last_mixed_update(self.cfg.max_update, self.cfg.final_updates) - (made or 0)
 
     def get_batch_iterator(self, dataset: FairseqDataset, *args: Any, **kwargs: Any) -> EpochBatchIterator:
         iterator = super().get_batch_iterator(dataset, *args, **kwargs)
         if dataset is self.datasets.get(self.cfg.train_subset):
             self.training_batches = iterator
+            if 0 < (updates := self._mixed_updates_left()) < math.inf:
+                batches = self.cfg.update_freq[min(iterator.epoch, len(self.cfg.update_freq)) - 1]
+                iterator.batches_left = int(updates) * batches
         if self.cfg.mix_lengths:
             iterator.__class__ = MixedLengthIterator
             iterator.update_freq = list(self.cfg.update_freq)
@@ -207,7 +229,23 @@ class SyntaxTranslationTask(SpeedupTask, TranslationTask):
             self.state.merge_state_dict({LEARNT_PLACEHOLDERS: True})
         dictionaries = self.src_dict, self.tgt_dict
         augmenter = Augmenter(self.cfg, self.cfg.seed, dictionaries, limits, self.copying, aligner)
-        drawn = augmenter.epoch(epoch, folder, as_sentences(pairs.src), as_sentences(pairs.tgt), stores)
+        tagged = parse_parts(self.cfg.tagged_parts)
+        parts = self._parts(folder) if self._mixed_updates_left() > 0 else []
+        further, synthetic = (
+            chain(
+                *(
+                    part.drawn(self.cfg.seed, epoch, stores)
+                    for part in parts
+                    if (part.split in tagged) == has_tag
+                )
+            )
+            for has_tag in (False, True)
+        )
+        own = as_sentences(pairs.src), as_sentences(pairs.tgt)
+        drawn = augmenter.epoch(epoch, folder, *own, stores, further, synthetic)
+        for parted in auto:
+            if isinstance(parted, PartedTrees):
+                parted.sizes[0] = len(drawn.source)
         for trees in stored:
             trees.store = trees.store.holding(drawn.trees[trees.scheme])
         return with_first_part(pairs, drawn.source, drawn.target)

@@ -25,6 +25,7 @@ logger = logging.getLogger(__name__)
 
 DEFAULT_MAX_WORDS = 250
 MAX_WORD_CHARS = 256
+_CHARS_A_WORD = 2
 
 SomeTree = TypeVar("SomeTree", bound=Tree | PhraseTree)
 Match = TypeVar("Match")
@@ -187,3 +188,12 @@ def _fault(line: str, max_words: int, max_word_chars: int) -> str | None:
         return "too long"
     has_long_word = len(line) > max_word_chars and max(map(len, line.split())) > max_word_chars
     return "too long" if has_long_word else None
+
+
+def longest_word(max_words: int, is_raw: bool) -> int:
+    """In characters. In raw Chinese a whole sentence may stand between two spaces."""
+    return max(MAX_WORD_CHARS, _CHARS_A_WORD * max_words) if is_raw else MAX_WORD_CHARS
+
+
+def is_usable(line: str, max_words: int, is_raw: bool) -> bool:
+    return not _fault(line, max_words, longest_word(max_words, is_raw))

@@ -1,6 +1,7 @@
 """Raw parallel text and test sets to clean, segmented splits.
 
 A folder of words holds `SPLIT.LANG` for train and valid, and `SPLIT.conllu` where the user gave trees.
+That of a further part has no valid.
 """
 
 import logging
@@ -16,6 +17,7 @@ from fairseq_syntax.errors import InputError
 from fairseq_syntax.recipes.sections import Corpus, Pairs, ParallelText, TestSet
 from fairseq_syntax.runner.steps import stage
 from fairseq_syntax.storage import staged, text_writer
+from fairseq_syntax.study.records import LEFT_OUT_NUMBERS
 from fairseq_syntax.study.test_parts import chosen_lines, copy_annotations, within_lines
 from fairseq_syntax.text.aligned import Pair
 from fairseq_syntax.text.corpus import read_corpus
@@ -23,6 +25,7 @@ from fairseq_syntax.text.entities import without_entities
 from fairseq_syntax.text.files import segment_lines
 from fairseq_syntax.text.forms import CorpusFormat
 from fairseq_syntax.text.joiners import without_joiners
+from fairseq_syntax.text.languages import simplify
 from fairseq_syntax.text.lines import read_lines, write_lines
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.splits import TRAIN, draw, hold_out
@@ -35,12 +38,10 @@ from fairseq_syntax.text.test_sets import (
 )
 from fairseq_syntax.text.tokenization import detokenize
 from fairseq_syntax.trees.conll import format_tree, read_trees
-from fairseq_syntax.trees.corpus import MAX_WORD_CHARS, CorpusFiles, clean_corpus, with_trees
+from fairseq_syntax.trees.corpus import CorpusFiles, clean_corpus, longest_word, with_trees
 from fairseq_syntax.trees.tree import Tree
 
 logger = logging.getLogger(__name__)
-
-_CHARS_A_WORD = 2
 
 
 class Row(NamedTuple):
@@ -56,13 +57,32 @@ def split_files(folder: Path, split: str, langs: tuple[str, str]) -> CorpusFiles
     )
 
 
+def splits_in(folder: Path, lang: str) -> list[str]:
+    return [split for split in (TRAIN, "valid") if (folder / f"{split}.{lang}").exists()]
+
+
+def left_out_of(checked: Path | None) -> Iterator[bool]:
+    """For each line in turn, without end: whether the check in that folder has left it out."""
+    done = 0
+    for number in map(int, read_lines(checked / LEFT_OUT_NUMBERS) if checked else ()):
+        yield from repeat(False, number - done)
+        yield True
+        done = number + 1
+    yield from repeat(False)
+
+
 @stage("corpus.prepare")
 def prepare(
-    corpus: Corpus, segmenters: tuple[Segmenter, Segmenter], out: Path, avoided: Sequence[int] | None = None
+    corpus: Corpus,
+    segmenters: tuple[Segmenter, Segmenter],
+    out: Path,
+    avoided: Sequence[int] | None = None,
+    checked: Path | None = None,
 ) -> None:
     """Write the words to `out`, and each held-out split, raw, as a test set in `out/held-out`.
 
     No pair is held out that is linked to a sentence with an `avoided` fingerprint.
+    What the check in the folder `checked` has left out is in no split.
     """
     source = segmenters[0]
     langs = source.lang, segmenters[1].lang
@@ -70,12 +90,13 @@ def prepare(
         raw = draft.with_name("raw")
         if corpus.valid:
             write_valid_set(corpus.valid, source, langs, raw, draft)
-        _write_splits(corpus, source, langs, avoided or (), raw)
+        _write_splits(corpus, source, langs, avoided or (), checked, raw)
         for name in corpus.hold_out:
             rows = list(stored_rows(split_files(raw, name, langs)))
-            save_test_set(
-                draft / "held-out" / name, _test_sources(rows, source), [[row.target for row in rows]]
-            )
+            if not rows:
+                raise InputError(f"the check left out every pair that was drawn for {name}: hold out more")
+            references = [simplify(row.target) if segmenters[1].simplify else row.target for row in rows]
+            save_test_set(draft / "held-out" / name, _test_sources(rows, source), [list(references)])
         for split in (TRAIN, "valid"):
             write_words(raw, split, segmenters, corpus.max_words, draft)
 
@@ -86,13 +107,13 @@ def write_valid_set(
     """As a test set under `out`, and as a split in the folder `raw`."""
     rows, references = read_test_set(files, langs, segmenter)
     save_test_set(out / "held-out/valid", _test_sources(rows, segmenter), references)
-    with _row_writer(raw, "valid", langs, bool(files.trees)) as write:
+    with row_writer(raw, "valid", langs, bool(files.trees)) as write:
         for row in rows:
             write(row)
 
 
 def write_words(
-    raw: Path, split: str, segmenters: tuple[Segmenter, Segmenter], max_words: int, out: Path
+    raw: Path, split: str, segmenters: tuple[Segmenter, Segmenter], max_words: int, out: Path, name: str = ""
 ) -> None:
     """Segment and clean one split of the folder `raw`. Given trees decide the source's words."""
     source, target = segmenters
@@ -104,16 +125,21 @@ def write_words(
     else:
         write_lines(words.source, segment_lines(read_lines(given.source), source))
     write_lines(words.target, segment_lines(read_lines(given.target), target))
-    clean_words(words, out, split, langs, max_words, source.is_raw or target.is_raw)
+    clean_words(words, out, split, langs, max_words, source.is_raw or target.is_raw, name)
 
 
 def clean_words(
-    words: CorpusFiles, out: Path, split: str, langs: tuple[str, str], max_words: int, is_raw: bool = False
+    words: CorpusFiles,
+    out: Path,
+    split: str,
+    langs: tuple[str, str],
+    max_words: int,
+    is_raw: bool = False,
+    name: str = "",
 ) -> None:
+    """The log calls the pairs by their `name`, or else by their split."""
     kept = split_files(out, split, langs)._replace(trees=words.trees and out / f"{split}.conllu")
-    # In raw Chinese a whole sentence may stand between two spaces.
-    longest = max(MAX_WORD_CHARS, _CHARS_A_WORD * max_words) if is_raw else MAX_WORD_CHARS
-    clean_corpus(words, kept, max_words, name=split, max_word_chars=longest)
+    clean_corpus(words, kept, max_words, name=name or split, max_word_chars=longest_word(max_words, is_raw))
 
 
 def read_part(part: ParallelText, segmenter: Segmenter, langs: tuple[str, str]) -> Iterator[Row]:
@@ -218,7 +244,7 @@ def stored_rows(files: CorpusFiles) -> Iterator[Row]:
 
 
 @contextmanager
-def _row_writer(
+def row_writer(
     folder: Path, split: str, langs: tuple[str, str], has_trees: bool
 ) -> Iterator[Callable[[Row], None]]:
     with ExitStack() as stack:
@@ -236,7 +262,12 @@ def _row_writer(
 
 
 def _write_splits(
-    corpus: Corpus, segmenter: Segmenter, langs: tuple[str, str], avoided: Sequence[int], out: Path
+    corpus: Corpus,
+    segmenter: Segmenter,
+    langs: tuple[str, str],
+    avoided: Sequence[int],
+    checked: Path | None,
+    out: Path,
 ) -> None:
     rows = (row for part in corpus.train for row in read_part(part, segmenter, langs))
     sizes: dict[str, int] = dict(sorted(corpus.hold_out.items()))
@@ -244,13 +275,13 @@ def _write_splits(
     repeats = 0
     with ExitStack() as stack:
         writers = {
-            split: stack.enter_context(_row_writer(out, split, langs, corpus.has_trees))
+            split: stack.enter_context(row_writer(out, split, langs, corpus.has_trees))
             for split in (TRAIN, *sizes)
         }
-        for row, split in zip(rows, splits, strict=False):
+        for row, split, is_left_out in zip(rows, splits, left_out_of(checked), strict=False):
             if split is None:
                 repeats += 1
-            else:
+            elif not is_left_out:
                 writers[split](row)
     if repeats:
         logger.info("held-out splits: dropped %d repeated pairs", repeats)
@@ -300,13 +331,13 @@ def _replace_training(
     count = 0
     with (
         staged(out) as draft,
-        _row_writer(draft, TRAIN, langs, bool(split_files(words, TRAIN, langs).trees)) as write,
+        row_writer(draft, TRAIN, langs, bool(split_files(words, TRAIN, langs).trees)) as write,
     ):
         for row in rows:
             write(row)
             count += 1
         if not count:
             raise InputError(if_empty)
-        for path in filter(None, split_files(words, "valid", langs)):
+        for path in words.glob("valid.*"):
             shutil.copyfile(path, draft / path.name)
     return count

@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from fairseq_syntax.text.subwords import add_vocabulary, learn_subwords, load_su
 from fairseq_syntax.text.test_sets import first_references, load_test_set
 from fairseq_syntax.trees.conll import read_trees
 
+_MOST_OWN_FACTOR = 10
+
 
 @stage("data_bin.learn")
 def learn(
@@ -26,9 +29,15 @@ def learn(
     other_side: Path | None = None,
     any_text: bool | None = None,
     single_digits: bool | None = None,
+    further: list[Path] | None = None,
 ) -> None:
+    """The words of `further` files count too, but should not crowd out the own corpus's."""
     with staged(out) as draft:
         counts = count_words([words, other_side] if other_side else [words])
+        if further:
+            others = count_words(further)
+            factor = min(max(1, others.total() // counts.total()), _MOST_OWN_FACTOR)
+            counts = others + Counter({word: factor * count for word, count in counts.items()})
         learn_subwords(counts, size, draft, bool(any_text), bool(single_digits))
 
 
@@ -54,8 +63,9 @@ def binarize(
     joined: bool | None = None,
     dictionaries: tuple[Path, Path] | None = None,
     placeholders: bool | None = None,
+    further: list[list[Path]] | None = None,
 ) -> None:
-    """The subword models of `raw_langs` take whole lines."""
+    """The subword models of `raw_langs` take whole lines. `further` has each side's other files of words."""
     splits = {
         split: (words / f"{split}.{langs[0]}", words / f"{split}.{langs[1]}") for split in ("train", "valid")
     }
@@ -65,8 +75,23 @@ def binarize(
     required = [
         [*model.all_subwords(), *model.encode(PLACEHOLDERS if placeholders else ())] for model in models
     ]
+    for model, files, own in zip(models, further or (), required, strict=False):
+        if not model.all_subwords():
+            own += set(model.encode(list(count_words(files)))) - {"<unk>"}
     with staged(out) as draft:
         binarize_text(draft, langs, splits, bool(joined), dictionaries, required, models)
+
+
+@stage("data_bin.add_part")
+def add_part(
+    words: Path,
+    split: str,
+    segmenters: tuple[Segmenter, Segmenter],
+    subwords: tuple[Path, Path],
+    data_bin: Path,
+) -> None:
+    source, target = (words / f"train.{side.lang}" for side in segmenters)
+    _binarize_split(data_bin, split, (source, target), segmenters, subwords)
 
 
 @stage("data_bin.add_test_set")
@@ -98,5 +123,15 @@ def add_split(
         files = Path(scratch) / "source", Path(scratch) / "target"
         for path, lines in zip(files, words, strict=True):
             write_lines(path, lines)
-        models = [load_subwords(path, side.is_raw) for path, side in zip(subwords, segmenters, strict=True)]
-        binarize_split(data_bin, (segmenters[0].lang, segmenters[1].lang), split, files, models)
+        _binarize_split(data_bin, split, files, segmenters, subwords)
+
+
+def _binarize_split(
+    data_bin: Path,
+    split: str,
+    files: tuple[Path, Path],
+    segmenters: tuple[Segmenter, Segmenter],
+    subwords: tuple[Path, Path],
+) -> None:
+    models = [load_subwords(path, side.is_raw) for path, side in zip(subwords, segmenters, strict=True)]
+    binarize_split(data_bin, (segmenters[0].lang, segmenters[1].lang), split, files, models)

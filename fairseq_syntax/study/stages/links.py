@@ -10,8 +10,9 @@ from fairseq_syntax.errors import InputError, excerpt
 from fairseq_syntax.recipes.sections import ParallelText
 from fairseq_syntax.runner.steps import call, stage
 from fairseq_syntax.storage import staged
-from fairseq_syntax.study.data_plan import TEXT, Artifact, DataPlan
+from fairseq_syntax.study.data_plan import DataPlan
 from fairseq_syntax.study.stages.corpus import read_part
+from fairseq_syntax.study.text_plan import TEXT, Artifact
 from fairseq_syntax.text.corpus import read_aligned
 from fairseq_syntax.text.segmenters import Segmenter
 

@@ -11,7 +11,7 @@ from fairseq_syntax.parsers.outside.parser import OutsideParser, Segmented
 from fairseq_syntax.parsers.outside.settings import OutsideSettings, ParserCommand
 from fairseq_syntax.runner.steps import stage
 from fairseq_syntax.storage import staged
-from fairseq_syntax.study.stages.corpus import clean_words, split_files, stored_rows, words_of_tree
+from fairseq_syntax.study.stages.corpus import clean_words, split_files, splits_in, stored_rows, words_of_tree
 from fairseq_syntax.text.joiners import without_joiners
 from fairseq_syntax.text.lines import read_lines, write_lines
 from fairseq_syntax.text.parallel import chunked
@@ -74,7 +74,7 @@ def _unmarked(number: int, words: list[str], reader: Segmenter) -> Segmented:
 def take_words(text: Path, trees: Path, langs: tuple[str, str], max_words: int, out: Path) -> None:
     """The folder `text` with the words of the `trees` for its raw source, and those trees."""
     with staged(out) as draft:
-        for split in ("train", "valid"):
+        for split in splits_in(text, langs[0]):
             given = split_files(text, split, langs)._replace(trees=trees / f"{split}.conllu")
             words = draft.with_name(f"{split}.words")
             write_lines(words, map(words_of_tree, stored_rows(given)))

@@ -19,6 +19,7 @@ from fairseq_syntax.storage import staged
 from fairseq_syntax.study.checkpoints import best_checkpoint
 from fairseq_syntax.study.records import Findings, read_record, write_record
 from fairseq_syntax.study.stages.adaptation import ADDED
+from fairseq_syntax.study.stages.corpus import splits_in
 from fairseq_syntax.study.stages.given_bin import split_size, subword_rows, training_parts
 from fairseq_syntax.study.stages.training import training_summary
 from fairseq_syntax.text.lines import read_lines, write_lines
@@ -96,7 +97,7 @@ def parse_corpus(
     parser = open_parser(model, confidence=confidence, bert_cache=bert_cache)
     split_line = parser.segmenter.split if raw else str.split
     with staged(out) as draft:
-        for split in ("train", "valid"):
+        for split in splits_in(words, lang):
             sentences = enumerate(map(split_line, read_lines(words / f"{split}.{lang}")), 1)
             write_any_trees(
                 draft / f"{split}{suffix_of(parser)}", parser.parse(sentences, projective, workers=None)

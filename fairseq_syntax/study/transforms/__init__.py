@@ -1,3 +1,3 @@
-"""Ways to use syntax that change the corpus. Each file has one, and `study/transform.py` has their hooks."""
+"""Ways to change the corpus. Each file has one, and `study/transform.py` has their hooks."""
 
-from fairseq_syntax.study.transforms import distil, recombine, reorder, target_tree  # noqa: F401
+from fairseq_syntax.study.transforms import back_translate, distil, recombine, reorder, target_tree  # noqa: F401

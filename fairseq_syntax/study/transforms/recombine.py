@@ -7,14 +7,14 @@ from fairseq_syntax.bitext.recombination import CONTROL_SUFFIX, INDEX_NAMES, par
 from fairseq_syntax.data.span_store import span_store_path, write_span_store
 from fairseq_syntax.recipes.flags import FlagValues
 from fairseq_syntax.runner.steps import Step, call, stage
-from fairseq_syntax.study.data_plan import steps_of
 from fairseq_syntax.study.stages.links import bitext_files
+from fairseq_syntax.study.text_plan import steps_of
 from fairseq_syntax.study.transform import Plan, Transform
 
 
 class Recombine(Transform, key="recombine"):
     rank = 2
-    is_flag = needs_links = needs_trees = True
+    is_flag = takes_parts = needs_links = needs_trees = True
 
     def __init__(self, value: object) -> None:
         super().__init__(value)

@@ -11,8 +11,9 @@ from fairseq_syntax.recipes.flags import FlagValues
 from fairseq_syntax.recipes.schema import DEFAULT_PARSER
 from fairseq_syntax.runner.steps import call, stage
 from fairseq_syntax.storage import staged
-from fairseq_syntax.study.data_plan import TEXT, DataPlan, steps_of
+from fairseq_syntax.study.data_plan import DataPlan
 from fairseq_syntax.study.stages.links import bitext_files
+from fairseq_syntax.study.text_plan import TEXT, steps_of
 from fairseq_syntax.study.transform import Text, Transform
 
 

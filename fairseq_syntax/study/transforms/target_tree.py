@@ -12,7 +12,7 @@ from fairseq_syntax.inference.transforms.brackets import CLOSING, OPENING, is_br
 from fairseq_syntax.recipes.flags import FlagValues
 from fairseq_syntax.runner.steps import call, stage
 from fairseq_syntax.storage import staged
-from fairseq_syntax.study.data_plan import Artifact, steps_of
+from fairseq_syntax.study.text_plan import Artifact, steps_of
 from fairseq_syntax.study.transform import Plan, Transform
 from fairseq_syntax.text.files import subword_lines
 from fairseq_syntax.text.lines import read_lines, write_lines, zip_counted
