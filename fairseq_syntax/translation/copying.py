@@ -24,6 +24,7 @@ _ONE_MORE = 0.45  # The chance of each further placeholder in a pair.
 _DIGIT_SHARE = 0.25
 _VARIED_SHARE = 0.8  # Of the pairs that have a number.
 _LONGER_SHARE = 0.5
+_ROUND_SHARE = 0.3  # Real numbers often end in zeros, which are hard to count.
 _NUMBER = re.compile("[0-9]++(?:[.,:][0-9]++)*+")
 # Each # becomes a digit.
 _SHAPES = "## ### #### ##### ###### ######## #.# ##.# #.## ###.## #,### ##,### #:##".split()  # noqa: SIM905
@@ -204,7 +205,9 @@ def _other_number(number: str, shapes: Sequence[str], rng: np.random.Generator) 
     if longer and rng.random() < _LONGER_SHARE:
         shape = longer[rng.integers(len(longer))]
     first = rng.integers(1 if shape.startswith("##") else 0, 10)
-    return f"{first}" + re.sub("#", lambda _: str(rng.integers(10)), shape[1:])
+    figures = rng.integers(1, len(shape) + 1) if rng.random() < _ROUND_SHARE else len(shape)
+    head = re.sub("#", lambda _: str(rng.integers(10)), shape[1:figures])
+    return f"{first}{head}{shape[figures:].replace('#', '0')}"
 
 
 def _change(text: Sentences, new: dict[int, list[int]]) -> Change:
