@@ -23,7 +23,7 @@ from fairseq_syntax.recipes.resolved import Resolved, ResolvedSystem
 from fairseq_syntax.recipes.resolving import named_schemes
 from fairseq_syntax.recipes.schema import DEFAULT_PARSER
 from fairseq_syntax.recipes.sections import Parser
-from fairseq_syntax.recipes.transform import TransformKey, transform_keys
+from fairseq_syntax.recipes.transform import TransformKey, all_transforms, transform_keys
 
 
 def parser_flags(recipe: Resolved, parser: Parser) -> FlagValues:
@@ -175,7 +175,8 @@ def check_trees_of(recipe: Resolved, document: Document) -> None:
         and recipe.corpus.monolingual.source
         and not any(one.reads_source_text for one in transforms)
     ):
-        remedy = "add a system with distill_from"
+        keys = [key for key, kind in all_transforms().items() if kind.reads_source_text]
+        remedy = f"add a system with {' or '.join(keys)}"
         raise document.error(("corpus", "monolingual", "source"), f"this text is for a student: {remedy}")
     for name, system in recipe.systems.items():
         if system.twin_of and recipe.systems[system.twin_of].role != "syntax":

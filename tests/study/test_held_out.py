@@ -74,8 +74,8 @@ def test_neither_a_source_nor_a_reference_is_held_out(cli, give, tmp_path, split
 
 def test_a_run_is_made_again_only_if_it_had_held_out_a_test_sentence(cli, give, tmp_path):
     give([("狗 叫 。", "Other .")])
-    # As release 0.3.0 computes it.
-    assert key_of_words(tmp_path, *HELD_VALID).startswith("b58a3762aae954a1")
+    # As release 0.3.0 computes it, which had no check.
+    assert key_of_words(tmp_path, *HELD_VALID, "corpus.check=false").startswith("b58a3762aae954a1")
     prepare(cli, *HELD_VALID)
     first = held_out(tmp_path, "valid")
     give([pair for number, pair in enumerate(PAIRS) if number not in first][:5])

@@ -105,8 +105,8 @@ def test_a_run_of_version_2_keeps_its_preset_and_the_test_set_that_it_held_out(w
             ).dry_run()
         }
 
-    then = keys("preset=fairseq", "corpus.hold_out.test=30")
-    assert keys("preset=fairseq") != then
+    then = keys("preset=fairseq", "corpus.check=false", "corpus.hold_out.test=30")
+    assert keys("preset=fairseq", "corpus.check=false") != then
     write(
         "run/steps/words.json", json.dumps({"format_version": 2, "key": "", "done": True, "version": "0.2.0"})
     )

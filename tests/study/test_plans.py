@@ -14,6 +14,8 @@ from fairseq_syntax.study.stages.training import extendable_limits, train
 from fairseq_syntax.study.system_plan import SystemPlan
 from tests.recipes.resolving import checked, resolved
 
+AS_BEGUN = "corpus.check=false"  # A run of an earlier release gets this.
+
 
 def plan(recipe):
     """Each step by its name, with every grid's first point chosen."""
@@ -131,7 +133,7 @@ VERSION_1_KEYS = {
 
 def test_steps_keep_the_keys_of_version_1(write):
     """Or users' finished runs would train again. These steps have every kind of stage behind them."""
-    steps = plan(resolved(write("r.yaml", KEYED_RECIPE)))
+    steps = plan(resolved(write("r.yaml", KEYED_RECIPE), [AS_BEGUN]))
     assert {name: steps[name].key[:12] for name in VERSION_1_KEYS} == VERSION_1_KEYS
 
 
@@ -148,7 +150,7 @@ VERSION_2_KEYS = {
 
 
 def test_transforms_keep_the_keys_of_version_2(write):
-    changes = ["format_version=2", "grid=null", "parsers.en={side: target, scheme: t}", TRANSFORMED]
+    changes = ["format_version=2", "grid=null", "parsers.en={side: target, scheme: t}", TRANSFORMED, AS_BEGUN]
     changes.append("treebanks.tb={scheme: t, train: q, hold_out: {valid: 0.1}}")
     steps = plan(resolved(write("r.yaml", KEYED_RECIPE), changes))
     assert {name: steps[f"systems.{name}.seed1.test"].key[:12] for name in VERSION_2_KEYS} == VERSION_2_KEYS
