@@ -107,6 +107,25 @@ def test_a_command_segments_and_parses_every_split_and_translates_alike(run, cli
     assert "input changed" in run(*changes, f"--parser-command={COMMAND}", "--dry-run").out
 
 
+@pytest.mark.slow
+def test_a_command_segments_and_parses_further_parts_for_two_processes(run):
+    for lang in ("zh", "en"):
+        lines = lines_of(f"train.raw.{lang}")
+        Path(f"more.{lang}").write_text("\n".join(lines[:30]))
+        Path(f"own.{lang}").write_text("\n".join(lines[30:130]))
+    changes = [*RAW, EXTERNAL, "corpus.train={source: own.zh, target: own.en}", "processes=2"]
+    changes += ["corpus.extra.more={source: more.zh, target: more.en}", "corpus.monolingual.target=more.en"]
+    changes += [
+        "systems={reader: {arch: transformer_syntax, methods: pascal}}",
+        "train.max_source_positions=60",
+    ]
+    run(*changes, "train.max_update=6", "train.final_updates=2", f"--parser-command={COMMAND}")
+    assert lines_of("out/text/parsed-words.more/train.zh") == list(map(in_twos, lines_of("more.zh")))
+    stores = {path.name for path in Path("out/data-bin/trees/external").iterdir()}
+    assert stores >= {"auto.train-more", "auto.train-back-translated"}
+    assert Path("out/systems/reader/seed1/test/news.txt").exists()
+
+
 def test_a_command_parses_the_words_of_segmented_text(run):
     run("corpus.train.trees=null", EXTERNAL, f"--parser-command={COMMAND}", "--data-only")
     trees = read_trees(Path("out/text/trees/train.conllu"))
