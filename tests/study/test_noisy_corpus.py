@@ -107,3 +107,21 @@ def test_the_remedy_for_a_mixed_target_gives_the_clean_references(train, tmp_pat
     assert train(ENGLISH, targets, *TO_CHINESE, "--set", remedy).code == 0
     references = lines_of(tmp_path / "run", "text/words/held-out/*/ref*")
     assert references and set(references) <= set(CHINESE)
+
+
+@pytest.mark.parametrize(
+    ("files", "options", "message"),
+    [
+        ("wrong-side-pairs/copies.{}", (), "left out 60 of 200 lines (copy of the source: 60)"),
+        ("wrong-side-pairs/swapped-part.{}", (), "left out 60 of 200 lines (wrong language: 60)"),
+        ("shifted/in.{}", (), "a.txt: from about line 5"),
+        ("mojibake/in.{}", (), "a.txt, line 1: this line is garbled"),
+        ("mixed-chinese/scripts.{}", TO_CHINESE, "50% Traditional and 50% Simplified"),
+        ("mixed-chinese/segmented.{}", TO_CHINESE, "60% unsegmented and 40% segmented"),
+        ("swapped-same-script/corpus.{}", ("-s", "de", "-t", "en"), "The data is ready"),
+    ],
+)
+def test_corpora_as_users_bring_them(train, shared, files, options, message):
+    langs = options[1::2] or ("zh", "en")
+    done = train(*(lines_of(shared / "cases/inputs", files.format(lang)) for lang in langs), *options)
+    assert message in done.err + done.out
