@@ -19,8 +19,7 @@ Commands = Any  # What `add_subparsers` returns, which has no public type.
 
 def add_command(commands: Commands, name: str, run: Callable[[Namespace], None]) -> ArgumentParser:
     """The docstring of `run` is the help; its first line stands in the list of commands."""
-    text = run.__doc__ or ""
-    parser = commands.add_parser(name, help=text.partition("\n")[0], description=text)
+    parser = commands.add_parser(name, description=run.__doc__)
 
     def command(args: Namespace) -> None:
         try:

@@ -3,11 +3,22 @@
 import logging
 import os
 import sys
-from argparse import ArgumentParser
-from collections.abc import Sequence
+import textwrap
+from argparse import ArgumentParser, RawDescriptionHelpFormatter
+from collections.abc import Mapping, Sequence
 
 from fairseq_syntax.errors import InputError, describe_os_error
 from fairseq_syntax.runner.signals import cleaning_up_on_sigterm
+
+_GROUPS = {
+    "Daily use": "train translate score compare export status",
+    "Recipes and checks": "demo run recipes doctor",
+    "Model folders and parsers": "pack parse calibrate score-trees",
+    "Text to a data-bin, step by step": "extract segment clean learn-subwords apply-subwords binarize",
+    "Trees on subwords": "project binarize-trees",
+    "Augmentation": "align recombine index-spans learn-reordering reorder score-compounds",
+}
+_NAME_WIDTH, _HELP_WIDTH = 20, 100
 
 
 def build_parser() -> ArgumentParser:
@@ -30,9 +41,12 @@ def build_parser() -> ArgumentParser:
     parser = ArgumentParser(
         prog="fairseq-syntax",
         description="Train a Transformer together with a dependency parser of its source language.",
+        formatter_class=RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=version("fairseq-syntax"))
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    commands = parser.add_subparsers(
+        required=True, metavar="COMMAND", help="one of those below; each has a --help"
+    )
     for module in (
         train_command,
         run_commands,
@@ -46,7 +60,20 @@ def build_parser() -> ArgumentParser:
         doctor_command,
     ):
         module.register(commands)
+    parser.epilog = _command_list(commands.choices)
     return parser
+
+
+def _command_list(commands: Mapping[str, ArgumentParser]) -> str:
+    """argparse itself cannot list commands in groups."""
+    lines = []
+    for title, names in _GROUPS.items():
+        lines += ["", f"{title}:"]
+        for name in names.split():
+            summary = (commands[name].description or "").partition("\n")[0]
+            first, rest = f"  {name}".ljust(_NAME_WIDTH), " " * _NAME_WIDTH
+            lines += textwrap.wrap(summary, _HELP_WIDTH, initial_indent=first, subsequent_indent=rest)
+    return "\n".join(lines[1:])
 
 
 class _Messages(logging.Handler):

@@ -1,1 +1,1 @@
-"""Steps, their records and the workers that run them. Nothing here knows of translation."""
+"""Steps, their records and the workers that run them."""

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from fairseq_syntax.inference.folder import SIDES, ModelSettings, Side
 from fairseq_syntax.recipes.resolved import Resolved
+from fairseq_syntax.recipes.schema import DEFAULT_PARSER
 from fairseq_syntax.report.tables import Entry, entries_of
 
 _UNKNOWN = "not recorded"
@@ -15,7 +16,10 @@ def describe_setup(
     recipe: Resolved, models: Sequence[Entry], parsers: Sequence[Entry], out: Path
 ) -> dict[str, str]:
     """`models` and `parsers` are those of `results.json`."""
-    setup = {f"Parser {name}": _parser(recipe, name, parsers) for name in recipe.all_parsers}
+    setup = {
+        "Parser" if name == DEFAULT_PARSER else f"Parser {name}": _parser(recipe, name, parsers)
+        for name in recipe.all_parsers
+    }
     if recipe.corpus and recipe.corpus.has_trees:
         setup["Trees"] = "given with the corpus"
     if recipe.weights:

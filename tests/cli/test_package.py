@@ -1,6 +1,7 @@
 """What an installed package offers."""
 
 import os
+import re
 import sys
 import zipfile
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 from hatchling.builders.wheel import WheelBuilder
 
+from fairseq_syntax.cli.main import build_parser
 from fairseq_syntax.recipes.loading import STARTING_RECIPES
 from tests.support import ROOT, SMALL_RECIPE, command, conllu
 
@@ -24,6 +26,13 @@ def test_light_commands_start_without_torch_or_fairseq(write):
         ["score-trees", trees, "--gold", trees],
     ):
         assert command(sys.executable, "-c", script, *arguments).stdout
+
+
+def test_the_help_lists_every_command_once_and_the_daily_ones_first():
+    parser = build_parser()
+    listed = re.findall(r"^  ([a-z-]+) ", parser.epilog, re.MULTILINE)
+    assert sorted(listed) == sorted(parser._subparsers._group_actions[0].choices)
+    assert listed[:2] == ["train", "translate"]
 
 
 def test_a_data_bin_without_trees_is_made_without_torch(corpus, write, tmp_path):

@@ -40,7 +40,7 @@ def test_results_go_into_another_folder_with_the_counts_and_scores_by_the_presen
         f"transformer_share_equal, 1 + 1 layers, 24 wide, {updates} updates"
     )
     assert setup["Source"].startswith("zh, segmenter rjieba, bpe") and setup["Hardware"] == "not recorded"
-    assert f"LAS {results['parser']['parsing'][0]['las']:.1f} on sample" in setup["Parser parser"]
+    assert f"LAS {results['parser']['parsing'][0]['las']:.1f} on sample" in setup["Parser"]
     assert [system.get("arcs_kept") for system in results["systems"]] == [0.5, None]
     references = (run / "text/words/held-out/test/ref0").read_text().splitlines()
     for found, system in zip(results["runs"], results["systems"], strict=True):
