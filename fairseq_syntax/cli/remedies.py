@@ -31,7 +31,9 @@ def for_command(name: str, message: str, args: Namespace) -> str:
     if name == "train":
         message = reword_settings(message, lambda flags, key: _for_train(flags, key, message, args))
         message = _SKIPPING_TREES.sub(r"\n\1 --set treebanks.treebank.skip_bad_trees=true", message)
-        message = message.replace("give these files the key detokenize: ", "--set corpus.train.detokenize=")
+        message = message.replace(
+            "give these files the key detokenize: ", f"--set {_part_at_fault(message, args)}.detokenize="
+        )
         message = message.replace("See source.lang and target.lang", "See -s and -t")
         message = message.replace("See source.lang", "See -s").replace("See target.lang", "See -t")
         return _KEY_AND_VALUE.sub(r"--set \1=\2", message)
@@ -49,13 +51,21 @@ def _for_recipe(_: str, key: str) -> str:
 
 def _for_train(flags: str, key: str, message: str, args: Namespace) -> str:
     if key in _CORPUS_VALUES:
-        return f"--set 'corpus.train.{key}={_CORPUS_VALUES[key]}'"
+        return f"--set '{_part_at_fault(message, args)}.{key}={_CORPUS_VALUES[key]}'"
     if key == "references_per_segment":
         sets = {f"tests.{name}": files for name, files in named_test_sets(args).items()}
         sets["valid"] = args.valid or []
         at_fault = (name for name, files in sets.items() for file in files if f"{file.name}, line" in message)
         return f"--set corpus.{next(at_fault, 'tests.test')}.{key}=N"
     return "the first file of --valid or --test" if key == "source" else flags
+
+
+def _part_at_fault(message: str, args: Namespace) -> str:
+    """The recipe's key for the pairs whose file the message names."""
+    for number, files in enumerate(args.extra, 1):
+        if any(str(file.absolute()) in message for file in files):
+            return f"corpus.extra.{numbered('extra', number)}"
+    return "corpus.train"
 
 
 def named_test_sets(args: Namespace) -> dict[str, list[Path]]:

@@ -97,7 +97,7 @@ def began_unchecked(out: Path) -> bool:
         if stored.began_unchecked is not None:
             return stored.began_unchecked
     records = StepRecords(out)
-    return bool(records.read("words")) and not records.read("check.train")
+    return bool(records.read("words")) and not records.read("check-train")
 
 
 def begun_earlier(out: Path) -> Begun | None:

@@ -137,8 +137,8 @@ class TextPlan:
             return None
         table, out = left_out_table(name), TEXT / "checks" / name
         step = Step(
-            f"check.{name}",
-            f"check {name}",
+            f"check-{name}",
+            f"check-{name}",
             stage(table, out),
             [out, table],
             editable=[table],

@@ -24,7 +24,7 @@ def test_results_go_into_another_folder_with_the_counts_and_scores_by_the_presen
     shutil.unpack_archive(ROOT / "tests/stored/version-1.tar.xz", tmp_path, filter="data")
     run, into = tmp_path / "run", tmp_path / "into"
     before = {path: path.read_bytes() for path in run.rglob("*") if path.is_file()}
-    recipe = resolved(tmp_path / "recipe.yaml", ["scoring.tokenize=char"])
+    recipe = resolved(tmp_path / "recipe.yaml", ["scoring.tokenize=char", "corpus.check=false"])
     leaks = [{"test_set": "test", "sentences": 40, "found_in": "corpus", "leaked": 3, "removed": 4}]
     monkeypatch.setattr(SystemPlan, "arcs_kept", lambda _, system, out: {"share-equal": 0.5}.get(system.name))
     write_results(SystemPlan(ParserPlan(DataPlan(recipe))), recipe.systems, run, leaks, into, "")

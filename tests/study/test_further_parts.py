@@ -160,6 +160,23 @@ def test_parts_that_cannot_be_used_are_refused(cli, write, tmp_path, recipe, cau
     assert done.code and cause in done.err, done.err
 
 
+def test_the_remedy_for_an_extra_file_names_its_own_key(cli, corpus, write, tmp_path):
+    rows = (
+        f"{row}\t{zh}\tnote {row}\t{en}\n" for row, (zh, en) in enumerate(zip(CHINESE, ENGLISH, strict=True))
+    )
+    arguments = [
+        "train",
+        corpus / "train.raw.zh",
+        corpus / "train.raw.en",
+        "--out",
+        tmp_path / "run",
+        "--data-only",
+    ]
+    arguments += ["--systems", "baseline", "--extra", write("x.tsv", "".join(rows))]
+    assert "--set 'corpus.extra.extra.columns=" in cli(*arguments).err
+    assert cli(*arguments, "--set", "corpus.extra.extra.columns=[2,4]").code == 0
+
+
 def test_the_own_corpus_keeps_its_epochs_and_small_parts_come_first():
     parts = {"huge": 10**8, "small": 10**5}
     corpus = sizing.CorpusStatistics(

@@ -263,7 +263,7 @@ def test_status_from_another_shell(cli, folder):
     def status():
         return json.loads(cli("status", folder / "out", "--json").out)
 
-    assert (status()["done"], status()["total"], status()["running"]) == (13, 13, [])
+    assert (status()["done"], status()["total"], status()["running"]) == (14, 14, [])
     arguments = ["run", folder / "r.yaml", "--out", folder / "out", "--set", "systems.baseline.max_epoch=500"]
     with subprocess.Popen([*QUICK_MAIN, *arguments], stderr=subprocess.DEVNULL) as process:
         try:
@@ -272,10 +272,10 @@ def test_status_from_another_shell(cli, folder):
         finally:
             process.kill()
     (training,) = found["running"]
-    assert (found["done"], training["title"]) == (10, "train baseline, seed 1")
+    assert (found["done"], training["title"]) == (11, "train baseline, seed 1")
     assert 0 < training["share"] < 1 and training["validation"]["loss"] > 0
     assert [model["model"] for model in found["validation"]] == ["systems/share-equal/seed1"]
-    assert "10 of 13 steps are done. The run is running." in text
+    assert "11 of 14 steps are done. The run is running." in text
     wait_for(lambda: not working_in(folder / "out"))
     assert "The run is stopped." in cli("status", folder / "out").out
 

@@ -195,4 +195,4 @@ def test_data_only_leaves_the_plan_to_the_run_that_trains_on_its_data(cli, corpu
     assert "make data-bin" in steps_done(done) and "timing" not in done.err
     assert not (tmp_path / "plan.json").exists()
     later = cli(*arguments, "--dry-run", *settings)
-    assert "timing this machine" in later.err and "3 of 8 steps to do" in later.out
+    assert "timing this machine" in later.err and "3 of 9 steps to do" in later.out
