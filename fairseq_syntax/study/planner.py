@@ -142,9 +142,7 @@ class Planner:
                 break
         length = self._given_length or updates
         choices = choose(recipe, corpus, size, self.on_gpu, length, _gpu_batches(choices))
-        own = corpus.model_copy(update={"target_subwords": corpus.own_subwords, "parts": {}})
-        own_to_see = sizing.subwords_to_see(own, self.on_gpu, self._start_width)
-        choices = with_mixture(choices, recipe, corpus, update_subwords, own_to_see)
+        choices = self._mixed(choices, corpus, update_subwords)
         return Plan(
             basis=self.basis,
             hours=recipe.hours,
@@ -153,6 +151,11 @@ class Planner:
             pace=pace,
             choices=choices,
         )
+
+    def _mixed(self, choices: Choices, corpus: CorpusStatistics, update_subwords: float) -> Choices:
+        own = corpus.model_copy(update={"target_subwords": corpus.own_subwords, "parts": {}})
+        own_to_see = sizing.subwords_to_see(own, self.on_gpu, self._start_width)
+        return with_mixture(choices, self.recipe, corpus, update_subwords, own_to_see)
 
     def _tried(self, found: Survey, size: Size) -> tuple[Choices, Pace | None]:
         """On GPUs, with one batch an update for each that pays, or as many more as their memory calls for."""
@@ -210,7 +213,13 @@ class Planner:
         resolved, slots = resolve(self.recipe, self.start, choices), self._slots(choices)
 
         def seconds(updates: int) -> float:
-            return run_seconds(resolved, corpus, pace, slots, {"max_update": updates})
+            length = {"max_update": updates}
+            if not corpus.parts or choices.weights:
+                return run_seconds(resolved, corpus, pace, slots, length)
+            # A new plan's mixture follows from its length, and decides how long a transform works.
+            longer = choices.model_copy(update={"training": choices.training | length})
+            mixed = resolve(self.recipe, self.start, self._mixed(longer, corpus, pace.update_subwords))
+            return run_seconds(mixed, corpus, pace, slots, length)
 
         lengths = range(_MIN_UPDATES, enough + 1)
         fitting = bisect_right(lengths, 3600 * hours, key=seconds)

@@ -9,7 +9,9 @@ import pytest
 from fairseq_syntax.data.checkpoint_files import read_state
 from fairseq_syntax.recipes import sizing
 from fairseq_syntax.recipes.sample import sentences
+from fairseq_syntax.study import planner
 from fairseq_syntax.study.stages.given_bin import subword_rows
+from fairseq_syntax.study.stored_plan import Pace
 from fairseq_syntax.study.transforms import back_translate
 from tests.study.test_train_command import TINY, steps_done
 from tests.support import own_output
@@ -158,6 +160,25 @@ def test_parts_that_cannot_be_used_are_refused(cli, write, tmp_path, recipe, cau
     )
     done = cli("run", path, "--out", tmp_path / "run", *(["--parser-command", "cat"] if has_systems else []))
     assert done.code and cause in done.err, done.err
+
+
+def test_a_budget_is_filled_with_the_reverse_model_counted(cli, corpus, write, tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        planner, "measure_pace", lambda *_: Pace(update_seconds={"baseline": 10}, update_subwords=300)
+    )
+    arguments = [
+        "train",
+        corpus / "train.raw.zh",
+        corpus / "train.raw.en",
+        "--out",
+        tmp_path / "run",
+        "--dry-run",
+    ]
+    plan = cli(
+        *arguments, "--systems", "baseline", "--hours", 1, "--monolingual", write("m", "\n".join(ENGLISH * 9))
+    ).out
+    assert re.search(r"about (0:59:\d\d|1:00:00) in all", plan), plan
+    assert 150 < int(re.search(r"Length +(\d+) updates", plan)[1]) < 300
 
 
 def test_the_remedy_for_an_extra_file_names_its_own_key(cli, corpus, write, tmp_path):
