@@ -2,7 +2,7 @@
 
 A model that has learnt placeholders reads addresses and names as those. All else it first reads as written,
 since it then inflects and orders the sentence best. Of its hypotheses the first that loses least is taken.
-What that one loses gets a stand-in for a second search: a placeholder or, for another model, a letter.
+What that one loses gets a stand-in for another search: a placeholder or, for another model, a letter.
 """
 
 import re
@@ -21,6 +21,7 @@ from fairseq_syntax.text.numbers import converted, lost_numbers
 from fairseq_syntax.text.segmenters import half_width
 from fairseq_syntax.text.verbatim import Span, find_literals, find_names, masked
 
+_MORE_SEARCHES = 2  # The first can lose a term that the model had got right.
 _LETTERS = "XYZQKJW"  # They are seldom words.
 _LATIN_WORD = re.compile("[A-Za-z0-9]+")
 
@@ -72,14 +73,25 @@ class Protector:
     ) -> list[list[Translation]]:
         drafts = [self._draft(*sentence, glossary) for sentence in sentences]
         best = self._attempt(drafts, options, on_progress)
-        again = {}
-        for index, (draft, beam) in enumerate(zip(drafts, best, strict=True)):
-            if beam[0].lost and (hiding := self._hiding(draft, beam[0].lost, beam)) != draft:
-                again[index] = replace(hiding, disputed=beam[0].lost)
-        for index, beam in zip(again, self._attempt(list(again.values()), options), strict=True):
-            if beam and len(beam[0].lost) < len(best[index][0].lost):
-                best[index] = beam
+        tried = {row: (drafts[row], beam) for row, beam in enumerate(best) if beam[0].lost}
+        for _ in range(_MORE_SEARCHES):
+            again = {row: new for row, last in tried.items() if (new := self._next(*last, best[row]))}
+            tried = {}
+            for row, beam in zip(again, self._attempt(list(again.values()), options), strict=True):
+                if beam and len(beam[0].lost) < len(best[row][0].lost):
+                    best[row] = beam
+                if any(span.kind != "number" for span in best[row][0].lost):
+                    tried[row] = again[row], beam
         return [list(map(_with_warnings, beam[: options.nbest])) for beam in best]
+
+    def _next(self, draft: Draft, beam: list[Candidate], best: list[Candidate]) -> Draft | None:
+        """What to search for after `draft` gave `beam`. If none of that is usable, numbers go back in."""
+        if beam:
+            new = self._hiding(draft, beam[0].lost, [*best, *beam])
+        else:
+            kept = {span: symbol for span, symbol in draft.stand_ins.items() if span.kind != "number"}
+            new = replace(draft, stand_ins=kept)
+        return None if new == draft else replace(new, disputed=best[0].lost)
 
     def _draft(self, line: int, text: str, glossary: Glossary) -> Draft:
         spans = find_spans(text, glossary, self.own_letters)

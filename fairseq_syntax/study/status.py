@@ -132,6 +132,9 @@ def _describe_running(step: StepStatus, log: Path) -> Findings:
     earlier = read_log(log, 0, step.log_start)
     own = read_log(log, step.log_start)
     before = training_progress(earlier, step.limits) or Progress(0, {})
+    # A training that is made longer goes back to an earlier checkpoint.
+    first = next(filter(None, (training_progress([line], step.limits) for line in own)), before)
+    before = first if first.share < before.share else before
     now = training_progress(own, step.limits)
     if now and now.share > before.share:
         found["share"] = now.share

@@ -117,6 +117,21 @@ def test_a_model_without_placeholders_gets_a_letter_that_is_no_word_of_its_outpu
     assert text == "See the X ray at a." and "a.org" in warning
 
 
+def test_a_term_is_not_lost_for_another_term_or_for_a_number(scripted):
+    answers = {
+        "老师检查相机。": "The tutor checks cameras.",
+        "老师检查⓵。": "The teacher checks ⓵.",
+        "⓶检查⓵。": "The ⓶ checks ⓵.",
+        "检查2031相机。": "Check cameras.",
+        "检查⓶⓵。": "Check ⓶ ⓶ ⓵.",
+        "检查2031⓵。": "Check ⓵.",
+    }
+    model = scripted(lambda text, _: [answers[text]])
+    glossary = [("相机", "Leica"), ("老师", "tutor")]
+    assert model("老师检查相机。", glossary) == ("The tutor checks Leica.", ())
+    assert model("检查2031相机。", glossary) == ("Check Leica.", ("the translation lacks '2031'",))
+
+
 def test_a_glossary_changes_only_what_departs_from_it(scripted):
     answers = {
         "检查相机。": "Check cameras.",

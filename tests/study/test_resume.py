@@ -10,12 +10,14 @@ import time
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
+from types import SimpleNamespace
 
 import filelock
 import pytest
 import torch
 
 from fairseq_syntax.data.checkpoint_files import read_state
+from fairseq_syntax.study.status import _describe_running
 from tests.support import QUICK_MAIN, SMALL_RECIPE, command, forked
 
 pytestmark = pytest.mark.slow
@@ -286,3 +288,16 @@ def test_a_recipe_trains_on_two_processes(rerun, folder):
     assert [run["system"] for run in json.loads((folder / "out/results.json").read_text())["runs"]] == [
         "share-equal"
     ]
+
+
+def test_the_time_left_counts_from_the_checkpoint_that_a_longer_training_went_back_to(write):
+    def entries(*updates):
+        return "".join(
+            f'| INFO | train_inner | {{"epoch": 1, "num_updates": {count}}}\n' for count in updates
+        )
+
+    log = write("log", entries(40) + entries(20, 60))
+    step = SimpleNamespace(
+        title="", cost=1, started=time.time() - 400, log_start=len(entries(40)), limits={"max_update": 100}
+    )
+    assert _describe_running(step, log)["seconds_left"] == pytest.approx(400, abs=30)
