@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Usage, in the repository: benchmarks/chinese_trees.sh DATA_DIR WORK
-# Four sources of Chinese trees, each scored on gold treebanks and by the crossing links that reordering removes.
+# Three sources of Chinese trees, each scored on gold treebanks and by the crossing links that reordering removes.
 # WORK is then the --data-dir of levers.yaml.
 set -euo pipefail
 repository=$PWD data=$(realpath "$1")
@@ -9,10 +9,8 @@ cd "$2"
 
 train_parser() { "$repository/scripts/train-parser.sh" "$@" --parser-lstm-layers 2; }
 parse_words() { fairseq-syntax parse "$1" --input-format segmented --input "$2" --output "$3"; }
-some_trees() { awk -v RS= -v ORS='\n\n' "$@"; }
 
-FAIRSEQ_SYNTAX_PLUGINS=$repository/benchmarks/projected_trees.py fairseq-syntax run coursera --data-dir "$data" \
-    --out coursera --data-only --set 'systems={projected: {arch: transformer_share_equal, projected_from: en_core_web_sm}}'
+fairseq-syntax run coursera --data-dir "$data" --out coursera --data-only
 text=coursera/text
 for lang in zh en; do
     awk 'NR % 4 == 0' $text/words-without-tests/train.$lang >quarter.$lang
@@ -29,10 +27,6 @@ cat gold/train.conllu quarter.bert.conllu >student.conllu
 train_parser student.conllu gold/valid.conllu student
 parse_words student/model others.zh others.student.conllu
 
-some_trees 'NR % 4 && NR % 100 != 1' $text/words+projected*/train.conllu >projected.train.conllu
-some_trees 'NR % 100 == 1' $text/words+projected*/train.conllu >projected.valid.conllu
-train_parser projected.train.conllu projected.valid.conllu projected
-
 # The reordering rules are learnt from the quarter, and judged on the validation pairs.
 for lang in zh en; do cat valid.$lang quarter.$lang >both.$lang; done
 fairseq-syntax align both.{zh,en} --out both
@@ -42,7 +36,7 @@ for direction in fwd rev; do
     tail -n +$((size + 1)) both.$direction >quarter.$direction
 done
 cat gold/{gsd,pud,beginner}.conllu >gold/test.conllu
-for parser in spacy bert student projected; do
+for parser in spacy bert student; do
     echo "== $parser"
     if [[ $parser == spacy ]]; then model=--spacy=zh_core_web_sm; else model=$parser/model; fi
     fairseq-syntax parse $model --input gold/test.conllu --output test.$parser.conllu

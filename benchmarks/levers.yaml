@@ -17,11 +17,8 @@ parser: {model: bert/model}
 parsers:
   spacy: {spacy: zh_core_web_sm}
   student: {model: student/model}
-  projected: {model: projected/model}
 
-# Five epochs. For a length at which the baseline overfits:
-#   --set corpus.fraction=0.5 train.max_update=4400
-#     'systems={baseline: {}, recombined: {recombine: deep, recombine_final_share: 0.2, recombine_decay: 6-11}}'
+# Five epochs.
 train: {max_update: 2400}
 
 systems:
@@ -31,12 +28,10 @@ systems:
   features-twin: {twin_of: features, parser_loss_weight: 0.01}
   features-spacy: {extends: features, parser: spacy}
   features-student: {extends: features, parser: student}
-  features-projected: {extends: features, parser: projected}
   stack-features: {arch: transformer_stack_hidden, methods: tree-features}
   monolingual: {arch: transformer_share_equal, tree_source: both}
   sawr: {arch: transformer_syntax, methods: sawr, parser: student}
   recombined: {recombine: deep, recombine_final_share: 0.2, recombine_decay: 3-5}
   reordered: {reorder: source}
-  subtrees: {subtree_pairs: true}
 
 decoding: {lenpen: [1.5]}
