@@ -7,7 +7,7 @@ from fairseq_syntax.errors import InputError
 from fairseq_syntax.inference.folder import SIDES
 from fairseq_syntax.inference.line_splitter import LineSplitter, Piece
 from fairseq_syntax.inference.placing import with_marks
-from fairseq_syntax.inference.protection import Protector
+from fairseq_syntax.inference.protection import Protector, find_spans
 from fairseq_syntax.inference.spelling import Speller
 from fairseq_syntax.inference.translator import Options, Translation, Translator, best_joined
 from fairseq_syntax.parsers.outside.parser import Line
@@ -82,15 +82,16 @@ class DocumentTranslator:
             parts = []
             for piece in pieces:
                 beam = next(beams) if piece.has_words else [Translation(piece.text, 0)]
-                parts.append([self._marked((number, piece.text), piece, found) for found in beam])
+                parts.append([self._marked((number, piece.text), piece, found, terms) for found in beam])
             count = max(1, sum(piece.has_words for piece in pieces))
             joined.append(best_joined(parts, options.nbest, "", count))
         return joined
 
-    def _marked(self, source: Line, piece: Piece, found: Translation) -> Translation:
+    def _marked(self, source: Line, piece: Piece, found: Translation, terms: Glossary) -> Translation:
         if not piece.marks:
             return found
-        return found._replace(text=with_marks(self.translator, source, piece.marks, found.text))
+        carried = find_spans(piece.text, terms, self.protector.own_letters)
+        return found._replace(text=with_marks(self.translator, source, piece.marks, found.text, carried))
 
     def score(self, batches: Iterable[Sequence[tuple[str, str]]]) -> Iterator[float]:
         """For each source and translation, the mean log2 probability of its subwords and its end."""

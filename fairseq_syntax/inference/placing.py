@@ -12,9 +12,10 @@ import regex
 
 from fairseq_syntax.inference.translator import Translator
 from fairseq_syntax.parsers.outside.parser import Line
+from fairseq_syntax.text.escapes import PLACEHOLDERS
 from fairseq_syntax.text.glossary import UNSPACED
 from fairseq_syntax.text.layout import Mark
-from fairseq_syntax.text.verbatim import find_literals, masked
+from fairseq_syntax.text.verbatim import Span, find_literals, masked
 
 _IN_WORD = rf"[[\p{{L}}\p{{M}}\p{{N}}]--{UNSPACED}]"
 _WORD = regex.compile(rf"{_IN_WORD}++(?:[!-~’]{{1,3}}?{_IN_WORD}++)*+|{UNSPACED}", regex.V1)
@@ -51,13 +52,22 @@ def likeliest(translator: Translator, choices: Sequence[tuple[Line, list[str]]])
     return [max([(sum(next(scores)), text) for text in texts])[1] for _, texts in choices]
 
 
-def with_marks(translator: Translator, source: Line, marks: Sequence[Mark], text: str) -> str:
-    """`text`, the translation of `source`, with each mark around the words that translate its part."""
+def with_marks(
+    translator: Translator, source: Line, marks: Sequence[Mark], text: str, carried: Sequence[Span]
+) -> str:
+    """`text`, the translation of `source`, with each mark around the words that translate its part.
+
+    `carried` are the source's addresses, terms and names.
+    """
+    source, scored, whole_words = _as_placeholders(
+        source, text, carried if translator.settings.placeholders else ()
+    )
+    words = [word.span() for word in _WORD.finditer(masked(text, [*find_literals(text), *whole_words], "x"))]
     space = " " if translator.settings.target.is_spaced and text else ""
     # At one place closings come first, the inner before the outer, and then the openings.
     inserted: list[tuple[int, int, int, str]] = []
     for number, mark in enumerate(marks):
-        start, end = _translated_part(translator, source, mark, text)
+        start, end = _translated_part(translator, source, mark, scored, words or [(0, len(text))])
         if mark.start < mark.end:
             inserted += [(start, 1, number, mark.opening), (end, 0 if end else 2, -number, mark.closing)]
         else:
@@ -70,16 +80,31 @@ def with_marks(translator: Translator, source: Line, marks: Sequence[Mark], text
     return replaced(text, [(place, place, new) for place, _, _, new in sorted(inserted)])
 
 
-def _translated_part(translator: Translator, source: Line, mark: Mark, text: str) -> tuple[int, int]:
+def _as_placeholders(source: Line, text: str, carried: Sequence[Span]) -> tuple[Line, str, list[Span]]:
+    """Both sides with a placeholder for each span that `text` has, and those places in `text`.
+
+    A model that is made to spell a word which it would never write scores the next words at random.
+    Each side keeps its length, and so its offsets.
+    """
+    number, sentence = source
+    places = []
+    for span, symbol in zip(carried, PLACEHOLDERS, strict=False):
+        if match := regex.search(rf"(?<![A-Za-z0-9]){regex.escape(span.text)}(?![A-Za-z0-9])", text):
+            sentence = replaced(sentence, [(span.start, span.end, symbol.center(span.end - span.start))])
+            text = replaced(text, [(*match.span(), symbol.rjust(len(span.text)))])
+            places.append(span._replace(start=match.start(), end=match.end()))
+    return (number, sentence), text, places
+
+
+def _translated_part(
+    translator: Translator, source: Line, mark: Mark, text: str, words: Sequence[tuple[int, int]]
+) -> tuple[int, int]:
     number, sentence = source
     start, end = mark.start, mark.end
     if start == end and (clause := _LAST_CLAUSE.search(sentence, 0, end)):
         start = clause.start()
     elif start == end:
         return 0, 0
-    words = [word.span() for word in _WORD.finditer(masked(text, find_literals(text), "x"))] or [
-        (0, len(text))
-    ]
     first, last = 0, len(words) - 1
     has_words_before, has_words_after = (
         bool(_WORD.search(part)) for part in (sentence[:start], sentence[end:])

@@ -126,5 +126,7 @@ def test_a_trained_model_carries_what_it_cannot_translate(with_trees, tmp_path):
     for own in (model, model.export("ctranslate2", tmp_path / "exported")):
         found = own.translate([f"- 老师昨天阅读了{thing}。" for thing in things])
         assert found == [f"- The teacher read the {thing} yesterday." for thing in things]
-        (marked,) = own.translate(["**昨天**老师阅读了[报纸](a.md)。"], glossary={"老师": "tutor"})
-        assert marked == "The tutor read the [newspaper](a.md) **yesterday**."
+        (marked,) = own.translate(["**昨天**老师阅读了[报纸](a.md)。"])
+        assert marked == "The teacher read the [newspaper](a.md) **yesterday**."
+        (marked,) = own.translate(["昨天[老师](a.md)阅读了**报纸**。"], glossary={"老师": "head tutor"})
+        assert marked == "The [head tutor](a.md) read the **newspaper** yesterday."
