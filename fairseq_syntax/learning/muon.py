@@ -17,6 +17,7 @@ from torch import Tensor, nn
 
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.modules.devices import has_native_bf16
+from fairseq_syntax.speedups.adamw import fused_adamw
 from fairseq_syntax.text.parallel import chunked
 
 OPTIMIZER = "muon"
@@ -101,24 +102,12 @@ class MuonWithAdam(torch.optim.Optimizer):
             self.state[weight]["step"] = self.state[weight].get("step", 0) + 1
             by_count[int(self.state[weight]["step"])].append(weight)
         for count, alike in by_count.items():
-            whole = [weight.float() for weight in alike]
-            torch._fused_adamw_(
-                whole,
-                _gradients(alike),
-                self._states(alike, "exp_avg"),
-                self._states(alike, "exp_avg_sq"),
-                [],
-                [torch.full((), float(count), device=alike[0].device)] * len(alike),
-                lr=group["lr"],
-                beta1=group["betas"][0],
-                beta2=group["betas"][1],
-                weight_decay=group["weight_decay"],
-                eps=group["eps"],
-                amsgrad=False,
-                maximize=False,
-            )
+            in_float32 = [weight.float() for weight in alike]
+            means = self._states(alike, "exp_avg")
+            mean_squares = self._states(alike, "exp_avg_sq")
+            fused_adamw(in_float32, _gradients(alike), means, mean_squares, count, group, group["eps"])
             if alike[0].dtype != torch.float32:
-                torch._foreach_copy_(alike, whole)
+                torch._foreach_copy_(alike, in_float32)
 
     def _states(self, weights: Sequence[Tensor], name: str) -> list[Tensor]:
         for weight in weights:

@@ -18,6 +18,7 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from fairseq_syntax.modules.loss import Log
+from fairseq_syntax.speedups.adamw import fused_adamw
 from fairseq_syntax.speedups.gradients import treat_gradients_together
 from fairseq_syntax.speedups.precision import in_precision
 
@@ -94,19 +95,13 @@ def optimizer_step(optimizer: FairseqOptimizer) -> None:
                 state["step"] += 1
                 by_step[int(state["step"])].append(weight)
         for step, weights in by_step.items():
-            torch._fused_adamw_(
+            fused_adamw(
                 [weight.data for weight in weights],
                 [weight.grad for weight in weights],
                 [states[weight]["exp_avg"] for weight in weights],
                 [states[weight]["exp_avg_sq"] for weight in weights],
-                [],
-                [torch.full((), float(step), device=weights[0].device)] * len(weights),
-                lr=group["lr"],
-                beta1=group["betas"][0],
-                beta2=group["betas"][1],
-                weight_decay=group["weight_decay"],
+                step,
+                group,
                 # fairseq adds its epsilon before the bias correction, and torch after it.
                 eps=group["eps"] / math.sqrt(1 - group["betas"][1] ** step),
-                amsgrad=False,
-                maximize=False,
             )
