@@ -1,7 +1,8 @@
 """Raw text to a data-bin, one step a command."""
 
 from argparse import ArgumentTypeError, BooleanOptionalAction, Namespace
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import zip_longest
 from pathlib import Path
 from typing import get_args
 
@@ -19,8 +20,10 @@ from fairseq_syntax.storage import (
 from fairseq_syntax.text.aligned import read_sentences
 from fairseq_syntax.text.corpus import read_aligned, read_corpus
 from fairseq_syntax.text.entities import without_entities
+from fairseq_syntax.text.escapes import BPE_MARK, WORD_MARK
 from fairseq_syntax.text.forms import CorpusFormat
 from fairseq_syntax.text.lines import STDIN, read_lines
+from fairseq_syntax.text.splits import plain_form, rows_by_sentence
 from fairseq_syntax.trees.corpus import DEFAULT_MAX_WORDS, CorpusFiles, clean_corpus
 
 
@@ -178,13 +181,13 @@ def apply(args: Namespace) -> None:
 
 def binarize(args: Namespace) -> None:
     """Make a fairseq data-bin from subword text."""
-    from fairseq_syntax.data.left_out import leaked_lines, save_left_out
+    from fairseq_syntax.data.left_out import save_left_out
     from fairseq_syntax.data.text_store import binarize_text
 
     prefixes = {"train": args.train, "valid": args.valid, "test": args.test}
     splits = {split: _sides(prefix, args) for split, prefix in prefixes.items() if prefix}
     langs = args.source_lang, args.target_lang
-    leaked = set() if args.keep_test_sentences else leaked_lines(splits)
+    leaked = set() if args.keep_test_sentences else _leaked_lines(splits)
     if not leaked:
         binarize_text(args.out, langs, splits, args.joined_dictionary)
         return
@@ -201,3 +204,21 @@ def binarize(args: Namespace) -> None:
                 message = message.replace(str(copy), f"{path} without its {len(leaked)} test sentences")
             raise InputError(message) from None
         save_left_out(draft, leaked)
+
+
+def _leaked_lines(splits: Mapping[str, tuple[Path, Path]]) -> set[int]:
+    """The lines of `train`, counted from 0, whose source or target is in another split.
+
+    A split that names the training files is there to see whether a model can learn at all, so it is ignored.
+    """
+
+    def sentences(path: Path) -> Iterator[str]:
+        return (line.replace(f"{BPE_MARK} ", "").replace(WORD_MARK, "") for line in read_lines(path))
+
+    held_out = [files for files in splits.values() if files != splits["train"]]
+    sources = [plain_form(text) for source, _ in held_out for text in sentences(source)]
+    targets = [plain_form(text) for _, target in held_out for text in sentences(target)]
+    # Sides of unequal length are refused later, with a message that names them.
+    pairs = zip_longest(sentences(splits["train"][0]), sentences(splits["train"][1]), fillvalue="")
+    by_source, by_target = rows_by_sentence(pairs, sources, targets)
+    return {number for numbers in (*by_source.values(), *by_target.values()) for number in numbers}

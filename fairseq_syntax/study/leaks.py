@@ -13,7 +13,7 @@ from fairseq_syntax.study.text_plan import Split
 from fairseq_syntax.text.joiners import without_joiners
 from fairseq_syntax.text.lines import read_lines
 from fairseq_syntax.text.segmenters import Segmenter
-from fairseq_syntax.text.splits import plain_form
+from fairseq_syntax.text.splits import plain_form, rows_by_sentence
 from fairseq_syntax.text.test_sets import load_test_set
 from fairseq_syntax.trees.files import read_any_trees
 
@@ -98,12 +98,11 @@ def _find_leaks(
     place: str, rows: Iterable[tuple[str, str]], sets: Sequence[_HeldOut], keep: bool
 ) -> tuple[list[Findings], list[int]]:
     """How many sentences of each set share a source or a target with `rows`, and the rows to remove."""
-    sources: dict[str, list[int]] = {form: [] for held_out in sets for form, _ in held_out.sources}
-    references: dict[str, list[int]] = {form: [] for held_out in sets for form, _ in held_out.references}
-    for number, (source, target) in enumerate(rows):
-        for text, rows_with in ((source, sources), (target, references)):
-            if text and (form := plain_form(text)) in rows_with:
-                rows_with[form].append(number)
+    sources, references = rows_by_sentence(
+        rows,
+        (form for held_out in sets for form, _ in held_out.sources),
+        (form for held_out in sets for form, _ in held_out.references),
+    )
     leaks = []
     removed: set[int] = set()
     for held_out in sets:

@@ -23,6 +23,23 @@ def fingerprint(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(plain_form(text).encode(), digest_size=8).digest())
 
 
+def rows_by_sentence(
+    rows: Iterable[Pair], sources: Iterable[str], targets: Iterable[str]
+) -> tuple[dict[str, list[int]], dict[str, list[int]]]:
+    """Find held-out sentences in training data. `sources` and `targets` are their plain forms.
+
+    For each side, the result maps every such form to the numbers of the `rows` that hold it, counted from 0.
+    An empty side of a row matches nothing.
+    """
+    by_source: dict[str, list[int]] = {form: [] for form in sources}
+    by_target: dict[str, list[int]] = {form: [] for form in targets}
+    for number, (source, target) in enumerate(rows):
+        for text, numbers in ((source, by_source), (target, by_target)):
+            if (form := plain_form(text)) and form in numbers:
+                numbers[form].append(number)
+    return by_source, by_target
+
+
 def draw(text: str, purpose: str) -> float:
     """A number in [0, 1) fixed by the text, so that a sentence falls the same way in every file."""
     return fingerprint(f"{purpose}:{text}") / 2**64
