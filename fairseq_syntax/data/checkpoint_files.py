@@ -37,6 +37,8 @@ _PLAIN_SYNTAX = (
 
 def read_state(path: Path) -> State:
     """A checkpoint's content, with weights-only loading. Tensors are mapped, and read when used."""
+    if path.is_dir():
+        raise InputError(f"{path}: no such checkpoint. In a model folder, the checkpoint is model.pt")
     if not path.is_file():
         raise InputError(f"{path}: no such checkpoint")
     is_archive = zipfile.is_zipfile(path)
