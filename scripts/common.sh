@@ -1,4 +1,4 @@
-# Sourced by the other scripts: strict mode, the checkout's programs, and `usage`.
+# Sourced by the other scripts: strict mode, the checkout's programs, `usage` and `setting`.
 set -euo pipefail
 
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
@@ -18,6 +18,15 @@ usage() {
     if [[ ${2:-} == -h || ${2:-} == --help ]]; then code=0; elif (($# > $1)); then return; fi
     sed -n '2,/^[^#]/s/^# \{0,1\}//p' "$0" >&2
     exit $code
+}
+
+# setting NAME ARGUMENT...: print what `fairseq-syntax train` would choose. settings.py lists the names.
+setting() {
+    # The Python that has the package stands beside the program, unless pip installed that for one user.
+    local python
+    python=$(dirname "$(realpath "$(command -v fairseq-syntax)")")/python
+    [[ -x $python ]] || python=python3
+    "$python" "$ROOT/scripts/settings.py" "$@"
 }
 
 # subword_model DIR LANG: the file that preprocess/subwords.sh learnt.
