@@ -21,7 +21,7 @@ import filelock
 from pydantic import BaseModel, ValidationError
 
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.runner.steps import Step, log_path
+from fairseq_syntax.runner.steps import Step, digest, log_path
 from fairseq_syntax.storage import DRAFT_PREFIX, check_version, file_digest, files_in, write_versioned
 
 logger = logging.getLogger(__name__)
@@ -29,6 +29,7 @@ logger = logging.getLogger(__name__)
 FORMAT_VERSION = 2  # Version 1 lists no files, so none of its steps' outputs is ever deleted.
 _VERSION = version("fairseq-syntax")
 RECORDS, LOCK, SUPERSEDED = Path("steps"), Path("steps/lock"), Path("superseded")
+CORRECTED = "its stage was corrected"
 
 
 class FileState(NamedTuple):
@@ -56,6 +57,10 @@ class Record(BaseModel):
     files: dict[Path, FileState] = {}
     unlimited_key: str | None = None
     limits: dict[str, int] = {}
+    revision: int = 1  # Of the stage that did the step.
+    result_revision: int = 1  # The earliest revision that is known to give this same result.
+    made_from: dict[str, int] = {}  # The `result_revision` that each earlier step had then. 1 if absent.
+    earlier_result: str | None = None  # While a corrected stage runs: a digest of what it replaces.
 
 
 class StepRecords:
@@ -80,10 +85,6 @@ class StepRecords:
         content = record.model_dump(mode="json", exclude={"format_version"})
         write_versioned(self.out / _record_path(name), FORMAT_VERSION, content)
 
-    def was_started(self, step: Step) -> bool:
-        record = self.read(step.name)
-        return record is not None and record.key == step.key
-
     def why_pending(self, step: Step) -> str | None:
         """None for a step that is done."""
         record = self.read(step.name)
@@ -93,6 +94,8 @@ class StepRecords:
             return (
                 "it goes on to another limit" if _extends(step, record) else "a setting or an input changed"
             )
+        if self._has_outdated_inputs(step, record):
+            return "a corrected step before it gave another result"
         if not record.done:
             return "unfinished"
         needed = [output for output in step.outputs if output not in step.deletable]
@@ -105,11 +108,40 @@ class StepRecords:
                 return f"{file} changed"
         if step.suffices and not step.suffices(self.out):
             return "it kept too little for these settings"
+        if record.revision < step.call.revision:
+            return CORRECTED
+        if any(map(self._awaits_correction, step.revised_ancestors)):
+            return "only if a corrected step before it gives another result"
         return None
+
+    def _own_record(self, step: Step) -> Record | None:
+        """The step's record, unless that is of other settings or inputs."""
+        record = self.read(step.name)
+        if record and record.key == step.key and not self._has_outdated_inputs(step, record):
+            return record
+        return None
+
+    def _awaits_correction(self, step: Step) -> bool:
+        record = self._own_record(step)
+        return record is not None and (record.revision < step.call.revision or bool(record.earlier_result))
+
+    def _result_revisions(self, steps: Iterable[Step]) -> dict[str, int]:
+        """A step with no record of its own will be done by today's revision."""
+        records = {step: self._own_record(step) for step in steps}
+        return {
+            step.name: record.result_revision if record else step.call.revision
+            for step, record in records.items()
+        }
+
+    def _has_outdated_inputs(self, step: Step, record: Record) -> bool:
+        revisions = self._result_revisions(step.revised_ancestors)
+        return any(record.made_from.get(name, 1) != revision for name, revision in revisions.items())
 
     def resumes(self, step: Step) -> bool:
         record = self.read(step.name)
         if not (step.resumable and record):
+            return False
+        if record.revision < step.call.revision or self._has_outdated_inputs(step, record):
             return False
         return not record.done if record.key == step.key else _extends(step, record)
 
@@ -124,19 +156,61 @@ class StepRecords:
 
     def start(self, step: Step) -> None:
         """Clear the way, unless the step goes on from where it stopped."""
+        record = self._new_record(step)
         if not self.resumes(step):
             log = log_path(step.name)
             if step.keep_outdated:
                 self.set_aside([*step.outputs, log] if step.resumable else step.outputs)
             self._clear([*step.outputs, log], step.name)
         self.log_of(step).parent.mkdir(parents=True, exist_ok=True)
-        self._write(step.name, _record_of(step, done=False))
+        self._write(step.name, record)
 
     def finish(self, step: Step, done: bool = True) -> None:
         # Checkpoints are never deleted, so their many gigabytes need no digests.
         written = [] if step.resumable else [*step.outputs, log_path(step.name)]
-        files = self._states([path for path in written if path not in step.deletable])
-        self._write(step.name, _record_of(step, done, files))
+        record = self._new_record(step)
+        record.done = done
+        record.files = self._states([path for path in written if path not in step.deletable])
+        if done and record.earlier_result:
+            if self._result_digest(step, record) == record.earlier_result:
+                logger.info("%s: this version has corrected the step, and its result is the same", step.title)
+            else:
+                logger.warning(
+                    "%s: this version has corrected the step, and its result has changed. All that was made "
+                    "from it is made again, and the earlier models are kept in %s",
+                    step.title,
+                    self.out / SUPERSEDED,
+                )
+                record.result_revision = step.call.revision
+            record.earlier_result = None
+        self._write(step.name, record)
+
+    def _new_record(self, step: Step) -> Record:
+        """An unfinished record, which keeps what the present one knows of the step's earlier result."""
+        record = Record(
+            key=step.key,
+            done=False,
+            version=_VERSION,
+            revision=step.call.revision,
+            result_revision=step.call.revision,
+            made_from=self._result_revisions(step.revised_ancestors),
+        )
+        if step.extent:
+            record.unlimited_key = step.key_for(step.extent.unlimited)
+            record.limits = step.extent.limits
+        if present := self._own_record(step):
+            record.earlier_result = present.earlier_result
+            if present.done and present.revision < step.call.revision:
+                record.earlier_result = self._result_digest(step, present)
+            if record.earlier_result or present.revision >= step.call.revision:
+                record.result_revision = present.result_revision
+        return record
+
+    def _result_digest(self, step: Step, record: Record) -> str:
+        """Where the record lists no files, as that of a resumable step, the outputs are read."""
+        outputs = [output for output in step.outputs if output not in step.deletable]
+        files = record.files or self._states(outputs)
+        return digest({str(file): state.digest for file, state in files.items() if _within(file, outputs)})
 
     @contextmanager
     def publishing(self, name: str) -> Iterator[Path]:
@@ -230,14 +304,6 @@ class StepRecords:
                 (folder / path).parent.mkdir(parents=True, exist_ok=True)
                 shutil.move(self.out / path, folder / path)
                 logger.info("kept the earlier %s as %s", path, folder / path)
-
-
-def _record_of(step: Step, done: bool, files: dict[Path, FileState] | None = None) -> Record:
-    record = Record(key=step.key, done=done, version=_VERSION, files=files or {})
-    if step.extent:
-        record.unlimited_key = step.key_for(step.extent.unlimited)
-        record.limits = step.extent.limits
-    return record
 
 
 def _extends(step: Step, record: Record) -> bool:

@@ -1,18 +1,21 @@
 """A step of a run: a call of a stage, its outputs, and the steps that it needs.
 
-A step's key covers its stage's name and revision, its arguments and the keys of the steps that it needs.
+A step's key covers its stage's name, its arguments and the keys of the steps that it needs.
 A relative path is a place in the run's folder and counts by name. An absolute path is a user's input and
 counts by content.
+
+A stage's revision is not in the key, but in the step's record. After a correction the step is done again,
+and the steps after it only if its result has changed, which no key could tell in advance.
 """
 
 import hashlib
 import inspect
 import json
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, ParamSpec
+from typing import Any, NamedTuple, ParamSpec
 
 from pydantic import BaseModel
 
@@ -20,8 +23,10 @@ from fairseq_syntax.runner.implied import IMPLIED
 from fairseq_syntax.storage import file_digest
 
 Parameters = ParamSpec("Parameters")
+# A function of the stage's arguments serves a correction that concerns only some of its calls.
+Revision = int | Callable[[Mapping[str, Any]], int]
 
-_stages: dict[Callable[..., None], tuple[str, int]] = {}
+_stages: dict[Callable[..., None], tuple[str, Revision]] = {}
 
 
 class Call(NamedTuple):
@@ -34,8 +39,13 @@ class Call(NamedTuple):
     revision: int = 1
 
 
-def stage(name: str, revision: int = 1) -> Callable[[Callable[Parameters, None]], Callable[Parameters, None]]:
-    """Declare a function that steps may call. Its `name` stays, wherever the function moves."""
+def stage(
+    name: str, revision: Revision = 1
+) -> Callable[[Callable[Parameters, None]], Callable[Parameters, None]]:
+    """Declare a function that steps may call. Its `name` stays, wherever the function moves.
+
+    Raise its `revision` when a correction changes its result, so that finished runs make that again.
+    """
 
     def declare(function: Callable[Parameters, None]) -> Callable[Parameters, None]:
         for parameter in inspect.signature(function).parameters.values():
@@ -56,7 +66,9 @@ def call(function: Callable[Parameters, None], *args: Parameters.args, **kwargs:
             given |= given.pop(name, {})
     optional = {name for name, parameter in signature.parameters.items() if parameter.default is None}
     arguments = {name: value for name, value in given.items() if not (value is None and name in optional)}
-    return Call(function.__module__, function.__name__, arguments, *_stages[function])
+    stage_name, revision = _stages[function]
+    number = revision(arguments) if callable(revision) else revision
+    return Call(function.__module__, function.__name__, arguments, stage_name, number)
 
 
 class Extent(NamedTuple):
@@ -91,8 +103,13 @@ class Step:
 
     def key_for(self, called: Call) -> str:
         arguments = {name: value for name, value in called.arguments.items() if name not in self.unkeyed}
-        name = called.stage if called.revision == 1 else f"{called.stage}, revision {called.revision}"
-        return digest([name, arguments, sorted(step.key for step in self.needs)])
+        return digest([called.stage, arguments, sorted(step.key for step in self.needs)])
+
+    @cached_property
+    def revised_ancestors(self) -> frozenset["Step"]:
+        """The steps that this one needs, directly or not, whose stage has ever been corrected."""
+        direct = frozenset(need for need in self.needs if need.call.revision > 1)
+        return direct.union(*(need.revised_ancestors for need in self.needs))
 
 
 def digest(content: object) -> str:

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.runner.records import StepRecords
+from fairseq_syntax.runner.scheduler import pending_steps
 from fairseq_syntax.runner.steps import Call, Extent, Step
 from fairseq_syntax.storage import files_in, staged
 
@@ -155,3 +156,75 @@ def test_only_a_higher_limit_resumes(tmp_path, setting, limits, resumes):
 
     do(records := StepRecords(tmp_path), training(0, {"epochs": 5}))
     assert records.resumes(training(setting, limits)) is resumes
+
+
+def chain(revision, resumable=False):
+    """Words, a data-bin and a training, of which the first has this revision."""
+    words = step_for("words", "words", resumable=resumable)
+    words.call = words.call._replace(revision=revision)
+    data = step_for("bin", "bin", needs=[words])
+    return words, data, step_for("train", "checkpoints", needs=[data], resumable=True, keep_outdated=True)
+
+
+def run(records, goal, words="right"):
+    """Do what is pending, as the scheduler does, and return the names of those steps."""
+    names = []
+    while pending := pending_steps([goal], records.why_pending):
+        step = next(step for step in pending if pending.keys().isdisjoint(step.needs))
+        records.start(step)
+        text = words if step.name == "words" else f"from {(records.out / 'words/a').read_text()}"
+        put(records.out / step.outputs[0] / "a", text)
+        records.finish(step)
+        names.append(step.name)
+    return names
+
+
+@pytest.mark.parametrize("resumable", [False, True])
+def test_a_correction_with_the_same_result_redoes_nothing_else(tmp_path, resumable):
+    records = StepRecords(tmp_path)
+    run(records, chain(1, resumable)[-1])
+    for revision in (2, 3):
+        assert run(records, chain(revision, resumable)[-1]) == ["words"]
+        assert run(records, chain(revision, resumable)[-1]) == []
+
+
+@pytest.mark.parametrize("resumable", [False, True])
+def test_a_correction_with_another_result_redoes_what_follows_and_keeps_the_training(tmp_path, resumable):
+    records = StepRecords(tmp_path)
+    run(records, chain(1, resumable)[-1], "wrong")
+    assert run(records, chain(2, resumable)[-1]) == ["words", "bin", "train"]
+    assert (tmp_path / "checkpoints/a").read_text() == "from right"
+    assert (tmp_path / "superseded/1/checkpoints/a").read_text() == "from wrong"
+    assert run(records, chain(3, resumable)[-1]) == ["words"]
+
+
+def test_a_training_that_the_correcting_run_left_out_is_redone_later_and_never_resumed(tmp_path):
+    records = StepRecords(tmp_path)
+    run(records, (training := chain(1)[-1]), "wrong")
+    records.finish(training, done=False)
+    _, data, training = chain(2)
+    run(records, data)
+    assert not records.resumes(training)
+    assert run(records, training) == ["train"]
+
+
+@pytest.mark.parametrize(("before", "redone"), [("right", ["words"]), ("wrong", ["words", "bin", "train"])])
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_a_stopped_correction_still_knows_the_earlier_result(tmp_path, before, redone, is_killed):
+    records = StepRecords(tmp_path)
+    run(records, chain(1)[-1], before)
+    words, _, training = chain(2)
+    records.start(words)
+    if not is_killed:
+        records.finish(words, done=False)
+    assert run(records, training) == redone
+
+
+def test_making_a_lost_file_again_after_a_correction_redoes_nothing_else(tmp_path):
+    records = StepRecords(tmp_path)
+    run(records, chain(1)[-1])
+    words, _, training = chain(2)
+    run(records, training)
+    (tmp_path / "words/a").unlink()
+    assert run(records, words) == ["words"]
+    assert run(records, training) == []

@@ -16,12 +16,17 @@ import pytest
 import fairseq_syntax
 from fairseq_syntax.data.checkpoint_files import read_state, update_count
 from fairseq_syntax.recipes.flags import command_line
-from fairseq_syntax.recipes.loading import load_recipe
+from fairseq_syntax.recipes.loading import load_recipe, read_recipe
 from fairseq_syntax.recipes.resolving import resolve
+from fairseq_syntax.runner.records import FileState
+from fairseq_syntax.study.preparation import Preparation, RunOptions
+from fairseq_syntax.study.run import Study
 from fairseq_syntax.study.stored_plan import stored_plan
 from fairseq_syntax.trees.conll import read_trees
 from tests.recipes.resolving import resolved
 from tests.support import forked, own_output
+
+CORRECTED_STEPS = {"words", "treebank.sample", "treebank.treebank"}
 
 
 def unpacked(version, folder):
@@ -88,7 +93,9 @@ def assert_stays_finished(cli, run, *arguments):
     before = json.loads((run / "results.json").read_text())
     done = cli(*arguments)
     assert done.code == 0, done.err
-    assert not (run / "logs").exists() and "planning" not in done.err
+    # The archives hold no logs, so each log is of a step that ran again: one whose stage was corrected.
+    assert {log.stem for log in (run / "logs").iterdir()} <= CORRECTED_STEPS
+    assert "its result has changed" not in done.err and "planning" not in done.err
     after = json.loads((run / "results.json").read_text())
     assert [after[key] for key in ("runs", "models")] == [before[key] for key in ("runs", "models")]
 
@@ -96,6 +103,27 @@ def assert_stays_finished(cli, run, *arguments):
 def test_a_finished_run_stays_finished(cli, run_of_recipe):
     run = run_of_recipe / "run"
     assert_stays_finished(cli, run, "run", run_of_recipe / "recipe.yaml", "--out", run)
+
+
+def test_a_wrong_result_of_a_release_is_made_again_and_its_models_are_kept(cli, run_of_train):
+    """The run's record is made to say that the release wrote other words than today's stage does."""
+    run = run_of_train / "run"
+    record = json.loads((run / "steps/words.json").read_text())
+    (run / "text/words/train.en").write_text("wrong words\n")
+    record["files"]["text/words/train.en"] = FileState.of(run / "text/words/train.en")
+    (run / "steps/words.json").write_text(json.dumps(record))
+    model = (run / "systems/share-equal/seed1/model/model.pt").read_bytes()
+    checkpoint = (run / "systems/share-equal/seed1/checkpoints/checkpoint_last.pt").read_bytes()
+
+    done = cli("run", "run/recipe.yaml", "--out", "run", "--data-only")
+    assert done.code == 0 and "its result has changed" in done.err, done.err
+    assert (run / "logs/data-bin.log").exists() and not (run / "logs/parser.train.log").exists()
+    assert (run / "systems/share-equal/seed1/model/model.pt").read_bytes() == model
+    assert (run / "systems/share-equal/seed1/checkpoints/checkpoint_last.pt").read_bytes() == checkpoint
+    study = Study(Preparation(read_recipe("run/recipe.yaml"), [], RunOptions(run)))
+    reasons = {step.name: reason for step, reason in study.dry_run().items()}
+    assert reasons["systems.baseline.seed1.train"] == "a corrected step before it gave another result"
+    assert reasons["data-bin"] is None
 
 
 def test_a_finished_run_whose_recipe_states_no_version_stays_finished(cli, run_of_recipe):

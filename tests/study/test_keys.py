@@ -1,4 +1,4 @@
-"""A step's key follows the values that it runs with, and the revision of its stage."""
+"""A step's key follows the values that it runs with. The revision of its stage stays out of it."""
 
 import json
 from argparse import Namespace
@@ -12,6 +12,7 @@ from fairseq.optim import OPTIMIZER_DATACLASS_REGISTRY as OPTIMIZERS
 from fairseq.optim.lr_scheduler import LR_SCHEDULER_DATACLASS_REGISTRY as SCHEDULERS
 from fairseq.tasks import TASK_DATACLASS_REGISTRY as TASKS
 
+from fairseq_syntax.parsers.outside.settings import OutsideSettings
 from fairseq_syntax.recipes.flags import TRANSLATION, parse_flags, register_all
 from fairseq_syntax.recipes.loading import read_recipe
 from fairseq_syntax.recipes.sections import Decoding
@@ -20,7 +21,7 @@ from fairseq_syntax.runner.records import StepRecords
 from fairseq_syntax.runner.steps import Step, call, digest, stage
 from fairseq_syntax.study.preparation import Preparation, RunOptions
 from fairseq_syntax.study.run import Study
-from fairseq_syntax.study.stages import data_bin
+from fairseq_syntax.study.stages import data_bin, outside
 from tests.recipes.resolving import resolved
 from tests.study.test_plans import plan
 
@@ -41,10 +42,19 @@ def test_a_changed_default_of_a_setting_counts_as_the_same_value_given():
     assert digest(Later()) == digest(Decoding(beam=12)) != digest(Decoding())
 
 
-def test_a_corrected_stage_is_redone_with_all_that_follows(before, monkeypatch):
+def test_a_corrected_stage_changes_no_key_and_is_known_to_all_that_follows(before, monkeypatch):
     monkeypatch.setitem(steps._stages, data_bin.binarize, ("data_bin.binarize", 2))
-    changed = changed_steps(before)
-    assert {"data-bin", "systems.baseline.seed1.test"} <= changed and "subwords.en" not in changed
+    assert not changed_steps(before)
+    planned = plan(resolved("demo"))
+    after = {name for name, step in planned.items() if planned["data-bin"] in step.revised_ancestors}
+    assert "systems.baseline.seed1.test" in after and "subwords.en" not in after
+
+
+def test_the_correction_of_spacys_trees_does_not_run_a_users_parser_again():
+    def revision(settings):
+        return call(outside.parse, {}, None, None, settings, [], Path("trees")).revision
+
+    assert revision(OutsideSettings(spacy="en_core_web_sm")) > revision(OutsideSettings()) == 1
 
 
 def test_moving_a_stage_changes_no_key():

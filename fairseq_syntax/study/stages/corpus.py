@@ -71,7 +71,8 @@ def left_out_of(checked: Path | None) -> Iterator[bool]:
     yield from repeat(False)
 
 
-@stage("corpus.prepare")
+# Revision 2 reads headers, ids, entities, escapes, XLIFF and JSON rightly, and simplifies drawn references.
+@stage("corpus.prepare", revision=2)
 def prepare(
     corpus: Corpus,
     segmenters: tuple[Segmenter, Segmenter],
@@ -287,7 +288,8 @@ def _write_splits(
         logger.info("held-out splits: dropped %d repeated pairs", repeats)
 
 
-@stage("corpus.copy_test_set")
+# Revision 2 reads references in JSON or between tabs, and leaves out the test suites of WMT's XML.
+@stage("corpus.copy_test_set", revision=2)
 def copy_test_set(
     files: TestSet, out: Path, segmenter: Segmenter | None = None, langs: tuple[str, str] | None = None
 ) -> None:

@@ -23,7 +23,9 @@ logger = logging.getLogger(__name__)
 SHARD_LINES = 20_000  # The most that a stopped run parses twice.
 
 
-@stage("outside.parse")
+# Revision 2 gives spaCy each line's spacing and quotation marks as written. It does not concern a user's
+# command, which may run for hours.
+@stage("outside.parse", revision=lambda arguments: 2 if arguments["outside"].spacy else 1)
 def parse(
     texts: Mapping[str, Path],
     reader: Segmenter,

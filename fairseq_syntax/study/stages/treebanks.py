@@ -27,7 +27,8 @@ from fairseq_syntax.trees.tree import Tree
 logger = logging.getLogger(__name__)
 
 
-@stage("treebanks.prepare")
+# Revision 2 reads multiword tokens, and DDParser's probabilities.
+@stage("treebanks.prepare", revision=2)
 def prepare(treebank: Treebank, segmenter: Segmenter, out: Path) -> None:
     """Write `SPLIT.conllu` or `.ptb`. A sentence's text decides its split, so its schemes fall alike."""
     splits: dict[str, list[Tree | PhraseTree]] = {
