@@ -92,7 +92,7 @@ def _scatter_chart(groups: Mapping[str, Sequence[Sequence[float]]]) -> Chart:
 
 def difference_chart(comparisons: Sequence[Mapping[str, Any]]) -> Chart:
     with matplotlib.rc_context(_STYLE):
-        figure = Figure(figsize=(9.6, 0.8 + 0.3 * len(comparisons)), layout="constrained")
+        figure = Figure(figsize=(7.2, 0.8 + 0.3 * len(comparisons)), layout="constrained")
         axes = figure.subplots()
         for row, found in enumerate(comparisons):
             colour = {"better": "#1a7f4b", "worse": "#b3261e"}.get(found["verdict"], "#666666")
@@ -131,7 +131,7 @@ def system_charts(results: Results) -> dict[str, Chart]:
             bleu = {name: {group: found["bleu"][name] for group, found in groups.items()} for name in roles}
             plots[f"BLEU by {by}"] = bleu, _BREAKDOWN_AXES[by], "BLEU"
     plots |= {
-        "Learning to translate": (loss, "Updates", "Validation loss (bits a subword)"),
+        "Learning to translate": (loss, "Updates", "Validation loss (bits per subword)"),
         "Learning to parse": (uas, "Updates", "UAS on each model's validation trees"),
         "Learning constituency trees": (f1, "Updates", "F1 on the validation trees"),
     }

@@ -54,7 +54,10 @@ def calibration_table(results: Results) -> Table:
         for name, scores in treebank_scores(results)
         for found in scores["calibration"]
     ]
-    note = "The error is the mean gap between confidence and accuracy, over ten bins. The rest are in %."
+    note = (
+        "The calibration error is the mean gap between confidence and accuracy, over ten bins. The last two "
+        "columns give the percentage of arcs that pass the threshold, and of those that are then right."
+    )
     header = ["Parser", "Treebank", "Confidence", *RELIABILITY_HEADER]
     return Table("calibration", "Arc confidences", header, rows, note)
 
@@ -86,7 +89,7 @@ def relations_table(results: Results) -> Table:
                 key = found["relation"], scores["treebank"], str(found["words"])
                 cells.setdefault(key, {})[name] = f"{found['f1']:.1f}"
     rows = [[*key, *(row.get(name, "") for name in names)] for key, row in cells.items()]
-    note = "An arc is right if its head and its label are."
+    note = "An arc counts as right if both its head and its label are right."
     return Table("relations", "F1 by relation", ["Relation", "Treebank", "Words", *names], rows, note)
 
 

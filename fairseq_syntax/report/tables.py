@@ -14,7 +14,7 @@ Entry = dict[str, Any]  # An item of one of its lists.
 UNDERTRAINED = "undertrained"
 
 _DIFFERENCE_HEADER = ["Difference", "95% interval", "Corrected p", "Verdict"]
-_DETECTABLE = "Detectable: the smallest true difference that would get a verdict in four runs of five."
+_DETECTABLE = "Detectable: the smallest true difference that would get a verdict in four runs out of five."
 
 
 def entries_of(system: str, entries: Iterable[Entry]) -> list[Entry]:
@@ -244,7 +244,7 @@ def details_table(results: Results) -> Table:
     if start := results["untouched"]:
         rows.insert(0, ["untouched", f"{start['bleu']:.2f}", f"{start['valid_bleu']:.2f}", "", "", ""])
     header = ["System", "BLEU by seed", "Validation BLEU", "chrF", "Brevity penalty", "Length ratio"]
-    note = "A gain that comes with a length ratio nearer to 1 may be owed to the output's length alone."
+    note = "If a system's length ratio is nearer to 1, its gain may come from the output's length alone."
     return Table("details", "Seeds, chrF and length", header, rows, note)
 
 
@@ -291,8 +291,9 @@ def cost_table(results: Results) -> Table:
                 f"{_mean(models, 'sentences_per_second'):.0f}",
             ]
         )
-    header = ["System", "Parameters", "Updates", "Training minutes", "Sentences a second"]
-    return Table("cost", "Time and size", header, rows, "Steps share the machine, so these times are rough.")
+    header = ["System", "Parameters", "Updates", "Training minutes", "Sentences translated per second"]
+    note = "These times are rough, because several steps may have shared the machine."
+    return Table("cost", "Time and size", header, rows, note)
 
 
 def trials_table(results: Results) -> Table:

@@ -92,6 +92,16 @@ def test_test_sentences_in_training_are_counted(results, shown, leaks, sentence)
         assert sentence in text
 
 
+def test_a_run_without_syntax_is_not_asked_whether_syntax_helped(results, tmp_path):
+    def title():
+        write_report(results, [], tmp_path)
+        return html.parse(tmp_path / "report.html").findtext(".//title")
+
+    assert title() == "Did syntax help?"
+    results["systems"][1]["role"] = "control"
+    assert title() == "Translation results"
+
+
 def test_the_report_deletes_nothing(results, write, tmp_path):
     mine = write("tables/leaks.csv", "mine")
     write_report(results, [], tmp_path)
