@@ -87,7 +87,9 @@ def _add_checkpoint_options(parser: ArgumentParser) -> None:
     parser.add_argument("--reordering", type=Path, metavar="RULES", help="that the source was reordered by")
     parser.add_argument("--projective", action="store_true", help="that parser uses Eisner's search")
     parser.add_argument("--lang", default="zh", help="a parser's language (default: zh)")
-    parser.add_argument("--bert", help="where training's --bert is now, if it has moved")
+    parser.add_argument(
+        "--bert", "--encoder", help="where training's --bert or --encoder is now, if it has moved"
+    )
     arguments.add_segmenter(parser, "source-")
     arguments.add_segmenter(parser, "target-")
 
@@ -238,4 +240,5 @@ def _pack_checkpoints(args: Namespace) -> None:
         args.projective,
         outside,
         {"reordering": args.reordering},
+        args.bert,
     )

@@ -13,6 +13,9 @@ from fairseq_syntax.report.tables import Results, closing_tables, entries_of, tu
 from fairseq_syntax.study.run import Outcome
 from fairseq_syntax.study.setup import shape_in_words
 from fairseq_syntax.study.stored_plan import Pace, Planned, planned_updates
+from fairseq_syntax.text.languages import base_language
+
+_SMALL_CORPUS = 4_000_000  # In target subwords.
 
 
 def print_plan(planned: Planned) -> None:
@@ -39,6 +42,8 @@ def print_plan(planned: Planned) -> None:
     if recipe.parser:
         other = "--parser-command" if recipe.parser.external else "a parser from the treebanks"
         lines["Trees"] = str(recipe.parser.spacy or recipe.parser.model or other)
+    if encoder := _encoder(planned):
+        lines["Encoder"] = encoder
     shapes = {name: shape_in_words(system.flags) for name, system in recipe.systems.items()}
     if shape := shape_in_words(flags):
         others = [f"{name} has {own or 'its own shape'}" for name, own in shapes.items() if own != shape]
@@ -64,6 +69,22 @@ def print_plan(planned: Planned) -> None:
     for title, text in lines.items():
         print(f"  {title:<10}{text}")
     print(flush=True)
+
+
+def _encoder(planned: Planned) -> str | None:
+    from fairseq_syntax.study.pace import states_cost  # It imports torch.
+
+    recipe, corpus, pace = planned.recipe, planned.plan.corpus, planned.plan.pace
+    if not recipe.encoder:
+        if recipe.start or corpus.target_subwords > _SMALL_CORPUS:
+            return None
+        name = "bert-base-chinese" if base_language(recipe.source.lang) == "zh" else "xlm-roberta-base"
+        return f"none; on a corpus this small, one such as --encoder {name} can add 3 BLEU"
+    if not (pace and pace.encoder_width):
+        return f"{recipe.encoder}, run for each batch"
+    cost = states_cost(recipe, corpus, pace, planned.slots)
+    disk = f"{cost.bytes / 1e9:.1f} GB of disk"
+    return f"{recipe.encoder}; its states take {disk}, and about {duration(cost.seconds)} to compute"
 
 
 def _shares(planned: Planned) -> tuple[float, dict[str, float]]:

@@ -50,6 +50,9 @@ def register(commands: Commands) -> None:
         help="text in the target language, to back-translate, or in the source language, for a student",
     )
     parser.add_argument(
+        "--encoder", metavar="NAME", help="a pretrained encoder of the source: a Hugging Face name or folder"
+    )
+    parser.add_argument(
         "--spacy", metavar="NAME", help="parses the source (default: the one installed for it)"
     )
     parser.add_argument("--treebank", type=Path, metavar="FILE", help="train the parser on this CoNLL-U")
@@ -102,6 +105,8 @@ def recipe_for(args: Namespace) -> dict[str, Any]:
     for side, given, default in (("source", args.source_lang, "zh"), ("target", args.target_lang, "en")):
         if given or not args.start:  # A model folder knows its languages.
             recipe[side] = {"lang": given or default}
+    if args.encoder:
+        recipe["encoder"] = args.encoder
     if args.start:
         recipe["from"] = args.start
     if "source" in corpus.get("monolingual", ()):

@@ -28,10 +28,11 @@ def as_sentences(text: FairseqDataset) -> Sentences:
     if isinstance(text, ConcatDataset):
         text = text.datasets[0]
     if isinstance(text, MMapIndexedDataset):
-        tokens = np.frombuffer(text._bin_buffer, text._index.dtype)
+        # Mapped anew, since fairseq unmaps its own files when `text` is freed, under any view of them.
+        tokens = np.asarray(np.memmap(text._bin_buffer_mmap.filename, text._index.dtype, "r"))
     else:
         tokens = np.concatenate([text[index].numpy() for index in range(len(text))])
-    return Sentences(np.asarray(text.sizes), {"tokens": tokens})
+    return Sentences(np.array(text.sizes), {"tokens": tokens})
 
 
 def with_first_part(pairs: LanguagePairDataset, source: Sentences, target: Sentences) -> LanguagePairDataset:

@@ -18,7 +18,7 @@ _SUBWORD_LABEL_ID = 0  # In every store of dependency trees.
 
 @dataclass(frozen=True)
 class Sentences:
-    """Each layer has one entry a token, the end of sentence included. Plain text has only `tokens`."""
+    """Each layer has one entry a token, the end of sentence included. Text has `tokens`, and any features."""
 
     sizes: NDArray
     layers: Mapping[str, NDArray]
@@ -30,14 +30,26 @@ class Sentences:
     def starts(self) -> NDArray:
         return np.cumsum(self.sizes, dtype=np.int64) - self.sizes
 
-    def _positions(self) -> NDArray:
+    def positions(self) -> NDArray:
         """Each token's place in its sentence, from 0."""
         return np.arange(self.sizes.sum()) - np.repeat(self.starts, self.sizes)
 
+    def padded(self, pad: int) -> NDArray:
+        """The tokens (sentences, longest), padded on the right."""
+        rows = np.full((len(self), self.sizes.max()), pad, dtype=np.int64)
+        rows[np.arange(rows.shape[1]) < self.sizes[:, None]] = self.layers["tokens"]
+        return rows
+
     def take(self, ids: NDArray) -> "Sentences":
         sizes = self.sizes[ids]
-        entries = np.repeat(self.starts[ids], sizes) + Sentences(sizes, {})._positions()
+        entries = np.repeat(self.starts[ids], sizes) + Sentences(sizes, {}).positions()
         return Sentences(sizes, {name: values[entries] for name, values in self.layers.items()})
+
+    def with_replacements(self, tokens: NDArray) -> "Sentences":
+        """Text with other `tokens`. What its layers said of a token that has changed holds no longer."""
+        is_same = tokens == self.layers["tokens"]
+        layers = {name: np.where(is_same, values, NO_NAME) for name, values in self.layers.items()}
+        return self._with(self.sizes, layers | {"tokens": tokens})
 
     def with_tokens(self, tokens: NDArray) -> "Sentences":
         return self._with(self.sizes, {**self.layers, "tokens": tokens})
@@ -83,7 +95,7 @@ class Sentences:
             return spread
 
         old = self.layers
-        layers = {"tokens": tokens}
+        layers = {name: np.repeat(values, counts) for name, values in old.items()} | {"tokens": tokens}
         if "heads" in old:
             moved = lasts[old_start + np.maximum(old["heads"] - 1, 0)] - new_start + 1
             heads = on_last(np.where(old["heads"] > 0, moved, old["heads"]), NO_HEAD)
@@ -94,10 +106,9 @@ class Sentences:
             inner = np.flatnonzero(is_inner)
             ends = np.flatnonzero(~is_inner)
             targets = inner + 1 if attach == "next" else ends[np.searchsorted(ends, inner)]
-            heads[inner] = Sentences(sizes, {})._positions()[targets] + 1
+            heads[inner] = Sentences(sizes, {}).positions()[targets] + 1
             layers |= {"heads": heads, "labels": labels, "word_ends": word_ends}
             layers["confidences"] = on_last(old["confidences"], 1)
-            layers["tags"] = np.repeat(old["tags"], counts)
         if "span_ends" in old:
             for name in ("span_starts", "span_ends"):
                 layers[name] = on_last(firsts[old_start + old[name]] - new_start, 0)
@@ -117,7 +128,7 @@ class Sentences:
             return "next"
         heads = self.layers["heads"]
         is_inner = ~self.layers["word_ends"] & (heads != NO_HEAD)
-        return "next" if (heads == self._positions() + 2)[is_inner].all() else "last"
+        return "next" if (heads == self.positions() + 2)[is_inner].all() else "last"
 
     def _with(self, sizes: NDArray, layers: Mapping[str, NDArray]) -> "Sentences":
         typed = {name: layers[name].astype(values.dtype) for name, values in self.layers.items()}

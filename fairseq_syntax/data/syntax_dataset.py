@@ -1,7 +1,7 @@
 """Translation batches with trees: on their own source sentences, and from treebanks beside them."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, Protocol, TypeVar, cast
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 import numpy as np
 import torch
@@ -11,6 +11,7 @@ from torch import Tensor
 
 from fairseq_syntax.bitext.subword_aligner import Batch, SubwordAligner
 from fairseq_syntax.data.batches import InputTree, Names, batch_by_size, input_tree, pad_arcs, renumbering
+from fairseq_syntax.data.sentences import Sentences
 from fairseq_syntax.data.tree_store import TreeStore
 from fairseq_syntax.modules.loss import IGNORED, Arcs, TreeBatch
 from fairseq_syntax.modules.spans import all_spans
@@ -201,6 +202,21 @@ class Treebank:
         return self.batch(self.by_length[first : max(last, first + 1)])
 
 
+class FirstPart(NamedTuple):
+    """One side of the pairs that a split starts with. fairseq numbers them `repeats` times over."""
+
+    text: Sentences
+    repeats: int = 1
+
+    def rows(self, layer: str, ids: NDArray, mask: NDArray, missing: int) -> NDArray:
+        """A layer of the pairs `ids`, laid over `mask` (batch, length), and `missing` elsewhere."""
+        places = self.text.starts[ids % len(self.text)][:, None] + mask.cumsum(axis=1) - 1
+        is_known = mask & (ids < self.repeats * len(self.text))[:, None]
+        rows = np.full(mask.shape, missing)
+        rows[is_known] = self.text.layers[layer][places[is_known]]
+        return rows
+
+
 class SyntaxDataset(BaseWrapperDataset):
     """Adds `trees`, a list of TreeBatch, to each batch of `pairs`.
 
@@ -208,6 +224,7 @@ class SyntaxDataset(BaseWrapperDataset):
     `held_out` treebanks joins one pair's batch, so that a validation pass scores it exactly once.
     For a model that reads trees, `input_names` puts those of `auto` in `net_input` too, as `src_tree`.
     With `twice` a batch has each pair in two rows, which `twin_rows` (2, pairs) names.
+    Each of `features` adds what else the model reads or learns.
     With an `aligner` it has `links` (batch, target length, source length).
     `host_ids` and `host_lengths` are arrays, which fairseq does not move: reading them waits for no GPU.
     """
@@ -221,6 +238,7 @@ class SyntaxDataset(BaseWrapperDataset):
         input_names: Names | None = None,
         twice: bool = False,
         aligner: SubwordAligner | None = None,
+        features: Sequence[Callable[[dict[str, Any]], None]] = (),
     ) -> None:
         super().__init__(pairs)
         self.pad = pad
@@ -229,6 +247,7 @@ class SyntaxDataset(BaseWrapperDataset):
         self.input_names = input_names
         self.twice = twice
         self.aligner = aligner
+        self.features = features
 
     def num_tokens_vec(self, indices: NDArray) -> NDArray:
         return self.dataset.num_tokens_vec(indices)
@@ -255,4 +274,6 @@ class SyntaxDataset(BaseWrapperDataset):
             held_out_ids = np.concatenate([treebank.by_length[index :: len(self)] for index in ids])
             if len(held_out_ids):
                 batch["trees"].append(treebank.batch(held_out_ids))
+        for add_feature in self.features:
+            add_feature(batch)
         return batch

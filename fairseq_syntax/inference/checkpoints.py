@@ -18,7 +18,7 @@ from torch import Tensor
 import fairseq_syntax.plugin  # noqa: F401  (registers the models that a checkpoint may name)
 from fairseq_syntax.data.checkpoint_files import State, model_flags, read_state
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.inference.folder import CHECKPOINT, SIDES, ModelSettings, reading_parts
+from fairseq_syntax.inference.folder import CHECKPOINT, ENCODER_FOLDER, SIDES, ModelSettings, reading_parts
 from fairseq_syntax.models.abilities import model_class
 from fairseq_syntax.models.method import methods_in
 from fairseq_syntax.models.plugins import HOW_TO_SUPPLY
@@ -114,6 +114,8 @@ def load_checkpoint(path: Path, dictionaries: Sequence[Path]) -> tuple[FairseqTa
     cfg.task.data = "."
     for flag in _EMBEDDING_FILES & vars(cfg.model).keys():
         setattr(cfg.model, flag, None)
+    if vars(cfg.model).get("pretrained_encoder"):  # Whatever training read, nothing is downloaded here.
+        cfg.model.pretrained_encoder = str(path.absolute().parent / ENCODER_FOLDER)
     if "eval_bleu" in cfg.task:
         cfg.task.eval_bleu = False
     task_cfg = merge_with_parent(tasks.TASK_DATACLASS_REGISTRY[cfg.task._name](), cfg.task)

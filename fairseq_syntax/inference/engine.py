@@ -89,3 +89,33 @@ class RescoringEnsemble:
         """Of the members' mean probability, as in fairseq's ensembles."""
         for rows in zip(*(member.log_probs(sources, targets, trees) for member in self.members), strict=True):
             yield (np.logaddexp.reduce(rows) - math.log(len(rows))).tolist()
+
+
+class RememberingEngine:
+    """It searches once for all length penalties. In fairseq a penalty only ranks the finished hypotheses."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self.log_probs = engine.log_probs
+        self.beams: dict[tuple, list[Hypothesis]] = {}  # Their scores have no penalty.
+
+    def search(
+        self, sources: Sequence[Subwords], search: Search, trees: Sequence[Sentence]
+    ) -> Iterator[list[Hypothesis]]:
+        settings = search.beam, search.min_length, search.no_repeat
+        keys = [
+            (*source, limit, *settings) for source, limit in zip(sources, search.max_lengths, strict=True)
+        ]
+        if new := [row for row, key in enumerate(keys) if key not in self.beams]:
+            limits = [search.max_lengths[row] for row in new]
+            whole = replace(search, lenpen=0, nbest=search.beam, max_lengths=limits)
+            beams = self.engine.search(
+                [sources[row] for row in new], whole, [trees[row] for row in new if trees]
+            )
+            self.beams.update(zip((keys[row] for row in new), beams, strict=True))
+        for key in keys:
+            beam = [
+                one._replace(score=one.score / (len(one.subwords) + 1) ** search.lenpen)
+                for one in self.beams[key]
+            ]
+            yield sorted(beam, key=lambda one: -one.score)[: search.nbest]

@@ -34,7 +34,7 @@ from fairseq_syntax.inference.integrity import seal, verify
 from fairseq_syntax.inference.members import load_engine, load_members
 from fairseq_syntax.inference.parts import files_in, parts_in
 from fairseq_syntax.inference.shortlist import shortlist_lines
-from fairseq_syntax.models.abilities import IMPORTED_FLAGS, PORTABLE_FLAGS, abilities_of
+from fairseq_syntax.models.abilities import ENCODER_OBSTACLE, IMPORTED_FLAGS, PORTABLE_FLAGS, abilities_of
 from fairseq_syntax.models.method import all_methods
 from fairseq_syntax.modules.flags import option
 from fairseq_syntax.storage import copy_folder, staged
@@ -43,7 +43,7 @@ from fairseq_syntax.text.lines import write_lines
 Format = Literal["fairseq", "ctranslate2"]  # Those that are model folders too.
 Quantization = Literal["float32", "int8"]
 
-_OUR_FLAGS = "parser_", "phrase_", "shared_layers", "syntax_", "methods", *PORTABLE_FLAGS
+_OUR_FLAGS = "parser_", "pretrained_", "phrase_", "shared_layers", "syntax_", "methods", *PORTABLE_FLAGS
 _COMMON_FLAGS = {"seed", "fp16", "amp"}  # fairseq's own, which our task reads too.
 _STOCK_CRITERION = "label_smoothed_cross_entropy"
 # CTranslate2's converter would pass over these in silence, and give another model.
@@ -77,6 +77,8 @@ def export(
     verify(folder, settings)
     state = read_state(folder / CHECKPOINT)
     check_supplied(state, folder)
+    if translation.carries_encoder:
+        raise InputError(ENCODER_OBSTACLE)
     if to == "transformers":
         export_to_transformers(folder, settings, state, out)
         return

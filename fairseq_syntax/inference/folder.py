@@ -23,6 +23,7 @@ CHECKPOINT = "model.pt"
 CTRANSLATE2_FOLDER = "ctranslate2"
 SHORTLIST = f"{CTRANSLATE2_FOLDER}/vmap.txt"
 BERT_FOLDER = "bert"
+ENCODER_FOLDER = "encoder"
 PARSER_FOLDER = "parser"
 _REMEDY = "Copy the folder again from where it came, or make it anew with `run`, `pack` or `export`"
 
@@ -50,6 +51,7 @@ class TranslationSettings(BaseModel, extra="allow"):
     lenpen: float
     engine: Literal["fairseq", "ctranslate2"] = "fairseq"
     carries_parser: bool = False  # Translating needs trees, which the folder's own parser makes.
+    carries_encoder: bool = False  # The model reads a pretrained encoder's states.
     projective: bool = False
     outside: OutsideSettings | None = None  # A parser that translating needs, and the user must have.
     reads_outside_trees: bool = False

@@ -8,6 +8,7 @@ from fairseq_syntax.errors import InputError
 from fairseq_syntax.inference.folder import (
     CHECKPOINT,
     CTRANSLATE2_FOLDER,
+    ENCODER_FOLDER,
     PARSER_FOLDER,
     SHORTLIST,
     SIDES,
@@ -77,6 +78,9 @@ def _parts(folder: Path, settings: ModelSettings) -> list[str]:
     if translation.carries_parser:
         part_of(folder, PARSER_FOLDER)
         names.append(f"{PARSER_FOLDER}/{CHECKPOINT}")
+    if translation.carries_encoder:
+        files = (path.name for path in sorted(part_of(folder, ENCODER_FOLDER).glob("[!.]*")))
+        names += (f"{ENCODER_FOLDER}/{name}" for name in files)
     if translation.shortlist:
         names.append(SHORTLIST)
     names += files_in(translation)

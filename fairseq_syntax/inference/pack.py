@@ -14,6 +14,7 @@ from fairseq_syntax.inference.checkpoints import average, load_checkpoint
 from fairseq_syntax.inference.folder import (
     BERT_FOLDER,
     CHECKPOINT,
+    ENCODER_FOLDER,
     PARSER_FOLDER,
     SIDES,
     ModelSettings,
@@ -24,6 +25,7 @@ from fairseq_syntax.inference.integrity import mismatched_side, seal
 from fairseq_syntax.inference.parser import Parser
 from fairseq_syntax.inference.parts import FolderPart, Training, all_parts
 from fairseq_syntax.models.abilities import abilities_of
+from fairseq_syntax.models.encoder.files import save_encoder
 from fairseq_syntax.models.joint import schemes_of
 from fairseq_syntax.parsers.bert.pretrained import bert_digest, copy_bert, find_bert, load_pretrained
 from fairseq_syntax.parsers.outside.settings import OutsideSettings
@@ -105,11 +107,13 @@ def pack_translator(
     projective: bool = False,
     outside: OutsideSettings | None = None,
     carried: Mapping[str, Path | None] = {},
+    encoder: str | None = None,
 ) -> None:
     """The folder holds the mean of `checkpoints`, and `parser` if translating needs trees.
 
     Each pair is (source, target). An `outside` parser finds the words, or gives the trees that are read.
     `carried` are the files of the folder's parts, each under its stem.
+    A pretrained `encoder` is by default the one beside the checkpoint, or the one that training read.
     """
     refuse_overwriting(out)
     state = average(checkpoints)
@@ -121,6 +125,13 @@ def pack_translator(
     with staged(out) as draft:
         draft.mkdir()
         torch.save(state, draft / CHECKPOINT)
+        if digest := model_flags(state).get("pretrained_digest"):
+            beside = checkpoints[-1].parent / ENCODER_FOLDER
+            encoder = encoder or str(beside if beside.is_dir() else model_flags(state)["pretrained_encoder"])
+            if save_encoder(encoder, draft / ENCODER_FOLDER) != digest:
+                raise InputError(
+                    f"{encoder} is not the encoder that this model was trained with: see --encoder"
+                )
         try:
             task, model = load_checkpoint(draft / CHECKPOINT, dictionaries)
         except InputError as error:
@@ -133,6 +144,7 @@ def pack_translator(
             max_target_positions=model.max_positions()[1],
             beam=beam,
             lenpen=lenpen,
+            carries_encoder=bool(digest),
             placeholders=LEARNT_PLACEHOLDERS in (state.get("task_state") or {}),
             outside=outside if outside and outside.segments else None,
         )

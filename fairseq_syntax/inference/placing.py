@@ -91,7 +91,7 @@ def _as_placeholders(source: Line, text: str, carried: Sequence[Span]) -> tuple[
     for span, symbol in zip(carried, PLACEHOLDERS, strict=False):
         if match := regex.search(rf"(?<![A-Za-z0-9]){regex.escape(span.text)}(?![A-Za-z0-9])", text):
             sentence = replaced(sentence, [(span.start, span.end, symbol.center(span.end - span.start))])
-            text = replaced(text, [(*match.span(), symbol.rjust(len(span.text)))])
+            text = replaced(text, [(match.start(), match.end(), symbol.rjust(len(span.text)))])
             places.append(span._replace(start=match.start(), end=match.end()))
     return (number, sentence), text, places
 

@@ -10,6 +10,11 @@ from fairseq_syntax.models.plugins import has_plugins, load_plugins, sources_of
 from fairseq_syntax.modules.flags import option
 
 BASELINE = "transformer"
+CONTROL_CLASSES = "control"  # For --target-syntax, in place of a scheme: as many classes, with no syntax.
+ENCODER_OBSTACLE = (
+    "a model with a pretrained --encoder cannot be exported: no other engine runs that encoder beside it. "
+    "Ship its model folder with this package, or export a student of it (distill_from in a recipe)"
+)
 _SIZES = {
     f"{side}_{size}" for side in ("encoder", "decoder") for size in ("embed_dim", "ffn_embed_dim", "layers")
 }
@@ -73,6 +78,8 @@ def abilities_of(flags: Mapping[str, Any]) -> Abilities:
     abilities = _declared(arch)
     names = method_names(flags.get("methods") or "")
     methods = {name: all_methods()[name] for name in names if name in all_methods()}
+    if flags.get("pretrained_encoder"):
+        abilities = replace(abilities, export_obstacle=ENCODER_OBSTACLE)
     in_translation = [name for name, method in methods.items() if not method.training_only]
     if in_translation and not abilities.export_obstacle:
         abilities = replace(abilities, export_obstacle=not_stock(in_translation[0]))

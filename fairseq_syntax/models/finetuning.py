@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from fairseq_syntax.data.checkpoint_files import State, model_flags, read_state
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.models.abilities import IMPORTED_FLAGS, PORTABLE_FLAGS, model_class
+from fairseq_syntax.models.encoder.embedding import EncoderEmbedding
 from fairseq_syntax.models.joint import JointModel, schemes_of
 from fairseq_syntax.models.method import all_methods, method_names
 from fairseq_syntax.models.schemes import Schemes
@@ -146,6 +147,10 @@ def _check_flags(earlier: Namespace, args: Namespace) -> None:
         if before.get(flag) and before[flag] != now.get(flag):
             setting = option(flag) if before[flag] is True else f"{option(flag)} {before[flag]}"
             raise InputError(f"it translates with {setting}, and this model does not")
+    if before.get("pretrained_digest") not in (None, now.get("pretrained_digest")):
+        raise InputError(
+            f"it translates with --encoder {earlier.pretrained_encoder}, and this model does not"
+        )
     known = all_methods()
     for name in _methods(earlier):
         if name not in _methods(args) and not (name in known and known[name].training_only):
@@ -182,7 +187,7 @@ def _unusable_parts(
     model: BaseFairseqModel, args: Namespace, earlier: Namespace, parts: set[str]
 ) -> set[str]:
     """Those of the checkpoint's `parts` that this model has no use for, or that learnt other labels."""
-    usable = set()
+    usable = {f"encoder.methods.{EncoderEmbedding.name}"}  # With another encoder, the flags are refused.
     # In another architecture a head reads other states.
     if isinstance(model, JointModel) and model_class(vars(earlier).get("arch", "")) is type(model):
         before = Schemes.stored_in(earlier) or Schemes()

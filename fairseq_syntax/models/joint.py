@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import torch
 from fairseq.data import Dictionary
@@ -21,11 +22,13 @@ from torch import Tensor, nn
 from fairseq_syntax.data.batches import InputTree
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.models.abilities import IMPORTED_FLAGS, Abilities, HasAbilities
+from fairseq_syntax.models.encoder.embedding import EncoderEmbedding
 from fairseq_syntax.models.imported import add_imported_args, add_imported_parts
 from fairseq_syntax.models.method import Method, Source, all_methods, methods_in
 from fairseq_syntax.models.schemes import Schemes
 from fairseq_syntax.models.syntax_decoder import SyntaxDecoder
 from fairseq_syntax.models.syntax_encoder import SyntaxEncoder
+from fairseq_syntax.models.target_syntax import TargetSyntax
 from fairseq_syntax.modules.biaffine import BiaffineHead
 from fairseq_syntax.modules.flags import FlagError, option
 from fairseq_syntax.modules.loss import Loss, TreeBatch
@@ -113,21 +116,28 @@ class JointModel(HasAbilities, FairseqEncoderDecoderModel):
         trees: Sequence[TreeBatch] | None = None,
         src_tree: InputTree | None = None,
         host_lengths: NDArray | None = None,
+        src_states: dict[str, Any] | None = None,
+        target_classes: Tensor | None = None,
         **decoder_options: bool | int | None,
     ) -> tuple[Tensor, dict[str, list[Loss]]]:
         """The decoder's output. With `trees`, its extras are `losses`: one for each kind of head or method.
 
         The losses are computed here, not in the criterion, since distributed wrappers watch only this call.
         """
-        source = self._encode(Source.of(src_tokens, self.encoder.padding_idx, src_tree, host_lengths))
+        source = self._encode(
+            Source.of(src_tokens, self.encoder.padding_idx, src_tree, host_lengths, src_states)
+        )
         output = self.decoder(
             prev_output_tokens, source.encoder_out, src_lengths=src_lengths, **decoder_options
         )
         if trees is None:
             return output
-        if self.methods_with_loss:
+        if self.methods_with_loss or target_classes is not None:
             source = replace(source, decoder_states=output[1]["inner_states"][-1].transpose(0, 1))
         losses = self._empty_losses(src_tokens.device)
+        if target_classes is not None:
+            head = self.encoder.methods[TargetSyntax.name]
+            losses[head.name] = head.class_loss(source.decoder_states, target_classes)
         for batch in trees:
             sentences = self._encode_treebank(batch) if "src_tokens" in batch else source
             for loss in self._losses(sentences, batch):
@@ -139,7 +149,13 @@ class JointModel(HasAbilities, FairseqEncoderDecoderModel):
         return replace(source, encoder_out=encoder_out, parser_states=parser_states)
 
     def _encode_treebank(self, trees: TreeBatch) -> Source:
-        source = Source.of(trees["src_tokens"], self.encoder.padding_idx, host_lengths=trees["host_lengths"])
+        source = Source.of(
+            trees["src_tokens"],
+            self.encoder.padding_idx,
+            None,
+            trees["host_lengths"],
+            trees.get("src_states"),
+        )
         if self.methods_with_loss:
             return self._encode(source)
         return replace(source, parser_states=self.encoder.parser_states(source))
@@ -191,6 +207,7 @@ class JointTransformer(JointModel, TransformerModel):
             "--rotary-positions", action="store_true", help="relative positions in the encoder's attention"
         )
         add_imported_args(parser)
+        EncoderEmbedding.add_args(parser)
         for method in all_methods().values():
             method.add_args(parser)
 

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Container
 from dataclasses import dataclass, field
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from fairseq.data import Dictionary
 from fairseq.models import FairseqEncoderDecoderModel
@@ -31,6 +31,7 @@ class Source:
     mask: Tensor  # (batch, length), True at tokens. The last in each row is the end of sentence, or ROOT.
     given_tree: InputTree | None = None
     host_lengths: NDArray | None = None  # (batch), in training: reading them waits for no GPU.
+    encoder_states: dict[str, Any] | None = None  # What the batch brings for a pretrained encoder.
     encoder_out: EncoderOut | None = None  # What the decoder reads. It is there when `loss` is called.
     parser_states: Tensor | None = None  # (batch, length, width), for the parser head. Likewise.
     # (batch, target length, width): the last decoder layer's, for `loss`. A treebank's sentences have none.
@@ -39,9 +40,14 @@ class Source:
 
     @classmethod
     def of(
-        cls, tokens: Tensor, pad: int, tree: InputTree | None = None, host_lengths: NDArray | None = None
+        cls,
+        tokens: Tensor,
+        pad: int,
+        tree: InputTree | None = None,
+        host_lengths: NDArray | None = None,
+        encoder_states: dict[str, Any] | None = None,
     ) -> "Source":
-        return cls(tokens, tokens != pad, tree, host_lengths)
+        return cls(tokens, tokens != pad, tree, host_lengths, encoder_states)
 
     @property
     def tree(self) -> InputTree:

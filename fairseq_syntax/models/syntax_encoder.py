@@ -4,14 +4,16 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import cast
+from typing import Any, cast
 
 import torch
 from fairseq.models.transformer import TransformerEncoder
 from torch import Tensor, nn
 
 from fairseq_syntax.data.batches import InputTree
+from fairseq_syntax.models.encoder.embedding import EncoderEmbedding
 from fairseq_syntax.models.method import Interleaved, Method, Source, methods_in
+from fairseq_syntax.models.target_syntax import TargetSyntax
 from fairseq_syntax.modules.positions import rotate
 from fairseq_syntax.speedups.attention import FusedAttention
 
@@ -58,7 +60,11 @@ class SyntaxEncoder(TransformerEncoder):
 
     def add_methods(self, args: Namespace) -> None:
         """After the translator is built, so that a seed gives it the same weights with any method."""
-        built = {name: method(args, self.dictionary) for name, method in methods_in(args.methods).items()}
+        kinds: list[type[Method]] = [EncoderEmbedding] if vars(args).get("pretrained_encoder") else []
+        kinds += methods_in(args.methods).values()
+        if vars(args).get("target_syntax"):
+            kinds.append(TargetSyntax)
+        built = {method.name: method(args, self.dictionary) for method in kinds}
         self.methods = cast(Mapping[str, Method], nn.ModuleDict(built))
         self.hooked: list[tuple[HookedAttention, list[Method]]] = []
         for number, layer in enumerate(self.layers.children(), 1):
@@ -74,9 +80,10 @@ class SyntaxEncoder(TransformerEncoder):
         src_lengths: Tensor | None = None,
         return_all_hiddens: bool = False,
         src_tree: InputTree | None = None,
+        src_states: dict[str, Any] | None = None,
     ) -> TransformerOut:
         """The pass for translating, which does no work for the head."""
-        source = Source.of(src_tokens, self.padding_idx, src_tree)
+        source = Source.of(src_tokens, self.padding_idx, src_tree, encoder_states=src_states)
         return self.run_layers(source, self.token_embeddings(source), return_all_hiddens)
 
     def encode(self, source: Source) -> tuple[TransformerOut, Tensor | None]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, NotRequired, TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 import torch
 from numpy.typing import NDArray
@@ -35,6 +35,7 @@ class TreeBatch(TypedDict, total=False):
     spans: Tensor  # (count, 3): the sentence, start and end of every span, phrase or not.
     src_tokens: Tensor  # (batch, length), for sentences other than the translation batch's.
     host_lengths: NDArray  # (batch), of those sentences.
+    src_states: dict[str, Any]  # Of those sentences, for a model with a pretrained encoder.
 
 
 class Score(NamedTuple):

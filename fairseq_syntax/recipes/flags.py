@@ -51,13 +51,14 @@ _RESERVED = {
     "target_lang": "use target.lang",
     "bert": "use parser.bert",
     "pretrained_parser": "use parser",
+    **dict.fromkeys(["encoder", "pretrained_encoder"], "use encoder, at the top of the recipe"),
     "word_vectors": "use parser.vectors",
     "bf16": "it means a TPU to fairseq; use precision: bf16",
     **dict.fromkeys(
         ["data", "task", "user_dir", "save_dir", "restore_file", "log_format", "no_save", "help"]
         + ["no_last_checkpoints", "no_save_optimizer_state", "checkpoint_suffix", "reset_optimizer"]
         + ["reset_dataloader", "reset_lr_scheduler", "reset_meters", "train_subset", "valid_subset"]
-        + ["bert_cache"],
+        + ["bert_cache", "encoder_cache"],
         "the runner decides it",
     ),
 }

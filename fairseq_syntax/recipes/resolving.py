@@ -97,7 +97,9 @@ class _Layers:
         not_flags = {key for key, kind in all_transforms().items() if not (kind.is_flag or kind.is_for_all)}
         own = {key: value for key, value in self.written.others.items() if key not in not_flags}
         flags = {"arch": "transformer", **self.recipe.train, **own, **settings}
-        if flags["arch"] == "transformer" and (self.recipe.preset == "rule" or self.start):
+        if flags["arch"] == "transformer" and (
+            self.recipe.preset == "rule" or self.start or self.recipe.encoder or flags.get("target_syntax")
+        ):
             flags["arch"] = FAIR_BASELINE
         for key in ("schemes", "methods"):
             if isinstance(names := flags.get(key), list):
@@ -115,6 +117,8 @@ class _Layers:
         flags |= {one.key: one.value for one in transforms if one.is_flag}
         auto_schemes = [one.scheme for one in transforms if one.scheme]
         auto_schemes = auto_schemes or [recipe.parser_settings(parser).scheme for parser in self.parsers]
+        if recipe.encoder and all(one.takes_encoder for one in transforms):
+            flags["pretrained_encoder"] = str(recipe.encoder)
         abilities = abilities_of(flags)
         trees = _trees(recipe, flags, auto_schemes) if abilities.needs_trees else []
         if written.twin_of and abilities.needs_trees and flags.get("tree_source") not in CONTROLS:

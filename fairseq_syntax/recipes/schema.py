@@ -40,6 +40,7 @@ class Shared(Section):
     target: Target = Target()
     joined_dictionary: bool = False
     corpus: Corpus | None = None
+    encoder: Path | None = None  # Once it was looked for, a relative path is a name on the hub.
     variants: dict[Name, Variant] = {}
     treebanks: dict[Name, Treebank] = {}
     parser: Parser | None = None

@@ -15,7 +15,7 @@ from fairseq_syntax.recipes.sections import Files
 from fairseq_syntax.text.lines import COMPRESSIONS, read_lines
 
 _COPIED = ("subword_model", "dictionary", "checkpoint")
-_ON_HUB = ("bert", "from")
+_ON_HUB = ("bert", "encoder", "from")
 _COMPRESSED = ("", *(f".{suffix}" for suffix in COMPRESSIONS))
 REGISTRY = CONFIGS / "public-data.tsv"
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)

@@ -1,6 +1,6 @@
 """The layer of the model that a run starts from: its text settings, and what a recipe may not change."""
 
-from fairseq_syntax.inference.folder import SIDES, Side
+from fairseq_syntax.inference.folder import ENCODER_FOLDER, SIDES, Side
 from fairseq_syntax.inference.start import Start
 from fairseq_syntax.recipes.checking import check_text_settings, flag_key, flag_sections
 from fairseq_syntax.recipes.documents import Document
@@ -18,6 +18,10 @@ def with_text_of(start: Start, recipe: Recipe, document: Document) -> Recipe:
     if outside := start.translation.outside:
         parser = Parser(spacy=outside.spacy) if outside.spacy else Parser(external=True)
         changes["parser"] = recipe.parser or parser
+    if start.translation.carries_encoder:
+        if recipe.encoder:
+            raise document.error(("encoder",), "the model to start from has its own: leave it out")
+        changes["encoder"] = start.folder / ENCODER_FOLDER
     recipe = recipe.model_copy(update=changes)
     if outside and not (recipe.parser and recipe.parser.spacy == outside.spacy and recipe.parser_segments):
         name = f"spaCy's {outside.spacy}" if outside.spacy else "a --parser-command"

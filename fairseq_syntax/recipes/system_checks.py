@@ -92,6 +92,10 @@ def check_flags_of(recipe: Resolved, document: Document) -> None:
     register_all()
     if recipe.tensorboard and not (find_spec("tensorboard") or find_spec("tensorboardX")):
         raise document.error(("tensorboard",), f"this needs TensorBoard: {how_to_install('tensorboard')}")
+    if recipe.encoder and not find_spec("transformers"):
+        raise document.error(
+            ("encoder",), f"this needs the transformers extra: {how_to_install('transformers')}"
+        )
     for name, parser in recipe.own_parsers.items():
         _check_parser_flags(recipe, parser, parser_key(name), document)
     for name, system in recipe.systems.items():

@@ -29,6 +29,7 @@ class TransformKey:
     needs_trees: ClassVar[bool] = False  # Dependency trees of the source.
     extends_dictionary: ClassVar[bool] = False
     takes_parts: ClassVar[bool] = False  # It works on a corpus that has further parts.
+    takes_encoder: ClassVar[bool] = True  # Its system reads the run's pretrained encoder.
     reads_source_text: ClassVar[bool] = False  # Monolingual text, in the source language.
     is_for_all: ClassVar[bool] = False  # The corpus calls for it, and no system names it.
     role: Role = "syntax"

@@ -6,11 +6,13 @@ from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
+from typing import NamedTuple
 
 import loky
 import numpy as np
 
 from fairseq_syntax.learning.guidance import MAX_SAMPLE_CELLS
+from fairseq_syntax.models.abilities import CONTROL_CLASSES
 from fairseq_syntax.parsers.outside.settings import ParserCommand
 from fairseq_syntax.recipes.flags import FlagValues, parse_flags
 from fairseq_syntax.recipes.resolved import Resolved, ResolvedSystem
@@ -32,7 +34,8 @@ from fairseq_syntax.text.lines import read_lines
 from fairseq_syntax.text.subwords import Bpe, SentencePiece, load_subwords
 
 _TIMED_SECONDS = 20
-_PARSED_LINES = 300
+_PARSED_LINES, _ENCODED_LINES = 300, 100
+_BYTES_A_STATE = 2
 _FALLBACK_SUBWORDS = 256  # Bytes, and ASCII that the corpus lacks.
 # They need files that do not exist yet, and change an update's time little.
 _UNTIMED_FLAGS = {"soft_heads", "schemes", "subword_dropout", "max_epoch", "finetune_from_model"}
@@ -49,6 +52,7 @@ _VALIDATING = 0.5
 _TRANSLATING = 5.0
 _BULK_TRANSLATING = 1.0
 _VALIDATIONS = 20
+_READING_STATES = 0.08  # A share of an update's time.
 
 
 class _Unwatched:
@@ -83,8 +87,12 @@ def measure_pace(
     seconds = min(_TIMED_SECONDS, survey.statistics.target_subwords / 5e4)
     steps: dict[str, Step] = {}
     step_of = {}
+    # A GPU runs the encoder for each batch, and so as a part of the update that is timed.
+    keeps_states = bool(recipe.encoder) and (not slots[0].gpus or _first_systems_flags(recipe).cpu)
     for name, system in recipe.systems.items():
         flags = with_share_of_update(_timed_flags(system.trials[0]), sharing_gpus or 1)[0]
+        if keeps_states:
+            flags.pop("pretrained_encoder", None)
         out = Path(f"{len(steps)}.json")
         # Smaller batches of ours would not help a system that has its own.
         tries_memory = bool(sharing_gpus) and not has_own_batch(system.trials[0].own_flags)
@@ -104,17 +112,25 @@ def measure_pace(
             command,
         )
         steps[DEFAULT_PARSER] = Step(DEFAULT_PARSER, "try the parser", timed, [out], unkeyed=["command"])
+    if keeps_states:
+        out = Path("encoder.json")
+        lines = [source for source, _ in survey.sample[:_ENCODED_LINES] if len(source) < 1000]
+        timed = call(timing.time_encoder, str(recipe.encoder), lines, out)
+        steps["encoder"] = Step("encoder", "try the encoder", timed, [out])
     with tempfile.TemporaryDirectory() as scratch:
         Scheduler(StepRecords(Path(scratch)), slots, _Unwatched(), preload).run(list(steps.values()))
         found = {step: read_record(Path(scratch) / step.outputs[0]) for step in steps.values()}
     if any("seconds" not in record for record in found.values()):
         return None
     parser = found[steps[DEFAULT_PARSER]] if DEFAULT_PARSER in steps else {}
+    encoder = found[steps["encoder"]] if keeps_states else {}
     return Pace(
         update_seconds={system: found[step]["seconds"] for system, step in step_of.items()},
         update_subwords=_update_subwords(recipe, survey, next(iter(found.values()))["subwords"]),
         parse_seconds=parser.get("seconds", 0),
         parser_start=parser.get("start", 0),
+        encoder_seconds=encoder.get("seconds", 0),
+        encoder_width=encoder.get("width", 0),
     )
 
 
@@ -154,6 +170,8 @@ def _timed_flags(system: ResolvedSystem) -> FlagValues:
         for flag, value in system.flags.items()
         if flag not in {*_UNTIMED_FLAGS, *system.transforms}
     }
+    if "target_syntax" in system.flags:
+        flags["target_syntax"] = CONTROL_CLASSES
     if system.abilities.needs_parser:
         flags = {flag: value for flag, value in flags.items() if not flag.startswith(("sawr", "methods"))}
     return flags | {"tree_source": "chain", "max_update": 10**6}
@@ -175,10 +193,23 @@ def run_seconds(
         for system in recipe.systems.values()
         for seed in [recipe.seeds[0]] * len(system.trials) + recipe.seeds[1:]
     ]
-    ends = [0.0] * len(slots)
+    ends = [states_cost(recipe, corpus, pace, slots).seconds] * len(slots)
     for _, seconds in sorted(trainings, key=lambda one: (one[0], -one[1])):
         ends[ends.index(min(ends))] += seconds
     return _data_seconds(recipe, corpus, pace) + _transform_seconds(recipe, corpus, pace, length) + max(ends)
+
+
+class StatesCost(NamedTuple):
+    seconds: float
+    bytes: float
+
+
+def states_cost(recipe: Resolved, corpus: CorpusStatistics, pace: Pace, slots: Sequence[Slot]) -> StatesCost:
+    """Of keeping a pretrained encoder's states. The first trainings divide that work."""
+    assert recipe.corpus
+    lines = corpus.pairs * recipe.corpus.fraction + corpus.further_pairs
+    seconds = pace.encoder_seconds * lines / min(len(slots), recipe.training_count)
+    return StatesCost(seconds, _BYTES_A_STATE * pace.encoder_width * corpus.source_subwords)
 
 
 def _transform_seconds(
@@ -203,7 +234,9 @@ def _updates(system: ResolvedSystem, corpus: CorpusStatistics, pace: Pace, lengt
 def _data_seconds(recipe: Resolved, corpus: CorpusStatistics, pace: Pace) -> float:
     assert recipe.corpus
     lines = corpus.pairs * recipe.corpus.fraction + corpus.further_pairs
-    on_all_cores = _TEXT * (corpus.source_subwords + corpus.target_subwords) + pace.parse_seconds * lines
+    on_all_cores = _TEXT * (corpus.source_subwords + corpus.target_subwords)
+    parsed_sides = 1 + any(parser.side == "target" for parser in recipe.parsers.values())
+    on_all_cores += parsed_sides * pace.parse_seconds * lines
     alone = _CHECKING * (corpus.pairs + corpus.further_pairs) if recipe.corpus.check else 0
     alone += 2 * _START + 2 * pace.parser_start
     for parser in recipe.own_parsers.values():
@@ -226,10 +259,13 @@ def _training_seconds(
     update = pace.update_seconds.get(system.name, fmean(pace.update_seconds.values()))
     segments = corpus.held_out | dict(recipe.corpus.hold_out.items())
     valid = segments.pop("valid", 0)
-    tries = len(recipe.decoding.average) * recipe.decoding.stops + len(recipe.decoding.lenpen) - 1
+    tries = len(recipe.decoding.average) * recipe.decoding.stops
     lines = _VALIDATIONS * _VALIDATING * valid + _TRANSLATING * (tries * valid + sum(segments.values()))
     updates = _updates(system, corpus, pace, length) + lines * corpus.mean_length / pace.update_subwords
     parsing = pace.parse_seconds * (valid + sum(segments.values())) + 2 * pace.parser_start
+    if pace.encoder_width and "pretrained_encoder" in system.flags:
+        update *= 1 + _READING_STATES
+        parsing += pace.encoder_seconds * (2 * valid + sum(segments.values()))
     cells = min(MAX_SAMPLE_CELLS, 1.4 * corpus.source_subwords * corpus.mean_length)
     aligning = _ALIGNING * cells / threads if system.flags.get("guided_alignment") else 0
     return 3 * _START + aligning + parsing + update * updates

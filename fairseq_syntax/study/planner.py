@@ -250,4 +250,5 @@ def basis_of(recipe: Recipe) -> str:
     extra = {name: part.model_copy(update={"trees": None}) for name, part in recipe.corpus.extra.items()}
     monolingual = recipe.corpus.monolingual
     further = recipe.start, extra, monolingual if monolingual.source or monolingual.target else None
-    return digest([parts, recipe.corpus.fraction, sides, train, recipe.processes, *filter(None, further)])
+    optional = filter(None, (*further, recipe.encoder))
+    return digest([parts, recipe.corpus.fraction, sides, train, recipe.processes, *optional])

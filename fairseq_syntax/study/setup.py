@@ -22,6 +22,8 @@ def describe_setup(
     }
     if recipe.corpus and recipe.corpus.has_trees:
         setup["Trees"] = "given with the corpus"
+    if recipe.encoder:
+        setup["Encoder"] = f"{recipe.encoder.name}, frozen, as a part of the input"
     if recipe.weights:
         setup["Further parts"] = ", ".join(
             f"{name} at weight {weight:g}" for name, weight in recipe.weights.items()

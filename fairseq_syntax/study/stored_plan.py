@@ -31,6 +31,8 @@ class Pace(BaseModel):
     update_subwords: float  # Of the target, in one update over all devices.
     parse_seconds: float = 0  # For one line on one core, with an outside parser.
     parser_start: float = 0
+    encoder_seconds: float = 0  # For one line in one slot, where a CPU keeps a pretrained encoder's states.
+    encoder_width: int = 0
 
 
 def planned_updates(flags: Mapping[str, object], corpus: CorpusStatistics, pace: Pace) -> int:

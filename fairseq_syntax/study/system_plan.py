@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from fairseq_syntax.data.tree_store import has_confidences, passing_share, store_path
-from fairseq_syntax.inference.folder import CHECKPOINT
+from fairseq_syntax.inference.folder import CHECKPOINT, ENCODER_FOLDER
 from fairseq_syntax.models.abilities import Abilities
 from fairseq_syntax.recipes.flags import FlagValues, parse_flags
 from fairseq_syntax.recipes.resolved import ResolvedSystem, grid_points
@@ -16,11 +16,12 @@ from fairseq_syntax.recipes.schema import DEFAULT_PARSER
 from fairseq_syntax.runner.steps import Step, call, log_path, step_name
 from fairseq_syntax.study.parser_plan import ParserPlan, model_step
 from fairseq_syntax.study.records import CHOICE, MODEL, SCORES, read_record
-from fairseq_syntax.study.stages import decoding, outside_scores
+from fairseq_syntax.study.stages import decoding, outside_scores, pretrained
 from fairseq_syntax.study.text_plan import Artifact, steps_of
 from fairseq_syntax.study.trainings import Trainings
 from fairseq_syntax.study.transform import transforms_of
 from fairseq_syntax.study.tree_plan import TreePlan
+from fairseq_syntax.translation.encoder_states import CACHE
 
 UNTOUCHED = Path("untouched")  # The model that the run starts from, chosen and scored as a system's is.
 
@@ -179,10 +180,19 @@ class SystemPlan:
         needs += self.trees.stored_parts(system)
         for transform in transforms_of(self.recipe, system):
             needs += transform.before_training(self.trees)
+        if encoder := self._encoder(system):
+            flags |= {"pretrained_encoder": encoder.path, "encoder_cache": Path(CACHE)}
+            needs.append(encoder.step)
         if system.abilities.needs_parser:
             flags["pretrained_parser"], steps = self.parsers.model(system.parsers[0])
             needs += steps
         return flags, needs
+
+    def _encoder(self, system: ResolvedSystem) -> Artifact | None:
+        if not (self.recipe.encoder and "pretrained_encoder" in system.flags):
+            return None
+        stage = call(pretrained.fetch_encoder, self.recipe.encoder, Path(ENCODER_FOLDER))
+        return self.data.make(ENCODER_FOLDER, "fetch the encoder", stage)
 
     def _data_bin(self, system: ResolvedSystem) -> Artifact:
         data_bin = self.trees.data_bin(system)
@@ -241,6 +251,8 @@ class SystemPlan:
         carried = self.trees.text(system).carried
         needs = [*filter(None, (trained, rival)), *steps_of(data_bin, self.data.valid_set, source, target)]
         needs += steps_of(*carried.values())
+        if encoder := self._encoder(system) if trained else None:
+            needs.append(encoder.step)
         parser = projective = None
         outside = self.recipe.outside_settings(DEFAULT_PARSER) if self.recipe.parser_segments else None
         if self.trees.parses_input(system):
@@ -270,6 +282,7 @@ class SystemPlan:
             outside=outside,
             command=self.data.command,
             untouched=UNTOUCHED if rival else None,
+            encoder=encoder.path if encoder else None,
             **{Path(part.file).stem: file.path for part, file in carried.items()},
         )
         step = model_step(folder, "select", f"validate {title}", stage, CHOICE, needs)

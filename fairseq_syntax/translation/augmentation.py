@@ -5,7 +5,7 @@ pairs as `train`, beside those of `--parts`, and leaves `train1` and later parts
 """
 
 from argparse import Namespace
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import chain
@@ -110,7 +110,10 @@ def gathered(parts: Iterable[Pairs], schemes: Iterable[str]) -> Pairs:
 
 
 class Augmenter:
-    """`limits` are the most tokens that a source and a target may have. Placeholders need an `aligner`."""
+    """`limits` are the most tokens that a source and a target may have. Placeholders need an `aligner`.
+
+    `with_features` gives pairs the further layers that go through each change with their tokens.
+    """
 
     def __init__(
         self,
@@ -120,7 +123,9 @@ class Augmenter:
         limits: tuple[int, int],
         teacher: CopyTeacher | None = None,
         aligner: SubwordAligner | None = None,
+        with_features: Callable[[Pairs], Pairs] = lambda pairs: pairs,
     ) -> None:
+        self.with_features = with_features
         self.teacher = teacher
         self.aligner = aligner
         self.cfg = cfg
@@ -155,6 +160,7 @@ class Augmenter:
         return gathered(chain(plain, (self._varied(part, rng).tagged(tag) for part in synthetic)), stores)
 
     def _varied(self, pairs: Pairs, rng: np.random.Generator) -> Pairs:
+        pairs = self.with_features(pairs)
         if self.cfg.concatenate:
             pairs = self._concatenated(pairs, rng)
         if self.teacher:
@@ -242,7 +248,7 @@ class Augmenter:
             assert self.aligner
             tokens, target = teacher.with_placeholders(*pairs[:2], self.cfg.copying, self.aligner, rng)
             trees = {scheme: layers.with_tokens(tokens) for scheme, layers in pairs.trees.items()}
-            pairs = Pairs(pairs.source.with_tokens(tokens), target, trees)
+            pairs = Pairs(pairs.source.with_replacements(tokens), target, trees)
         if teacher.has_single_digits:
             pairs = self._changed(pairs, *teacher.with_other_numbers(*pairs[:2], self.limits, rng))
         return pairs

@@ -9,8 +9,9 @@ from fairseq.models.transformer import TransformerModel
 
 from fairseq_syntax.learning.late_decay import NEEDS_LENGTH, SCHEDULE
 from fairseq_syntax.models.abilities import Abilities, abilities_of, model_class
-from fairseq_syntax.models.joint import JointModel
+from fairseq_syntax.models.joint import JointModel, JointTransformer
 from fairseq_syntax.models.method import all_methods
+from fairseq_syntax.models.target_syntax import TargetSyntax
 from fairseq_syntax.modules.flags import FlagError, check_ranges, option
 from fairseq_syntax.translation.augmentation import changes_each_epoch
 from fairseq_syntax.translation.parts import parse_parts
@@ -65,6 +66,12 @@ def _check_trees(args: Namespace, abilities: Abilities) -> None:
     source, schemes = str(args.tree_source), [name for name in args.schemes.split(",") if name]
     if abilities.needs_trees and args.criterion != CRITERION:
         raise FlagError("criterion", f"this model's parser learns only with --criterion {CRITERION}")
+    if args.target_syntax and not issubclass(model_class(args.arch), JointTransformer):
+        raise FlagError(
+            "target_syntax", "--target-syntax needs --arch transformer_syntax, or a joint Transformer"
+        )
+    if args.target_syntax and args.criterion != CRITERION:
+        raise FlagError("target_syntax", f"--target-syntax needs --criterion {CRITERION}")
     if abilities.reads_trees and (source in ("gold", "both") or len(schemes) > 1):
         raise FlagError("schemes" if len(schemes) > 1 else "tree_source", ONE_INPUT_TREE)
     if source == BALANCED and (abilities.reads_trees or (abilities.learns_trees and not abilities.has_head)):
@@ -87,7 +94,8 @@ def parse_loss_weights(text: str) -> dict[str, float]:
 
 def _check_loss_weights(args: Namespace) -> None:
     """A loss that the model lacks is passed over, so that a recipe's `train` can serve all its systems."""
-    known = ["parser", "span", *(name for name, method in all_methods().items() if method.learns_trees)]
+    known = ["parser", "span", TargetSyntax.name]
+    known += (name for name, method in all_methods().items() if method.learns_trees)
     if unknown := [
         name for name in parse_loss_weights(vars(args).get("loss_weights") or "") if name not in known
     ]:

@@ -41,6 +41,14 @@ class SyntaxTranslationConfig(TranslationConfig, PrecisionConfig, AugmentationCo
     soft_heads: bool = field(
         default=False, metadata={"help": "learn that parser's distribution over heads, not its one best arc"}
     )
+    target_syntax: str = field(
+        default="",
+        metadata={"help": "the decoder also learns this scheme's trees of the target; control has no syntax"},
+    )
+    encoder_cache: str = field(
+        default="",
+        metadata={"help": "where a CPU keeps the states of --encoder (default: DATA/encoder-states)"},
+    )
     word_dropout: float = field(
         default=0.0, metadata={"help": "share of the encoder's and the decoder's input that training hides"}
     )

@@ -12,7 +12,6 @@ from fairseq.data import Dictionary
 from numpy.typing import NDArray
 
 from fairseq_syntax.bitext.subword_aligner import Batch, SubwordAligner
-from fairseq_syntax.data.batches import pad_rows
 from fairseq_syntax.data.sentences import Sentences
 from fairseq_syntax.text.escapes import BPE_MARK, PLACEHOLDERS, WORD_MARK, count_marks
 from fairseq_syntax.text.parallel import batch_slices
@@ -123,7 +122,7 @@ class CopyTeacher:
         lengths = np.maximum(sources.sizes, targets.sizes)
         ids = ids[np.argsort(lengths[ids], kind="stable")]
         for rows in batch_slices(lengths[ids].tolist(), _BATCH_TOKENS):
-            batch = Batch(*(_padded(side.take(ids[rows]), aligner.pad) for side in (sources, targets)))
+            batch = Batch(*(side.take(ids[rows]).padded(aligner.pad) for side in (sources, targets)))
             for pair, links, source, target in zip(ids[rows], aligner.links(batch), *batch, strict=True):
                 words = self._chosen_words(links, source, target, rng)
                 for symbols, (place, start, end) in zip(self._symbols(rng), words, strict=False):
@@ -131,7 +130,8 @@ class CopyTeacher:
                     source_tokens[sources.starts[pair] + place], target_tokens[first + start] = symbols
                     is_kept[first + start + 1 : first + end] = False
         sizes = np.add.reduceat(is_kept, targets.starts, dtype=targets.sizes.dtype)
-        return source_tokens, Sentences(sizes, {"tokens": target_tokens[is_kept]})
+        layers = {**targets.layers, "tokens": target_tokens}
+        return source_tokens, Sentences(sizes, {name: values[is_kept] for name, values in layers.items()})
 
     def _symbols(self, rng: np.random.Generator) -> Iterator[tuple[int, int]]:
         """For one pair, each on both sides. Few pairs have numbers, so some are digits, which then vary."""
@@ -193,10 +193,6 @@ class CopyTeacher:
                         parts = [[token] for token in tokens[: end - start - 1]] + [tokens[end - start - 1 :]]
                         new.update(enumerate(parts, text.starts[pair] + start))
         return _change(sources, new_numbers[0]), _change(targets, new_numbers[1])
-
-
-def _padded(text: Sentences, pad: int) -> NDArray:
-    return pad_rows([row.tolist() for row in np.split(text.layers["tokens"], text.starts[1:])], pad)
 
 
 def _other_number(number: str, shapes: Sequence[str], rng: np.random.Generator) -> str:

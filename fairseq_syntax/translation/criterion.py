@@ -107,8 +107,9 @@ class SyntaxTranslationLoss(FairseqCriterion):
     ) -> tuple[Tensor, Log, Sequence[Loss]]:
         """The summed translation loss, what else to log of it, and the model's losses on trees."""
         inputs, target = sample["net_input"], sample["target"]
-        if self.uses_trees:
-            inputs = inputs | {"trees": sample["trees"], "host_lengths": sample["host_lengths"]}
+        has_losses = self.uses_trees or "target_classes" in sample
+        if has_losses:
+            inputs = inputs | {key: sample.get(key) for key in ("trees", "host_lengths", "target_classes")}
         # fairseq's last decoder layer works out its attention weights, unless another layer is named.
         if isinstance(model.decoder, TransformerDecoderBase) and not hasattr(model, "alignment_layer"):
             inputs = inputs | {"alignment_layer": -1}
@@ -134,7 +135,7 @@ class SyntaxTranslationLoss(FairseqCriterion):
                 right = (logits.argmax(dim=2) == target) & real
                 scores |= mean_log("accuracy", right.sum(), sample["ntokens"])
         scores |= mean_log("nll_loss", nll, sample["ntokens"])
-        return loss, scores, extra["losses"] if self.uses_trees else ()
+        return loss, scores, extra["losses"] if has_losses else ()
 
     @classmethod
     def reduce_metrics(cls, logging_outputs: list[Log]) -> None:

@@ -78,7 +78,7 @@ class Part:
             ids = np.sort(order[places % len(order)])
             sources = source.take(ids)
             trees = {
-                scheme: _renumbered(store.sentences().take(ids), store, stores[scheme])
+                scheme: renumbered(store.sentences().take(ids), store, stores[scheme])
                 if store
                 else stored_trees(sources, None, stores[scheme])
                 for scheme, store in own.items()
@@ -95,7 +95,8 @@ class Part:
         return store
 
 
-def _renumbered(trees: Sentences, own: TreeStore, first: TreeStore) -> Sentences:
+def renumbered(trees: Sentences, own: TreeStore, first: TreeStore) -> Sentences:
+    """`trees` from the store `own`, with the numbers that `first` gives their labels and tags."""
     layers = dict(trees.layers)
     for layer in layers.keys() & {"labels", "leaf_labels", "tags"}:
         names = layer.removeprefix("leaf_")

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from fairseq import metrics, utils
 from fairseq.criterions import FairseqCriterion
-from fairseq.data import Dictionary, FairseqDataset, LanguagePairDataset
+from fairseq.data import ConcatDataset, Dictionary, FairseqDataset, LanguagePairDataset
 from fairseq.data.iterators import EpochBatchIterator
 from fairseq.models import BaseFairseqModel
 from fairseq.optim import FairseqOptimizer
@@ -27,6 +27,7 @@ from torch import Tensor
 
 from fairseq_syntax.bitext.subword_aligner import SubwordAligner
 from fairseq_syntax.data.batches import to_device
+from fairseq_syntax.data.binarize import load_source
 from fairseq_syntax.data.checkpoint_files import refuse_code
 from fairseq_syntax.data.epoch_position import PortableIterator
 from fairseq_syntax.data.flat_text import as_sentences, with_first_part
@@ -49,11 +50,12 @@ from fairseq_syntax.speedups.precision import prepare_for_autocast
 from fairseq_syntax.speedups.task import SpeedupTask, keep_compiled_kernels, keep_freed_memory
 from fairseq_syntax.speedups.transformer import speed_up
 from fairseq_syntax.text.languages import SAMPLE_LINES
-from fairseq_syntax.translation.augmentation import Augmenter, changes_each_epoch
+from fairseq_syntax.translation.augmentation import Augmenter, Pairs, changes_each_epoch
 from fairseq_syntax.translation.checks import ONE_SOFT_SCHEME, check_translation_args
 from fairseq_syntax.translation.config import SyntaxTranslationConfig
 from fairseq_syntax.translation.copying import LEARNT_PLACEHOLDERS, CopyTeacher
 from fairseq_syntax.translation.ensembles import EnsembleDataset, Reader, reading_own_trees
+from fairseq_syntax.translation.features import Features
 from fairseq_syntax.translation.parts import Part, first_epoch, last_mixed_update, parse_parts
 from fairseq_syntax.translation.tree_choice import TreeChoice
 from fairseq_syntax.translation.validation_bleu import ValidationBleu
@@ -78,6 +80,7 @@ class SyntaxTranslationTask(SpeedupTask, TranslationTask):
         self.teacher: PretrainedParser | None = None
         self.parsers: list[PretrainedParser] = []  # The teacher, and those inside the model.
         self.treebanks: list[Treebank] = []
+        self.features = Features()
         self.updates_made: int | None = None
         self.aligner: tuple[Path, SubwordAligner] | None = None  # With the folder that it learnt from.
         self.training_batches: EpochBatchIterator | None = None
@@ -107,6 +110,8 @@ class SyntaxTranslationTask(SpeedupTask, TranslationTask):
         prepare_for_autocast(model)
         mark_matrices(model)
         self.schemes = schemes_of(model)
+        if isinstance(cfg, Namespace):
+            self.features = Features.of(model, cfg, self.cfg, self.tgt_dict)
         if from_checkpoint:
             self.members.append(self.schemes)
         elif isinstance(cfg, Namespace):
@@ -130,6 +135,12 @@ class SyntaxTranslationTask(SpeedupTask, TranslationTask):
         self.has_criterion = True
         keep_freed_memory()
         keep_compiled_kernels()
+        if self.features.states and not self.members:
+            # Before the trainer's clock starts, or the first system of a run would seem slow to train.
+            folder, langs = Path(utils.split_paths(self.cfg.data)[0]), self.trees.langs
+            self.features.prepare(
+                as_sentences(load_source(folder, langs, self.cfg.train_subset, self.src_dict))
+            )
         return super().build_criterion(cfg)
 
     def has_sharded_data(self, split: str) -> bool:
@@ -162,13 +173,25 @@ class SyntaxTranslationTask(SpeedupTask, TranslationTask):
         # fairseq-validate and fairseq-generate may read the training split too, and want it as it is.
         learning = training and self.has_criterion and not self.members
         aligner = self._aligner_for(pairs, folder) if learning and self.cfg.guided_alignment else None
-        if learning and changes_each_epoch(self.cfg):
-            self._free_last_epoch()
-            pairs = self._augmented(pairs, auto, folder, epoch)
+        features = self.features if self.has_criterion else Features()
+        is_changed = learning and changes_each_epoch(self.cfg)
+        additions = []
+        if features or is_changed:
+            first = Pairs(
+                as_sentences(pairs.src), features.targets(as_sentences(pairs.tgt), folder, split), {}
+            )
+            for sources in (first.source, *(treebank.trees.store.sentences() for treebank in gold)):
+                features.prepare(sources)
+            if is_changed:
+                self._free_last_epoch()
+                first = self._augmented(pairs, first, auto, folder, epoch)
+                pairs = with_first_part(pairs, first.source, first.target)
+            repeats = pairs.src.sample_ratios[0] if isinstance(pairs.src, ConcatDataset) else 1
+            additions = features.for_batches(first, repeats)
         held_out = [] if training else gold
         twice = learning and self.cfg.rdrop_weight > 0
         self.datasets[split] = SyntaxDataset(
-            pairs, self.src_dict.pad(), auto, held_out, input_names, twice, aligner
+            pairs, self.src_dict.pad(), auto, held_out, input_names, twice, aligner, additions
         )
 
     def _free_last_epoch(self) -> None:
@@ -217,9 +240,9 @@ class SyntaxTranslationTask(SpeedupTask, TranslationTask):
         return iterator
 
     def _augmented(
-        self, pairs: LanguagePairDataset, auto: list[SourceTrees], folder: Path, epoch: int
-    ) -> LanguagePairDataset:
-        """The epoch's pairs. Each of `auto` then holds their trees."""
+        self, pairs: LanguagePairDataset, first: Pairs, auto: list[SourceTrees], folder: Path, epoch: int
+    ) -> Pairs:
+        """The epoch's pairs, in place of the `first` part. Each of `auto` then holds their trees."""
         stored = [trees for trees in map(first_part, auto) if trees]
         stores = {trees.scheme: trees.store for trees in stored}
         limits = self.cfg.max_source_positions, self.cfg.max_target_positions
@@ -228,27 +251,28 @@ class SyntaxTranslationTask(SpeedupTask, TranslationTask):
             aligner = self._aligner_for(pairs, folder)
             self.state.merge_state_dict({LEARNT_PLACEHOLDERS: True})
         dictionaries = self.src_dict, self.tgt_dict
-        augmenter = Augmenter(self.cfg, self.cfg.seed, dictionaries, limits, self.copying, aligner)
+        augmenter = Augmenter(
+            self.cfg, self.cfg.seed, dictionaries, limits, self.copying, aligner, self.features.completed
+        )
         tagged = parse_parts(self.cfg.tagged_parts)
         parts = self._parts(folder) if self._mixed_updates_left() > 0 else []
         further, synthetic = (
             chain(
                 *(
-                    part.drawn(self.cfg.seed, epoch, stores)
+                    self.features.prepared(part.drawn(self.cfg.seed, epoch, stores))
                     for part in parts
                     if (part.split in tagged) == has_tag
                 )
             )
             for has_tag in (False, True)
         )
-        own = as_sentences(pairs.src), as_sentences(pairs.tgt)
-        drawn = augmenter.epoch(epoch, folder, *own, stores, further, synthetic)
+        drawn = augmenter.epoch(epoch, folder, first.source, first.target, stores, further, synthetic)
         for parted in auto:
             if isinstance(parted, PartedTrees):
                 parted.sizes[0] = len(drawn.source)
         for trees in stored:
             trees.store = trees.store.holding(drawn.trees[trees.scheme])
-        return with_first_part(pairs, drawn.source, drawn.target)
+        return drawn
 
     def _reader(self, schemes: Schemes, folder: Path, split: str, combine: bool) -> Reader | None:
         if names := schemes.input_names:
@@ -360,4 +384,7 @@ class SyntaxTranslationTask(SpeedupTask, TranslationTask):
         rng = np.random.default_rng([self.cfg.seed, update_num, int(sample["host_ids"].min())])
         tokens = round(self.cfg.gold_ratio * int(sample["host_lengths"].sum()) / len(self.treebanks))
         batches = [treebank.draw(tokens, rng) for treebank in self.treebanks]
+        if states := self.features.states:
+            for batch in batches:
+                batch["src_states"] = states.of_batch(batch["src_tokens"])
         return to_device(batches, sample["target"].device)

@@ -130,6 +130,12 @@ class TreeChoice:
         logger.info("%s: %d trees", path, len(store))
         return SchemeTrees(scheme, store, labels, self.cfg.min_confidence)
 
+    def _is_of_target(self, folder: Path, scheme: str, kind: Kind) -> bool:
+        """Such trees serve --target-syntax, and count as the source's only where --schemes names them."""
+        path = store_path(folder, scheme, kind, self.cfg.train_subset)
+        is_named = scheme in self.cfg.schemes.split(",")
+        return not is_named and (path / HEADER).is_file() and is_of_target(folder, path, self.langs)
+
     def _store(self, folder: Path, path: Path) -> TreeStore:
         if (path / HEADER).is_file() and is_of_target(folder, path, self.langs):
             source, target = self.langs
@@ -155,6 +161,7 @@ class TreeChoice:
             if str(self.cfg.tree_source) in (kind, "both"):
                 parts = self._training_parts(folder, kind)
                 stored = sorted({scheme for part in parts for scheme in stored_schemes(folder, kind, part)})
+                stored = [one for one in stored if not self._is_of_target(folder, one, kind)] or stored
                 chosen = [(kind, scheme) for scheme in stored if scheme in (wanted or stored)]
                 if not chosen:
                     raise InputError(

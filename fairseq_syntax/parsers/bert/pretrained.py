@@ -28,7 +28,7 @@ def require_transformers() -> None:
         raise InputError(f"BERT needs the transformers extra: {how_to_install('transformers')}")
 
 
-def load_pretrained(kind: str, name: str | Path, **options: bool) -> Any:
+def load_pretrained(kind: str, name: str | Path, **options: object) -> Any:
     """`transformers.KIND.from_pretrained`, quietly. Code that comes with a model is never run."""
     require_transformers()
     import transformers
@@ -89,8 +89,7 @@ class BertSubwords:
             raise InputError(f"{folder} holds no tokenizer: save that beside the model")
         if None in (self.tokenizer.cls_token_id, self.tokenizer.sep_token_id):
             raise InputError(f"{folder} is not a model of the BERT family: it has no [CLS] and [SEP]")
-        positions = getattr(load_pretrained("AutoConfig", folder), "max_position_embeddings", _MAX_WINDOW)
-        self.window = min(positions, self.tokenizer.model_max_length, _MAX_WINDOW) - 2
+        self.window = window_of(load_pretrained("AutoConfig", folder), self.tokenizer)
         self.of_word = lru_cache(500_000)(self._of_word)
 
     def of_line(self, text: str) -> list[int]:
@@ -108,6 +107,12 @@ class BertSubwords:
         ids = torch.tensor([[first, *run, last, *filler * (width - len(run))] for run in runs])
         mask = torch.arange(width + 2) < torch.tensor([len(run) + 2 for run in runs])[:, None]
         return {"input_ids": ids, "attention_mask": mask.long()}
+
+
+def window_of(config: Any, tokenizer: Any) -> int:
+    """The most subwords that the model reads at once, beside [CLS] and [SEP]."""
+    positions = getattr(config, "max_position_embeddings", _MAX_WINDOW)
+    return min(positions, tokenizer.model_max_length, _MAX_WINDOW) - 2
 
 
 def windows(length: int, size: int) -> list[tuple[int, slice]]:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from fairseq_syntax.inference.engine import RememberingEngine
 from fairseq_syntax.inference.folder import ModelSettings
 from fairseq_syntax.inference.pack import pack_translator
 from fairseq_syntax.inference.phrase_parser import open_parser
@@ -51,6 +52,7 @@ def select(
     outside: OutsideSettings | None = None,
     command: ParserCommand | None = None,
     untouched: Path | None = None,
+    encoder: Path | None = None,
     **carried: Path,
 ) -> None:
     """Choose the checkpoints to average, at the first length penalty, and then the penalty.
@@ -64,9 +66,8 @@ def select(
     tried: list[Attempt] = []
     prepared: Prepared | None = None
 
-    def attempt(window: Sequence[Path], folder: Path, lenpen: float) -> None:
+    def attempt(window: Sequence[Path], translator: Translator, lenpen: float) -> None:
         nonlocal prepared
-        translator = Translator(folder, command=command)
         prepared = prepared or translator.reader.prepare(list(enumerate(sources, 1)))
         bleu = scorer.score(_best(translator, prepared, decoding.mend_loops, lenpen)).bleu
         tried.append(Attempt([path.name for path in window], lenpen, bleu))
@@ -90,14 +91,18 @@ def select(
                 bool(projective),
                 outside,
                 carried,
+                str(encoder) if encoder else None,
             )
-            attempt(window, candidate, first_lenpen)
+            translator = Translator(candidate, command=command)
+            translator.engine = RememberingEngine(translator.engine)
+            attempt(window, translator, first_lenpen)
             if best() is tried[-1]:
+                best_translator = translator
                 shutil.rmtree(draft, ignore_errors=True)
                 candidate.rename(draft)
             shutil.rmtree(candidate, ignore_errors=True)
         for lenpen in other_lenpens:
-            attempt([checkpoints / name for name in best().checkpoints], draft, lenpen)
+            attempt([checkpoints / name for name in best().checkpoints], best_translator, lenpen)
         settings = ModelSettings.load(draft)
         assert settings.translation
         settings.translation.lenpen = best().lenpen

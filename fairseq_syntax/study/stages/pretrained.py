@@ -1,10 +1,11 @@
-"""A parser's pretrained inputs: word vectors, BERT and its states."""
+"""Pretrained inputs: a parser's word vectors and BERT, and a translator's encoder."""
 
 from pathlib import Path
 
 import torch
 
 from fairseq_syntax.inference.pack import pack_bert
+from fairseq_syntax.models.encoder.files import save_encoder
 from fairseq_syntax.parsers.bert.features import BertFeatures
 from fairseq_syntax.parsers.bert.pretrained import bert_digest, copy_bert, find_bert
 from fairseq_syntax.runner.steps import stage
@@ -27,6 +28,13 @@ def fetch_bert(bert: Path, out: Path) -> None:
     """A copy, so that the run goes on with the same weights whatever becomes of the original."""
     with staged(out) as draft:
         copy_bert(find_bert(bert), draft)
+
+
+@stage("pretrained.fetch_encoder")
+def fetch_encoder(encoder: Path, out: Path) -> None:
+    """Likewise, with only the layers that are used."""
+    with staged(out) as draft:
+        save_encoder(encoder.as_posix(), draft)
 
 
 @stage("pretrained.pack_tuned")

@@ -11,14 +11,18 @@ from statistics import fmean
 import numpy as np
 import torch
 from fairseq import tasks
+from fairseq.data import Dictionary
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq.trainer import Trainer
 from numpy.typing import NDArray
 
 from fairseq_syntax.data.text_store import binarize_text
+from fairseq_syntax.models.encoder.files import encoder_digest, load_layers, load_tokenizer
+from fairseq_syntax.models.encoder.frozen import FrozenEncoder
 from fairseq_syntax.parsers.outside.settings import OutsideSettings, ParserCommand
 from fairseq_syntax.recipes.flags import FlagValues, parse_flags
 from fairseq_syntax.runner.steps import stage
+from fairseq_syntax.speedups.task import keep_freed_memory
 from fairseq_syntax.study.batching import corpus_batches, subwords_a_batch
 from fairseq_syntax.study.records import write_record
 from fairseq_syntax.text.lines import write_lines
@@ -168,3 +172,16 @@ def time_parser(
     start_up = seconds_for(1)
     seconds = max(0, seconds_for(len(lines)) - start_up) / max(1, len(lines))
     write_record(out, {"seconds": seconds, "start": first})
+
+
+@stage("timing.time_encoder")
+def time_encoder(name: str, lines: Sequence[str], out: Path) -> None:
+    """The time for one line on the CPU. No subword model exists yet, so each line is one subword."""
+    keep_freed_memory()
+    dictionary = Dictionary()
+    tokens = torch.tensor([[dictionary.add_symbol(line), dictionary.eos()] for line in lines])
+    encoder = FrozenEncoder(name, encoder_digest(load_layers(name), load_tokenizer(name)), dictionary)
+    width = encoder(tokens[:1]).size(2)
+    start = time.perf_counter()
+    encoder(tokens)
+    write_record(out, {"seconds": (time.perf_counter() - start) / len(lines), "width": width})

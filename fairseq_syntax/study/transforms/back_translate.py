@@ -32,7 +32,17 @@ _FOLDER = "reverse"
 _BEAM, _LENPEN = 2, 1.5
 _PARTS_OF_FAIRSEQ = "criterion", "optimizer", "lr_scheduler"
 # The flags that start so serve syntax, or the systems' own use of the text.
-_NOT_FOR_REVERSE = "tree_source", "schemes", "methods", "recombine", "soft_heads", "copying", "tagged_parts"
+_NOT_FOR_REVERSE = (
+    "tree_source",
+    "schemes",
+    "methods",
+    "recombine",
+    "soft_heads",
+    "copying",
+    "tagged_parts",
+    "target_syntax",
+    "pretrained_encoder",
+)
 
 
 class BackTranslate(Transform, key="back_translate"):

@@ -31,6 +31,7 @@ class Distil(Transform, key="distill_from"):
     rank = 3
     role = "control"
     takes_parts = reads_source_text = True
+    takes_encoder = False  # A student is there to be fast, and to export.
 
     def __init__(self, value: object) -> None:
         super().__init__(value)
