@@ -7,6 +7,7 @@ from statistics import fmean
 
 from fairseq_syntax.cli.output import print_table
 from fairseq_syntax.cli.progress import duration
+from fairseq_syntax.recipes import chinese_treebanks
 from fairseq_syntax.recipes.resolved import Resolved
 from fairseq_syntax.recipes.sections import Corpus
 from fairseq_syntax.report.tables import Results, closing_tables, entries_of, tuning_notes
@@ -42,6 +43,9 @@ def print_plan(planned: Planned) -> None:
     if recipe.parser:
         other = "--parser-command" if recipe.parser.external else "a parser from the treebanks"
         lines["Trees"] = str(recipe.parser.spacy or recipe.parser.model or other)
+    files = (file for treebank in recipe.treebanks.values() for file in treebank.train)
+    if any(file.match(chinese_treebanks.FILES["train"]) for file in files):
+        lines["Licences"] = f"the parser learns from {chinese_treebanks.LICENCES}"
     if encoder := _encoder(planned):
         lines["Encoder"] = encoder
     shapes = {name: shape_in_words(system.flags) for name, system in recipe.systems.items()}

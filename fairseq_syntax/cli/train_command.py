@@ -55,7 +55,12 @@ def register(commands: Commands) -> None:
     parser.add_argument(
         "--spacy", metavar="NAME", help="parses the source (default: the one installed for it)"
     )
-    parser.add_argument("--treebank", type=Path, metavar="FILE", help="train the parser on this CoNLL-U")
+    parser.add_argument(
+        "--treebank",
+        type=Path,
+        metavar="FILE",
+        help="train the parser on this CoNLL-U; ud-chinese fetches the public Chinese trees, and BERT",
+    )
     parser.add_argument(
         "--from",
         dest="start",
@@ -168,10 +173,18 @@ def _test_set(option: str, files: list[Path], encoding: str) -> dict[str, Any]:
 
 
 def _parser_keys(args: Namespace) -> dict[str, Any]:
+    from fairseq_syntax.recipes import chinese_treebanks
+    from fairseq_syntax.text.languages import base_language
+
     if sum(value is not None for value in (args.spacy, args.treebank, args.parser_command)) > 1:
         raise InputError("give one of --spacy, --treebank and --parser-command")
     if args.spacy:
         return {"parser": {"spacy": args.spacy}}
+    if str(args.treebank) == chinese_treebanks.NAME and not args.treebank.exists():
+        if base_language(args.source_lang or "zh") != "zh":
+            raise InputError(f"--treebank {args.treebank} is for a Chinese source, not {args.source_lang}")
+        files = {**chinese_treebanks.FILES, "encoding": "utf-8"}
+        return {"treebanks": {chinese_treebanks.NAME: files}, "parser": deepcopy(chinese_treebanks.PARSER)}
     if args.treebank:
         treebank = {"train": str(args.treebank), "hold_out": {"valid": 0.05, "test": 0.1}}
         return {"treebanks": {"treebank": treebank}, "parser": {}}

@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from fairseq_syntax.errors import InputError
-from fairseq_syntax.recipes import sample
+from fairseq_syntax.recipes import chinese_treebanks, sample
 from fairseq_syntax.recipes.documents import Document, Key
 from fairseq_syntax.recipes.loading import CONFIGS
 from fairseq_syntax.recipes.schema import Recipe
@@ -74,7 +74,8 @@ class Sources:
                 return found
         if key[-1] in _ON_HUB and _HUB_NAME.fullmatch(path.as_posix()):
             return path
-        if path.as_posix() in sample.FILES or (not self.data_dir and path.as_posix() in public_files()):
+        is_generated = path.as_posix() in (*sample.FILES, *chinese_treebanks.FILES.values())
+        if is_generated or (not self.data_dir and path.as_posix() in public_files()):
             return path
         places = [str(place) for place in dict.fromkeys(candidates) if not place.is_relative_to(CONFIGS)]
         kind = "folder" if is_folder else "file"

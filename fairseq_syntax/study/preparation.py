@@ -11,7 +11,7 @@ import fairseq_syntax.study.transforms  # noqa: F401  (registers them)
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.inference.start import read_start
 from fairseq_syntax.parsers.outside.settings import ParserCommand
-from fairseq_syntax.recipes import sample
+from fairseq_syntax.recipes import chinese_treebanks, sample
 from fairseq_syntax.recipes.choices import provisional
 from fairseq_syntax.recipes.documents import Document, Key
 from fairseq_syntax.recipes.loading import checked_recipe
@@ -23,7 +23,7 @@ from fairseq_syntax.recipes.start import check_shapes, with_text_of
 from fairseq_syntax.recipes.system_checks import check_comparisons, check_flags_of, check_trees_of
 from fairseq_syntax.runner.machine import Machine, usable_gpus
 from fairseq_syntax.runner.records import StepRecords
-from fairseq_syntax.runner.steps import digest
+from fairseq_syntax.runner.steps import digest, step_name
 from fairseq_syntax.study.corpus_form import in_form_of
 from fairseq_syntax.study.data_checks import with_words_of_trees
 from fairseq_syntax.study.stored_plan import (
@@ -64,7 +64,7 @@ class Preparation:
         self._scratch = tempfile.TemporaryDirectory()
         self._stored = stored_plan(options.out)
         self.begun = begun_earlier(options.out)
-        sources = Sources(document, options.data_dir)
+        self._sources = sources = Sources(document, options.data_dir)
         written = checked_recipe(document, assignments, self.begun, options.systems)
         self.began_unchecked = began_unchecked(options.out)
         if self.began_unchecked and written.corpus and "check" not in written.corpus.model_fields_set:
@@ -130,11 +130,18 @@ class Preparation:
         return [part for parser in parsers for part in parser.identity() if isinstance(part, Path)]
 
     def _fetch(self, path: Path, key: Key) -> Path:
-        """The demo's sample stays in the run's folder, for users to look at."""
-        if path.as_posix() not in sample.FILES:
+        """The demo's sample and the joined treebanks stay in the run's folder, for users to look at."""
+        name = path.as_posix()
+        if name in sample.FILES:
+            with self._making_inputs(f"sample.{path.name}") as (draft, home):
+                sample.write_file(name, draft)
+        elif name in chinese_treebanks.FILES.values():
+            with self._making_inputs(step_name(path)) as (draft, home):
+                chinese_treebanks.write_file(
+                    name, draft, lambda file: fetch(self._sources.find(file, key), key)
+                )
+        else:
             return fetch(path, key)
-        with self._making_inputs(f"sample.{path.name}") as (draft, home):
-            sample.write_file(path.as_posix(), draft)
         return home / path
 
     @cached_property
