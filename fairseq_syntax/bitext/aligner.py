@@ -17,7 +17,7 @@ from fairseq_syntax.text.parallel import chunked, map_chunks
 
 logger = logging.getLogger(__name__)
 
-BLOCK_WORDS = 12_000_000  # Of both sides together. It bounds a worker's memory.
+BLOCK_WORDS = 12_000_000  # Counted over both sides. This bounds a worker's memory.
 _MOST_WORKERS = 8  # Each may take 1.6 GB.
 _PAIRS_FOR_WORKERS = 5000  # Fewer are aligned before a worker would have started.
 
@@ -25,7 +25,7 @@ _PAIRS_FOR_WORKERS = 5000  # Fewer are aligned before a worker would have starte
 def align_pairs(
     pairs: Iterable[Pair], seed: int = 1, block_words: int = BLOCK_WORDS, workers: int | None = None
 ) -> Iterator[AlignedPair]:
-    """Each pair of segmented lines with its links. One with an empty side has none.
+    """Yield each pair of segmented lines with its links. A pair with an empty side has none.
 
     A corpus of more than `block_words` is aligned in blocks of at least half that, each by its own model.
     Blocks and directions run side by side, and the number of `workers` changes no link.
@@ -44,8 +44,8 @@ def align_pairs(
             yield usable
             yield [(target, source) for source, target in usable]
 
-    found = map_chunks(partial(_best_links, seed), directions(), workers, size=1, is_heavy=True)
-    for forward, reverse in chunked(map(iter, found), 2):
+    best_links = map_chunks(partial(_best_links, seed), directions(), workers, size=1, is_heavy=True)
+    for forward, reverse in chunked(map(iter, best_links), 2):
         for source, target in waiting.popleft():
             pair = AlignedPair(source.split(), target.split(), [], [])
             if pair.source and pair.target:
@@ -77,7 +77,10 @@ def _blocks(pairs: Iterable[Pair], block_words: int) -> Iterator[list[Pair]]:
 
 
 def _best_links(seed: int, chunk: list[list[Pair]]) -> list[Sequence[int]]:
-    """For each word of each second side, the word of the first that it translates: from 1, or 0 for none."""
+    """Align each pair's second side to its first.
+
+    Each word gets the number of the word that it translates, counted from 1, or 0 for none.
+    """
     (pairs,) = chunk
     if not pairs:
         return []

@@ -50,7 +50,7 @@ def save_array(folder: Path, name: str, values: ArrayLike) -> None:
 
 
 def map_array(folder: Path, name: str) -> Any:
-    """A memoryview of the mapped file, since that gives single items several times as fast as numpy does."""
+    """Map an array's file as a memoryview, which gives single items several times as fast as numpy does."""
     path = folder / f"{name}.npy"
     try:
         return np.load(path, mmap_mode="r").data
@@ -78,7 +78,7 @@ def pack_corpus(pairs: Iterable[AlignedPair], folder: Path) -> None:
 
 
 def _truecase(words: NDArray, starts: NDArray, ids: dict[str | None, int]) -> NDArray[np.bool_]:
-    """Puts in lower case, in place, each sentence's first word that is commoner so inside sentences.
+    """Lower-case each sentence's first word, in place, if it is commoner in lower case inside sentences.
 
     A phrase can then move to or from a sentence's start. Returns which sentences began with a capital.
     """
@@ -157,7 +157,7 @@ class PackedCorpus:
         return len(self.source_starts) - 1
 
     def positions(self, number: int) -> tuple[range, range]:
-        """Of the source words and the target words of pair `number`."""
+        """The positions of the source words and of the target words of pair `number`."""
         return (
             range(self.source_starts[number], self.source_starts[number + 1]),
             range(self.target_starts[number], self.target_starts[number + 1]),
@@ -169,7 +169,10 @@ class PackedCorpus:
         return AlignedPair(*words, *self.links(source, target), self.tree(words[0], source))
 
     def words(self, number: int, source: Sequence[int], target: Sequence[int]) -> tuple[list[str], list[str]]:
-        """Each side begins with a capital if that of pair `number` does."""
+        """The words at these positions.
+
+        Each side begins with a capital if that side of pair `number` does.
+        """
         source_words = [self.strings[self.source_words[word & POSITION]] for word in source]
         target_words = [self.strings[self.target_words[word & POSITION]] for word in target]
         if self.source_capitals[number]:
@@ -179,7 +182,10 @@ class PackedCorpus:
         return source_words, target_words
 
     def links(self, source: Sequence[int], target: Sequence[int]) -> tuple[list[Link], list[Link]]:
-        """Forward and reverse. `target` has every word that one of `source` is linked to."""
+        """The forward and reverse links among these positions.
+
+        `target` must have every word that a word of `source` is linked to.
+        """
         index_of = {word: index for index, word in enumerate(target)}
         forward = []
         reverse = []
@@ -196,9 +202,10 @@ class PackedCorpus:
     def tree(
         self, words: list[str], source: Sequence[int], replacements: Sequence[tuple[int, int]] = ()
     ) -> Tree:
-        """In each of `replacements` the second word has taken the place of the first: its arc and dependents.
+        """The tree over the words at the positions `source`.
 
-        A later one may replace the second word of an earlier one.
+        In each of `replacements`, the second word has taken over the arc and the dependents of the first. A
+        later replacement may replace the second word of an earlier one.
         """
         number_of = {word: number for number, word in enumerate(source, 1)}
         arc_words = list(source)  # For each word, the one whose arc it has.

@@ -1,4 +1,4 @@
-"""Why a pair should not be trained on. Any doubt counts for the pair."""
+"""Finding the reason why a pair should not be trained on. In case of doubt, the pair is kept."""
 
 import math
 from collections.abc import Sequence
@@ -41,14 +41,14 @@ def is_damaged(line: str) -> bool:
 
 
 def line_fault(line: str, lang: str) -> Reason | None:
-    """Of a sentence that has no translation."""
+    """The fault of a monolingual sentence, if it has one."""
     if is_damaged(line):
         return "damaged encoding"
     return "wrong language" if is_in_other_script(line, lang) or is_in_other_language(line, lang) else None
 
 
 def _plain_fault(pair: Pair, langs: tuple[str, str]) -> Reason | None:
-    """One that shows without a lexicon."""
+    """A fault of the pair that shows without a lexicon, if there is one."""
     source, target = pair
     if is_damaged(source) or is_damaged(target):
         return "damaged encoding"
@@ -59,7 +59,10 @@ def _plain_fault(pair: Pair, langs: tuple[str, str]) -> Reason | None:
 
 
 class PairCheck:
-    """`sample` is drawn evenly from the corpus, in a random order. No pair may have an empty side."""
+    """Checks pairs against what a `sample` of their corpus teaches.
+
+    The sample is drawn evenly from the corpus, and is in a random order. No pair may have an empty side.
+    """
 
     def __init__(self, sample: Sequence[Pair], langs: tuple[str, str]) -> None:
         self.langs = langs
@@ -80,8 +83,8 @@ class PairCheck:
         sides = list(map(_stems, pairs))
         scores = self.scorer.scores(sides).tolist()
         return [
-            _plain_fault(pair, self.langs) or self._fault(pair, own, score)
-            for pair, own, score in zip(pairs, sides, scores, strict=True)
+            _plain_fault(pair, self.langs) or self._fault(pair, pair_stems, score)
+            for pair, pair_stems, score in zip(pairs, sides, scores, strict=True)
         ]
 
     def _fault(self, pair: Pair, sides: Stems, score: float) -> Reason | None:

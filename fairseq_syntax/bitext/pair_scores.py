@@ -31,12 +31,12 @@ Stems = tuple[list[str], list[str]]
 
 
 def stems(line: str) -> list[str]:
-    """They need no segmenter: a Chinese character is a stem."""
+    """Split a line into stems. This needs no segmenter, because each Chinese character is a stem."""
     return _STEM.findall(line.lower())
 
 
 class PairScorer:
-    """It learns from `sample`, which may hold noise, and pairs that it will score."""
+    """Scores pairs with a lexicon learnt from `sample`, which may hold noise and the pairs to be scored."""
 
     def __init__(self, sample: Sequence[Stems]) -> None:
         cells = np.cumsum([len(source) * len(target) for source, target in sample])
@@ -66,17 +66,17 @@ class PairScorer:
         *linked, counts = self._links
         seen = [np.ones(size) for size in self.affinity.shape]
         for batch in batches:
-            for own, numbers in zip(seen, batch, strict=True):
-                own += np.bincount(numbers[numbers != _PAD], minlength=len(own))
+            for frequencies, numbers in zip(seen, batch, strict=True):
+                frequencies += np.bincount(numbers[numbers != _PAD], minlength=len(frequencies))
         self.affinity[linked[0], linked[1]] = counts / seen[0][linked[0]] / seen[1][linked[1]]
-        self.totals = [float(own.sum()) for own in seen]
+        self.totals = [float(frequencies.sum()) for frequencies in seen]
         self.unlinked = [
-            np.maximum(1 - np.bincount(numbers, counts, len(own)) / own, _LEAST_UNLINKED)
-            for numbers, own in zip(linked, seen, strict=True)
+            np.maximum(1 - np.bincount(numbers, counts, len(frequencies)) / frequencies, _LEAST_UNLINKED)
+            for numbers, frequencies in zip(linked, seen, strict=True)
         ]
 
     def _batches(self, pairs: Sequence[Stems]) -> list[tuple[NDArray, Batch]]:
-        """Pairs of like length, with their places in `pairs`."""
+        """Batches of pairs of similar length, each with its pairs' places in `pairs`."""
         longer = np.array([min(_MAX_STEMS, max(len(source), len(target), 1)) for source, target in pairs])
         order = np.argsort(longer, kind="stable")
         return [
@@ -105,7 +105,7 @@ class PairScorer:
         return scores
 
     def scores(self, pairs: Sequence[Stems]) -> NDArray:
-        """In nats. Above zero a translation is the likelier."""
+        """Each pair's log-likelihood ratio in nats. Above zero, a translation is more likely than not."""
         scores = np.zeros(len(pairs))
         for places, batch in self._batches(pairs):
             scores[places] = self._scores(batch)

@@ -21,7 +21,7 @@ Link = tuple[int, int]  # A source word and a target word, counted from 0.
 
 MAX_WORDS = 1000  # Of a sentence. Thot leaves out those of more than 1,024, and reordering is quadratic.
 
-_LINK = re.compile("([0-9]{1,9})([-p?])([0-9]{1,9})")  # Only `-` is a sure one.
+_LINK = re.compile("([0-9]{1,9})([-p?])([0-9]{1,9})")  # Only `-` marks a sure link.
 _GIZA_HEADER = "# Sentence pair"
 _GIZA_WORD = re.compile(r"(\S+) \(\{([0-9 ]*)\}\)")
 _SAMPLE_PAIRS = 1000
@@ -50,7 +50,7 @@ class BitextFiles(NamedTuple):
 
 
 def read_pairs(files: BitextFiles, encoding: str = "utf-8") -> Iterator[AlignedPair]:
-    """One pair for each line, streamed. What has no file is empty."""
+    """Stream one pair for each line. A field that has no file is empty."""
     if files.target:
         lines = read_aligned(files.source, files.target, encoding)
     else:
@@ -84,7 +84,7 @@ def _with_trees(lines: Iterator[tuple[str, str]], files: BitextFiles, encoding: 
 
 
 def _check_word_boundaries(tree: Tree, trees: Path, words: list[str], where: str) -> None:
-    """The tree spells the sentence, though perhaps in another Unicode form."""
+    """Refuse a tree with other words than the line's. A different Unicode form is allowed."""
     if [normalize("NFC", word) for word in tree.words] != [normalize("NFC", word) for word in words]:
         raise InputError(
             "links count the words between spaces, but the tree has other words: parse the segmented text\n"
@@ -96,7 +96,7 @@ def _check_word_boundaries(tree: Tree, trees: Path, words: list[str], where: str
 def _with_links(
     pairs: Iterator[AlignedPair], path: Path, text: Path, encoding: str
 ) -> Iterator[tuple[AlignedPair, list[Link]]]:
-    """Blank lines at the end of either file do not count."""
+    """Yield each pair with its links from `path`. Blank lines at the end of either file do not count."""
     lines: Iterator[str] = read_lines(path, encoding)
     opening = list(islice(lines, _SAMPLE_PAIRS))
     lines = chain(opening, lines)
@@ -127,7 +127,10 @@ def _with_links(
 
 
 def _first_word(lines: Sequence[str], pairs: Sequence[AlignedPair]) -> int:
-    """1 if the links cannot count from 0: none has a 0, and both sides have one past their last word."""
+    """The number that the links give to a sentence's first word.
+
+    It is 1 if they cannot count from 0: no link has a 0, and both sides have a link one past their last word.
+    """
     links = [
         (int(source), int(target), pair)
         for line, pair in zip(lines, pairs, strict=False)
@@ -141,7 +144,10 @@ def _first_word(lines: Sequence[str], pairs: Sequence[AlignedPair]) -> int:
 def _with_giza_links(
     pairs: Iterator[AlignedPair], lines: Iterator[str], path: Path
 ) -> Iterator[tuple[AlignedPair, list[Link]]]:
-    """GIZA++'s `A3.final`, of either direction: a header, one side, and the other with its words' links."""
+    """Read the links from GIZA++'s `A3.final`, of either direction.
+
+    A pair has three lines there: a header, one side, and the other side with its words' links.
+    """
     blocks = chunked(filter(str.strip, lines), 3)
     for number, (pair, block) in enumerate(zip_counted(pairs, blocks, "pairs", f"in {path}"), 1):
         plain = "".join(block[1:2]).split()
@@ -180,14 +186,14 @@ def format_links(links: Sequence[Link]) -> str:
 
 
 def write_pairs(pairs: Iterable[AlignedPair], files: Sequence[Path | None]) -> None:
-    """`files` are in the order of BitextFiles. All of them are written, or none."""
+    """Write all the `files`, or none. They are in the order of BitextFiles."""
     with text_writers(files) as streams:
         for pair in pairs:
             write_texts(format_pair(pair), streams)
 
 
 def format_pair(pair: AlignedPair) -> list[str]:
-    """Its text in each of BitextFiles."""
+    """The pair's text for each of BitextFiles."""
     lines = " ".join(pair.source), " ".join(pair.target), *map(format_links, (pair.forward, pair.reverse))
     return [*(f"{line}\n" for line in lines), format_tree(pair.tree) if pair.tree else ""]
 

@@ -20,7 +20,10 @@ SETTINGS_FILE = "index.json"
 
 @dataclass(frozen=True)
 class Depth:
-    """A phrase that the corpus has n times is drawn with the weight min(n, count_cap) ** count_power."""
+    """How far recombination goes.
+
+    A phrase that the corpus has n times is drawn with the weight min(n, count_cap) ** count_power.
+    """
 
     max_swaps: int
     nested: bool  # Whether a span inside an inserted phrase can be replaced in turn.
@@ -42,7 +45,7 @@ def parse_index_name(name: str) -> tuple[Depth, bool]:
 
 
 class Swap(NamedTuple):
-    """Spans are in positions of the whole corpus."""
+    """The replacement of one span by another. Positions count over the whole corpus."""
 
     old: Span
     new: Span
@@ -84,7 +87,7 @@ class Recombiner:
         return AlignedPair(*words, *self.corpus.links(source, target), tree)
 
     def draw_tree(self, seed: int, epoch: int, number: int) -> tuple[Tree, list[str]]:
-        """The source's tree and the target of the same pair, faster."""
+        """The source's tree and the target words of the pair that `draw` gives. This is faster."""
         host, swaps = self.swaps(seed, epoch, number)
         source, target = self._spliced(host, swaps)
         source_words, target_words = self.corpus.words(host, source, target)
@@ -98,12 +101,12 @@ class Recombiner:
         return self.corpus.tree(words, source, heads)
 
     def draw_words(self, seed: int, epoch: int, number: int) -> tuple[list[str], list[str]]:
-        """The source and target of the same pair, faster."""
+        """The source and target words of the pair that `draw` gives. This is faster."""
         host, swaps = self.swaps(seed, epoch, number)
         return self.corpus.words(host, *self._spliced(host, swaps))
 
     def swaps(self, seed: int, epoch: int, number: int) -> tuple[int, list[Swap]]:
-        """The real pair that the synthetic one is made from, and how."""
+        """The number of the real pair that a synthetic one is made from, and the swaps that make it."""
         uniform = _uniform_numbers(f"{seed} {epoch} {number}", 2 + 2 * self.depth.max_swaps)
         host = self._hosts[int(next(uniform) * len(self._hosts))]
         open_spans = [(0, row) for row in range(self._span_starts[host], self._span_starts[host + 1])]
@@ -138,16 +141,16 @@ class Recombiner:
                 yield row
 
     def _other_phrase(self, row: int, uniform: float) -> int:
-        """A span of the same class with other source words. Every class has two phrases or more."""
+        """Draw a span of the same class with other source words. Every class has two phrases or more."""
         span_class = self._span_classes[row]
         first, end = self._phrase_starts[span_class], self._phrase_starts[span_class + 1]
-        own = self._span_phrases[row]
+        current = self._span_phrases[row]
         before = self._weight_before
-        own_weight = before[own + 1] - before[own]
-        point = before[first] + uniform * (before[end] - before[first] - own_weight)
-        if point < before[own] or own + 1 == end:
-            return self._phrases[bisect_right(before, point, first + 1, own) - 1]
-        return self._phrases[bisect_right(before, point + own_weight, own + 2, end) - 1]
+        current_weight = before[current + 1] - before[current]
+        point = before[first] + uniform * (before[end] - before[first] - current_weight)
+        if point < before[current] or current + 1 == end:
+            return self._phrases[bisect_right(before, point, first + 1, current) - 1]
+        return self._phrases[bisect_right(before, point + current_weight, current + 2, end) - 1]
 
     def _spliced(self, host: int, swaps: list[Swap]) -> tuple[list[int], list[int]]:
         source, target = map(list, self.corpus.positions(host))
@@ -161,6 +164,9 @@ class Recombiner:
 
 
 def _uniform_numbers(key: str, count: int) -> Iterator[float]:
-    """From 0 to below 1. Hashing is faster than seeding a generator, and the same in every version."""
+    """Numbers in [0, 1) that `key` fixes.
+
+    Hashing is faster than seeding a generator, and gives the same numbers in every version of Python.
+    """
     digest = hashlib.shake_128(key.encode()).digest(8 * count)
     return iter([(bits >> 11) / 2**53 for bits in struct.unpack(f"<{count}Q", digest)])

@@ -21,7 +21,10 @@ def write_reordered(
     orders: Path | None = None,
     as_signal: bool = False,
 ) -> None:
-    """`orders` gets each sentence's permutation. `as_signal` changes only the trees, to `order_tree`s."""
+    """Write the pairs with their sources reordered, and each sentence's permutation to `orders`.
+
+    With `as_signal` the words stay in place, and each tree is replaced by its `order_tree`.
+    """
     counts: Counter[str] = Counter()
     with text_writers([*files, orders]) as streams:
         for texts, more in map_chunks(partial(_reordered, rules, as_signal), pairs):

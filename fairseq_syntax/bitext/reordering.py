@@ -85,7 +85,10 @@ def _units(tree: Tree) -> Iterator[tuple[Subtree, list[Subtree]]]:
 
 
 def _contexts(tree: Tree, head: int, left: Subtree, right: Subtree) -> list[str]:
-    """The relations; those with the tags; and those with the first word of either unit.
+    """The contexts of two units, from the widest to the narrowest.
+
+    They are the units' relations, then those with the tags, and then those with the first word of either
+    unit.
 
     That word is the adposition or conjunction in many phrases, whichever word the scheme makes their head.
     """
@@ -103,7 +106,10 @@ def _contexts(tree: Tree, head: int, left: Subtree, right: Subtree) -> list[str]
 
 
 def likeliest_order(size: int, log_odds: dict[tuple[int, int], float]) -> list[int]:
-    """Moves the unit whose move gains most, until none gains. `log_odds` are for a swap of (left, right)."""
+    """Order the units by making the best single move until no move gains.
+
+    `log_odds` has those of a swap for each (left, right).
+    """
     order = list(range(size))
     while True:
         best_gain = 1e-9  # Above 0, so that rounding cannot move units for ever.
@@ -163,7 +169,10 @@ def _count_swaps(control: bool, pairs: list[AlignedPair]) -> tuple[Counter[str],
 
 
 def _observations(tree: Tree, links: Sequence[Link]) -> Iterator[tuple[list[str], bool]]:
-    """For two units with links: their contexts, and whether the mean target position of the left is later."""
+    """For every two units that have links, yield their contexts and whether the target swaps them.
+
+    It does if the left unit's mean target position is the later one.
+    """
     targets_of: list[list[int]] = [[] for _ in tree.words]
     for source, target in links:
         targets_of[source].append(target)
@@ -184,7 +193,7 @@ def _logit(chance: float) -> float:
 
 
 def shuffled(tree: Tree) -> Tree:
-    """The same words, with the tree's nodes dealt to them at random. A sentence is always dealt alike."""
+    """Deal the tree's nodes to its words at random. The same sentence is always dealt in the same way."""
     rng = random.Random(" ".join(tree.words))
     # Of the generator's methods, only `random` is promised to stay the same in later Pythons.
     order = sorted(range(len(tree)), key=lambda _: rng.random())
@@ -192,7 +201,7 @@ def shuffled(tree: Tree) -> Tree:
 
 
 def reorder_tree(tree: Tree, order: Sequence[int]) -> Tree:
-    """Every word keeps its head, relation, confidence and tag."""
+    """Put the words in `order`. Each keeps its head, relation, confidence and tag."""
     number_of = {old + 1: new for new, old in enumerate(order, 1)}
     return Tree(
         [tree.words[old] for old in order],
@@ -205,7 +214,10 @@ def reorder_tree(tree: Tree, order: Sequence[int]) -> Tree:
 
 
 def order_tree(tree: Tree, order: Sequence[int]) -> Tree:
-    """The words in place, each under the one that follows it in `order`, for a parser head to learn."""
+    """Express `order` as a tree that a parser head can learn.
+
+    The words stay in place, and each depends on the word that follows it in `order`.
+    """
     heads: list[int | None] = [ROOT] * len(tree)
     for word, following in pairwise(order):
         heads[word] = following + 1

@@ -23,7 +23,7 @@ class Shift(NamedTuple):
 
 
 def _log_lengths(pairs: Sequence[Pair]) -> NDArray:
-    """(2, pairs), with each side's median at zero."""
+    """The log of each line's length, as (2, pairs), with each side's median at zero."""
     lengths = np.log1p([(len(source), len(target)) for source, target in pairs]).T
     return lengths - np.median(lengths, axis=1, keepdims=True)
 
@@ -33,12 +33,14 @@ def _correlation(first: NDArray, second: NDArray) -> float:
 
 
 def shifted_stretch(pairs: Sequence[Pair]) -> Shift | None:
-    """The one in which the lengths fit clearly better if one side is moved."""
+    """Find the stretch of pairs whose lengths fit clearly better if one side is moved, if there is one."""
     sources, targets = _log_lengths(pairs)
-    found: list[tuple[float, Shift]] = []
+    candidates: list[tuple[float, Shift]] = []
     for lines in range(-_FARTHEST, _FARTHEST + 1):
-        own, moved = (np.abs(np.roll(sources, -by) - targets).clip(max=_LARGEST_COST) for by in (0, lines))
-        gains = own - moved
+        unmoved, moved = (
+            np.abs(np.roll(sources, -by) - targets).clip(max=_LARGEST_COST) for by in (0, lines)
+        )
+        gains = unmoved - moved
         totals = np.append(0, np.cumsum(gains))
         end = int((totals - np.minimum.accumulate(totals)).argmax())
         start = int(totals[: end + 1].argmin())
@@ -49,8 +51,8 @@ def shifted_stretch(pairs: Sequence[Pair]) -> Shift | None:
                 _correlation(np.roll(sources, -by)[start:end], targets[start:end]) for by in (0, lines)
             )
             if after > max(before, 0) + _BETTER_CORRELATION:
-                found.append((gain, Shift(start, end, lines)))
-    return max(found)[1] if found else None
+                candidates.append((gain, Shift(start, end, lines)))
+    return max(candidates)[1] if candidates else None
 
 
 def are_unrelated(pairs: Sequence[Pair]) -> bool:

@@ -33,7 +33,7 @@ _Found = tuple[tuple[int, ...], SpanClass]  # The fields of a Span, in positions
 
 
 class _SpanTable(NamedTuple):
-    """One row a span."""
+    """The spans of a corpus, with one row for each."""
 
     spans: NDArray[np.uint32]  # (spans, 5), as in Span, in positions of the whole corpus.
     classes: NDArray[np.uint32]
@@ -61,8 +61,8 @@ def _classes(corpus: PackedCorpus) -> WordClasses:
     sample = map(corpus.pair, range(0, len(corpus), -(-len(corpus) // _SAMPLE_SIZE) or 1))
     classes = classes_of([pair.tree for pair in sample if pair.tree])
     tags, roles = (
-        ", ".join(sorted(map(str, own))) or "none"
-        for own in (classes.noun_phrase_tags, classes.noun_phrase_roles)
+        ", ".join(sorted(map(str, names))) or "none"
+        for names in (classes.noun_phrase_tags, classes.noun_phrase_roles)
     )
     logger.info("noun phrases have the tags %s, and change places among the relations %s", tags, roles)
     return classes
@@ -75,7 +75,10 @@ def _write_spans(
     inserted_counts: NDArray | None = None,
     keeps: Callable[[_Found], bool] | None = None,
 ) -> NDArray:
-    """Returns the number of spans of each length. `inserted_counts`, also by length, make it the control."""
+    """Write the spans and their phrases, and return the number of spans of each length.
+
+    `inserted_counts`, which are also by length, make this the control's index.
+    """
     source_starts = map_array(folder, "source_starts")
     pair_count = len(source_starts) - 1
     # The corpus is mapped only for this call, so it is out of memory while the spans are sorted.
@@ -116,27 +119,27 @@ def _write_spans(
     has_trees = inserted_counts is None
     write_versioned(folder / SETTINGS_FILE, FORMAT_VERSION, {"depth": asdict(depth), "has_trees": has_trees})
     kind = "subtrees and words" if has_trees else "control spans"
-    found = f"{len(spans)} {kind} in {len(hosts)} of {pair_count} pairs"
-    logger.info("%s can be replaced, with %d distinct phrases", found, len(phrases))
+    summary = f"{len(spans)} {kind} in {len(hosts)} of {pair_count} pairs"
+    logger.info("%s can be replaced, with %d distinct phrases", summary, len(phrases))
     return np.bincount(lengths, minlength=MAX_SOURCE_WORDS + 1)
 
 
 def _spans_in(corpus: PackedCorpus, find: SpanFinder, numbers: list[int]) -> list[_Found]:
-    found: list[_Found] = []
+    spans: list[_Found] = []
     for number in numbers:
         source, target = corpus.source_starts[number], corpus.target_starts[number]
         for (start, end, target_start, target_end, head), span_class in find(corpus.pair(number)):
             fields = source + start, source + end, target + target_start, target + target_end, source + head
-            found.append((fields, span_class))
-    return found
+            spans.append((fields, span_class))
+    return spans
 
 
 def _find_spans(corpus: PackedCorpus, find: SpanFinder, keeps: Callable[[_Found], bool] | None) -> _SpanTable:
     spans, classes = array("I"), array("I")
     source_hashes, target_hashes = array("q"), array("q")
     class_ids: defaultdict[SpanClass, int] = defaultdict(count().__next__)
-    for found in map_chunks(partial(_spans_in, corpus, find), range(len(corpus))):
-        for fields, span_class in sorted(filter(keeps, found), key=lambda item: (item[0][0], -item[0][1])):
+    for chunk in map_chunks(partial(_spans_in, corpus, find), range(len(corpus))):
+        for fields, span_class in sorted(filter(keeps, chunk), key=lambda item: (item[0][0], -item[0][1])):
             start, end, target_start, target_end, _ = fields
             spans.extend(fields)
             classes.append(class_ids[span_class])
@@ -189,15 +192,15 @@ def _inserted_lengths(recombiner: Recombiner) -> NDArray:
 
 
 def _span_sampler(corpus: PackedCorpus, wanted_counts: NDArray) -> Callable[[_Found], bool]:
-    """Keeps qualifying spans at random, so that the corpus has about `wanted_counts` of each length."""
+    """Make a filter that keeps spans at random, so that about `wanted_counts` of each length remain."""
     rng = random.Random(0)
     sample = rng.sample(range(len(corpus)), min(_SAMPLE_SIZE, len(corpus)))
     seen = Counter(span.end - span.start for number in sample for span in all_spans(corpus.pair(number)))
     scale = len(sample) / len(corpus)
     chances = [scale * wanted / max(seen[length], 1) for length, wanted in enumerate(wanted_counts.tolist())]
 
-    def keeps(found: _Found) -> bool:
-        start, end, *_ = found[0]
+    def keeps(span: _Found) -> bool:
+        start, end, *_ = span[0]
         return rng.random() < chances[end - start]
 
     return keeps

@@ -16,7 +16,7 @@ SpanClass = tuple[str | None, ...]
 
 
 class Span(NamedTuple):
-    """Positions count from 0, and an end is the word after the last."""
+    """A source span and its translation. Positions count from 0, and an end is the word after the last."""
 
     start: int
     end: int
@@ -39,8 +39,10 @@ class _Links:
         self.agreed_before = [0, *accumulate(word in agreed for word in range(len(pair.source)))]
 
     def qualifying(self, start: int, end: int, head: int) -> Span | None:
-        """The span with its translation, if it is short and not the whole sentence, both directions agree
-        on at least half of its words, and no link of either joins its translation to a word outside it.
+        """Return the span with its translation, or None if it cannot be replaced.
+
+        It must be short, and not the whole sentence. Both directions of alignment must agree on at least half
+        of its words, and neither may link its translation to a word outside it.
         """
         size = end - start
         if size > MAX_SOURCE_WORDS or size == len(self.targets_of):
@@ -76,7 +78,10 @@ def _subtree_class(classes: WordClasses, tree: Tree, head: int) -> SpanClass:
 
 
 def _word_class(classes: WordClasses, tree: Tree, word: int, units: list[int]) -> SpanClass:
-    """A coarse tag tells neither a verb's form nor its arguments, but its relation and its dependents' do."""
+    """The class within which a single word is swapped.
+
+    A coarse tag tells neither a verb's form nor its arguments, so its relation and its dependents' are added.
+    """
     if tree.tags[word] in classes.noun_tags:
         return "word", tree.tags[word]
     dependents = {tree.labels[unit] or "" for unit in units if unit != word}

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 
 class Subtree(NamedTuple):
-    """Positions count from 0."""
+    """The unbroken run of words that `head` governs. Positions count from 0."""
 
     head: int
     start: int
@@ -15,7 +15,7 @@ class Subtree(NamedTuple):
 
 
 def subtrees(heads: Sequence[int | None]) -> list[Subtree]:
-    """One for each word, every dependent before its head. `heads` count from 1, as a Tree's do.
+    """The subtree of each word, every dependent before its head. `heads` count from 1, as a Tree's do.
 
     A subtree that a non-projective arc sets apart from its head is a unit of the lowest ancestor that
     reaches it. One that no ancestor reaches, like one without a head, is no unit of any.
@@ -30,7 +30,7 @@ def subtrees(heads: Sequence[int | None]) -> list[Subtree]:
     for word in top_down:
         top_down.extend(dependents[word])
 
-    found = []
+    finished = []
     waiting: list[list[Subtree]] = [[] for _ in heads]
     for word in reversed(top_down):
         ending_at = {below.end: below for below in waiting[word]}
@@ -44,7 +44,7 @@ def subtrees(heads: Sequence[int | None]) -> list[Subtree]:
             units.append(starting_at[end].head)
             end = starting_at[end].end
         apart = [below for below in waiting[word] if not start <= below.start < end]
-        found.append(Subtree(word, start, end, units, not apart))
+        finished.append(Subtree(word, start, end, units, not apart))
         if head := heads[word]:
-            waiting[head - 1] += [found[-1], *apart]
-    return found
+            waiting[head - 1] += [finished[-1], *apart]
+    return finished

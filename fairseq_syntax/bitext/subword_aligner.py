@@ -78,7 +78,7 @@ class _Expected(NamedTuple):
 
 
 class SubwordAligner:
-    """`sizes` are those of the two dictionaries. `learn` comes before `links`."""
+    """Links subwords. `sizes` are those of the two dictionaries. Call `learn` before `links`."""
 
     def __init__(self, sizes: tuple[int, int], pad: int) -> None:
         self.sizes = sizes
@@ -109,12 +109,12 @@ class SubwordAligner:
         self.lexicon = csr_array(self.sizes, dtype=np.float32)
         for chunk in chunked(batches, _BATCHES_AT_ONCE):
             confident = []
-            for found in expected_of(chunk):
-                confident.append([part[found.amounts > _CONFIDENT] for part in found[:3]])
-                counts.add(found.source, found.target, found.amounts)
-                for side, tokens in enumerate((found.source, found.target)):
-                    totals[side] += np.bincount(tokens, found.amounts, self.sizes[side])
-                jumps += found.jumps
+            for expected in expected_of(chunk):
+                confident.append([part[expected.amounts > _CONFIDENT] for part in expected[:3]])
+                counts.add(expected.source, expected.target, expected.amounts)
+                for side, tokens in enumerate((expected.source, expected.target)):
+                    totals[side] += np.bincount(tokens, expected.amounts, self.sizes[side])
+                jumps += expected.jumps
             sources, targets, amounts = map(np.concatenate, zip(*confident, strict=True))
             self.lexicon += csr_array((amounts, (sources, targets)), self.sizes)
         self.counts = counts
@@ -123,7 +123,7 @@ class SubwordAligner:
             self.jumps = (jumps + 1) / (jumps + 1).sum(axis=1, keepdims=True)
 
     def add_copies(self, source: NDArray, target: NDArray) -> None:
-        """Subwords that no pair had, each of which is the translation of one other."""
+        """Add subwords that no pair had. Each of `source` translates as the same entry of `target`."""
         assert self.counts
         amounts = np.full(len(source), _COPY_COUNT, np.float32)
         self.counts.add(source, target, amounts)
@@ -132,7 +132,7 @@ class SubwordAligner:
         self.lexicon += csr_array((amounts, (source, target)), self.sizes)
 
     def links(self, batch: Batch) -> NDArray:
-        """(batch, target length, source length): the probability that both directions make each link."""
+        """The probability that both directions make each link, as (batch, target length, source length)."""
         return self._agreed(batch, with_order=True)[0]
 
     def _expected(self, batch: Batch, with_order: bool) -> _Expected:
@@ -157,7 +157,7 @@ class SubwordAligner:
             forward = counts / (self.totals[0][source] + 1)
             reverse = counts / (self.totals[1][target] + 1)
         directions = (forward, batch.target, 1), (reverse.transpose(0, 2, 1), batch.source, 0)
-        found = []
+        posteriors = []
         jumps = np.zeros_like(self.jumps)
         for emissions, written, side in directions:
             null = np.where(written == self.pad, np.float32(1), _NULL_SHARE * self.unigrams[side][written])
@@ -165,12 +165,15 @@ class SubwordAligner:
                 posterior, jumps[side] = hmm_posterior(emissions, null, self.jumps[side])
             else:
                 posterior = _diagonal_posterior(emissions, null)
-            found.append(posterior)
-        return found[0] * found[1].transpose(0, 2, 1), jumps
+            posteriors.append(posterior)
+        return posteriors[0] * posteriors[1].transpose(0, 2, 1), jumps
 
 
 def _diagonal_posterior(emissions: NDArray, null: NDArray) -> NDArray:
-    """Each token chooses alone, and prefers the diagonal. Batches for learning have little padding."""
+    """Link probabilities where each token chooses its link alone, and prefers the diagonal.
+
+    Padding is ignored in placing the diagonal, since the batches for learning have little of it.
+    """
     written, read = (np.linspace(0, 1, size, dtype=np.float32) for size in emissions.shape[1:])
     prior = np.exp(-2 * np.abs(written[:, None] - read))
     weights = emissions * (prior / prior.sum(axis=1, keepdims=True))
@@ -178,7 +181,7 @@ def _diagonal_posterior(emissions: NDArray, null: NDArray) -> NDArray:
 
 
 def transitions(length: int, jumps: NDArray) -> tuple[NDArray, NDArray]:
-    """Both (from, to): the weight of each move, and its entry in `jumps`."""
+    """The weight of each move, and its entry in `jumps`. Both are (from, to)."""
     steps = np.arange(length) - np.arange(length)[:, None]
     entries = steps.clip(-_MAX_JUMP, _MAX_JUMP) + _MAX_JUMP
     spread = np.where(np.abs(steps) >= _MAX_JUMP, _MAX_JUMP, 1)

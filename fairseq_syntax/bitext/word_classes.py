@@ -35,7 +35,7 @@ class _Word(NamedTuple):
 
 
 def classes_of(trees: Sequence[Tree]) -> WordClasses:
-    """The nouns are the tag with the most distinct words."""
+    """Find the word classes in a sample of trees. The nouns are the tag with the most distinct words."""
     forms: defaultdict[Name, Counter[str]] = defaultdict(Counter)
     for tree in trees:
         for word, tag in zip(tree.words, tree.tags, strict=True):
@@ -43,13 +43,15 @@ def classes_of(trees: Sequence[Tree]) -> WordClasses:
                 forms[tag][word.lower()] += 1
     if not forms:
         return WordClasses(set(), set(), set(), set())
-    reuse = sum(own.total() for own in forms.values()) / sum(map(len, forms.values()))
-    function_tags = {tag for tag, own in forms.items() if own.total() / len(own) > _CLOSED_REUSE * reuse}
+    reuse = sum(counts.total() for counts in forms.values()) / sum(map(len, forms.values()))
+    function_tags = {
+        tag for tag, counts in forms.items() if counts.total() / len(counts) > _CLOSED_REUSE * reuse
+    }
     noun = max(forms, key=lambda tag: len(forms[tag]))
     words = [word for tree in trees for word in _words(tree, function_tags)]
     roles = _noun_phrase_roles([word for word in words if word.tag == noun])
     in_roles = Counter(word.tag for word in words if word.role in roles)
-    phrase_tags = {noun} | {tag for tag, own in forms.items() if 2 * in_roles[tag] > own.total()}
+    phrase_tags = {noun} | {tag for tag, counts in forms.items() if 2 * in_roles[tag] > counts.total()}
     # Without tags, only its relations tell a noun from a verb.
     return WordClasses(function_tags, phrase_tags - function_tags - {None}, phrase_tags, roles)
 
@@ -59,32 +61,34 @@ def _words(tree: Tree, function_tags: set[Name]) -> Iterable[_Word]:
     for head, label, tag in zip(tree.heads, tree.labels, tree.tags, strict=True):
         if head and tag in function_tags:
             markers[head - 1].add(label)
-    for word, head, label, tag, own in zip(
+    for word, head, label, tag, word_markers in zip(
         tree.words, tree.heads, tree.labels, tree.tags, markers, strict=True
     ):
         if head and not is_symbol(word):
-            yield _Word(word.lower(), tag, label, tree.tags[head - 1], frozenset(own))
+            yield _Word(word.lower(), tag, label, tree.tags[head - 1], frozenset(word_markers))
 
 
 def _noun_phrase_roles(nouns: Sequence[_Word]) -> set[Name]:
-    """Of the common relations that do not hang on another noun, those that are like the widest one.
+    """Find the relations of subjects and objects, whose noun phrases can change places.
 
-    They have the same words, as a time adverbial has not, and the same function words, as a phrase with an
-    adposition has not.
+    The candidates are the common relations of nouns that do not depend on another noun. Of those, it takes
+    the ones that resemble the relation with the most distinct words. They must share its words, which a time
+    adverbial does not, and its function words, which a phrase with an adposition does not.
     """
     by_role: defaultdict[Name, list[_Word]] = defaultdict(list)
     for word in nouns:
         by_role[word.role].append(word)
     common = {
-        role: own
-        for role, own in by_role.items()
-        if len(own) >= _LEAST_ROLE_SHARE * len(nouns)
-        and 2 * sum(word.tag is not None and word.head_tag == word.tag for word in own) < len(own)
+        role: role_words
+        for role, role_words in by_role.items()
+        if len(role_words) >= _LEAST_ROLE_SHARE * len(nouns)
+        and 2 * sum(word.tag is not None and word.head_tag == word.tag for word in role_words)
+        < len(role_words)
     }
     if not common:
         return set()
-    forms = {role: _shares([word.form] for word in own) for role, own in common.items()}
-    markers = {role: _shares(word.markers for word in own) for role, own in common.items()}
+    forms = {role: _shares([word.form] for word in role_words) for role, role_words in common.items()}
+    markers = {role: _shares(word.markers for word in role_words) for role, role_words in common.items()}
 
     def shares_words(role: Name, other: Name) -> bool:
         rates = (
@@ -105,6 +109,6 @@ def _noun_phrase_roles(nouns: Sequence[_Word]) -> set[Name]:
 
 
 def _shares(words: Iterable[Iterable[Name]]) -> dict[Name, float]:
-    """Of the words that have each name."""
+    """The share of the words that have each name."""
     names = list(words)
     return {name: count / len(names) for name, count in Counter(chain.from_iterable(names)).items()}

@@ -8,11 +8,11 @@ Precision = Literal["auto", "fp32", "bf16", "fp16", "amp"]
 
 
 class CheckFailed(Exception):
-    """The message says what was wrong."""
+    """A check has failed. The message says what was wrong."""
 
 
 class CheckSkipped(Exception):
-    """The message says why the check cannot run here."""
+    """A check cannot run here. The message says why."""
 
 
 @dataclass(frozen=True)
@@ -40,5 +40,5 @@ class Place:
 
     @property
     def all_processes(self) -> int:
-        """One for each GPU, and at least two."""
+        """The processes of a distributed check: one for each GPU, and at least two."""
         return max(self.gpus, 2)

@@ -33,7 +33,11 @@ def write_small(place: Place) -> Finding:
 
 
 def write_base(place: Place) -> Finding:
-    """Sentence lengths and vocabularies as in news text, since the time for an update depends on both."""
+    """Write the corpus for the speed test.
+
+    Its sentence lengths and vocabularies are those of news text, since the time for an update depends on
+    both.
+    """
     stream = sentences(2)
     pairs = [_joined(list(islice(stream, 1 + index % 3))) for index in range(_BASE_PAIRS)]
     _write(place.folder / "base", pairs, _BASE_VOCABULARY)
@@ -41,7 +45,7 @@ def write_base(place: Place) -> Finding:
 
 
 def _joined(pairs: Sequence[Pair]) -> Pair:
-    """One sentence, in which the later roots depend on the first."""
+    """Join the pairs into one, in whose tree the later roots depend on the first."""
     words: list[str] = []
     heads: list[int | None] = []
     labels: list[str | None] = []
@@ -54,7 +58,7 @@ def _joined(pairs: Sequence[Pair]) -> Pair:
 
 
 def _write(folder: Path, pairs: Sequence[Pair], vocabulary: int = 0) -> None:
-    """Into `folder`: `data-bin`, `LANG.codes` and `SPLIT.conllu`. `valid` is the start of `train`."""
+    """Write `data-bin`, `LANG.codes` and `SPLIT.conllu` into `folder`. `valid` is the start of `train`."""
     trees = [tree for tree, _ in pairs]
     sizes = {"train": len(pairs), "valid": len(PAIRS)}
     sides = [tree.words for tree in trees], [english.split() for _, english in pairs]

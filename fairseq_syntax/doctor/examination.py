@@ -44,7 +44,10 @@ class Result:
 
 
 class Examination:
-    """`report` gets each result as it comes. Of the checks that train, `only` picks some by name."""
+    """Runs the checks, and gives `report` each result.
+
+    `only` picks some of the checks that train, by name.
+    """
 
     def __init__(self, report: Callable[[Result], None], only: str = "") -> None:
         self.report = report
@@ -64,7 +67,7 @@ class Examination:
                 self._speed(place)
 
     def _installation(self, place: Place) -> Place | None:
-        """Where to train, or None if nothing can be trained."""
+        """Check the installation. Return where to train, or None if nothing can be trained."""
         with Workers(place) as workers:
             self._run(workers, Check("requirements", _INSTALL, "installation.requirements"))
             remedy = f"run Python without -S, and {_INSTALL}"

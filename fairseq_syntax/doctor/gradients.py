@@ -47,24 +47,27 @@ def process_group(place: Place) -> Finding:
 
 
 def against_float32(place: Place, system: str, precision: Precision) -> Finding:
-    found = _update(_trainer(place, system, mode_flags(system, place.gpus > 0, precision)), place)
+    updates = _update(_trainer(place, system, mode_flags(system, place.gpus > 0, precision)), place)
     if place.rank:
         return Finding("the first process compares")
     # cuDNN rounds float32 to TF32, which has as many digits as float16.
     limits = _LIMITS["fp16" if place.gpus and precision == "fp32" else precision]
-    return _compare(found, _reference(replace(place, processes=1), system), limits, "float32 on one CPU")
+    return _compare(updates, _reference(replace(place, processes=1), system), limits, "float32 on one CPU")
 
 
 def checkpoint_activations(place: Place, system: str, precision: Precision) -> Finding:
-    """With dropout, whose masks the second forward pass must draw again."""
+    """Check that recomputing activations changes no gradient.
+
+    Dropout is on, because the second forward pass must draw the same masks.
+    """
     flags = mode_flags(system, place.gpus > 0, precision, _DROPOUT)
     expected = _update(_trainer(place, system, flags), place)
-    found = _update(_trainer(place, system, flags | {"checkpoint_activations": True}), place)
-    return _compare(found, expected, _REPEAT_LIMITS, "training without the flag")
+    updates = _update(_trainer(place, system, flags | {"checkpoint_activations": True}), place)
+    return _compare(updates, expected, _REPEAT_LIMITS, "training without the flag")
 
 
 def muon_step(place: Place, precision: Precision) -> Finding:
-    """An orthogonalised step goes downhill, and no direction in it is much longer than the others."""
+    """Check that an orthogonalised step goes downhill, and is about equally long in every direction."""
     trainer = _trainer(place, "baseline", mode_flags("baseline", place.gpus > 0, precision))
     matrices = [weight for weight in trainer.optimizer.params if is_matrix(weight)]
     before = [weight.detach().clone() for weight in matrices]
@@ -132,7 +135,7 @@ def _trainer(place: Place, system: str, flags: Flags, noise_seed: int = 1) -> Tr
 
 
 def _update(trainer: Trainer, place: Place, numbers: Iterable[int] = range(_UPDATES)) -> Updates:
-    """An update has the same batches however many processes share them."""
+    """Make a few updates. Each has the same batches, however many processes share them."""
     dataset = trainer.task.dataset("train")
     for number in numbers:
         shares = range(place.rank, place.all_processes, place.processes)
@@ -145,7 +148,7 @@ def _update(trainer: Trainer, place: Place, numbers: Iterable[int] = range(_UPDA
 
 
 def _mean_gradients(trainer: Trainer) -> dict[str, Tensor]:
-    """The first moments, which in every precision are unscaled, summed over workers and in float32."""
+    """The optimizer's first moments. In every precision they are unscaled float32 sums over the workers."""
     optimizer = trainer.optimizer.optimizer
     # Under --fp16 Adam holds one tensor with all the weights end to end.
     moments = [
@@ -157,13 +160,18 @@ def _mean_gradients(trainer: Trainer) -> dict[str, Tensor]:
     return dict(zip(sizes, torch.cat(moments).split(list(sizes.values())), strict=True))
 
 
-def _compare(found: Updates, expected: Updates, limits: tuple[float, float, float], peer: str) -> Finding:
+def _compare(actual: Updates, expected: Updates, limits: tuple[float, float, float], peer: str) -> Finding:
     sizes = torch.stack([gradient.norm() for gradient in expected.gradients.values()])
-    errors = torch.stack([(found.gradients[name] - own).norm() for name, own in expected.gradients.items()])
+    errors = torch.stack(
+        [
+            (actual.gradients[name] - expected_gradient).norm()
+            for name, expected_gradient in expected.gradients.items()
+        ]
+    )
     # Some gradients, such as that of the keys' bias, are zero but for rounding.
     by_weight = errors / sizes.clamp(min=0.1 * sizes.median().item())
     figures = {
-        "loss_error": abs(found.loss / expected.loss - 1),
+        "loss_error": abs(actual.loss / expected.loss - 1),
         "gradient_error": (errors.norm() / sizes.norm()).item(),
         "worst_weight_error": by_weight.max().item(),
     }

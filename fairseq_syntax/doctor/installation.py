@@ -15,7 +15,7 @@ _SHOWN = ["fairseq-syntax", "torch", "fairseq", "numpy", "hydra-core", "ctransla
 
 
 def versions() -> dict[str, str | None]:
-    """None stands for a package that is not installed."""
+    """The versions of Python and the main packages, with None for one that is not installed."""
     return {"python": platform.python_version()} | {name: _version(name) for name in _SHOWN}
 
 
@@ -32,9 +32,9 @@ def requirements(_: Place) -> Finding:
     needed = [Requirement(line) for line in requires("fairseq-syntax") or ()]
     needed = [need for need in needed if not need.marker or need.marker.evaluate({"extra": ""})]
     unmet = [
-        f"{need} is needed, and {found or 'none'} is installed"
+        f"{need} is needed, and {installed or 'none'} is installed"
         for need in needed
-        if not (found := _version(need.name)) or not need.specifier.contains(found, prereleases=True)
+        if not (installed := _version(need.name)) or not need.specifier.contains(installed, prereleases=True)
     ]
     if unmet:
         raise CheckFailed("; ".join(unmet))
@@ -64,7 +64,7 @@ def torch_devices(_: Place) -> Finding:
 
 
 def gpus_in_use(place: Place) -> Finding:
-    """With a build that does not suit the driver, torch trains on the CPU without a word."""
+    """Check that torch computes on the GPUs. A build that does not suit the driver silently takes the CPU."""
     import torch
 
     for index in range(place.gpus):

@@ -29,17 +29,20 @@ _SCHEDULE |= {"adam_betas": [0.9, 0.98], "clip_norm": 1}
 
 
 def translate(place: Place, system: str) -> Finding:
-    """A model that ignores its source gets one sentence right."""
+    """Check that the model translates half its sentences rightly.
+
+    One that ignores its source gets one right.
+    """
     return _check_count(len(_right_translations(_trained(place, system))), len(PAIRS), 0.5, "translations")
 
 
 def parse(place: Place, system: str) -> Finding:
     trees = _trained(place, system).parse(tree.words for tree, _ in PAIRS)
     right = [
-        found == expected
+        predicted == expected
         for tree, (gold, _) in zip(trees, PAIRS, strict=True)
         if isinstance(tree, Tree)
-        for found, expected in zip(tree.heads, gold.heads, strict=True)
+        for predicted, expected in zip(tree.heads, gold.heads, strict=True)
     ]
     return _check_count(sum(right), sum(len(gold) for gold, _ in PAIRS), 0.75, "heads")
 
@@ -67,7 +70,7 @@ def export(place: Place, to: Format) -> Finding:
 
 
 def train_command(place: Place) -> Finding:
-    """As a user starts it on all devices, with fairseq's defaults. It resumes what one device trained."""
+    """Run `fairseq-train` on all devices as a user would, resuming from what one device trained."""
     try:
         # Data workers pass batches through such a socket, and training hangs if they cannot.
         Listener().close()
@@ -100,7 +103,7 @@ def train_command(place: Place) -> Finding:
 
 
 def _trained(place: Place, system: str) -> Model:
-    """It is trained by the first check that needs it, in the default precision."""
+    """The system's model, which the first check that needs it trains in the default precision."""
     folder = place.folder / system
     if not (folder / "model").exists():
         flags = flags_of(system, place.gpus > 0) | _SCHEDULE | {"max_epoch": 1, "num_workers": 0}

@@ -29,7 +29,7 @@ SYSTEMS: dict[str, Flags] = {
 
 
 def system_flags(system: str) -> dict[str, object]:
-    """Each as its users train it: ours in their default precision, and stock with --fp16 on a GPU."""
+    """The flags that the system's users would give: our default precision, or --fp16 for stock on a GPU."""
     half = {"fp16": True, **LOW_LOSS_SCALE} if system == "stock" and torch.cuda.is_available() else {}
     return {**TRANSLATION, **SYSTEMS[system], **half}
 
@@ -48,7 +48,7 @@ def trainer_and_batches(data_bin: Path, flags: Flags, count: int) -> tuple[Train
 
 
 def train_on(trainer: Trainer, batches: Sequence[Batch]) -> float:
-    """One update for each batch. Returns the peak memory in GiB: the GPU's, or else this process's."""
+    """Make an update for each batch. Return the peak memory in GiB: the GPU's, or else this process's."""
     peak = 0.0
     for batch in batches:
         trainer.train_step([batch], raise_oom=True)
@@ -60,14 +60,14 @@ def train_on(trainer: Trainer, batches: Sequence[Batch]) -> float:
 
 
 def clock() -> float:
-    """Seconds, once the GPU has done all that it was given."""
+    """The time in seconds, once the GPU has done all that it was given."""
     if torch.cuda.is_initialized():
         torch.cuda.synchronize()
     return time.perf_counter()
 
 
 def measure(place: Place, system: str) -> Finding:
-    """The timed batches are not those of the warm-up, so work that each new shape causes is counted."""
+    """Time a system's updates on other batches than the warm-up's, so that the cost of new shapes counts."""
     warm_up, timed = (10, 50) if place.gpus else (1, 3)
     trainer, batches = trainer_and_batches(
         place.folder / "base/data-bin", base_flags(system), warm_up + timed

@@ -56,7 +56,7 @@ def data_of(place: Place, system: str) -> Path:
 
 
 def flags_of(system: str, on_gpu: bool) -> dict[str, object]:
-    """Without dropout, and in the default precision."""
+    """The system's flags, without dropout and in the default precision."""
     return {**_SYSTEMS[system], "batch_size": 8, **mode_flags(system, on_gpu)}
 
 
@@ -77,7 +77,7 @@ def mode_flags(
 
 
 def configure(data: Path, flags: Flags) -> DictConfig:
-    """For one process, which fairseq's default is not where there are several GPUs."""
+    """fairseq's config for one process. Its default would be one process for each GPU."""
     single = {"num_workers": 0, "distributed_world_size": 1}
     return convert_namespace_to_omegaconf(parse_flags({**flags, **single}, str(data)))
 

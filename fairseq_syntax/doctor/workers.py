@@ -22,7 +22,7 @@ _SECONDS_TO_STOP = 10
 
 
 class Workers:
-    """One process for each of `place.processes`. They are kept from check to check until one fails."""
+    """The `place.processes` processes that run the checks. They are kept until a check fails."""
 
     def __init__(self, place: Place, timeout: float = 300, threads: int | None = 1) -> None:
         self.place = place
@@ -60,7 +60,10 @@ class Workers:
         return "\n".join(self._log.read_text(encoding="utf-8", errors="replace").splitlines()[-_LOG_LINES:])
 
     def _stop(self, patient: bool) -> None:
-        """An idle worker ends when its pipe closes. SIGTERM lets a launcher stop its own workers."""
+        """Stop the workers.
+
+        An idle one ends when its pipe closes, and SIGTERM lets a launcher stop its own.
+        """
         for pipe in self._processes:
             pipe.close()
         for process in self._processes.values():
@@ -79,13 +82,13 @@ class Workers:
     def _start(self) -> None:
         context = multiprocessing.get_context("spawn")
         for rank in range(self.place.processes):
-            ours, theirs = context.Pipe()
+            our_end, workers_end = context.Pipe()
             place = replace(self.place, rank=rank)
-            process = context.Process(target=_serve, args=(theirs, place, self._log, self.threads))
+            process = context.Process(target=_serve, args=(workers_end, place, self._log, self.threads))
             with ignoring_ctrl_c():  # Or it would print a traceback. `_stop` ends it.
                 process.start()
-            theirs.close()
-            self._processes[ours] = process
+            workers_end.close()
+            self._processes[our_end] = process
 
     def _answer(self) -> Finding:
         deadline = time.monotonic() + self.timeout

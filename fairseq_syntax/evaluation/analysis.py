@@ -31,12 +31,12 @@ class TestOutputs:
     tree_files: dict[str, Path] = field(default_factory=dict)  # The first seed's trees of the sources.
     # By metric, then system: (seeds, segments, 2), for scores that are means. A compound is one segment.
     means: dict[str, dict[str, NDArray]] = field(default_factory=dict)
-    groups: list[str] = field(default_factory=list)  # The user's name for each segment's.
-    orders: list[list[int]] = field(default_factory=list)  # Each source's, by a system that reorders.
-    new_pairs: list[int] = field(default_factory=list)  # Each source's, as `new_pair_percentages` gives them.
+    groups: list[str] = field(default_factory=list)  # The name of each segment's group, from the user.
+    orders: list[list[int]] = field(default_factory=list)  # Each source's word order, after reordering.
+    new_pairs: list[int] = field(default_factory=list)  # For each source, from `new_pair_percentages`.
 
     def trees(self, system: str) -> dict[int, Tree]:
-        """By the index of the source sentence. An empty one has no tree."""
+        """The system's trees, by the index of the source sentence. An empty sentence has no tree."""
         return self.trees_in(self.tree_files[system]) if system in self.tree_files else {}
 
     def trees_in(self, path: Path) -> dict[int, Tree]:

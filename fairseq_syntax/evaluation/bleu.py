@@ -85,7 +85,7 @@ class Scorer:
         return self.score_each([hypotheses], self.counts([hypotheses]))[0]
 
     def counts(self, outputs: Sequence[Sequence[str]]) -> NDArray:
-        """What BLEU sums, (outputs, scored segments, 10)."""
+        """The counts that BLEU sums, as (outputs, scored segments, 10)."""
         tokens = [self._tokenize(self._select(lines)) for lines in outputs]
         counts = _statistics(partial(BLEU, force=True, tokenize="none"), tokens, self._reference_tokens)
         if self.metric == "mteval-v11b":
@@ -96,7 +96,7 @@ class Scorer:
         return counts
 
     def score_each(self, outputs: Sequence[Sequence[str]], counts: NDArray) -> list[Scores]:
-        """`counts` are those of `outputs`."""
+        """Score each of the `outputs`, whose BLEU `counts` are given."""
         make_chrf = partial(CHRF, lowercase=self.lowercase)
         chrf_counts = _statistics(make_chrf, list(map(self._select, outputs)), self.references)
         chrf = make_chrf(references=[[""]])
@@ -105,16 +105,16 @@ class Scorer:
         )
         scores = []
         for sums, chrf_sums in zip(counts.sum(axis=1), chrf_counts.sum(axis=1), strict=True):
-            found = bleu._compute_score_from_stats(sums.tolist())
+            result = bleu._compute_score_from_stats(sums.tolist())
             scores.append(
                 Scores(
-                    # For sacrebleu its own figure, to the last digit.
-                    bleu=found.score if self.metric == "sacrebleu" else float(bleu_of(sums, self.metric)),
+                    # sacrebleu's own figure is used, so that the two agree to the last digit.
+                    bleu=result.score if self.metric == "sacrebleu" else float(bleu_of(sums, self.metric)),
                     chrf=chrf._compute_score_from_stats(chrf_sums.tolist()).score,
                     signature=self._signature(bleu),
                     chrf_signature=self._signature(chrf),
-                    brevity_penalty=found.bp,
-                    length_ratio=found.ratio,
+                    brevity_penalty=result.bp,
+                    length_ratio=result.ratio,
                 )
             )
         return scores

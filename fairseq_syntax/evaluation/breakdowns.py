@@ -18,7 +18,7 @@ Breakdown = dict[str, dict[str, Any]]  # For each group: its `segments`, and `bl
 
 
 def tree_depth(tree: Tree) -> int:
-    """The words on the longest path from a root."""
+    """The number of words on the longest path from a root."""
     depths = [0] * len(tree)
     for word in range(len(tree)):
         path = [word]
@@ -30,19 +30,22 @@ def tree_depth(tree: Tree) -> int:
 
 
 def mean_distance(tree: Tree) -> float:
-    """In words, between a dependent and its head."""
+    """The mean distance in words between a dependent and its head."""
     return round(fmean([abs(head - word) for word, head in enumerate(tree.heads, 1) if head] or [0]), 1)
 
 
 def swapped_percentage(order: Sequence[int]) -> int:
-    """Of all pairs of words."""
+    """The percentage of all pairs of words that `order` swaps."""
     places = np.array(order)
     swapped = np.triu(places[:, None] > places[None, :]).sum()
     return round(200 * swapped / max(1, len(order) * (len(order) - 1)))
 
 
 def breakdowns(tests: Sequence[TestOutputs]) -> dict[str, Breakdown]:
-    """Over all test sets, by what divides them. Trees and orders are the first system's that has any."""
+    """BLEU by group over all test sets, for each way to divide them.
+
+    The trees and word orders are those of the first system that has any.
+    """
     if not tests:
         return {}
     values: dict[str, list[Sequence[float]]] = {"source length": [test.source_lengths for test in tests]}
@@ -51,8 +54,11 @@ def breakdowns(tests: Sequence[TestOutputs]) -> dict[str, Breakdown]:
 
         def of_trees(measure: Callable[[Tree], float]) -> list[Sequence[float]]:
             return [
-                [measure(own[index]) if index in own else 0 for index in range(len(test.sources))]
-                for test, own in zip(tests, trees, strict=True)
+                [
+                    measure(test_trees[index]) if index in test_trees else 0
+                    for index in range(len(test.sources))
+                ]
+                for test, test_trees in zip(tests, trees, strict=True)
             ]
 
         values["tree depth"] = of_trees(tree_depth)
@@ -61,17 +67,17 @@ def breakdowns(tests: Sequence[TestOutputs]) -> dict[str, Breakdown]:
         values["new pairs"] = [test.new_pairs for test in tests]
     if tests[0].orders:
         values["reordering"] = [list(map(swapped_percentage, test.orders)) for test in tests]
-    found = {name: _scores(tests, _quantiles(_scored(tests, lists))) for name, lists in values.items()}
+    by_measure = {name: _scores(tests, _quantiles(_scored(tests, lists))) for name, lists in values.items()}
     for test in tests:
         if test.groups:
             names = _scored([test], [test.groups])
             members = {name: names == name for name in dict.fromkeys(names.tolist()) if name}
-            found[f"group of {test.name}"] = _scores([test], members)
-    return found
+            by_measure[f"group of {test.name}"] = _scores([test], members)
+    return by_measure
 
 
 def novelty_halves(tests: Sequence[TestOutputs]) -> dict[str, NDArray]:
-    """The scored segments of all test sets, on either side of their median share of new pairs."""
+    """Divide the scored segments of all test sets at their median share of new pairs."""
     if not tests or not tests[0].new_pairs:
         return {}
     shares = _scored(tests, [test.new_pairs for test in tests])
@@ -82,13 +88,13 @@ def novelty_halves(tests: Sequence[TestOutputs]) -> dict[str, NDArray]:
 
 
 def pooled_counts(tests: Sequence[TestOutputs], system: str) -> NDArray:
-    """(seeds, the scored segments of all test sets, 10)"""
+    """The system's BLEU counts over all test sets, as (seeds, scored segments, 10)."""
     return np.concatenate([test.counts[system] for test in tests], axis=1)
 
 
 def _scored(tests: Sequence[TestOutputs], values: Sequence[Sequence[object]]) -> NDArray:
     return np.concatenate(
-        [np.array(own)[test.scorer.scored] for test, own in zip(tests, values, strict=True)]
+        [np.array(test_values)[test.scorer.scored] for test, test_values in zip(tests, values, strict=True)]
     )
 
 
@@ -110,8 +116,8 @@ def _scores(tests: Sequence[TestOutputs], groups: Mapping[str, NDArray]) -> Brea
         group: {
             "segments": int(members.sum()),
             "bleu": {
-                name: float(bleu_of(own[:, members].sum(axis=1), metric).mean())
-                for name, own in counts.items()
+                name: float(bleu_of(system_counts[:, members].sum(axis=1), metric).mean())
+                for name, system_counts in counts.items()
             },
         }
         for group, members in groups.items()

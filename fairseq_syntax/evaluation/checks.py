@@ -86,7 +86,7 @@ def check_output(output: Text, reference_name: str, scorer: Scorer) -> None:
 
 
 def expected_output(training_words: Path, target: Segmenter) -> Text:
-    """A model writes as its training text does, so a sample of that stands in for the output."""
+    """A sample of the training text, to stand in for the output: a model writes as its training text does."""
     sample = heapq.nsmallest(_SAMPLE, read_lines(training_words), key=lambda line: zlib.crc32(line.encode()))
     return Text(
         f"the output, to judge by the training text and its segmenter `{target.tool}`,",
@@ -149,7 +149,10 @@ def _mismatch(output: Text, reference: Text, tokenizer: Tokenizer) -> Problem | 
 
 
 def _unfit_for(scorer: Scorer, reference: Text) -> Problem | None:
-    """The Perl scripts take whatever stands between spaces for a word."""
+    """Why the metric cannot score this reference, if it cannot.
+
+    The Perl scripts take whatever stands between spaces for a word.
+    """
     unspaced = count_matches(f"[{UNSPACED}]{{6}}", reference.lines)
     if scorer.metric != "sacrebleu" and unspaced > count_matches(" ", reference.lines) / 2:
         return Problem("unsegmented", f"{scorer.metric} counts words, but {reference.name} is not segmented")

@@ -42,7 +42,7 @@ class CompoundScores:
 
 
 def read_lexicon(path: Path, encoding: str = "utf-8") -> Lexicon:
-    """Of two entries for a word, the later counts."""
+    """Read each word's accepted translations. Of two entries for a word, the later counts."""
     lexicon = {}
     for number, line in enumerate(read_lines(path, encoding), 1):
         if not (cells := line.split()):
@@ -91,8 +91,8 @@ def _parse_compound(line: str) -> Compound | None:
 
 def is_right(translation: str, compound: Compound, lexicon: Lexicon) -> bool:
     text = "".join(translation.replace("@@ ", "").split())
-    matches = {word: [found for found in lexicon[word] if found in text] for word in compound.words}
-    if any(lexicon[word] and not found for word, found in matches.items()):
+    matches = {word: [match for match in lexicon[word] if match in text] for word in compound.words}
+    if any(lexicon[word] and not match for word, match in matches.items()):
         return False
     if not matches[compound.noun]:
         return True
@@ -111,7 +111,10 @@ def compound_lines(compounds: Sequence[Compound]) -> list[list[int]]:
 def error_counts(
     translations: Sequence[str], compounds: Sequence[Compound], lexicon: Lexicon
 ) -> list[list[int]]:
-    """For each compound, 100 times its wrong lines, and its lines. They tend to fail together."""
+    """For each compound, 100 times the number of its wrong lines, and the number of its lines.
+
+    Compounds are the unit of resampling, because the lines of one tend to fail together.
+    """
     return [
         [100 * sum(not is_right(translations[line], compounds[line], lexicon) for line in lines), len(lines)]
         for lines in compound_lines(compounds)
@@ -128,7 +131,7 @@ def split_lines(compounds: Sequence[Compound]) -> tuple[list[int], list[int]]:
 
 
 def read_line_numbers(path: Path, size: int, encoding: str = "utf-8") -> list[int]:
-    """Ascending numbers from 1 to `size`, one a line. They are returned counted from 0."""
+    """Read ascending numbers from 1 to `size`, one on each line, and return them counted from 0."""
     chosen: list[int] = []
     for number, line in enumerate(read_lines(path, encoding), 1):
         if not (text := line.strip()):
@@ -147,7 +150,7 @@ def score_compounds(
     lexicon: Lexicon,
     lines: Sequence[int] | None = None,
 ) -> CompoundScores:
-    """`translations` has one for each of `lines`, which count from 0 (default: all lines of `compounds`)."""
+    """Score one translation for each of `lines`, which count from 0. The default is all lines."""
     if lines is None:
         lines = range(len(compounds))
     if not lines:

@@ -13,7 +13,7 @@ WordPair = tuple[str, str]  # A head and its dependent.
 
 
 def word_pairs(tree: Tree) -> Iterator[WordPair]:
-    """In lower case, without punctuation."""
+    """The tree's (head, dependent) pairs, in lower case and without punctuation."""
     for word, head in zip(tree.words, tree.heads, strict=True):
         if head and not is_symbol(word) and not is_symbol(tree.words[head - 1]):
             yield tree.words[head - 1].lower(), word.lower()
@@ -25,7 +25,7 @@ def new_pair_percentages(trees: Sequence[Tree], training: Path) -> list[int]:
     A pair with an unknown word tests the vocabulary rather than composition, so it does not count as new.
     """
     pairs = [list(word_pairs(tree)) for tree in trees]
-    wanted = {pair for own in pairs for pair in own}
+    wanted = {pair for tree_pairs in pairs for pair in tree_pairs}
     seen_pairs: set[WordPair] = set()
     seen_words: set[str] = set()
     blocks = split_blocks(read_lines(training), training)
@@ -33,7 +33,9 @@ def new_pair_percentages(trees: Sequence[Tree], training: Path) -> list[int]:
         seen_pairs |= more_pairs
         seen_words |= more_words
     new = {pair for pair in wanted - seen_pairs if seen_words.issuperset(pair)}
-    return [round(100 * sum(pair in new for pair in own) / max(1, len(own))) for own in pairs]
+    return [
+        round(100 * sum(pair in new for pair in tree_pairs) / max(1, len(tree_pairs))) for tree_pairs in pairs
+    ]
 
 
 def _seen(wanted: set[WordPair], path: Path, blocks: list[Block]) -> tuple[set[WordPair], set[str]]:

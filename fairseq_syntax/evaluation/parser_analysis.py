@@ -22,7 +22,7 @@ _BATCH_SENTENCES = 20
 
 
 def detailed_scores(parser: Parser, path: Path, projective: bool) -> dict[str, Any]:
-    """On gold words, with punctuation."""
+    """Attachment scores, scores by relation and calibration, on gold words and with punctuation."""
     gold = list(read_trees(path))
     rows = []
     for kind in parser.confidences:

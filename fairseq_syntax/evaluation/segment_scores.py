@@ -17,7 +17,7 @@ _COMET_LINE = re.compile(r"(?P<file>.*?)\t(?P<segment>Segment [0-9]+\t)?score: (
 
 
 def parse_scores(lines: Iterable[str], path: Path | str) -> list[float]:
-    """One number a line, or what `comet-score` prints for one file, whose closing mean is left out."""
+    """Read one number on each line, or what `comet-score` prints for one file, without its closing mean."""
     scores = []
     files = set()
     for number, line in enumerate(trim_blank_end(list(lines)), 1):
@@ -43,21 +43,21 @@ def parse_scores(lines: Iterable[str], path: Path | str) -> list[float]:
 
 
 def as_counts(seeds: Sequence[Sequence[float]]) -> NDArray:
-    """(seeds, segments, 2), for the measure MEAN."""
+    """The scores as counts (seeds, segments, 2) for the measure MEAN."""
     scores = np.array(seeds, dtype=float)
     return np.stack([scores, np.ones_like(scores)], axis=2)
 
 
 def compare_scores(systems: Sequence[dict[str, list[float]]], test: Test) -> dict[str, Any]:
-    """Each system has its seeds' scores, by file. The first is the baseline."""
+    """Compare each system with the first, the baseline. A system has one file of scores for each seed."""
     (first, expected), *others = (item for seeds in systems for item in seeds.items())
     for name, scores in others:
         if len(scores) != len(expected):
             raise different_counts(f"{len(scores)} scores in {name}", f"{len(expected)} in {first}")
     counts = [as_counts(list(seeds.values())) for seeds in systems]
     entries: list[dict[str, Any]] = [
-        {"system": ",".join(seeds), "score": float(own[..., 0].mean()), "p_value": None}
-        for seeds, own in zip(systems, counts, strict=True)
+        {"system": ",".join(seeds), "score": float(system_counts[..., 0].mean()), "p_value": None}
+        for seeds, system_counts in zip(systems, counts, strict=True)
     ]
     differences = [compare([counts[0]], [other], test, MEAN, better=None) for other in counts[1:]]
     for entry, judged in zip(entries[1:], judge(differences, needs_seeds=False), strict=True):

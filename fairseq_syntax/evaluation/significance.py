@@ -45,8 +45,8 @@ class Difference:
     p_value: float
     covers_seeds: bool  # With one seed a side, only the test set's noise is known.
     standard_error: float = 0
-    freedom: float | None = None  # The degrees of the t-test, where seeds are covered.
-    better: Direction | None = "higher"  # Not known of another tool's score.
+    freedom: float | None = None  # The t-test's degrees of freedom, where seeds are covered.
+    better: Direction | None = "higher"  # None for another tool's score, whose direction is unknown.
 
 
 def _score(counts: NDArray, metric: Measure) -> NDArray:
@@ -66,7 +66,7 @@ def _draws(rng: np.random.Generator, choices: int, trials: int, segments: int) -
 
 
 def _resampled_scores(counts: Counts, metric: Measure) -> NDArray:
-    """(seeds, resamplings): the scores on resampled segments. Every system gets the same resamplings."""
+    """The scores (seeds, resamplings) on resampled segments. Every system gets the same resamplings."""
     rng = np.random.default_rng(_SEED)
     scores = []
     for part in counts:
@@ -99,7 +99,10 @@ def _randomization_p(base: Counts, other: Counts, observed: float, metric: Measu
 
 
 def _bootstrap_p(base: Counts, other: Counts, observed: float, resampled: NDArray) -> float:
-    """sacrebleu centres the absolute differences, and so tells equal systems apart too often."""
+    """The p-value of the paired bootstrap.
+
+    sacrebleu's own centres the absolute differences, and so tells equal systems apart too often.
+    """
     extreme = int((np.abs(resampled - resampled.mean()) >= abs(observed) - _TIE).sum())
     changed = sum(int((first != second).any(axis=2).sum()) for first, second in zip(base, other, strict=True))
     # A few changed segments cannot be stronger evidence than all of them falling the same way by chance.
@@ -107,11 +110,12 @@ def _bootstrap_p(base: Counts, other: Counts, observed: float, resampled: NDArra
 
 
 def _standard_error(test_variance: float, sides: Sequence[tuple[NDArray, NDArray]]) -> tuple[float, float]:
-    """The standard error and its degrees of freedom. A side has its seeds' scores, whole and resampled.
+    """Return the standard error over test set and seeds, and its degrees of freedom.
 
-    The test set's variance is as good as known, and only the seeds' is a guess. So each gets its own
-    quantile. Both hold the seeds' luck with single segments, which must count once.
-    A side with one seed takes the other's variance.
+    Each side has its seeds' scores on the whole test set (seeds) and on resamples (seeds, resamplings). The
+    test set's variance is as good as known, but the seeds' variance is a rough estimate, so each gets its own
+    quantile. Both include a seed's luck on single segments, which must count only once. A side with one seed
+    takes the other side's variance.
     """
     from scipy.optimize import brentq
 
@@ -121,20 +125,24 @@ def _standard_error(test_variance: float, sides: Sequence[tuple[NDArray, NDArray
         return test_variance**0.5, _KNOWN
     degrees = np.array([len(scores) - 1 for scores, _ in several])
     shares = 1 / (degrees + 1) + singles
-    of_seeds = shares * [scores.var(ddof=1) for scores, _ in several]
-    of_luck = [(own - own.mean(axis=0)).var(axis=1).sum() for _, own in several] / degrees
-    luck = min(test_variance, float(shares @ of_luck))
-    variance = test_variance - luck + max(of_seeds.sum(), luck)
+    seed_variances = shares * [scores.var(ddof=1) for scores, _ in several]
+    luck_variances = [
+        (resampled - resampled.mean(axis=0)).var(axis=1).sum() for _, resampled in several
+    ] / degrees
+    luck = min(test_variance, float(shares @ luck_variances))
+    variance = test_variance - luck + max(seed_variances.sum(), luck)
     if variance < _TIE**2:
         return 0.0, 1.0
     # Welch's degrees, with each side's variance half way to their mean, as a few seeds tell it badly.
-    shrunk = of_seeds + of_seeds.mean() + _TIE**2
+    shrunk = seed_variances + seed_variances.mean() + _TIE**2
     seed_freedom = shrunk.sum() ** 2 / (shrunk**2 / degrees).sum()
     known, guessed = (_t_quantile(1 - LEVEL / 2, freedom) ** 2 for freedom in (_KNOWN, seed_freedom))
     quantile = (
-        (known * (test_variance - luck) + max(guessed * of_seeds.sum(), known * luck)) / variance
+        (known * (test_variance - luck) + max(guessed * seed_variances.sum(), known * luck)) / variance
     ) ** 0.5
-    freedom = brentq(lambda found: _t_quantile(1 - LEVEL / 2, found) - quantile, seed_freedom / 2, 2 * _KNOWN)
+    freedom = brentq(
+        lambda candidate: _t_quantile(1 - LEVEL / 2, candidate) - quantile, seed_freedom / 2, 2 * _KNOWN
+    )
     return float(variance**0.5), float(freedom)
 
 
@@ -169,7 +177,7 @@ def compare(
     metric: Measure = "sacrebleu",
     better: Direction | None = "higher",
 ) -> Difference:
-    """`test` applies where each side has one seed."""
+    """The difference of `other` from `base`. `test` applies only where each side has one seed."""
     samples = _seed_scores(base, metric), _seed_scores(other, metric)
     observed = float(samples[1].mean() - samples[0].mean())
     by_seed = _resampled_scores(base, metric), _resampled_scores(other, metric)
@@ -188,7 +196,7 @@ def compare(
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Adjusted so that, at any level, the chance of even one false finding is at most that level."""
+    """Adjust the p-values by Holm's method, so that the level bounds the chance of even one false finding."""
     adjusted = [1.0] * len(p_values)
     highest = 0.0
     for rank, index in enumerate(np.argsort(p_values, kind="stable")):
@@ -206,12 +214,12 @@ def verdict(difference: float, p_value: float, better: Direction | None = "highe
     return "better" if direction == better else "worse"
 
 
-def smallest_detectable(found: Difference, comparisons: int) -> float | None:
+def smallest_detectable(difference: Difference, comparisons: int) -> float | None:
     """The true difference that would get a verdict with the chance POWER, among that many `comparisons`."""
-    if found.freedom is None:
+    if difference.freedom is None:
         return None
-    threshold = _t_quantile(1 - LEVEL / 2 / comparisons, found.freedom)
-    return found.standard_error * (threshold + _t_quantile(POWER, found.freedom))
+    threshold = _t_quantile(1 - LEVEL / 2 / comparisons, difference.freedom)
+    return difference.standard_error * (threshold + _t_quantile(POWER, difference.freedom))
 
 
 def judge(differences: Sequence[Difference], needs_seeds: bool) -> list[dict[str, Any]]:
@@ -221,18 +229,24 @@ def judge(differences: Sequence[Difference], needs_seeds: bool) -> list[dict[str
     One on two given outputs does not.
     """
     judged = []
-    for found, p_value in zip(differences, holm([found.p_value for found in differences]), strict=True):
-        is_open = needs_seeds and not found.covers_seeds
-        outcome: Verdict = "needs more seeds" if is_open else verdict(found.difference, p_value, found.better)
-        detectable = smallest_detectable(found, len(differences))
-        judged.append({**asdict(found), "p_adjusted": p_value, "verdict": outcome, "detectable": detectable})
+    for difference, p_value in zip(
+        differences, holm([difference.p_value for difference in differences]), strict=True
+    ):
+        is_open = needs_seeds and not difference.covers_seeds
+        outcome: Verdict = (
+            "needs more seeds" if is_open else verdict(difference.difference, p_value, difference.better)
+        )
+        detectable = smallest_detectable(difference, len(differences))
+        judged.append(
+            {**asdict(difference), "p_adjusted": p_value, "verdict": outcome, "detectable": detectable}
+        )
     return judged
 
 
 def compare_outputs(
     systems: Sequence[Outputs], scorer: Scorer, test: Test = "randomization"
 ) -> dict[str, Any]:
-    """The first system is the baseline, and has no p-value."""
+    """Compare each system with the first. That is the baseline, and has no p-value."""
     outputs = [lines for _, seeds in systems for lines in seeds]
     all_counts = scorer.counts(outputs)
     all_scores = scorer.score_each(outputs, all_counts)
@@ -240,14 +254,14 @@ def compare_outputs(
     counts = []
     start = 0
     for name, seeds in systems:
-        own = slice(start, start + len(seeds))
-        start = own.stop
-        counts.append([all_counts[own]])
+        rows = slice(start, start + len(seeds))
+        start = rows.stop
+        counts.append([all_counts[rows]])
         means = {
-            key: fmean(getattr(scores, key) for scores in all_scores[own])
+            key: fmean(getattr(scores, key) for scores in all_scores[rows])
             for key in ("bleu", "chrf", "length_ratio")
         }
-        seed_bleu = [scores.bleu for scores in all_scores[own]]
+        seed_bleu = [scores.bleu for scores in all_scores[rows]]
         entries.append({"system": name, **means, "seed_bleu": seed_bleu, "p_value": None})
     differences = [compare(counts[0], other, test, scorer.metric) for other in counts[1:]]
     for entry, judged in zip(entries[1:], judge(differences, needs_seeds=False), strict=True):

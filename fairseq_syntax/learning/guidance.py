@@ -1,7 +1,8 @@
 """Guided alignment (Chen et al., 2016): attention heads of the decoder learn an aligner's links.
 
-A head of the last layer learns where the next subword comes from, and a head of the layer below where the
-last one came from. Unguided, few trainings find that second head, and the others lose their place.
+One head of the last layer learns which source subword the next target subword comes from. One head of the
+layer below learns where the previous target subword came from. Without guidance few trainings develop that
+second head, and a model that lacks it loses its place in the source.
 
 The aligner learns from the data-bin as training starts, and links each batch as it is collated. So nothing
 is stored, and recombined, concatenated and resplit pairs get links too.
@@ -23,14 +24,14 @@ from fairseq_syntax.bitext.subword_aligner import Batch, SubwordAligner
 from fairseq_syntax.data.batches import pad_rows
 from fairseq_syntax.text.parallel import batch_slices
 
-# Pairs of a source and a target subword that the aligner learns from. It bounds the time at any size.
+# The most pairs of a source and a target subword to learn from. This bounds the aligner's time on any corpus.
 MAX_SAMPLE_CELLS = 200_000_000
 _BATCH_TOKENS = 2500
 
 
 def learn_aligner(pairs: LanguagePairDataset) -> SubwordAligner:
-    """From the whole of `pairs`, or an even sample of a large corpus."""
-    # Its products are small, and numpy's idle threads would spin on the cores that train.
+    """Train an aligner on all `pairs`, or on an even sample if the corpus is large."""
+    # The aligner's products are small, and numpy's idle threads would spin on the cores that train.
     threadpool_limits({"libscipy_openblas": 1})
     source_sizes, target_sizes = pairs.src_sizes.astype(np.int64), pairs.tgt_sizes.astype(np.int64)
     share = min(1, MAX_SAMPLE_CELLS / (source_sizes @ target_sizes))
@@ -59,7 +60,7 @@ class GuidedHead:
     def loss(self, links: Tensor, padding: Tensor) -> Tensor:
         """The summed cross-entropy against `links` (batch, target, source).
 
-        `padding` (batch, source) is True at the source's.
+        `padding` (batch, source) is True at the source's padding.
         """
         if self.weights:
             log_probs = torch.stack(self.weights).permute(2, 0, 1).float().clamp(min=1e-9).log()
@@ -84,7 +85,7 @@ class GuidedHeads:
     last_subword: GuidedHead = field(default_factory=GuidedHead)
 
     def loss(self, links: Tensor, source_padding: Tensor, target_padding: Tensor) -> tuple[Tensor, Tensor]:
-        """Both heads' cross-entropy, and the number of `links` (batch, target, source)."""
+        """Return both heads' summed cross-entropy, and the number of `links` (batch, target, source)."""
         links = links.float()
         last_links = nn.functional.pad(links[:, :-1], (0, 0, 1, 0)) * ~target_padding[:, :, None]
         next_loss = self.next_subword.loss(links, source_padding)
@@ -94,14 +95,17 @@ class GuidedHeads:
 
 @contextmanager
 def watching(decoder: FairseqDecoder) -> Iterator[GuidedHeads]:
-    """The first head of each of the last two layers' attention over the source. It adds no weight."""
+    """Record what the guided heads compute in the passes that run inside this context.
+
+    They are the first cross-attention head of each of the last two layers. The model gains no weight.
+    """
     heads = GuidedHeads()
 
     with ExitStack() as hooks:
 
         def keep(module: nn.Module, outputs: list[Tensor], width: int = 0) -> None:
             def hook(_: nn.Module, inputs: object, output: Tensor | tuple[Tensor, Tensor]) -> None:
-                # A copy, as fairseq scales the queries in place.
+                # The output is copied, because fairseq scales the queries in place.
                 outputs.append(output[..., :width].clone() if isinstance(output, Tensor) else output[1])
 
             hooks.enter_context(module.register_forward_hook(hook))
@@ -109,7 +113,7 @@ def watching(decoder: FairseqDecoder) -> Iterator[GuidedHeads]:
         if isinstance(decoder, LSTMDecoder):
             keep(decoder.attention, heads.next_subword.weights)
         else:
-            # Not by iterating over the layers, which would apply LayerDrop.
+            # Iterating over `decoder.layers` itself would apply LayerDrop.
             layers = list(decoder.layers.children())[::-1]
             for head, layer in zip((heads.next_subword, heads.last_subword), layers, strict=False):
                 head.width = layer.encoder_attn.head_dim

@@ -30,7 +30,7 @@ class LateDecayConfig(FairseqDataclass):
 
 
 def decay_start(max_update: int, share: float) -> int:
-    """The number of updates that are made before the rate falls."""
+    """The number of updates that are made before the learning rate starts to decay."""
     return max_update - round(share * max_update)
 
 
@@ -47,7 +47,7 @@ class LateDecay(FairseqLRScheduler):
         self.step_update(0)
 
     def step_update(self, num_updates: int) -> float:
-        """The rate of the next update."""
+        """Set and return the learning rate of the next update."""
         rising = (num_updates + 1) / self.warmup
         falling = max(0, self.end - num_updates) / (self.decaying + 1)
         self.optimizer.set_lr(self.peak * min(1, rising, falling))

@@ -10,14 +10,17 @@ from fairseq.models.transformer import TransformerModel
 from scipy.sparse import csr_array
 from torch import nn
 
-# Of its own random direction, which tells two subwords with the same translation apart.
+# The weight of an embedding's random start, which tells two subwords with the same translation apart.
 _OWN_SHARE = 0.15
 _COPY_GAIN = 3  # The copy must outweigh the embedding of the subword before.
 
 
 @torch.no_grad()
 def start_from_lexicon(model: TransformerModel, lexicon: csr_array) -> None:
-    """`lexicon` (source vocabulary, target vocabulary) counts links. Both sides have one width."""
+    """Initialise the `model` from the link counts in `lexicon` (source vocabulary, target vocabulary).
+
+    The encoder and the decoder must have the same width.
+    """
     source, target = model.encoder.embed_tokens, model.decoder.embed_tokens
     if source is not target:
         outputs = model.decoder.output_projection.weight.numpy(force=True)
@@ -27,7 +30,7 @@ def start_from_lexicon(model: TransformerModel, lexicon: csr_array) -> None:
         source.weight[source.padding_idx] = 0
     for name, module in model.named_modules():
         if name.startswith(("encoder.layers.", "decoder.layers.")) and isinstance(module, nn.Linear):
-            module.reset_parameters()  # Smaller than fairseq's.
+            module.reset_parameters()  # torch's initial weights are smaller than fairseq's.
     attention = model.decoder.layers[-1].encoder_attn
     nn.init.eye_(attention.v_proj.weight)
     nn.init.eye_(attention.out_proj.weight).mul_(_COPY_GAIN)

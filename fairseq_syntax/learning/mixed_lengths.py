@@ -11,7 +11,7 @@ from fairseq_syntax.data.epoch_position import PortableIterator
 
 
 def mixed_order(batches: int, per_update: int, rng: np.random.Generator) -> list[int]:
-    """An order of batches that are sorted by length. An update takes one from each range of lengths."""
+    """Shuffle batches that are sorted by length, so that an update takes one from each range of lengths."""
     ranges = [rng.permutation(part).tolist() for part in np.array_split(np.arange(batches), per_update)]
     return [batch for update in zip_longest(*ranges) for batch in update if batch is not None]
 

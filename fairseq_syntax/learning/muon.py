@@ -37,7 +37,11 @@ class MuonConfig(FairseqDataclass):
 
 
 def mark_matrices(model: nn.Module) -> None:
-    """fairseq gives an optimizer bare weights, and under --fp16 copies that keep only `param_group`."""
+    """Mark the weights that Muon updates: the hidden matrices, without embeddings and output layers.
+
+    The mark is `param_group`, because fairseq gives an optimizer weights without their names, and the copies
+    that it makes under --fp16 keep only that attribute.
+    """
     tables = {id(module.weight) for module in model.modules() if isinstance(module, nn.Embedding)}
     for name, module in model.named_modules():
         is_output = name.endswith(("output_projection", "fc_out"))
@@ -52,21 +56,24 @@ def step_scale(shape: Sequence[int]) -> float:
 
 
 def orthogonalized(matrices: Tensor) -> Tensor:
-    """`matrices` (count, rows, columns), with their singular values brought near 1."""
+    """Bring the singular values of `matrices` (count, rows, columns) near 1, by Newton-Schulz iteration."""
     if matrices.size(1) > matrices.size(2):  # The products are then smaller.
         return orthogonalized(matrices.mT).mT
     dtype = torch.bfloat16 if has_native_bf16(matrices.device) else torch.float32
-    found = (matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)).to(dtype)
+    estimate = (matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)).to(dtype)
     for linear, cubic, quintic in _NEWTON_SCHULZ:
-        gram = torch.bmm(found, found.mT)
+        gram = torch.bmm(estimate, estimate.mT)
         polynomial = torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic)
         polynomial.diagonal(dim1=1, dim2=2).add_(linear)
-        found = torch.bmm(polynomial, found)
-    return found
+        estimate = torch.bmm(polynomial, estimate)
+    return estimate
 
 
 class MuonWithAdam(torch.optim.Optimizer):
-    """All state is in float32. `exp_avg` is the running mean of the gradient, for either kind of weight."""
+    """Muon for the marked matrices, and AdamW for the other weights.
+
+    All state is in float32. `exp_avg` is the running mean of the gradient, for either kind of weight.
+    """
 
     supports_memory_efficient_fp16 = True
 
@@ -83,38 +90,40 @@ class MuonWithAdam(torch.optim.Optimizer):
             by_shape[weight.shape].append(weight)
         stacks = (
             stack
-            for shape, alike in by_shape.items()
-            for stack in chunked(alike, _STACK_WEIGHTS // shape.numel() + 1)
+            for shape, same_shape in by_shape.items()
+            for stack in chunked(same_shape, _STACK_WEIGHTS // shape.numel() + 1)
         )
-        for alike in stacks:
-            gradients = _gradients(alike)
-            means = self._states(alike, "exp_avg")
+        for same_shape in stacks:
+            gradients = _gradients(same_shape)
+            means = self._states(same_shape, "exp_avg")
             torch._foreach_lerp_(means, gradients, 1 - group["momentum"])
-            ahead = torch._foreach_lerp(gradients, means, group["momentum"])
+            nesterov = torch._foreach_lerp(gradients, means, group["momentum"])
             # A GPU subtracts them in one kernel only if they have the weights' type and layout.
-            steps = orthogonalized(torch.stack(ahead)).float().contiguous()
-            torch._foreach_mul_(alike, 1 - group["lr"] * group["weight_decay"])
-            torch._foreach_sub_(alike, steps.unbind(), alpha=group["lr"] * step_scale(alike[0].shape))
+            steps = orthogonalized(torch.stack(nesterov)).float().contiguous()
+            torch._foreach_mul_(same_shape, 1 - group["lr"] * group["weight_decay"])
+            torch._foreach_sub_(
+                same_shape, steps.unbind(), alpha=group["lr"] * step_scale(same_shape[0].shape)
+            )
 
     def _step_others(self, weights: Sequence[Tensor], group: dict[str, Any]) -> None:
         by_count = defaultdict(list)
         for weight in weights:
             self.state[weight]["step"] = self.state[weight].get("step", 0) + 1
             by_count[int(self.state[weight]["step"])].append(weight)
-        for count, alike in by_count.items():
-            in_float32 = [weight.float() for weight in alike]
-            means = self._states(alike, "exp_avg")
-            mean_squares = self._states(alike, "exp_avg_sq")
-            fused_adamw(in_float32, _gradients(alike), means, mean_squares, count, group, group["eps"])
-            if alike[0].dtype != torch.float32:
-                torch._foreach_copy_(alike, in_float32)
+        for count, same_step in by_count.items():
+            in_float32 = [weight.float() for weight in same_step]
+            means = self._states(same_step, "exp_avg")
+            mean_squares = self._states(same_step, "exp_avg_sq")
+            fused_adamw(in_float32, _gradients(same_step), means, mean_squares, count, group, group["eps"])
+            if same_step[0].dtype != torch.float32:
+                torch._foreach_copy_(same_step, in_float32)
 
     def _states(self, weights: Sequence[Tensor], name: str) -> list[Tensor]:
         for weight in weights:
             state = self.state[weight]
             if name not in state:
                 state[name] = torch.zeros_like(weight, dtype=torch.float32)
-            # Resuming under --memory-efficient-fp16 leaves it on the CPU.
+            # Resuming under --memory-efficient-fp16 leaves the state on the CPU.
             state[name] = state[name].to(weight.device)
         return [self.state[weight][name] for weight in weights]
 

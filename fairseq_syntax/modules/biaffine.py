@@ -20,7 +20,7 @@ class BiaffineHead(nn.Module):
         self.arc_mlps = nn.Linear(input_dim, 2 * arc_dim)
         self.label_mlps = nn.Linear(input_dim, 2 * label_dim)
         self.dropout = Dropout(dropout, shared_dim=1)
-        # These layers' biases are the biaffine form's terms in the head alone.
+        # The biases of these layers are the terms of the biaffine form that depend only on the head.
         self.arc_form = nn.Linear(arc_dim, arc_dim)
         self.label_form = nn.Linear(label_dim, labels * label_dim)
         self.label_prior = nn.Linear(label_dim, labels)
@@ -29,9 +29,10 @@ class BiaffineHead(nn.Module):
             nn.init.zeros_(form.bias)
 
     def loss(self, states: Tensor, mask: Tensor, trees: TreeBatch) -> Loss:
-        """Head and label cross-entropy over the supervised arcs, from `states` (batch, length, input_dim).
+        """Sum the cross-entropy of heads and labels over the supervised arcs.
 
-        With no such arc it is a zero that still depends on every weight, as distributed training needs.
+        `states` is (batch, length, input_dim), and `mask` (batch, length) is True at real tokens. A batch
+        with no supervised arc gives a zero that still depends on every weight, as distributed training needs.
         """
         gold, features = trees["arcs"], self.features(states)
         arc_scores = self.score_arcs(features, mask)
@@ -60,9 +61,10 @@ class BiaffineHead(nn.Module):
         return scores.masked_fill(itself | ~mask[:, None, :], -1e9)
 
     def score_labels(self, features: Tensor, heads: Tensor) -> Tensor:
-        """Float32 scores (batch, length, labels) of each token's arc from its one of `heads` (batch, length).
+        """Score the labels of one arc for each token: the arc from its entry in `heads` (batch, length).
 
-        They mean nothing where that is IGNORED. Leaving those out would make the host wait for a GPU.
+        The result is float32 (batch, length, labels). It means nothing where the head is IGNORED, but leaving
+        those tokens out would make the host wait for a GPU.
         """
         dependents, candidates = self._project(self.label_mlps, features)
         chosen = candidates.gather(1, heads.clamp(min=0)[:, :, None].expand_as(candidates))

@@ -12,13 +12,13 @@ from fairseq_syntax.modules.shapes import compiles_each_shape, with_rounded_rows
 
 
 class AutocastSafeLSTM(nn.LSTM):
-    """Under bfloat16 autocast it runs in float32 wherever it could not run in bfloat16.
+    """An LSTM that runs in float32 under bfloat16 autocast, unless the device can run it in bfloat16.
 
     cuDNN would take float16, with no loss scaling to keep small gradients. oneDNN needs the CPU's support.
     """
 
     def forward(self, inputs: Any, start: tuple[Tensor, Tensor] | None = None) -> Any:
-        """As torch's, which takes and returns either a tensor or a PackedSequence."""
+        """Like torch's LSTM, this takes and returns either a tensor or a PackedSequence."""
         device = next(self.parameters()).device
         in_bf16 = (
             torch.is_autocast_enabled(device.type) and torch.get_autocast_dtype(device.type) == torch.bfloat16
@@ -30,10 +30,10 @@ class AutocastSafeLSTM(nn.LSTM):
 
 
 class BiLSTMStack(nn.Module):
-    """Padding may stand on either side, and never reaches a real token.
+    """Bidirectional LSTM layers in which padding, on either side, never reaches a real token.
 
-    Packed sequences would do that too, but on a CPU they leave oneDNN's fused kernel for a loop over
-    time steps. So each direction runs on its own copy of the batch, ordered to end in the padding.
+    Packed sequences would do that too, but on a CPU they replace oneDNN's fused kernel with a loop over time
+    steps. So each direction runs on its own copy of the batch, reordered so that the padding comes last.
     """
 
     def __init__(self, input_dim: int, hidden_dim: int, layers: int, dropout: float) -> None:
@@ -75,7 +75,7 @@ class BiLSTMStack(nn.Module):
 
 
 def _run(lstm: nn.Module, states: Tensor) -> Tensor:
-    """`states` (length, batch, width) end in their padding, so more of it changes nothing."""
+    """Run `lstm` over `states` (length, batch, width). Their padding comes last, so more can be added."""
     if compiles_each_shape(states) and has_native_bf16(states.device):
         return lstm(with_rounded_rows(states, sizes_an_octave=4))[0][: len(states)]
     return lstm(states)[0]

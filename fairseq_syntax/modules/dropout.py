@@ -9,7 +9,7 @@ _LEVELS = 2**16
 
 
 def dropout_mask(like: Tensor, shape: torch.Size, rate: float) -> Tensor:
-    """Zeros at `rate`, to within 1/65536, and ones elsewhere, with the type and device of `like`.
+    """Draw a mask with a share `rate` of zeros (to within 1/65536), in the type and device of `like`.
 
     Drawing random numbers is most of dropout's cost on a CPU, so each 64-bit draw serves four entries.
     """

@@ -1,4 +1,4 @@
-"""Positions in a padded batch: of words among subwords, of ROOT, and as angles."""
+"""Positions in a padded batch: where each word and ROOT stand, and rotary position embeddings."""
 
 import math
 from functools import lru_cache
@@ -41,26 +41,26 @@ def root_first(states: Tensor, lengths: Tensor) -> Tensor:
 
 
 def root_positions(mask: Tensor) -> Tensor:
-    """(batch, 1): the last True in each row of `mask` (batch, length), which is the end of sentence."""
+    """Find ROOT (batch, 1): the end of sentence, which is the last True of `mask` (batch, length)."""
     return mask.cumsum(dim=1).argmax(dim=1, keepdim=True)
 
 
 def last_states(states: Tensor, mask: Tensor) -> Tensor:
-    """(batch, width): right-padded `states` (batch, length, width) at the last True of `mask`."""
+    """Take each row's last state (batch, width) from right-padded `states` (batch, length, width)."""
     return states[torch.arange(len(states), device=states.device), mask.sum(dim=1) - 1]
 
 
 def position_angles(length: int, width: int, device: torch.device) -> Tensor:
-    """(length, width / 2): the angles of sinusoidal and rotary positions."""
+    """The angles (length, width / 2) of sinusoidal and rotary position embeddings."""
     speeds = POSITION_BASE ** (-torch.arange(0, width, 2, device=device) / width)
     return torch.arange(length, device=device)[:, None] * speeds
 
 
 def rotate(states: Tensor) -> Tensor:
-    """Rotary positions (Su et al., 2021): turn each pair of columns of `states` (..., length, width)."""
+    """Apply rotary positions (Su et al., 2021) to `states` (..., length, width)."""
     length, width = states.shape[-2:]
     if takes_cpu_shortcuts(states) and states.dim() == 3:
-        # One product, where the formula below would pass over the states three times, and six backwards.
+        # One matrix product. The formula would pass over the states three times, and six more backwards.
         turns = _rotations(_rounded(length), width, states.dtype)[:length]
         return torch.bmm(states.transpose(0, 1), turns).transpose(0, 1)
     return _turned(states)
@@ -79,7 +79,7 @@ def _rounded(length: int) -> int:
 @lru_cache(16)
 @torch.inference_mode(False)
 def _factors(length: int, width: int, dtype: torch.dtype, device: torch.device) -> tuple[Tensor, Tensor]:
-    """Each is (length, width): the factor of a column itself, and of the other one of its pair."""
+    """The cosines that multiply each column, and the sines that multiply its partner: (length, width)."""
     angles = position_angles(length, width, device)
     cos, sin = angles.cos().to(dtype), angles.sin().to(dtype)
     return torch.cat([cos, cos], dim=1), torch.cat([-sin, sin], dim=1)
@@ -88,5 +88,5 @@ def _factors(length: int, width: int, dtype: torch.dtype, device: torch.device) 
 @lru_cache(8)
 @torch.inference_mode(False)
 def _rotations(length: int, width: int, dtype: torch.dtype) -> Tensor:
-    """(length, width, width): each position's matrix."""
+    """The rotation matrix of each position, as (length, width, width)."""
     return _turned(torch.eye(width)[:, None, :].expand(-1, length, -1)).transpose(0, 1).contiguous().to(dtype)

@@ -1,4 +1,4 @@
-"""Few shapes for bf16 on a CPU.
+"""Rounding tensors to a few shapes, which speeds up bf16 on a CPU.
 
 oneDNN compiles a kernel for each shape. An epoch's thousands overflow its cache and scatter the heap, which
 costs an update a quarter of its time and the process gigabytes. A few rows of zeros cost far less.
@@ -15,7 +15,7 @@ def compiles_each_shape(tensor: Tensor) -> bool:
 
 
 def with_rounded_rows(tensor: Tensor, sizes_an_octave: int = 8) -> Tensor:
-    """`tensor` (rows, ...) in bf16, with rows of zeros up to the next of a few sizes."""
+    """Cast `tensor` (rows, ...) to bf16, and pad it with rows of zeros to the next of a few sizes."""
     step = max(1, 2 ** (len(tensor).bit_length() - 1) // sizes_an_octave)
     tensor = tensor.to(torch.get_autocast_dtype("cpu"))
     if missing := -len(tensor) % step:

@@ -1,4 +1,7 @@
-"""Scores for spans, from the fences between a sentence's tokens, and the span head."""
+"""The head for constituency trees.
+
+It scores a span by its fences: the gaps between tokens at its two ends.
+"""
 
 import math
 
@@ -14,7 +17,9 @@ from fairseq_syntax.trees.span_search import chart_split_scores, cky
 
 
 def fences(states: Tensor, mask: Tensor) -> Tensor:
-    """(batch, length, 2 * width): fence k stands before token k, and has the states on both its sides.
+    """Map `states` (batch, length, width) to fences (batch, length, 2 * width).
+
+    Fence k stands before token k, and joins the states of the tokens on both its sides.
 
     The last True in each row of `mask` is the end of sentence, whose fence closes the last span.
     """
@@ -23,14 +28,15 @@ def fences(states: Tensor, mask: Tensor) -> Tensor:
 
 
 def all_spans(mask: Tensor) -> Tensor:
-    """(count, 3): the sentence, start and end of each span between fences where `mask` is True."""
+    """List every span (count, 3) as its sentence, start and end. `mask` is True at the fences."""
     return (mask[:, :, None] & mask[:, None, :]).triu(1).nonzero()
 
 
 class SpanScorer(nn.Module):
     """An MLP over a span's two fences. Its first layer runs once for each fence, and not for each span.
 
-    It reads the fences' `difference`, or else both, and with `context` the sentence's outer fences too.
+    With `difference` it reads the end fence minus the start fence, and otherwise both. With `context` it also
+    reads the first and the last fence of the sentence.
     """
 
     def __init__(
@@ -71,7 +77,7 @@ def as_chart(values: Tensor, spans: Tensor, mask: Tensor) -> Tensor:
 
 
 class SpanHead(nn.Module):
-    """The joint models' head for constituency trees. Class 0 is no phrase, and class n is label n - 1."""
+    """The joint models' head for constituency trees. Class 0 means no phrase, and class n is label n - 1."""
 
     loss_name = "span"
     metric_names: tuple[str, ...] = ()
@@ -85,7 +91,10 @@ class SpanHead(nn.Module):
             self.scorer.output.bias[0] += math.log(1 + 5 * labels)
 
     def loss(self, states: Tensor, mask: Tensor, trees: TreeBatch) -> Loss:
-        """Cross-entropy summed over all spans, from `states` (batch, length, input_dim). It counts tokens."""
+        """Sum the cross-entropy over all spans, from `states` (batch, length, input_dim).
+
+        The loss is counted in tokens, not in spans.
+        """
         spans, phrases = trees["spans"], trees["phrases"]
         scores = self.scorer(fences(self.norm(states), mask), mask, spans)
         labels = phrases[:, 3]

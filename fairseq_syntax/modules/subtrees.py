@@ -1,4 +1,4 @@
-"""Walking many trees at once: who is above whom, and the nodes level by level."""
+"""Operations on a batch of trees: each token's ancestors, and the nodes level by level."""
 
 import numpy as np
 import torch
@@ -9,7 +9,10 @@ from fairseq_syntax.modules.loss import IGNORED
 
 
 def ancestors(heads: Tensor) -> Tensor:
-    """(batch, token, other): whether `other` is the token or above it. `heads` (batch, length) as in Arcs."""
+    """Whether `other` is the token or one of its ancestors, as (batch, token, other).
+
+    `heads` (batch, length) is as in Arcs.
+    """
     batch, length = heads.shape
     above = torch.eye(length, dtype=torch.bool, device=heads.device).expand(batch, -1, -1)
     jumps = torch.where(heads == IGNORED, torch.arange(length, device=heads.device), heads)
@@ -21,7 +24,10 @@ def ancestors(heads: Tensor) -> Tensor:
 
 
 class Levels:
-    """A forest's nodes by depth, so that a recurrence takes one step a level. A root's parent is -1."""
+    """A forest's nodes grouped by depth, so that a recurrence takes one step for each level.
+
+    In `parents` (nodes), a root has -1.
+    """
 
     def __init__(self, parents: NDArray, device: torch.device) -> None:
         depths = np.zeros_like(parents)
@@ -37,11 +43,11 @@ class Levels:
         self.order, self.places, parent_rows = (
             torch.from_numpy(array).to(device) for array in (order, places, rows[parents[order]])
         )
-        # For each level, its nodes' parents among the level above. The first level's mean nothing.
+        # For each level, the rows of its nodes' parents in the level above. The roots' entries are unused.
         self.parents = parent_rows.split(self.sizes)
 
     def split(self, values: Tensor) -> tuple[Tensor, ...]:
-        """`values` (nodes, width) for each level, from the roots down."""
+        """Split `values` (nodes, width) into one tensor for each level, from the roots down."""
         return values.index_select(0, self.order).split(self.sizes)
 
     def join(self, levels: list[Tensor]) -> Tensor:
@@ -49,7 +55,7 @@ class Levels:
         return torch.cat(levels).index_select(0, self.places)
 
     def run_down(self, cell: torch.nn.LSTMCell, inputs: Tensor) -> Tensor:
-        """(nodes, hidden): each node's state, from its `inputs` (nodes, width) and its parent's state."""
+        """Compute each node's state (nodes, hidden) from `inputs` (nodes, width) and its parent's."""
         state = None
         outputs = []
         for level, parents in zip(self.split(inputs), self.parents, strict=True):

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 @dataclass(frozen=True)
 class ParserAbilities:
-    """A parser's class declares these."""
+    """What a parser can do, as its class declares it."""
 
     task: str  # fairseq's --task that trains it.
     constituency: bool = False  # It gives constituency trees, not dependency trees.
@@ -19,7 +19,10 @@ class HasParserAbilities:
 
 
 def parser_abilities(arch: str) -> ParserAbilities | None:
-    """None if `arch` is no stand-alone parser. Importing `fairseq_syntax.plugin` registers those."""
+    """The abilities of `arch`, or None if it is no stand-alone parser.
+
+    Importing `fairseq_syntax.plugin` registers those.
+    """
     from fairseq.models import ARCH_MODEL_REGISTRY
 
     model = ARCH_MODEL_REGISTRY.get(arch, object)

@@ -38,7 +38,10 @@ class WordInputsConfig(FairseqDataclass):
 
 
 class WordParser(HasParserAbilities, BaseFairseqModel):
-    """Word embeddings, characters, and what is pretrained. `forward` maps a batch to a list of Loss."""
+    """The base of the stand-alone parsers, which embeds words, their characters and any pretrained inputs.
+
+    A subclass's `forward` maps a batch to a list of Loss.
+    """
 
     def __init__(self, cfg: WordInputsConfig, vocabulary: ParserVocabulary) -> None:
         super().__init__()
@@ -78,7 +81,10 @@ class WordParser(HasParserAbilities, BaseFairseqModel):
         raise NotImplementedError
 
     def embed(self, inputs: WordInputs) -> Tensor:
-        """(batch, length, width): `word_dim` columns, and those of `embed_spellings`."""
+        """Embed the words as (batch, length, width).
+
+        The columns are `word_dim` for the word, those of `embed_spellings`, and any for BERT.
+        """
         groups = [group for group in (inputs["short_spellings"], inputs["long_spellings"]) if len(group)]
         spellings = torch.cat([self.embed_spellings(group) for group in groups])
         from_chars = nn.functional.embedding(inputs["spelling_ids"], spellings)
@@ -128,7 +134,10 @@ class CharWordEncoder(WordParser):
         self.bilstm = stack(input_dim, cfg.parser_lstm_dim, cfg.parser_lstm_layers, cfg.parser_dropout)
 
     def add_tagger(self, vocabulary: ParserVocabulary) -> None:
-        """A subclass calls it last: checkpoints hold the optimiser's state in the order of the weights."""
+        """Add the tagger.
+
+        Call this last, as checkpoints hold the optimiser's state in the order of the weights.
+        """
         # One output at least, so that a treebank without tags needs no special case.
         self.tagger = nn.Linear(self.bilstm.output_dim, max(1, len(vocabulary.tags)))
 

@@ -78,7 +78,7 @@ class SizedDataset(FairseqDataset, Generic[Item]):
 
 
 class TreebankDataset(SizedDataset[AnyTree]):
-    """Words and tags. A subclass adds the targets of its kind of tree."""
+    """A treebank's words and tags. A subclass adds the targets of its kind of tree."""
 
     def __init__(
         self, trees: Sequence[AnyTree], vocabulary: ParserVocabulary, bert: BertFeatures | None
@@ -97,7 +97,7 @@ class TreebankDataset(SizedDataset[AnyTree]):
 
 
 def pad_targets(rows: Sequence[Sequence[int]]) -> NDArray:
-    """(batch, words + 1), with IGNORED at the end of sentence and the padding."""
+    """Pad the rows to (batch, words + 1), with IGNORED at the end of sentence and the padding."""
     return pad_rows([[*row, IGNORED] for row in rows], IGNORED)
 
 
@@ -114,7 +114,7 @@ class ParserTask(SpeedupTask):
     def filter_indices_by_size(
         self, indices: NDArray, dataset: SizedDataset, max_tokens: int | None = None, *_: object
     ) -> NDArray:
-        """fairseq would skip a sentence that is longer than a batch. Up to a limit, it gets its own."""
+        """Keep a sentence that is longer than a batch, up to a limit. fairseq would skip it."""
         limit = max(max_tokens or math.inf, _ALWAYS_TRAINED_TOKENS)
         kept = indices[dataset.sizes[indices] <= limit]
         if dropped := len(indices) - len(kept):
@@ -188,15 +188,15 @@ class TreebankTask(ParserTask, Generic[AnyTree]):
         return BertFeatures(folder, bert_digest(folder), cache, device)
 
     def _describe_pretrained(self) -> Pretrained:
-        found = Pretrained()
+        pretrained = Pretrained()
         if self.cfg.word_vectors:
-            found["vector_words"] = self._vectors.words
-            found["vector_dim"] = self._vectors.values.shape[1]
+            pretrained["vector_words"] = self._vectors.words
+            pretrained["vector_dim"] = self._vectors.values.shape[1]
         if self.cfg.bert:
             self._bert.store(tree.words for tree in self._train)
-            found["bert_digest"] = self._bert.digest
-            found["bert_shape"] = list(self._bert([self._train[0].words]).shape[2:])
-        return found
+            pretrained["bert_digest"] = self._bert.digest
+            pretrained["bert_shape"] = list(self._bert([self._train[0].words]).shape[2:])
+        return pretrained
 
 
 class ParserCriterion(FairseqCriterion):

@@ -28,7 +28,7 @@ class Pretrained(TypedDict, total=False):
 
 
 class WordInputs(TypedDict):
-    """Padded on the right, with an end of sentence that stands for ROOT.
+    """A batch of sentences, padded on the right, each with an end of sentence that stands for ROOT.
 
     Each distinct word is spelt once. Long words go apart, to spare the others their padding.
     """
@@ -59,7 +59,10 @@ class ParserVocabulary:
 
     @staticmethod
     def collect(trees: Sequence[Tree | PhraseTree], min_count: int) -> dict[str, list[str]]:
-        """Rare words and characters are left out, so that training meets unknown ones."""
+        """Collect the vocabulary.
+
+        Rare words and characters are left out, so that training meets unknown ones.
+        """
         words = Counter(word for tree in trees for word in tree.words)
         chars = Counter(char for tree in trees for word in tree.words for char in word)
         return {

@@ -54,7 +54,7 @@ def _render(figure: Figure) -> Chart:
 def _line_chart(
     series: Series, names: Sequence[str], x_label: str, y_label: str, diagonal: bool = False
 ) -> Chart:
-    """A name has the same look in every chart that is given the same `names`."""
+    """Draw a line for each series. A name has the same look in every chart that is given the same `names`."""
     with matplotlib.rc_context(_STYLE):
         figure = Figure(figsize=(4.8, 3.3), layout="constrained")
         axes = figure.subplots()
@@ -94,10 +94,10 @@ def difference_chart(comparisons: Sequence[Mapping[str, Any]]) -> Chart:
     with matplotlib.rc_context(_STYLE):
         figure = Figure(figsize=(7.2, 0.8 + 0.3 * len(comparisons)), layout="constrained")
         axes = figure.subplots()
-        for row, found in enumerate(comparisons):
-            colour = {"better": "#1a7f4b", "worse": "#b3261e"}.get(found["verdict"], "#666666")
-            axes.plot([found["low"], found["high"]], [row, row], color=colour)
-            axes.plot(found["difference"], row, "o", color=colour)
+        for row, comparison in enumerate(comparisons):
+            colour = {"better": "#1a7f4b", "worse": "#b3261e"}.get(comparison["verdict"], "#666666")
+            axes.plot([comparison["low"], comparison["high"]], [row, row], color=colour)
+            axes.plot(comparison["difference"], row, "o", color=colour)
         axes.axvline(0, color="#222222", linewidth=0.8)
         axes.set_yticks(
             range(len(comparisons)), [f"{c['system']} against {c['against']}" for c in comparisons]
@@ -121,14 +121,14 @@ def system_charts(results: Results) -> dict[str, Chart]:
     curves = {name: [model["curve"] for model in entries_of(name, results["models"])] for name in roles}
     stand_alone = stand_alone_parsers(results)
     parsers = {name: curves[name] for name, role in roles.items() if role == "syntax"}
-    parsers |= {name: [found["curve"]] for name, found in stand_alone.items() if "curve" in found}
+    parsers |= {name: [entry["curve"]] for name, entry in stand_alone.items() if "curve" in entry}
     loss = {name: _mean_curve(seeds, "nll_loss") for name, seeds in curves.items()}
     uas = {name: _mean_curve(seeds, "uas") for name, seeds in parsers.items()}
     f1 = {name: _mean_curve(seeds, "f1") for name, seeds in parsers.items()}
     plots: dict[str, tuple[Series, str, str]] = {}
     for by, groups in results["breakdowns"].items():
         if by in _BREAKDOWN_AXES:
-            bleu = {name: {group: found["bleu"][name] for group, found in groups.items()} for name in roles}
+            bleu = {name: {group: entry["bleu"][name] for group, entry in groups.items()} for name in roles}
             plots[f"BLEU by {by}"] = bleu, _BREAKDOWN_AXES[by], "BLEU"
     plots |= {
         "Learning to translate": (loss, "Updates", "Validation loss (bits per subword)"),
@@ -152,7 +152,7 @@ def parser_charts(results: Results) -> dict[str, Chart]:
         ("Sentences added over rounds", "added", "Sentences"),
     ):
         series = {
-            parser["parser"]: {str(found["round"]): found[key] for found in parser["rounds"]}
+            parser["parser"]: {str(entry["round"]): entry[key] for entry in parser["rounds"]}
             for parser in parsers
             if "rounds" in parser
         }
@@ -160,11 +160,11 @@ def parser_charts(results: Results) -> dict[str, Chart]:
             charts[title] = _line_chart(series, names, "Round", y_label)
     by_treebank: dict[str, dict[str, dict[float, float]]] = defaultdict(dict)
     for name, scores in treebank_scores(results):
-        for found in scores["calibration"]:
-            if found["used"]:
+        for entry in scores["calibration"]:
+            if entry["used"]:
                 by_treebank[scores["treebank"]][name] = {
                     confidence: accuracy
-                    for confidence, accuracy, arcs in found["bins"]
+                    for confidence, accuracy, arcs in entry["bins"]
                     if arcs >= _FEWEST_ARCS
                 }
     for treebank, curves in by_treebank.items():

@@ -38,7 +38,7 @@ class Table:
         return text.getvalue()
 
     def as_latex(self) -> str:
-        """For the booktabs package."""
+        """The table in LaTeX, for the booktabs package."""
         header, *rows = (
             " & ".join(cell.translate(_LATEX_ESCAPES) for cell in row) + r" \\"
             for row in [self.header, *self.rows]
@@ -54,6 +54,6 @@ class Table:
 
 
 def _as_text(cell: str) -> str:
-    """A quote in front keeps a spreadsheet from running a formula, or making a date of a group like 1-2."""
+    """Put a quote before a cell that a spreadsheet would run as a formula, or read as a date like 1-2."""
     is_formula = cell.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(cell)
     return f"'{cell}" if is_formula or _DATE.fullmatch(cell.strip()) else cell

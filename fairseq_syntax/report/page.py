@@ -35,8 +35,8 @@ def write_report(results: Results, tests: Sequence[TestOutputs], folder: Path) -
             _write(folder / "tables" / f"{table.name}.tex", table.as_latex())
     differences = {"Differences": difference_chart(results["comparisons"])} if results["comparisons"] else {}
     charts = system_charts(results)
-    of_parsers = parser_charts(results)
-    for title, chart in (differences | charts | of_parsers).items():
+    charts_of_parsers = parser_charts(results)
+    for title, chart in (differences | charts | charts_of_parsers).items():
         with staged(folder / "figures" / f"{_file_name(title)}.pdf") as draft:
             draft.write_bytes(chart.pdf)
     environment = jinja2.Environment(
@@ -53,9 +53,9 @@ def write_report(results: Results, tests: Sequence[TestOutputs], folder: Path) -
     }
     with_syntax = [system["system"] for system in results["systems"] if system["role"] == "syntax"]
     changes = [
-        (found, largest_changes(tests, found["system"], found["against"]))
-        for found in results["comparisons"]
-        if found["against_role"] == "baseline" and found["system"] in with_syntax
+        (comparison, largest_changes(tests, comparison["system"], comparison["against"]))
+        for comparison in results["comparisons"]
+        if comparison["against_role"] == "baseline" and comparison["system"] in with_syntax
     ]
     page = environment.get_template("report.html.j2").render(
         results=results,
@@ -65,7 +65,7 @@ def write_report(results: Results, tests: Sequence[TestOutputs], folder: Path) -
         tables={table.name: table for table in tables},
         differences=differences.get("Differences"),
         charts=charts,
-        parser_charts=of_parsers,
+        parser_charts=charts_of_parsers,
         changes=changes,
     )
     _write(folder / "report.html", page)
@@ -85,15 +85,18 @@ def _data_url(text: str, kind: str) -> str:
 
 
 def _verdict(system: Entry, results: Results) -> Entry:
-    """The comparisons that the recipe named decide, where one of them is with the baseline."""
-    found = entries_of(system["system"], results["comparisons"])
+    """A system with its comparisons, answer and notes.
+
+    If the recipe named a comparison with the baseline, the named comparisons decide the answer.
+    """
+    comparisons = entries_of(system["system"], results["comparisons"])
     named = [entry for entry in entries_of(system["system"], results["main_comparisons"]) if entry["better"]]
     if any(entry["against_role"] == "baseline" for entry in named):
-        found = named
+        comparisons = named
     return {
         **system,
-        "comparisons": found,
-        "answer": answer(found) if system["role"] == "syntax" else None,
+        "comparisons": comparisons,
+        "answer": answer(comparisons) if system["role"] == "syntax" else None,
         "notes": tuning_notes(system, results),
     }
 
@@ -101,14 +104,14 @@ def _verdict(system: Entry, results: Results) -> Entry:
 def answer(comparisons: Sequence[Entry]) -> str:
     """Did syntax help this system? Yes only if it beats the baseline and every control."""
     baseline, controls = (
-        {found["verdict"] for found in comparisons if found["against_role"] == role}
+        {comparison["verdict"] for comparison in comparisons if comparison["against_role"] == role}
         for role in ("baseline", "control")
     )
     if not baseline:
         return "Unknown: the recipe has no baseline on the same data."
-    if any(found["verdict"] == UNDERTRAINED for found in comparisons):
+    if any(comparison["verdict"] == UNDERTRAINED for comparison in comparisons):
         return "Unknown: an undertrained model says nothing about syntax."
-    if not all(found["covers_seeds"] for found in comparisons):
+    if not all(comparison["covers_seeds"] for comparison in comparisons):
         return "Unknown: one seed cannot tell a better system from a lucky training."
     if {"better", "worse"} <= baseline:
         return "At a cost: it beats the baseline in some of the named comparisons, and loses in others."

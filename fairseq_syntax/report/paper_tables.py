@@ -17,8 +17,10 @@ def paper_table(results: Results) -> Table:
         for metric in ("bleu", "chrf", *run.get("means", ()))
     ]
     marks = {
-        (found["system"], found["test_set"], found["metric"]): _MARKS.get(found["verdict"], "")
-        for found in results["comparisons_by_test_set"]
+        (comparison["system"], comparison["test_set"], comparison["metric"]): _MARKS.get(
+            comparison["verdict"], ""
+        )
+        for comparison in results["comparisons_by_test_set"]
     }
     rows = []
     for system in (entry["system"] for entry in results["systems"]):
@@ -57,11 +59,16 @@ def settings_table(results: Results) -> Table:
     flags = {system["system"]: system["flags"] for system in results["systems"]}
     first: Entry = next(iter(flags.values()), {})
     shared = {
-        key: value for key, value in first.items() if all(own.get(key) == value for own in flags.values())
+        key: value
+        for key, value in first.items()
+        if all(system_flags.get(key) == value for system_flags in flags.values())
     }
     rows = [["all", key, value] for key, value in shared.items()]
     rows += [
-        [name, key, value] for name, own in flags.items() for key, value in own.items() if key not in shared
+        [name, key, value]
+        for name, system_flags in flags.items()
+        for key, value in system_flags.items()
+        if key not in shared
     ]
     return Table("settings", "Settings", ["System", "Setting", "Value"], rows)
 

@@ -11,17 +11,17 @@ RELATION_HEADER = ["Relation", "Words", "Precision", "Recall", "F1"]
 RELIABILITY_HEADER = ["Calibration error", f"Kept at {DEFAULT_MIN_CONFIDENCE}", "Right among those"]
 
 
-def relation_cells(found: Mapping[str, Any]) -> list[str]:
+def relation_cells(relation: Mapping[str, Any]) -> list[str]:
     return [
-        found["relation"],
-        str(found["words"]),
-        *(f"{found[key]:.1f}" for key in ("precision", "recall", "f1")),
+        relation["relation"],
+        str(relation["words"]),
+        *(f"{relation[key]:.1f}" for key in ("precision", "recall", "f1")),
     ]
 
 
-def reliability_cells(found: Mapping[str, Any]) -> list[str]:
-    right = "" if found["kept_right"] is None else f"{found['kept_right']:.1f}"
-    return [f"{found['error']:.3f}", f"{found['kept']:.1f}", right]
+def reliability_cells(calibration: Mapping[str, Any]) -> list[str]:
+    right = "" if calibration["kept_right"] is None else f"{calibration['kept_right']:.1f}"
+    return [f"{calibration['error']:.3f}", f"{calibration['kept']:.1f}", right]
 
 
 def treebank_scores(results: Results) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -43,16 +43,18 @@ def parsers_table(results: Results) -> Table:
     return Table("parsers", "Stand-alone parsers (gold words, with punctuation)", header, rows)
 
 
-def _confidence_name(found: Mapping[str, Any]) -> str:
-    name = f"{found['confidence']}, calibrated" if found["calibrated"] else found["confidence"]
-    return f"{name} (in use)" if found["used"] else name
+def _confidence_name(calibration: Mapping[str, Any]) -> str:
+    name = (
+        f"{calibration['confidence']}, calibrated" if calibration["calibrated"] else calibration["confidence"]
+    )
+    return f"{name} (in use)" if calibration["used"] else name
 
 
 def calibration_table(results: Results) -> Table:
     rows = [
-        [name, scores["treebank"], _confidence_name(found), *reliability_cells(found)]
+        [name, scores["treebank"], _confidence_name(calibration), *reliability_cells(calibration)]
         for name, scores in treebank_scores(results)
-        for found in scores["calibration"]
+        for calibration in scores["calibration"]
     ]
     note = (
         "The calibration error is the mean gap between confidence and accuracy, over ten bins. The last two "
@@ -66,28 +68,28 @@ def rounds_table(results: Results) -> Table:
     rows = [
         [
             parser["parser"],
-            str(found["round"]),
-            str(found["added"]),
-            f"{found['valid_uas']:.2f}",
-            f"{found['valid_las']:.2f}",
-            "kept" if found["round"] == parser["best_round"] else "",
+            str(round_scores["round"]),
+            str(round_scores["added"]),
+            f"{round_scores['valid_uas']:.2f}",
+            f"{round_scores['valid_las']:.2f}",
+            "kept" if round_scores["round"] == parser["best_round"] else "",
         ]
         for parser in results["parsers"]
-        for found in parser.get("rounds", ())
+        for round_scores in parser.get("rounds", ())
     ]
     header = ["Parser", "Round", "Sentences added", "Validation UAS", "Validation LAS", "Choice"]
     return Table("rounds", "Rounds of adaptation", header, rows)
 
 
 def relations_table(results: Results) -> Table:
-    """F1 alone, so that the parsers stand side by side."""
+    """The F1 of each relation. Precision and recall are left out, so that the parsers fit side by side."""
     names = [parser["parser"] for parser in results["parsers"]]
     cells: dict[tuple[str, str, str], dict[str, str]] = {}
     for name, scores in treebank_scores(results):
-        for found in scores["relations"]:
-            if found["words"]:
-                key = found["relation"], scores["treebank"], str(found["words"])
-                cells.setdefault(key, {})[name] = f"{found['f1']:.1f}"
+        for relation in scores["relations"]:
+            if relation["words"]:
+                key = relation["relation"], scores["treebank"], str(relation["words"])
+                cells.setdefault(key, {})[name] = f"{relation['f1']:.1f}"
     rows = [[*key, *(row.get(name, "") for name in names)] for key, row in cells.items()]
     note = "An arc counts as right if both its head and its label are right."
     return Table("relations", "F1 by relation", ["Relation", "Treebank", "Words", *names], rows, note)

@@ -44,9 +44,9 @@ def p_text(p_value: float) -> str:
 
 
 def scores_table(results: Results, intervals: bool = True) -> Table:
-    def cell(found: dict[str, float]) -> str:
-        interval = f" [{found['low']:.1f}, {found['high']:.1f}]" if intervals else ""
-        return f"{found['bleu']:.2f}{interval}"
+    def cell(score: dict[str, float]) -> str:
+        interval = f" [{score['low']:.1f}, {score['high']:.1f}]" if intervals else ""
+        return f"{score['bleu']:.2f}{interval}"
 
     sets = list(dict.fromkeys(run["test_set"] for run in results["runs"]))
     header = ["System", *sets]
@@ -69,51 +69,64 @@ def metric_title(metric: str) -> str:
     return {"bleu": "BLEU", "chrf": "chrF", COMPOUND_ERROR: "compound error"}.get(metric, metric)
 
 
-def _digits(found: Entry) -> int:
-    """Another tool's scores often lie between 0 and 1."""
-    return 2 if found.get("better", "higher") else 4
+def _digits(comparison: Entry) -> int:
+    """The decimal places of a difference. Another tool's scores often lie between 0 and 1, and get more."""
+    return 2 if comparison.get("better", "higher") else 4
 
 
-def _difference_cells(found: Entry) -> list[str]:
-    digits = _digits(found)
-    interval = f"[{found['low']:+.{digits}f}, {found['high']:+.{digits}f}]"
+def _difference_cells(comparison: Entry) -> list[str]:
+    digits = _digits(comparison)
+    interval = f"[{comparison['low']:+.{digits}f}, {comparison['high']:+.{digits}f}]"
     # A p-value that leaves out the seeds' noise would be read as a finding.
-    p_value = "" if found["verdict"] in ("needs more seeds", UNDERTRAINED) else p_text(found["p_adjusted"])
-    return [f"{found['difference']:+.{digits}f}", interval, p_value, found["verdict"]]
+    p_value = (
+        ""
+        if comparison["verdict"] in ("needs more seeds", UNDERTRAINED)
+        else p_text(comparison["p_adjusted"])
+    )
+    return [f"{comparison['difference']:+.{digits}f}", interval, p_value, comparison["verdict"]]
 
 
-def _detectable_cell(found: Entry) -> str:
-    return "" if found.get("detectable") is None else f"{found['detectable']:.{_digits(found)}f}"
+def _detectable_cell(comparison: Entry) -> str:
+    return (
+        "" if comparison.get("detectable") is None else f"{comparison['detectable']:.{_digits(comparison)}f}"
+    )
 
 
 def _metric_comparisons(name: str, title: str, comparisons: Sequence[Entry]) -> Table:
     header = ["System", "Against", "Test set", "Metric", *_DIFFERENCE_HEADER, "Detectable"]
     rows = [
-        [found["system"], found["against"], found["test_set"] or "mean", metric_title(found["metric"])]
-        + [*_difference_cells(found), _detectable_cell(found)]
-        for found in comparisons
+        [
+            comparison["system"],
+            comparison["against"],
+            comparison["test_set"] or "mean",
+            metric_title(comparison["metric"]),
+        ]
+        + [*_difference_cells(comparison), _detectable_cell(comparison)]
+        for comparison in comparisons
     ]
     return Table(name, title, header, rows, _DETECTABLE)
 
 
 def main_comparisons_table(results: Results) -> Table:
-    found = results["main_comparisons"]
-    return _metric_comparisons("main-comparisons", "Comparisons that the recipe named", found)
+    comparisons = results["main_comparisons"]
+    return _metric_comparisons("main-comparisons", "Comparisons that the recipe named", comparisons)
 
 
 def by_test_set_table(results: Results) -> Table:
-    """Left empty where it would repeat `comparisons_table`."""
-    found = results["comparisons_by_test_set"]
-    several = len({(entry["test_set"], entry["metric"]) for entry in found}) > 1
-    return _metric_comparisons("by-test-set", "Differences by test set and metric", found if several else ())
+    """Differences by test set and metric. The table is empty where it would repeat `comparisons_table`."""
+    comparisons = results["comparisons_by_test_set"]
+    several = len({(entry["test_set"], entry["metric"]) for entry in comparisons}) > 1
+    return _metric_comparisons(
+        "by-test-set", "Differences by test set and metric", comparisons if several else ()
+    )
 
 
 def novelty_table(results: Results) -> Table:
     header = ["System", "Against", "New pairs", "Segments", *_DIFFERENCE_HEADER]
     rows = [
-        [found["system"], found["against"], found["new_pairs"], str(found["segments"])]
-        + _difference_cells(found)
-        for found in results["comparisons_by_novelty"]
+        [comparison["system"], comparison["against"], comparison["new_pairs"], str(comparison["segments"])]
+        + _difference_cells(comparison)
+        for comparison in results["comparisons_by_novelty"]
     ]
     note = (
         "New pairs: the share of a sentence's head-dependent pairs that no training tree has, "
@@ -139,9 +152,9 @@ def means_table(results: Results) -> Table:
 
 def breakdowns_table(results: Results) -> Table:
     rows = [
-        [by, group, str(found["segments"]), *(f"{found['bleu'][name]:.2f}" for name in _names(results))]
+        [by, group, str(scores["segments"]), *(f"{scores['bleu'][name]:.2f}" for name in _names(results))]
         for by, groups in results["breakdowns"].items()
-        for group, found in groups.items()
+        for group, scores in groups.items()
     ]
     return Table("groups", "BLEU by kind of sentence", ["By", "Group", "Segments", *_names(results)], rows)
 
@@ -151,10 +164,14 @@ def tuning_notes(system: Entry, results: Results) -> list[str]:
         f"The best {flag} of {system['system']}, {system['settings'][flag]}, lies at the grid's edge."
         for flag in system["at_edge"]
     ]
-    for found in entries_of(system["system"], results["comparisons"]):
-        if system["role"] == "control" and found["difference"] < 0 and found["verdict"] != UNDERTRAINED:
+    for comparison in entries_of(system["system"], results["comparisons"]):
+        if (
+            system["role"] == "control"
+            and comparison["difference"] < 0
+            and comparison["verdict"] != UNDERTRAINED
+        ):
             notes.append(
-                f"{system['system']} is {-found['difference']:.2f} BLEU below {found['against']}, "
+                f"{system['system']} is {-comparison['difference']:.2f} BLEU below {comparison['against']}, "
                 "so that much of any lead over it is no gain."
             )
     for model in entries_of(system["system"], results["models"]):
@@ -173,7 +190,8 @@ def tuning_notes(system: Entry, results: Results) -> list[str]:
 def comparisons_table(results: Results) -> Table:
     header = ["System", "Against", *_DIFFERENCE_HEADER]
     rows = [
-        [found["system"], found["against"], *_difference_cells(found)] for found in results["comparisons"]
+        [comparison["system"], comparison["against"], *_difference_cells(comparison)]
+        for comparison in results["comparisons"]
     ]
     notes = []
     if len(results["seeds"]) == 1:
@@ -182,8 +200,8 @@ def comparisons_table(results: Results) -> Table:
         )
     else:
         header.append("Detectable")
-        for row, found in zip(rows, results["comparisons"], strict=True):
-            row.append(_detectable_cell(found))
+        for row, comparison in zip(rows, results["comparisons"], strict=True):
+            row.append(_detectable_cell(comparison))
         notes.append(_DETECTABLE)
     shares = {system["system"]: system["arcs_kept"] for system in results["systems"] if "arcs_kept" in system}
     if shares:
@@ -204,12 +222,12 @@ def leaks_table(results: Results) -> Table:
 
 
 def kept_leaks(results: Results) -> list[Entry]:
-    """Those that the recipe chose to train on."""
+    """The counts of test sentences that the recipe chose to train on."""
     return [leak for leak in results["leaks"] if leak["leaked"] and not leak["removed"]]
 
 
 def leaks_summary(results: Results) -> str:
-    """Empty where the run did not look for any."""
+    """A sentence on the test sentences in the training data. It is empty if the run did not look for any."""
     leaks = results["leaks"]
     if not leaks:
         return ""
@@ -249,14 +267,14 @@ def details_table(results: Results) -> Table:
 
 
 def stand_alone_parsers(results: Results) -> dict[str, Entry]:
-    """By the name that tells each from a system. `parsers` starts with the recipe's own, if it has one."""
-    own = {"stand-alone parser": results["parser"]} if results["parser"] else {}
-    return own | {f"parser {found['parser']}": found for found in results["parsers"][len(own) :]}
+    """The parsers, under names that no system has. `parsers` starts with the default one, if there is one."""
+    default = {"stand-alone parser": results["parser"]} if results["parser"] else {}
+    return default | {f"parser {parser['parser']}": parser for parser in results["parsers"][len(default) :]}
 
 
 def _parsing_rows(results: Results, keys: Sequence[str]) -> list[list[str]]:
-    """One for each model and treebank that has these scores, with their means over the seeds."""
-    groups = [(name, [found]) for name, found in stand_alone_parsers(results).items()]
+    """A row for each model and treebank that has the scores `keys`, with their means over the seeds."""
+    groups = [(name, [parser]) for name, parser in stand_alone_parsers(results).items()]
     groups += [(name, entries_of(name, results["models"])) for name in _names(results)]
     return [
         [name, seeds[0]["treebank"], seeds[0]["scheme"], *(f"{_mean(seeds, key):.2f}" for key in keys)]
@@ -356,12 +374,12 @@ def outputs_table(result: dict[str, Any]) -> Table:
         else {"BLEU": ("bleu", 2), "Length ratio": ("length_ratio", 3)}
     )
     rows = [
-        [found["system"], *(f"{found[key]:.{digits}f}" for key, digits in columns.values())]
-        + (["", "", "", "baseline"] if found is base else _difference_cells(found))
-        for found in result["systems"]
+        [system["system"], *(f"{system[key]:.{digits}f}" for key, digits in columns.values())]
+        + (["", "", "", "baseline"] if system is base else _difference_cells(system))
+        for system in result["systems"]
     ]
     notes = [f"signature: {result['signature']}"] if "signature" in result else []
-    if not all(found["covers_seeds"] for found in others):
+    if not all(system["covers_seeds"] for system in others):
         notes.insert(
             0, "A test of two single files says whether those outputs differ, not whether another seed would."
         )

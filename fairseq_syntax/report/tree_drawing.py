@@ -32,7 +32,7 @@ class Drawing:
 
 
 def lay_out(tree: Tree) -> Drawing:
-    """Each arc passes above every shorter one that it overlaps."""
+    """Place the tree's words and arcs. Each arc passes above every shorter one that it overlaps."""
     letters = [sum(2 if east_asian_width(char) in "WF" else 1 for char in word) for word in tree.words]
     widths = [max(_MIN_WIDTH, _LETTER_WIDTH * count + _WORD_GAP) for count in letters]
     centres = [end - width / 2 for end, width in zip(accumulate(widths), widths, strict=True)]

@@ -26,7 +26,10 @@ class Slot:
 
 @dataclass(frozen=True)
 class Machine:
-    """Where a run's `trainings` go. A launcher's training takes all there is, and none of the `gpus` here."""
+    """The hardware for a run's `trainings`.
+
+    A launcher's training has all of its own, and none of these `gpus`.
+    """
 
     trainings: int
     gpus: Sequence[str] = ()  # As in CUDA_VISIBLE_DEVICES.
@@ -36,11 +39,11 @@ class Machine:
 
     @property
     def gpus_for_each(self) -> int:
-        """The most that a training can have while all run side by side."""
+        """The most GPUs that one training can have while all trainings run side by side."""
         return max(1, len(self.gpus) // (self.jobs or max(1, self.trainings)))
 
     def slots(self, processes: int) -> list[Slot]:
-        """One for each group of that many GPUs or, without any, cores."""
+        """One slot for each group of `processes` GPUs, or of cores if there is no GPU."""
         if not self.gpus:
             room = 1 if self.is_launched else loky.cpu_count() // (processes * (_users_threads() or 1))
             if self.parameters:
@@ -59,7 +62,10 @@ class Machine:
 
 
 def usable_gpus(are_wanted: bool) -> list[str]:
-    """torch also counts GPUs whose driver is too old for it, and fairseq would then train on the CPU."""
+    """The GPUs that torch can use, named as in CUDA_VISIBLE_DEVICES.
+
+    torch also counts GPUs whose driver is too old for it, and fairseq would then train on the CPU.
+    """
     import torch
 
     with warnings.catch_warnings(record=True) as reasons:
@@ -79,7 +85,10 @@ def usable_gpus(are_wanted: bool) -> list[str]:
 
 
 def data_slots(jobs: int | None) -> list[Slot]:
-    """One for each language. A step with much text starts workers of its own."""
+    """Slots for a run that only makes data: one for each language.
+
+    A step with much text starts more workers.
+    """
     slots = jobs or min(2, loky.cpu_count())
     return [Slot(_threads(slots))] * slots
 
@@ -89,6 +98,6 @@ def _threads(processes: int) -> int:
 
 
 def _users_threads() -> int | None:
-    """Users set it where the machine is shared."""
+    """The user's OMP_NUM_THREADS, which people set on a shared machine."""
     outer, _, _ = os.environ.get("OMP_NUM_THREADS", "").strip().partition(",")
     return int(outer) if outer.isdecimal() else None

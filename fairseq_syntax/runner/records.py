@@ -43,7 +43,10 @@ class FileState(NamedTuple):
         return cls(status.st_size, status.st_mtime_ns, file_digest(path))
 
     def matches(self, path: Path) -> bool:
-        """The content is read only if the time differs, as it does in a copied folder."""
+        """Whether the file is unchanged.
+
+        Its content is read only if its time differs, as in a copied folder.
+        """
         if not path.is_file() or (status := path.stat()).st_size != self.size:
             return False
         return status.st_mtime_ns == self.modified or file_digest(path) == self.digest
@@ -72,7 +75,10 @@ class StepRecords:
         return self.out / log_path(step.name)
 
     def read(self, name: str) -> Record | None:
-        """A damaged record counts as none: its step is done again, and nothing of it is deleted."""
+        """Read a step's record.
+
+        A damaged record counts as none: its step is done again, and none of its files is deleted.
+        """
         path = self.out / _record_path(name)
         try:
             record = Record.model_validate_json(path.read_bytes())
@@ -86,7 +92,7 @@ class StepRecords:
         write_versioned(self.out / _record_path(name), FORMAT_VERSION, content)
 
     def why_pending(self, step: Step) -> str | None:
-        """None for a step that is done."""
+        """The reason to do the step, or None if it is done."""
         record = self.read(step.name)
         if record is None:
             return "its record is damaged" if (self.out / _record_path(step.name)).exists() else "new"
@@ -115,7 +121,7 @@ class StepRecords:
         return None
 
     def _own_record(self, step: Step) -> Record | None:
-        """The step's record, unless that is of other settings or inputs."""
+        """The step's record, or None if that was written for other settings or inputs."""
         record = self.read(step.name)
         if record and record.key == step.key and not self._has_outdated_inputs(step, record):
             return record
@@ -126,7 +132,7 @@ class StepRecords:
         return record is not None and (record.revision < step.call.revision or bool(record.earlier_result))
 
     def _result_revisions(self, steps: Iterable[Step]) -> dict[str, int]:
-        """A step with no record of its own will be done by today's revision."""
+        """Each step's `result_revision`. A step without a valid record will be done by today's revision."""
         records = {step: self._own_record(step) for step in steps}
         return {
             step.name: record.result_revision if record else step.call.revision
@@ -155,7 +161,7 @@ class StepRecords:
             self._write(step.name, record.model_copy(update={"key": "", "unlimited_key": None}))
 
     def start(self, step: Step) -> None:
-        """Clear the way, unless the step goes on from where it stopped."""
+        """Record that the step has begun, and remove its earlier outputs unless it resumes from them."""
         record = self._new_record(step)
         if not self.resumes(step):
             log = log_path(step.name)
@@ -207,14 +213,20 @@ class StepRecords:
         return record
 
     def _result_digest(self, step: Step, record: Record) -> str:
-        """Where the record lists no files, as that of a resumable step, the outputs are read."""
+        """Hash the step's outputs.
+
+        They are read from disk if the record lists none, as for a resumable step.
+        """
         outputs = [output for output in step.outputs if output not in step.deletable]
         files = record.files or self._states(outputs)
         return digest({str(file): state.digest for file, state in files.items() if _within(file, outputs)})
 
     @contextmanager
     def publishing(self, name: str) -> Iterator[Path]:
-        """An empty folder whose files then move into the run's, in place of the last ones of that `name`."""
+        """Yield an empty folder.
+
+        Its files then move into the run's folder, and replace the last ones of `name`.
+        """
         with tempfile.TemporaryDirectory(prefix=DRAFT_PREFIX, dir=self.out / RECORDS) as scratch:
             yield (draft := Path(scratch).absolute())
             files = [file.relative_to(draft) for file in files_in(draft)]
@@ -234,7 +246,7 @@ class StepRecords:
         if (self.out / LOCK).is_file() and (self.out / LOCK).stat().st_size:
             self.set_aside([LOCK])
         try:
-            # Not at once, as `is_locked` holds it for an instant.
+            # Wait a second, because `is_locked` holds the lock for an instant.
             lock = filelock.FileLock(self.out / LOCK).acquire(timeout=1)
         except filelock.Timeout:
             raise InputError(
@@ -323,7 +335,7 @@ def _within(file: Path, folders: Iterable[Path]) -> bool:
 
 
 def _place(path: Path) -> Path:
-    """Where `path` itself stands, even if it is a link."""
+    """The path with its folders resolved. A link at its end is not followed."""
     return path.parent.resolve() / path.name
 
 

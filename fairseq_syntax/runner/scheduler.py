@@ -56,7 +56,10 @@ def pending_steps(goals: Iterable[Step], why_pending: Callable[[Step], str | Non
 
 
 class Preview:
-    """In place of a Scheduler, it notes what would be done. `forced` gives further reasons to do a step."""
+    """Stands in for a Scheduler, and only notes what would be done.
+
+    `forced` gives more reasons to do a step.
+    """
 
     def __init__(self, records: StepRecords, forced: Callable[[Step], str | None] = lambda _: None) -> None:
         self.records = records
@@ -88,7 +91,10 @@ class _Job:
 
 
 class Scheduler:
-    """Steps are forked from a server that has imported the modules `preload`, which saves seconds a step."""
+    """Runs steps in processes.
+
+    They are forked from a server that has imported the modules `preload`, which saves seconds for each step.
+    """
 
     def __init__(
         self, records: StepRecords, slots: Sequence[Slot], watcher: Watcher, preload: Sequence[str]
@@ -105,7 +111,10 @@ class Scheduler:
             forkserver.ensure_running()
 
     def run(self, goals: Sequence[Step]) -> bool:
-        """After a failure no step starts, but those under way may finish."""
+        """Do the `goals` and the steps that they need.
+
+        After a failure no step starts, but those running may end.
+        """
         jobs: list[_Job] = []
         failures: list[str] = []
         pending = pending_steps(goals, self._why_pending)
@@ -139,13 +148,13 @@ class Scheduler:
         resumed = self.records.resumes(step)
         self.records.start(step)
         self.watcher.start(step)
-        ours, theirs = self.context.Pipe(duplex=False)
+        receiver, sender = self.context.Pipe(duplex=False)
         slot = self.free.pop(0)
         places = self.records.out.absolute(), self.records.log_of(step).absolute()
-        process = self.context.Process(target=work, args=(step.call, *places, slot, theirs))
+        process = self.context.Process(target=work, args=(step.call, *places, slot, sender))
         process.start()
-        theirs.close()
-        return _Job(step, slot, process, ours, resumed)
+        sender.close()
+        return _Job(step, slot, process, receiver, resumed)
 
     def _finish(self, job: _Job) -> None:
         self.free.append(job.slot)
@@ -156,7 +165,7 @@ class Scheduler:
                 self.watcher.finish(job.step, failed=True)
         else:
             self.records.finish(job.step)
-            # What an earlier run left it may not have sufficed, so a resumed step is looked at again.
+            # A resumed step is checked again, because what the earlier run left may not have sufficed.
             if not job.resumed:
                 self.finished.add(job.step)
             self.ran.add(job.step)

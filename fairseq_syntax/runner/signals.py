@@ -18,7 +18,7 @@ def cleaning_up_on_sigterm() -> AbstractContextManager[None]:
 
 
 def ignoring_ctrl_c() -> AbstractContextManager[None]:
-    """A process that is started meanwhile ignores it for good."""
+    """Ignore Ctrl-C inside this context. A process that is started there ignores it for good."""
     return _handling(signal.SIGINT, signal.SIG_IGN)
 
 

@@ -30,7 +30,10 @@ _stages: dict[Callable[..., None], tuple[str, Revision]] = {}
 
 
 class Call(NamedTuple):
-    """A stage by its place, so that a worker can set up its share of the machine before any import."""
+    """A stage and its arguments.
+
+    The stage is named and not imported, so that a worker can set up its share of the machine first.
+    """
 
     module: str
     function: str
@@ -58,7 +61,10 @@ def stage(
 
 
 def call(function: Callable[Parameters, None], *args: Parameters.args, **kwargs: Parameters.kwargs) -> Call:
-    """An optional argument that is None is left out, so a stage can gain one and keep its keys."""
+    """Describe a call of a stage, for a worker to make later.
+
+    An optional argument that is None is left out, so that a stage can gain one and keep its keys.
+    """
     signature = inspect.signature(function)
     given = signature.bind(*args, **kwargs).arguments
     for name, parameter in signature.parameters.items():
@@ -72,11 +78,11 @@ def call(function: Callable[Parameters, None], *args: Parameters.args, **kwargs:
 
 
 class Extent(NamedTuple):
-    """How far a resumable step goes. It resumes from one that differs only in lower limits."""
+    """How far a resumable step goes. It can resume from a step that differs only in having lower limits."""
 
-    unlimited: Call  # Its call without them.
-    limits: dict[str, int]  # One that is absent is endless.
-    rewinds: bool = False  # It also goes on from one with higher limits.
+    unlimited: Call  # The step's call without its limits.
+    limits: dict[str, int]  # A limit that is absent is infinite.
+    rewinds: bool = False  # The step can also resume from one that had higher limits.
 
 
 @dataclass(eq=False)
@@ -93,9 +99,9 @@ class Step:
     deletable: Collection[Path] = ()  # Outputs that users may delete.
     suffices: Callable[[Path], bool] | None = None  # Whether a finished step's folder serves today's run.
     extent: Extent | None = None
-    group: str | None = None  # What it belongs to, for those who want that done again.
-    cost: float = 0  # Rough, in trainings.
-    turn: int = 0  # Of the steps that are ready a lower one starts first, and then the longest chain.
+    group: str | None = None  # The system that it belongs to, which `--redo` names.
+    cost: float = 0  # A rough estimate, where one training costs 1.
+    turn: int = 0  # Among ready steps the lowest turn starts first, and then the longest chain.
 
     @cached_property
     def key(self) -> str:
@@ -113,16 +119,18 @@ class Step:
 
 
 def digest(content: object) -> str:
-    """Of plain values, settings and files."""
+    """Hash plain values, settings and files."""
     return hashlib.sha256(json.dumps(content, sort_keys=True, default=_describe).encode()).hexdigest()
 
 
 def _describe(value: object) -> object:
-    """A setting counts by its value, whether that was given or is the default."""
+    """Describe a value for JSON. A setting counts by its value, whether that was given or is the default."""
     if isinstance(value, Path):
         return _content(value) if value.is_absolute() else value.as_posix()
     if isinstance(value, BaseModel):
-        return {name: own for name, own in value if own is not None and own != IMPLIED.get(name)}
+        return {
+            name: setting for name, setting in value if setting is not None and setting != IMPLIED.get(name)
+        }
     if is_dataclass(value):
         return {
             field.name: getattr(value, field.name)

@@ -39,7 +39,7 @@ class _Forward(logging.Handler):
 
 
 def work(call: Call, out: Path, log: Path, slot: Slot, pipe: Connection) -> None:
-    """A failure reaches the runner as an ERROR."""
+    """Run one step's call. A failure reaches the runner as a message at the level ERROR."""
     os.setsid()
     threading.Thread(target=_die_with_runner, daemon=True).start()
     try:
@@ -67,7 +67,10 @@ def work(call: Call, out: Path, log: Path, slot: Slot, pipe: Connection) -> None
 
 
 def _die_with_runner() -> None:
-    """Even if it is killed outright: a step that lived on would write beside the next run."""
+    """End this step when the runner ends, even if that is killed outright.
+
+    A step that lived on would write beside the next run.
+    """
     runner = multiprocessing.parent_process()
     assert runner
     runner.join()

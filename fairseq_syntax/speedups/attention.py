@@ -1,4 +1,4 @@
-"""Attention without the work that only alignments need."""
+"""Attention that does not return its weights, which only alignments need."""
 
 from contextlib import nullcontext
 
@@ -16,7 +16,7 @@ _FUSED_FROM = 128
 
 
 class FusedAttention(MultiheadAttention):
-    """It is the stock module wherever the attention weights are asked for."""
+    """A faster MultiheadAttention. It falls back to the stock code when the weights are asked for."""
 
     @staticmethod
     def can_replace(module: nn.Module) -> bool:
@@ -58,7 +58,9 @@ class FusedAttention(MultiheadAttention):
     def _by_head(
         self, query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor | None, padding: Tensor | None
     ) -> Tensor:
-        """(targets, batch, width), by way of `attend`."""
+        """Compute the heads' joined output (targets, batch, width) with `attend`, which subclasses may
+        change.
+        """
         batch = query.size(1)
         queries, keys, values = (
             project(states).view(len(states), batch * self.num_heads, self.head_dim).transpose(0, 1)
@@ -77,17 +79,21 @@ class FusedAttention(MultiheadAttention):
     def _in_few_operations(
         self, query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor | None, padding: Tensor | None
     ) -> Tensor:
-        """(targets, batch, width). A large GPU waits for its host, so the number of operations counts."""
+        """Compute the heads' joined output (targets, batch, width) in as few operations as possible.
+
+        A large GPU waits for its host to issue them, so their number decides the speed.
+        """
         projections = self.q_proj, self.k_proj, self.v_proj
         # Guided alignment and quantisation noise are hooks on a projection, which must then be called.
         are_plain = all(
-            type(one) is FewShapesLinear and not (one._forward_hooks or one._forward_pre_hooks)
-            for one in projections
+            type(projection) is FewShapesLinear
+            and not (projection._forward_hooks or projection._forward_pre_hooks)
+            for projection in projections
         )
         if query is key is value and are_plain and self.q_proj.bias is not None:
-            weight = torch.cat([one.weight for one in projections])
-            joined = linear(query, weight, torch.cat([one.bias for one in projections]))
-            # Backwards, the three gradients are stacked in the layout that the product needs.
+            weight = torch.cat([projection.weight for projection in projections])
+            joined = linear(query, weight, torch.cat([projection.bias for projection in projections]))
+            # In the backward pass, the three gradients are stacked in the layout that the product needs.
             parts = joined.unflatten(2, (3, self.num_heads, -1)).unbind(2)
         else:
             inputs = zip(projections, (query, key, value), strict=True)
@@ -104,18 +110,21 @@ class FusedAttention(MultiheadAttention):
         return False
 
     def with_positions(self, states: Tensor) -> Tensor:
-        """The queries or keys (..., length, head width), as the scores take them."""
+        """A hook to add positions to the queries or keys (..., length, head width) before they are scored."""
         return states
 
     def attend(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
-        """Each is (batch * heads, length, head width), and `bias` broadcasts over the scores."""
+        """Attend with `queries`, `keys` and `values`, each (batch * heads, length, head width).
+
+        `bias` is added to the scores (batch, heads, query, key).
+        """
         if keys.size(1) < _FUSED_FROM or self.dropout_rate:
             return self.mix(torch.add(bias, self.scores(queries, keys), alpha=self.scaling), values)
         queries, keys, values = (part.unflatten(0, (-1, self.num_heads)) for part in (queries, keys, values))
         return scaled_dot_product_attention(queries, keys, values, bias).flatten(0, 1)
 
     def scores(self, queries: Tensor, keys: Tensor) -> Tensor:
-        """Unscaled, (batch, heads, query, key)."""
+        """The unscaled dot products, as (batch, heads, query, key)."""
         return torch.bmm(queries, keys.transpose(1, 2)).unflatten(0, (-1, self.num_heads))
 
     def mix(self, scores: Tensor, values: Tensor) -> Tensor:
@@ -127,6 +136,6 @@ class FusedAttention(MultiheadAttention):
 
 
 def _bias(queries: Tensor, keys: int, attn_mask: Tensor | None, padding: Tensor | None) -> Tensor:
-    """What is added to the scores (batch, heads, query, key), in the type of `queries`."""
+    """The masks as one term to add to the scores (batch, heads, query, key), in the type of `queries`."""
     bias = queries.new_zeros(1, 1, 1, keys) if attn_mask is None else attn_mask.to(queries)[None, None]
     return bias if padding is None else bias.masked_fill(padding.bool()[:, None, None, :], -torch.inf)

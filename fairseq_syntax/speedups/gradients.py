@@ -9,7 +9,10 @@ from torch import Tensor
 
 
 def treat_gradients_together(optimizer: FairseqOptimizer) -> None:
-    """It keeps its class, whose name checkpoints hold. One with methods of its own keeps those."""
+    """Replace the optimizer's methods for scaling and clipping, unless its class overrides them.
+
+    They are set on the instance, because checkpoints hold the name of the optimizer's class.
+    """
     # Under --fp16, fairseq's wrapper hands this work to the optimizer inside it.
     inner = vars(optimizer).get("fp32_optimizer", optimizer)
     for name, method in (("multiply_grads", _multiply), ("clip_grad_norm", _clip)):
@@ -31,7 +34,7 @@ def _multiply(optimizer: FairseqOptimizer, factor: Tensor | float) -> None:
 def _clip(
     optimizer: FairseqOptimizer, max_norm: float, aggregate_norm_fn: Callable[[Tensor], Tensor] | None = None
 ) -> Tensor:
-    """Returns the norm before clipping. With a `max_norm` of 0, nothing is clipped."""
+    """Clip the gradients, and return their norm before that. With a `max_norm` of 0, nothing is clipped."""
     gradients = _gradients(optimizer)
     # Sharded weights and experts are counted by rules of fairseq's own.
     if not gradients or aggregate_norm_fn or any(hasattr(weight, "expert") for weight in optimizer.params):

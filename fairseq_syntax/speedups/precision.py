@@ -34,7 +34,7 @@ class PrecisionConfig(FairseqDataclass):
 def in_precision(
     cfg: PrecisionConfig, model: nn.Module, criterion: FairseqCriterion
 ) -> Callable[..., tuple[Tensor, int, Log]]:
-    """`criterion`, run in the chosen precision. fairseq's `--fp16` and `--amp` go first."""
+    """Wrap `criterion` to run in the chosen precision. fairseq's `--fp16` and `--amp` take precedence."""
     device = next(model.parameters()).device
     precision = str(cfg.precision)
     if cfg.fp16 or cfg.amp or precision == "fp32" or (precision == "auto" and not has_native_bf16(device)):
@@ -54,9 +54,10 @@ def prepare_for_autocast(model: nn.Module) -> None:
 
 
 def _checkpointed(forward: Callable[..., Output], offload: bool, *args: object, **kwargs: object) -> Output:
-    """fairseq's own recomputes without autocast, and so with other dropout masks on a GPU.
+    """Activation checkpointing by torch, in place of fairseq's.
 
-    It also runs a backward pass of its own, which DistributedDataParallel refuses for a layer used twice.
+    fairseq's recomputes a layer without autocast, and so with other dropout masks on a GPU. It also runs a
+    backward pass of its own, which DistributedDataParallel refuses for a layer that is used twice.
     """
     # Pinned copies would lose their strides, and the layer would then be recomputed by other operations.
     with torch.autograd.graph.save_on_cpu() if offload else nullcontext():

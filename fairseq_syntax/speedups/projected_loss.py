@@ -19,7 +19,11 @@ _ROW_STEP = 32
 
 
 def can_project(model: FairseqEncoderDecoderModel) -> bool:
-    """A GPU has the bandwidth, and --find-unused-parameters must see the output layer run in the model."""
+    """Whether `projected_loss` can replace the model's output layer, and would be faster.
+
+    A GPU has the memory bandwidth for the stock code, and --find-unused-parameters must see the output layer
+    run inside the model.
+    """
     # fairseq's distributed wrapper passes this attribute on.
     if getattr(model, "find_unused_parameters", False) or not isinstance(
         model.decoder, TransformerDecoderBase
@@ -36,15 +40,15 @@ def can_project(model: FairseqEncoderDecoderModel) -> bool:
 def projected_loss(
     states: Tensor, weight: Tensor, target: Tensor, smoothing: float, bias: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
-    """The summed loss and its unsmoothed part.
+    """Return the summed label-smoothed loss, and the summed negative log-likelihood.
 
     `states` is (tokens, width), `weight` (vocabulary, width) and `target` (tokens), with no padding.
     `bias` (vocabulary) gets no gradient.
     """
-    kind = states.device.type
-    dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else weight.dtype
+    device_type = states.device.type
+    dtype = torch.get_autocast_dtype(device_type) if torch.is_autocast_enabled(device_type) else weight.dtype
     learning = torch.is_grad_enabled()
-    with torch.autocast(kind, enabled=False):
+    with torch.autocast(device_type, enabled=False):
         return _ProjectedLoss.apply(states.to(dtype), weight.to(dtype), target, smoothing, bias, learning)
 
 
@@ -59,41 +63,44 @@ class _ProjectedLoss(torch.autograd.Function):
         bias: Tensor | None,
         learning: bool,
     ) -> tuple[Tensor, Tensor]:
-        each = smoothing / (len(weight) - 1)
-        extra = 1 - smoothing - each
-        nll, spread = states.new_zeros(2, dtype=torch.float32)
+        share_of_each = smoothing / (len(weight) - 1)
+        extra_for_target = 1 - smoothing - share_of_each
+        nll, smoothing_loss = states.new_zeros(2, dtype=torch.float32)
         # oneDNN compiles a kernel for each shape. Rows of zeros add nothing to the weight's gradient.
         states = nn.functional.pad(states, (0, 0, 0, -len(states) % _ROW_STEP))
-        for_states = torch.empty_like(states)
-        for_weight = None
+        states_gradient = torch.empty_like(states)
+        weight_gradient = None
         for start in range(0, len(states), _ROWS):
             rows = slice(start, start + _ROWS)
             scores = (states[rows] @ weight.T).float()
             if bias is not None:
                 scores += bias
-            right = torch.arange(len(target[rows]), device=target.device), target[rows]
+            at_target = torch.arange(len(target[rows]), device=target.device), target[rows]
             scores -= scores.amax(dim=1, keepdim=True)
-            nll, spread = nll - scores[right].sum(), spread - scores[: len(right[0])].sum()
+            nll, smoothing_loss = (
+                nll - scores[at_target].sum(),
+                smoothing_loss - scores[: len(at_target[0])].sum(),
+            )
             # One exponential serves loss and gradient, and exp2 is the cheapest.
             totals = scores.mul_(math.log2(math.e)).exp2_().sum(dim=1, keepdim=True)
-            normalizers = totals[: len(right[0])].log().sum()
-            nll, spread = nll + normalizers, spread + len(weight) * normalizers
+            normalizers = totals[: len(at_target[0])].log().sum()
+            nll, smoothing_loss = nll + normalizers, smoothing_loss + len(weight) * normalizers
             if learning:
-                gradient = scores.mul_(1 / totals).sub_(each)
-                gradient[right] -= extra
+                gradient = scores.mul_(1 / totals).sub_(share_of_each)
+                gradient[at_target] -= extra_for_target
                 gradient = gradient.to(weight.dtype)
-                torch.mm(gradient, weight, out=for_states[rows])
-                if for_weight is None:
-                    for_weight = (gradient.T @ states[rows]).float()
+                torch.mm(gradient, weight, out=states_gradient[rows])
+                if weight_gradient is None:
+                    weight_gradient = (gradient.T @ states[rows]).float()
                 elif weight.dtype == torch.float32:
-                    for_weight.addmm_(gradient.T, states[rows])
+                    weight_gradient.addmm_(gradient.T, states[rows])
                 else:
-                    for_weight += gradient.T @ states[rows]
-        ctx.gradients = for_states[: len(target)], for_weight
+                    weight_gradient += gradient.T @ states[rows]
+        ctx.gradients = states_gradient[: len(target)], weight_gradient
         ctx.mark_non_differentiable(nll)
-        return extra * nll + each * spread, nll
+        return extra_for_target * nll + share_of_each * smoothing_loss, nll
 
     @staticmethod
     def backward(ctx: Any, scale: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
-        for_states, for_weight = ctx.gradients
-        return for_states * scale, for_weight * scale, None, None, None, None
+        states_gradient, weight_gradient = ctx.gradients
+        return states_gradient * scale, weight_gradient * scale, None, None, None, None

@@ -26,7 +26,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 class SpeedupTask(FairseqTask):
-    """Its `cfg` is a PrecisionConfig."""
+    """A task whose updates use mixed precision and the faster kernels. Its `cfg` is a PrecisionConfig."""
 
     def train_step(
         self,
@@ -57,12 +57,19 @@ class SpeedupTask(FairseqTask):
 
 
 def without_cudnn_attention() -> AbstractContextManager:
-    """torch prefers cuDNN on recent GPUs. It plans for each new shape, and an epoch has thousands."""
+    """Keep torch from cuDNN's attention, which it prefers on recent GPUs.
+
+    cuDNN makes a plan for each new shape, and an epoch has thousands of shapes.
+    """
     return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
 
 
 def keep_freed_memory() -> None:
-    """glibc hands each large tensor back to the kernel, which zeroes it anew: a tenth of a CPU update."""
+    """Have glibc keep freed memory for reuse.
+
+    By default it hands each large tensor back to the kernel, which must zero it again. That takes a tenth of
+    an update on a CPU.
+    """
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
         # The gradient of a multilingual model's embedding would leave holes of a gigabyte.
@@ -70,12 +77,15 @@ def keep_freed_memory() -> None:
 
 
 def keep_compiled_kernels() -> None:
-    """oneDNN's default of 1,024 holds a Transformer's few shapes, but not a BiLSTM's beside them."""
+    """Enlarge oneDNN's cache of kernels.
+
+    Its default of 1,024 holds a Transformer's few shapes, but not a BiLSTM's beside them.
+    """
     os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "2048")
 
 
 def optimizer_step(optimizer: FairseqOptimizer) -> None:
-    """fairseq's Adam step through torch's fused kernel: one pass over each weight, where fairseq makes eight.
+    """Take fairseq's Adam step with torch's fused kernel, in one pass over each weight instead of eight.
 
     The state stays fairseq's, so checkpoints pass both ways. Any other optimiser steps as it would.
     """

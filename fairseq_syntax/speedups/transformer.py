@@ -19,7 +19,7 @@ class CheapDropout(FairseqDropout):
 def speed_up(model: nn.Module, cheap_dropout: bool = True) -> None:
     for module in list(model.modules()):
         if isinstance(module, TransformerEncoderLayerBase):
-            # Stock fairseq rebuilds them on loading, so checkpoints pass both ways.
+            # Stock fairseq rebuilds these unused weights on loading, so checkpoints pass both ways.
             for name in DEAD_WEIGHTS:
                 delattr(module, name)
             module.register_load_state_dict_post_hook(_ignore_dead_weights)
@@ -37,7 +37,10 @@ def speed_up(model: nn.Module, cheap_dropout: bool = True) -> None:
 
 
 def _zero_marker(positions: SinusoidalPositionalEmbedding, *_: object) -> None:
-    """fairseq fills it from uninitialised memory, on loading too, so equal trainings would differ in it."""
+    """Zero the buffer that marks the device.
+
+    fairseq fills it from uninitialised memory, on loading too, so two equal trainings would differ in it.
+    """
     positions._float_tensor.zero_()
 
 

@@ -46,27 +46,29 @@ def remove_leaks(data: DataPlan, out: Path) -> list[Findings]:
         folders |= {f"part {name}": words for name, words in data.extra_words.items()}
         folders |= {f"monolingual {side}": words for side, words in data.monolingual_words.items()}
         for place, words in folders.items():
-            found, numbers = _find_leaks(place, _pairs_in(out / words.path, data), translated, keep)
-            leaks += found
+            counts, numbers = _find_leaks(place, _pairs_in(out / words.path, data), translated, keep)
+            leaks += counts
             data.leaked_pairs[words.path] = numbers
     for name, bank in data.recipe.treebanks.items():
         if bank.has("train"):
             rows = _treebank_rows(data, name, "train", out)
-            found, numbers = _find_leaks(f"treebank {name}", rows, translated + parsed, keep)
-            leaks += found
+            counts, numbers = _find_leaks(f"treebank {name}", rows, translated + parsed, keep)
+            leaks += counts
             data.leaked_trees[name, "train"] = numbers
     fate = "kept, as the recipe asks" if keep else "left out of training"
     for leak in filter(itemgetter("leaked"), leaks):
         logger.info(
             "%(test_set)s: %(leaked)d of %(sentences)d sentences are in the %(found_in)s too: " + fate, leak
         )
-    given = [found for found in translated if found.name in data.corpus.tests] if data.recipe.corpus else []
+    given = (
+        [counts for counts in translated if counts.name in data.corpus.tests] if data.recipe.corpus else []
+    )
     _separate_held_out_trees(data, given + parsed, out)
     return leaks
 
 
 def _pairs_in(words: Path, data: DataPlan) -> Iterator[tuple[str, str]]:
-    """Monolingual text has one side empty."""
+    """The training pairs in a folder of words. For monolingual text, one side is empty."""
     files = (words / f"train.{lang}" for lang in data.langs)
     sources, targets = (read_lines(file) if file.exists() else iter(()) for file in files)
     if data.segmenters[1].tool == "reversible":
@@ -75,7 +77,10 @@ def _pairs_in(words: Path, data: DataPlan) -> Iterator[tuple[str, str]]:
 
 
 def _separate_held_out_trees(data: DataPlan, tests: Sequence[_HeldOut], out: Path) -> None:
-    """A held-out `valid` takes no test sentence, and a held-out `test` none of a given `valid`."""
+    """Keep the treebanks' splits apart.
+
+    A held-out `valid` takes no test sentence, and a held-out `test` takes no sentence of a given `valid`.
+    """
     for name, bank in data.recipe.treebanks.items():
         if not bank.train:
             continue
@@ -109,9 +114,9 @@ def _find_leaks(
         matches = [(sentence, sources[form]) for form, sentence in held_out.sources]
         matches += [(sentence, references[form]) for form, sentence in held_out.references]
         leaked = {sentence for sentence, numbers in matches if numbers}
-        own = set() if keep else {number for _, numbers in matches for number in numbers}
-        removed |= own
-        counts = {"sentences": held_out.size, "leaked": len(leaked), "removed": len(own)}
+        rows_of_set = set() if keep else {number for _, numbers in matches for number in numbers}
+        removed |= rows_of_set
+        counts = {"sentences": held_out.size, "leaked": len(leaked), "removed": len(rows_of_set)}
         leaks.append({"test_set": held_out.name, "found_in": place, **counts})
     return leaks, sorted(removed)
 

@@ -20,7 +20,7 @@ _IWSLT_TAG_LINE = re.compile(rf"\s*</?(doc|{_IWSLT_TAGS})(\s[^>]*)?/?>")
 
 
 def pair_lines(source: Path, target: Path, encoding: str, limit: int = MAX_LINE_CHARS) -> Iterator[Pair]:
-    """The sides have equally many lines, with or without the blank ones at their ends."""
+    """Pair the lines of two files. Their counts must agree, with or without the blank lines at their ends."""
     sources, source_has_ids = _side(source, encoding, limit)
     targets, target_has_ids = _side(target, encoding, limit)
     last_source = last_target = 0  # The last lines with text.
@@ -41,7 +41,7 @@ def pair_lines(source: Path, target: Path, encoding: str, limit: int = MAX_LINE_
 
 
 def read_sentences(path: Path, encoding: str) -> Iterator[str]:
-    """One side alone, line for line."""
+    """Read one side of a corpus alone, line for line, without any ids."""
     opening, lines = _checked_lines(path, encoding, MAX_LINE_CHARS)
     yield from map(without_id, lines) if has_ids(opening) else lines
 
@@ -56,7 +56,10 @@ def _checked_lines(path: Path, encoding: str, limit: int) -> tuple[list[str], It
 
 
 def _side(path: Path, encoding: str, limit: int) -> tuple[Iterator[str], bool]:
-    """Its lines, and whether they have ids. Those that describe a talk in IWSLT's files are left out."""
+    """A side's lines, and whether they have ids.
+
+    The lines that describe a talk in IWSLT's files are left out.
+    """
     opening, lines = _checked_lines(path, encoding, limit)
     if IWSLT_OPENING.match("\n".join(opening[:3])):
         logger.info("%s: leaving out IWSLT's tag lines", path)
@@ -68,11 +71,11 @@ def without_id(line: str) -> str:
     return line.split("\t", 1)[-1]
 
 
-def check_same_id(own: str, other: str, path: Path, other_path: Path, number: int) -> None:
-    if own.strip() != other.strip():
+def check_same_id(this: str, other: str, path: Path, other_path: Path, number: int) -> None:
+    if this.strip() != other.strip():
         raise InputError.at(
             path,
             number,
-            f"the id before the tab is {excerpt(own, 40)}, but {excerpt(other, 40)} in {other_path}. "
+            f"the id before the tab is {excerpt(this, 40)}, but {excerpt(other, 40)} in {other_path}. "
             "Put both files in one order or, if their lines do belong together, drop the ids with `cut -f 2`",
         )

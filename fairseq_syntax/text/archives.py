@@ -26,7 +26,7 @@ def archive_of(path: Path) -> Path | None:
 
 
 def members(archive: Path) -> list[Path]:
-    """Those that may hold data."""
+    """The files in the archive that may hold data."""
     with _opened(archive) as opened:
         if isinstance(opened, zipfile.ZipFile):
             names = [entry.filename for entry in opened.infolist() if not entry.is_dir()]

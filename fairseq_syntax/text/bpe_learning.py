@@ -1,4 +1,4 @@
-"""subword-nmt's merges, from its own bookkeeping.
+"""Learning the same merges as subword-nmt, with its own bookkeeping.
 
 Its loop searches all pairs for the best one at every merge, which is most of its time. Here a heap does.
 """
@@ -15,7 +15,7 @@ _MIN_COUNT = 2
 
 
 def _rank(pair: Pair, count: int) -> tuple[int, tuple[int, ...], tuple[int, ...], Pair]:
-    """Lowest for the most frequent pair and, among equals, for the last in string order."""
+    """A sort key that puts the most frequent pair first and, among equals, the last in string order."""
     return -count, _descending(pair[0]), _descending(pair[1]), pair
 
 

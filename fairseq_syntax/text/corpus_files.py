@@ -31,7 +31,7 @@ _BARS = re.compile(r"(?<!\|)\|\|\|(?!\|)")
 
 @dataclass(frozen=True)
 class Layout:
-    """Where the sides are in a file. What is None is settled by the file."""
+    """Where the sides are in a file. A setting that is None is guessed from the file."""
 
     columns: tuple[int, int] | None = None
     keys: tuple[str, str] | None = None
@@ -53,7 +53,7 @@ class Layout:
 def read_corpus_file(
     path: Path, langs: tuple[str, str], form: CorpusFormat | None, layout: Layout, encoding: str
 ) -> Iterator[Pair]:
-    """The `form` of an archive is that of the file in it."""
+    """Read the pairs of one file or archive. For an archive, `form` is that of the file inside it."""
     if form == "zip" or is_archive(path):
         path, *target = _files_in(path, langs)
         if target:
@@ -107,7 +107,10 @@ def _format_for(path: Path, layout: Layout, encoding: str) -> CorpusFormat:
 
 
 def _files_in(archive: Path, langs: tuple[str, str]) -> list[Path]:
-    """The two that end in the languages' codes, as in OPUS's downloads, or else the one with both sides."""
+    """Choose the corpus's files in an archive.
+
+    These are the two that end in the languages' codes, as in OPUS's downloads, or else one with both sides.
+    """
     files = members(archive)
     codes = {file: suffix_of(file.with_name(file.name.removesuffix(".txt"))) for file in files}
     sides = [
@@ -120,8 +123,10 @@ def _files_in(archive: Path, langs: tuple[str, str]) -> list[Path]:
     whole = files if len(files) == 1 else [file for file in files if suffix_of(file) in FORMATS]
     if len(whole) == 1 and not any(sides):
         return whole
-    lang, found = next((lang, found) for lang, found in zip(langs, sides, strict=True) if len(found) != 1)
-    held = ", ".join(str(file.relative_to(archive)) for file in (found or files)[:10]) or "none"
+    lang, candidates = next(
+        (lang, candidates) for lang, candidates in zip(langs, sides, strict=True) if len(candidates) != 1
+    )
+    held = ", ".join(str(file.relative_to(archive)) for file in (candidates or files)[:10]) or "none"
     raise InputError(
         f"{archive} must hold one file with both sides or one file that ends in .{lang}, but has {held}; "
         f"unpack it first, or name other languages ({LANGUAGE_OPTION})"
@@ -129,7 +134,7 @@ def _files_in(archive: Path, langs: tuple[str, str]) -> list[Path]:
 
 
 def checked_pairs(path: Path, pairs: Iterable[Pair], langs: tuple[str, str], remedy: str) -> Iterator[Pair]:
-    """Without the blank ones at the end. `remedy` is for sides that are swapped."""
+    """Pass the pairs on, without blank ones at the end. Refuse swapped sides, and name the `remedy`."""
     pairs = _without_blank_end(pairs)
     sample = list(islice(pairs, SAMPLE_LINES))
     sources = [source for source, _ in sample]
@@ -153,7 +158,7 @@ def _without_blank_end(pairs: Iterable[Pair]) -> Iterator[Pair]:
 
 
 def _read_bars(path: Path, columns: tuple[int, int] | None, encoding: str) -> Iterator[Pair]:
-    """`source ||| target`, as word aligners read it."""
+    """Read lines of the form `source ||| target`, as word aligners take them."""
     source, target = columns or (1, 2)
     width = None if columns else 2
     for number, line in enumerate(read_lines(path, encoding), 1):

@@ -28,7 +28,7 @@ _PUNCTUATION_ATTACHED = re.compile(r"\w(?:[.,](?!\S)|[。，])")
 
 
 def has_moses_escapes(line: str) -> bool:
-    """As `didn &apos;t` has, and `didn&apos;t` has not."""
+    """Whether the line has Moses's escapes, as `didn &apos;t` has and `didn&apos;t` has not."""
     if "&" not in line and "@" not in line:  # Far quicker than a search.
         return False
     is_escaped = _MOSES_ESCAPE.search(line) or (_LONE_ENTITY.search(line) and _PUNCTUATION_APART.search(line))
@@ -36,7 +36,7 @@ def has_moses_escapes(line: str) -> bool:
 
 
 def decode_entities(line: str) -> str:
-    """A line that is markup, or speaks of it, means its entities and keeps them."""
+    """Decode HTML entities. A line that is markup, or speaks of it, means its entities and keeps them."""
     if not _ENTITY.search(line) or _MEANS_ENTITIES.search(line):
         return line
     # Crawled text is often escaped twice.
@@ -46,7 +46,10 @@ def decode_entities(line: str) -> str:
 
 
 def _is_raw(sample: Sequence[str]) -> bool:
-    """Tokenised text keeps its escapes, as its subword model, dictionary and references have them too."""
+    """Whether the text is not tokenised.
+
+    Tokenised text keeps its escapes, because its subword model, dictionary and references have them too.
+    """
     apart = sum(bool(_PUNCTUATION_APART.search(line) or _MOSES_ESCAPE.search(line)) for line in sample)
     return apart <= sum(bool(_PUNCTUATION_ATTACHED.search(line)) for line in sample)
 

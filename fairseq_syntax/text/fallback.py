@@ -50,10 +50,10 @@ def _byte_subword(byte: int) -> str:
 
 
 class Fallback:
-    """`mark` ends a subword that its word goes on after.
+    """Spells the subwords that a vocabulary lacks. `mark` ends a subword whose word goes on after it.
 
-    With `twins`, a character may stand in the form that it has elsewhere in a word. That loses a word
-    boundary, so it suits only a source.
+    With `twins`, a character that is known only inside a word may stand for the same one at a word's end, and
+    the other way round. That loses a word boundary, so it suits only a source.
     """
 
     def __init__(self, vocabulary: Iterable[str], mark: str, twins: bool = False) -> None:
@@ -66,7 +66,10 @@ class Fallback:
         return [part for subword in subwords for part in self._parts(subword)]
 
     def _has_text(self, subword: str) -> bool:
-        """Under BPE the text `<0xE4>` can become a subword, which would be read as a byte."""
+        """Whether the vocabulary has this subword as text.
+
+        Under BPE the text `<0xE4>` can become a subword, which would be read as a byte.
+        """
         return subword in self.vocabulary and not (self.mark and self.has_bytes and _BYTE.fullmatch(subword))
 
     def _parts(self, subword: str) -> list[str]:

@@ -22,7 +22,7 @@ _LINE_END = "\0"  # No line that was read holds a control character.
 
 
 def segment_lines(lines: Iterable[str], segmenter: Segmenter, workers: int | None = None) -> Iterator[str]:
-    """Raw lines to words with a space between them."""
+    """Split raw lines into words, with a space between them."""
     for chunk in map_chunks(partial(_segment, segmenter), lines, workers):
         yield from chunk
 
@@ -44,12 +44,15 @@ def _count(lines: list[str]) -> Counter[str]:
 
 
 def numbered_subwords(lines: Iterable[str], end: str, model: SubwordModel | None) -> Iterator[NumberedChunk]:
-    """With `end` after each line. Without a `model`, the lines are subwords already."""
+    """Number the lines' subwords, with `end` after each line. Without a `model`, the lines are subwords."""
     return map_chunks(partial(_number, end, model), lines, size=_COUNTING_CHUNK)
 
 
 def _number(end: str, model: SubwordModel | None, lines: list[str]) -> NumberedChunk:
-    """Each distinct word is split once, and arrays repeat its subwords wherever it stands."""
+    """Number one chunk.
+
+    Each distinct word is split once, and its subwords are repeated wherever it stands.
+    """
     if isinstance(model, RawSentencePiece):
         return _number(end, None, _encode(model, True, lines))
     words, word_at = _distinct(f" {_LINE_END} ".join(["", *lines, ""]).split())
@@ -66,14 +69,14 @@ def _number(end: str, model: SubwordModel | None, lines: list[str]) -> NumberedC
 def _distinct(tokens: Iterable[str]) -> tuple[list[str], NDArray]:
     """The distinct tokens as they first occur, and each token's place among those."""
     places: dict[str, int] = defaultdict(count().__next__)
-    found = np.fromiter(map(places.__getitem__, tokens), np.int32)
-    return list(places), found
+    token_places = np.fromiter(map(places.__getitem__, tokens), np.int32)
+    return list(places), token_places
 
 
 def subword_lines(
     lines: Iterable[str], model: Path, workers: int | None = None, raw: bool = False
 ) -> Iterator[str]:
-    """Segmented lines, or with `raw` unsegmented ones, to subwords with a space between them."""
+    """Split segmented lines, or with `raw` unsegmented ones, into subwords with a space between them."""
     for chunk in map_chunks(partial(_encode, load_subwords(model, raw), raw), lines, workers):
         yield from chunk
 

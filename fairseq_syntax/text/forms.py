@@ -42,7 +42,7 @@ def unpacked(path: Path) -> Path:
 
 
 def format_of(path: Path, encoding: str = "utf-8") -> CorpusFormat | None:
-    """By its suffix, or else by what clearly is JSON or has columns between tabs."""
+    """The file's format by its suffix, or else by whether it clearly is JSON or has columns between tabs."""
     if named := _named_format(path):
         return named
     opening = _opening(path, encoding)
@@ -62,7 +62,7 @@ def holds_both_sides(path: Path, encoding: str, is_named_for_both: bool) -> bool
         return form is not None
     opening = _opening(path, encoding)
     scripts = [set(map(script_of, re.split("[\t,;|]", line))) - {None} for line in opening]
-    return not has_ids(opening) and sum(len(found) > 1 for found in scripts) > len(opening) / 2
+    return not has_ids(opening) and sum(len(line_scripts) > 1 for line_scripts in scripts) > len(opening) / 2
 
 
 def _named_format(path: Path) -> CorpusFormat | None:
@@ -88,7 +88,7 @@ def has_ids(lines: Sequence[str]) -> bool:
 
 
 def has_tab_columns(lines: Sequence[str]) -> bool:
-    """A stray tab is a space, and so are tabs between all words."""
+    """Whether tabs divide the lines into columns. A stray tab does not, nor do tabs between all words."""
     opening = _filled(lines)
     rows = [line.strip().split("\t") for line in opening if "\t" in line.strip()]
     if len(rows) <= max(1, len(opening) / 2):
@@ -101,17 +101,17 @@ def _has_csv_columns(path: Path, opening: Sequence[str]) -> bool:
     if suffix_of(path) != "csv":
         return False
     widths = ([len(row) for row in csv.reader(opening, delimiter=delimiter)] for delimiter in ",;")
-    return any(sum(width > 1 for width in found) > 0.9 * len(found) for found in widths)
+    return any(sum(width > 1 for width in row_widths) > 0.9 * len(row_widths) for row_widths in widths)
 
 
 def refuse_containers(path: Path) -> None:
-    """For a file that must hold one side, before it is read."""
+    """Refuse a file that must hold one side, if its name shows a format that holds both."""
     if (form := _named_format(path)) in _NAMES:
         raise InputError(f"{path} is {_NAMES[str(form)]}, not one sentence a line. {_BOTH_SIDES}")
 
 
 def refuse_other_forms(path: Path, lines: Sequence[str], remedy_for_tabs: str = "") -> None:
-    """`lines`, the first of `path`, must be one sentence each, with or without an id."""
+    """Refuse the file unless its first `lines` are one sentence each, with or without an id."""
     opening = _filled(lines)
     if _is_json(opening):
         cause = "this is JSON"

@@ -31,16 +31,16 @@ def refusal(path: Path, lines: Sequence[str]) -> InputError:
 
 
 def logged_outputs(path: Path, lines: Sequence[str]) -> list[str]:
-    """Each sentence's best translation. The log is in the order of its batches."""
-    found = [
+    """Each sentence's best translation, in the order of the test set. The log has that of its batches."""
+    matches = [
         (number, match) for number, line in enumerate(lines, 1) if (match := _LOG_OUTPUT.fullmatch(line))
     ]
-    if not found:
+    if not matches:
         raise refusal(path, lines)
-    kind = "D" if any(match[1] == "D" for _, match in found) else "H"
-    found = [(number, match) for number, match in found if match[1] == kind]
+    kind = "D" if any(match[1] == "D" for _, match in matches) else "H"
+    matches = [(number, match) for number, match in matches if match[1] == kind]
     outputs: dict[int, str] = {}
-    for index, nbest in groupby(found, key=lambda item: int(item[1][2])):
+    for index, nbest in groupby(matches, key=lambda item: int(item[1][2])):
         number, best = next(nbest)
         if index in outputs:
             raise InputError.at(path, number, f"{kind}-{index} appears twice: give the log of one decoding")

@@ -47,7 +47,7 @@ class Glossary:
         self.lengths = sorted(set(map(len, self.entries)), reverse=True)
 
     def find(self, text: str) -> Iterator[Span]:
-        """Whole words, from the left, and the longest term first."""
+        """Find the terms in `text`: as whole words, from the left, and the longest first."""
         if not self.entries:
             return
         places = [match.span() for match in _UNIT.finditer(half_width(text))]
@@ -71,14 +71,17 @@ class Glossary:
 
 @lru_cache(1)
 def _chinese_word_ends(text: str) -> set[int]:
-    """By jieba's dictionary alone. Its guesses at unknown words would join a rare term to its neighbours."""
+    """Where the words of `text` end, by jieba's dictionary alone.
+
+    jieba's guesses at unknown words would join a rare term to its neighbours.
+    """
     import rjieba
 
     return set(accumulate(map(len, rjieba.cut(text, hmm=False)), initial=0))
 
 
 def read_glossary(path: Path, langs: tuple[str, str], encoding: str = "utf-8") -> list[Pair]:
-    """Any one-file form of a corpus. A `.txt` file has tabs."""
+    """Read a glossary in any format that holds a corpus in one file. A `.txt` file is read as TSV."""
     form: CorpusFormat | None = "tsv" if path.suffix.lower() in ("", ".txt") else None
     try:
         entries = [pair for pair in read_corpus([path], langs, format=form, encoding=encoding) if any(pair)]

@@ -32,29 +32,32 @@ def _identifier() -> "LanguageIdentifier":
 
 
 def prose_words(line: str) -> list[str]:
-    """Without addresses, paths, single letters and what may be names. A Chinese character is a word."""
+    """The line's words, without addresses, paths, single letters and what may be names.
+
+    Each Chinese character counts as a word.
+    """
     words = _WORD.findall(" ".join(word for word in line.split() if not _NOT_PROSE.fullmatch(word)))
     return [word for word in words if not word.istitle()]
 
 
 @cache
 def _taken_for(lang: str) -> frozenset[str]:
-    """Empty for a language that the identifier does not know."""
+    """The identifier's labels that count as `lang`. There are none for a language that it does not know."""
     base = base_language(lang)
-    alike = next((group.split() for group in _ALIKE.split(",") if base in group.split()), [base])
-    return frozenset(alike).intersection(_identifier().labels)
+    similar = next((group.split() for group in _ALIKE.split(",") if base in group.split()), [base])
+    return frozenset(similar).intersection(_identifier().labels)
 
 
 def _other_language(text: str, lang: str) -> str | None:
     expected = _taken_for(lang)
     if not expected:
         return None
-    found, probability = _identifier().classify(text)
-    return found if probability >= _SURE and found not in {*expected, _NO_LANGUAGE} else None
+    identified, probability = _identifier().classify(text)
+    return identified if probability >= _SURE and identified not in {*expected, _NO_LANGUAGE} else None
 
 
 def is_in_other_script(line: str, lang: str) -> bool:
-    """Whether it has no letter of `lang`, and more than a Latin name."""
+    """Whether the line has no letter of `lang`, and more text than a name in Latin letters."""
     letters = letters_of(lang)
     if not letters or letters.search(line):
         return False
@@ -71,8 +74,8 @@ def is_in_other_language(line: str, lang: str) -> bool:
 
 def other_language_of(lines: Sequence[str], lang: str) -> str | None:
     """The code of the language that most of `lines` are in, if that is not `lang`."""
-    found = Counter(_other_language(" ".join(block), lang) for block in chunked(lines, _BLOCK_LINES))
-    return next((code for code, count in found.items() if 2 * count > found.total()), None)
+    votes = Counter(_other_language(" ".join(block), lang) for block in chunked(lines, _BLOCK_LINES))
+    return next((code for code, count in votes.items() if 2 * count > votes.total()), None)
 
 
 def side_of(lines: Sequence[str], langs: tuple[str, str]) -> int | None:

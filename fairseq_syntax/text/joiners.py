@@ -18,7 +18,10 @@ IsSpaced = Callable[[str, str], bool]  # Whether two words usually have a space 
 
 
 def with_joiners(words: Sequence[str], line: str, is_spaced: IsSpaced) -> list[str]:
-    """`words` spell `line`, which has single spaces. Punctuation takes the joiner, so words keep one form."""
+    """Add joiners to the `words`, which spell `line`. The line has only single spaces.
+
+    Punctuation takes the joiner where it can, so that a word keeps one form.
+    """
     needs_escapes = JOINER in line or _ESCAPE in line
     marked = [word.translate(_ESCAPING) for word in words] if needs_escapes else list(words)
     end = 0

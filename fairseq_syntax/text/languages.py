@@ -58,7 +58,7 @@ _MIN_TELLING_CHARS = 5
 
 @cache
 def base_language(code: str) -> str:
-    """`zh` for `zh-CN`, `zh_TW`, `zho_Hans` and `cmn`, and so for other languages."""
+    """The language's main code, such as `zh` for `zh-CN`, `zh_TW`, `zho_Hans` and `cmn`."""
     first = re.split("[-_]", code.lower())[0]
     return _BASE_OF.get(first, first)
 
@@ -70,7 +70,7 @@ def codes_for(lang: str, codes: Collection[str]) -> list[str]:
 
 
 def _language(code: str) -> str:
-    """Cantonese is segmented as Mandarin is, but is another language."""
+    """Like `base_language`, but Cantonese, Wu and Classical Chinese stay apart from Mandarin."""
     return next(
         (part for part in re.split("[-_]", code.lower()) if part in ("yue", "wuu", "lzh")),
         base_language(code),
@@ -78,9 +78,9 @@ def _language(code: str) -> str:
 
 
 def script_of(line: str) -> str | None:
-    """Latin names stand in text of any script, and Han characters in Japanese, so those two count last."""
-    found = [script for script, letters in _LETTERS.items() if letters.search(line)]
-    return min(found, key=lambda script: (script == "Latin", script == "Han"), default=None)
+    """The line's script. Latin and Han count last, as Latin names stand in any text, and Han in Japanese."""
+    scripts = [script for script, letters in _LETTERS.items() if letters.search(line)]
+    return min(scripts, key=lambda script: (script == "Latin", script == "Han"), default=None)
 
 
 def main_script(lines: Iterable[str]) -> str | None:
@@ -94,11 +94,11 @@ def script_mismatch(lines: Iterable[str], lang: str) -> str | None:
     expected = _SCRIPT_OF.get(base_language(lang))
     if not expected:
         return None
-    found = main_script(lines)
+    script = main_script(lines)
     # Japanese headings and terms can do without kana.
-    if found in (None, expected) or (expected, found) == ("Japanese", "Han"):
+    if script in (None, expected) or (expected, script) == ("Japanese", "Han"):
         return None
-    return f"the text is in {found} script, but {lang} is written in {expected} script"
+    return f"the text is in {script} script, but {lang} is written in {expected} script"
 
 
 def chinese_variant(lines: Iterable[str]) -> Literal["Simplified", "Traditional"] | None:
@@ -140,7 +140,7 @@ def simplify(text: str) -> str:
 
 
 def simplify_taiwanese(text: str) -> str:
-    """As `simplify`. Taiwan also writes the particle 着 as 著, which Simplified text has in other words."""
+    """Like `simplify`, and also convert Taiwan's 著 where it is the particle 着."""
     simplified = simplify(text)
     if simplified == text or "著" not in text:
         return simplified

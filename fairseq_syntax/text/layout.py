@@ -49,7 +49,7 @@ class Mark(NamedTuple):
     is_emoji: bool = False
 
     def within(self, first: int, length: int) -> "Mark":
-        """Its place in the part of the text that has that `length` from `first` on."""
+        """The mark's place within the part of the text that starts at `first` and has this `length`."""
         start, end = (min(max(place - first, 0), length) for place in (self.start, self.end))
         return self._replace(start=start, end=end)
 
@@ -72,7 +72,7 @@ class Fences:
 
 
 def cells(line: str) -> Iterator[tuple[str, str]]:
-    """Each text of a line, after the markers that stand before it. Together they are the whole line."""
+    """Split a line into (markers, text) pairs, which together are the whole line."""
     prefix = _PREFIX.match(line)
     assert prefix
     markers, rest = prefix[0], line[prefix.end() :]
@@ -103,10 +103,10 @@ def without_markup(text: str, quotations: bool = False, depth: int = 0) -> tuple
             opening, inner, closing = (
                 text[slice(*match.span(part))] for part in ("opening", "inner", "closing")
             )
-            inner, own = without_markup(inner, quotations, depth + 1)
+            inner, inner_marks = without_markup(inner, quotations, depth + 1)
             plain += inner
             marks.append(Mark(start, len(plain), opening, closing))
-            marks += (mark._replace(start=start + mark.start, end=start + mark.end) for mark in own)
+            marks += (mark._replace(start=start + mark.start, end=start + mark.end) for mark in inner_marks)
         else:
             marks.append(Mark(start, start, "", text[match.start() : done], bool(match["emoji"])))
             neighbours = plain[-1:] + text[done : done + 1]

@@ -82,7 +82,7 @@ def decode_lines(
     limit: int = MAX_LINE_CHARS,
     cut: bool = False,
 ) -> Iterator[str]:
-    """As `read_lines`, from an open stream that messages call `path`."""
+    """Like `read_lines`, but from an open stream. Messages call it `path`."""
     remedy = "save it as UTF-8"
     if encoding:
         remedy += f", or name its encoding ({setting('encoding')})"

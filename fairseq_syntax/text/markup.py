@@ -113,7 +113,7 @@ def _segments(path: Path, text: str) -> list[Segment]:
 def _segment(
     role: Role | None, group: dict[str, str], document: dict[str, str], number: str, text: str, line: int
 ) -> Segment:
-    """`group` and `document` are the attributes of the elements around a <seg>."""
+    """Make a Segment. `group` and `document` are the attributes of the elements around its <seg>."""
     names = [group.get(key, "") for key in _NAME_ATTRIBUTES]
     return Segment(
         role=role,
@@ -140,7 +140,10 @@ def _xml_segments(path: Path, root: etree._Element) -> Iterator[Segment]:
 
 
 def _sgml_segments(path: Path, text: str) -> Iterator[Segment]:
-    """NIST's SGML is no XML: only the tags that matter are read as tags, and the rest is text."""
+    """Read NIST's SGML, which is not XML.
+
+    Only the tags that matter are read as tags, and the rest is text.
+    """
     role: Role | None = None
     group: dict[str, str] = {}
     document: dict[str, str] | None = None

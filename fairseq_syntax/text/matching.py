@@ -27,12 +27,12 @@ class Side:
     ids: list[SegmentId] | None = None
     name: str = ""
     in_test_suite: dict[SegmentId, bool] = field(default_factory=dict)  # For every segment of its file.
-    line_ids: list[str] | None = None  # Those of a plain file's `id<TAB>text`.
-    lang: str = ""  # That by which it was chosen from a file of both sides.
+    line_ids: list[str] | None = None  # The ids of a plain file's `id<TAB>text` lines.
+    lang: str = ""  # The language by which it was chosen from a file of both sides.
 
     @property
     def length(self) -> int:
-        """Without a plain file's blank lines at the end."""
+        """The number of segments, without a plain file's blank lines at the end."""
         return len(trim_blank_end(self.texts) if self.ids is None else self.texts)
 
     def take(self, positions: Sequence[int]) -> "Side":
@@ -95,7 +95,10 @@ def _left_out_by_wmt(sides: Sequence[Side], references: Sequence[Side]) -> dict[
 
 
 def _kept_positions(side: Side, left_out: dict[SegmentId, bool]) -> list[int]:
-    """A file may hold the segments that are left out, or may have been made without them."""
+    """The positions of the side's segments that are scored.
+
+    A file may hold the segments that are left out, or may have been made without them.
+    """
     if side.ids and not left_out.keys().isdisjoint(side.ids):
         return [position for position, segment in enumerate(side.ids) if not left_out.get(segment)]
     kept = [position for position, is_left_out in enumerate(left_out.values()) if not is_left_out]

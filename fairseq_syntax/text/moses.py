@@ -1,4 +1,4 @@
-"""sacremoses's tokens, for a fraction of its work, and its detokeniser with what it gets wrong mended.
+"""A faster way to sacremoses's tokens, and its detokeniser with some faults mended.
 
 Its tokeniser leaves a word of ASCII letters and digits alone, and sees no more of a neighbour than its first
 character. So only the runs of other words go through its rules, and each run once.
@@ -29,7 +29,7 @@ _WRONG_SPACES = [
 
 
 class _Tokenizer(MosesTokenizer):
-    """The stock methods build a set of all lower-case or alphabetic characters at every call."""
+    """sacremoses's tokeniser, which builds its sets of letters once and not at every call."""
 
     @cached_property
     def _letters(self) -> tuple[frozenset[str], frozenset[str]]:
@@ -59,11 +59,17 @@ class Moses:
         self._cached = lru_cache(_CACHED_RUNS)(self._tokenize_run)
 
     def tokenize(self, line: str) -> str:
-        """`line` has single spaces between its words, and none at its ends. So has the result."""
+        """Tokenise a line that has single spaces between its words and none at its ends.
+
+        So has the result.
+        """
         return _RUN.sub(self._replace, line)
 
     def detokenize(self, words: Sequence[str], truecased: bool = False) -> str:
-        """Escapes such as `&apos;` are undone: only a model of escaped text writes them as tokens."""
+        """Join tokens into text.
+
+        Escapes such as `&apos;` are undone, as only a model of escaped text writes them.
+        """
         if truecased:
             words = MosesDetruecaser().detruecase(" ".join(words))
         if "„" not in words:  # Where that opens a quotation, the other one closes it.

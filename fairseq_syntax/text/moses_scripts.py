@@ -41,7 +41,7 @@ def as_in_dictionary(segmenter: Segmenter, dictionary: Path) -> Segmenter:
 
 
 def truecase(words: list[str], subwords: SubwordModel) -> list[str]:
-    """The first word loses its capital, unless it has fewer subwords with it, as a name has."""
+    """Lower-case the first word, unless it has fewer subwords with its capital, as a name has."""
     for index, word in enumerate(words):
         if word[0].isalpha():
             is_common = word != "I" and len(subwords.encode([word.lower()])) <= len(subwords.encode([word]))

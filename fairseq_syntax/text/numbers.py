@@ -47,7 +47,7 @@ class Number(NamedTuple):
 
     @property
     def figures(self) -> str:
-        """Those that no change of unit or scale touches: `12` for 1,200 and for 0.12."""
+        """The digits that no change of unit or scale touches: `12` for 1,200 and for 0.12."""
         return re.sub(r"\D", "", self.digits).strip("0")
 
     @property
@@ -56,7 +56,7 @@ class Number(NamedTuple):
 
     @property
     def value(self) -> Decimal | None:
-        """As Chinese and English write it, which are the languages whose scales are known."""
+        """The value as Chinese and English write numbers. Only those two languages' scale words are known."""
         plain = re.sub(r"[,，\s]", "", self.digits)
         return Decimal(plain).scaleb(self.power) if re.fullmatch(r"\d{1,20}(\.\d+)?", plain) else None
 
@@ -72,9 +72,11 @@ def find_numbers(text: str) -> list[Number]:
 def lost_numbers(
     source: str, others: Sequence[Span], translation: str, disputed: Container[Span] = ()
 ) -> list[Span]:
-    """Those outside the `others` that are miscopied, or too exact to have been spelt out.
+    """The source's numbers that the translation has miscopied, or lacks though they are too exact to spell
+    out.
 
-    Another translation has lost the `disputed` ones. Leaving one out is no better, so it must be in digits.
+    Numbers inside the spans `others` are not checked. The `disputed` ones are those that another translation
+    has lost. Leaving such a number out is no better, so this translation must have it in digits.
     """
     wanted = find_numbers(masked(source, others))
     if not wanted:
@@ -97,10 +99,10 @@ def lost_numbers(
 
 
 def _has(numbers: list[Number], sought: Number, is_scaled: bool) -> bool:
-    alike = [number for number in numbers if number.figures == sought.figures]
-    if sought.power and alike and all(number.power for number in alike):
-        return any(number.value == sought.value for number in alike)
-    if any(is_scaled or number.value == sought.value for number in alike):
+    same_figures = [number for number in numbers if number.figures == sought.figures]
+    if sought.power and same_figures and all(number.power for number in same_figures):
+        return any(number.value == sought.value for number in same_figures)
+    if any(is_scaled or number.value == sought.value for number in same_figures):
         return True
     parts = {part for number in numbers for part in number.parts}
     return all(part in parts or any(_is_same_year(part, other) for other in parts) for part in sought.parts)
@@ -112,12 +114,12 @@ def _is_same_year(first: str, second: str) -> bool:
 
 
 def converted(number: str, lang: str) -> str | None:
-    """As `lang` writes it: 7.26亿 is 726 million. None if that is not known."""
-    (found,) = find_numbers(number)
-    if not found.power:
+    """The number as `lang` writes it: 7.26亿 is 726 million. None if that is not known."""
+    (parsed,) = find_numbers(number)
+    if not parsed.power:
         return number
     scales = _SCALES_OF.get(base_language(lang))
-    if not scales or found.value is None or set(number) & set("多余餘"):
+    if not scales or parsed.value is None or set(number) & set("多余餘"):
         return None
-    word, power = next(((word, power) for word, power in scales if found.value >= 10**power), ("", 0))
-    return f"{found.value.scaleb(-power).normalize():{',' if lang == 'en' else ''}f}{word}"
+    word, power = next(((word, power) for word, power in scales if parsed.value >= 10**power), ("", 0))
+    return f"{parsed.value.scaleb(-power).normalize():{',' if lang == 'en' else ''}f}{word}"

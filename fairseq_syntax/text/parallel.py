@@ -34,7 +34,10 @@ def load_in_worker(load: Callable[..., object], path: Path, *arguments: Hashable
 
 @lru_cache(4)
 def _load_once(load: Callable[..., Result], path: Path, modified: int, *arguments: Hashable) -> Result:
-    """Workers outlive a call, so `modified` tells a file from an earlier one of the same name."""
+    """Load a file once in each worker.
+
+    Workers outlive a call, so `modified` tells a file from an earlier one of the same name.
+    """
     return load(path, *arguments)
 
 
@@ -55,9 +58,9 @@ def map_chunks(
     size: int = CHUNK_SIZE,
     is_heavy: bool = False,
 ) -> Iterator[Result]:
-    """`work` on each chunk of `items`. It must be picklable; `workers` defaults to the usable cores.
+    """Call `work` on each chunk of `items`. It must be picklable, and `workers` defaults to the usable cores.
 
-    None is started for a few chunks, unless the work on each `is_heavy`.
+    No worker is started for a few chunks, unless the work on each `is_heavy`.
     """
     workers = workers or loky.cpu_count()
     chunks = chunked(items, size)
@@ -80,7 +83,10 @@ def map_chunks(
 
 
 def batch_slices(sizes: Sequence[int], max_tokens: int) -> Iterator[slice]:
-    """Runs of the ascending `sizes` that fit `max_tokens` when padded, of one item at least."""
+    """Cut the ascending `sizes` into batches that fit `max_tokens` when padded.
+
+    Each has at least one item.
+    """
     start = 0
     for end, size in enumerate(sizes):
         if end > start and (end - start + 1) * size > max_tokens:

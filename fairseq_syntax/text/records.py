@@ -20,7 +20,10 @@ _HUB_KEY = "translation"  # Hugging Face's datasets have both sides under it.
 
 
 def read_jsonl(path: Path, source_key: str, target_key: str, encoding: str = "utf-8") -> Iterator[Pair]:
-    """A key with dots, such as `text.zh`, reaches into nested objects. `null` is an empty side."""
+    """Read pairs from JSON.
+
+    A key with dots, such as `text.zh`, reaches into nested objects. `null` is empty.
+    """
     lines = enumerate(read_lines(path, encoding, limit=_MAX_JSON_CHARS), 1)
     is_first = True
     for number, line in lines:

@@ -88,19 +88,19 @@ class Segmenter:
 
     @property
     def is_spaced(self) -> bool:
-        """Whether its text has spaces between the words."""
+        """Whether text in this language has spaces between its words."""
         return self.tool == "spaces" or base_language(self.lang) not in WITHOUT_SPACES
 
     def as_written(self) -> "Segmenter":
-        """The same word boundaries, with full-width characters left as they are."""
+        """A segmenter with the same word boundaries, which leaves full-width characters as they are."""
         return replace(self, full_width="words") if self.full_width == "ascii" else self
 
     def unmarked(self) -> "Segmenter":
-        """The same words without joiners, as a parser reads them."""
+        """A segmenter with the same words but no joiners, as a parser reads them."""
         return replace(self, tool=default_segmenter(self.lang)) if self.tool == "reversible" else self
 
     def unsegmented(self) -> "Segmenter":
-        """For text that a parser is to segment, which needs its case and widths as they are written."""
+        """The settings for text that a parser will segment, which needs its case and widths as written."""
         return _ForParser(self.lang, "none", self.simplify)
 
     def unescaped(self, text: str) -> str:

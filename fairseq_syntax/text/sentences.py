@@ -30,7 +30,10 @@ _SHORTEST_BEFORE_UNSURE = 6  # Less than this before a dot or an ellipsis is a n
 
 
 def split_sentences(line: str, lang: str) -> list[str]:
-    """A part with no letter, such as a list's number, stays with its neighbour."""
+    """Split a line into sentences.
+
+    A part with no letter, such as a list's number, stays with its neighbour.
+    """
     language = base_language(lang)
     sentences: list[list[str]] = []
     has_letter = False
@@ -41,16 +44,19 @@ def split_sentences(line: str, lang: str) -> list[str]:
             and language in WITHOUT_SPACES - {"zh", "ja"}
             and sentences[-1][-1].rstrip().endswith(".")
         )
-        own_letter = bool(_LETTER.search(part))
-        if not sentences or (has_letter and own_letter and not is_abbreviation):
+        part_has_letter = bool(_LETTER.search(part))
+        if not sentences or (has_letter and part_has_letter and not is_abbreviation):
             sentences.append([])
         sentences[-1].append(part)
-        has_letter = has_letter or own_letter
+        has_letter = has_letter or part_has_letter
     return list(map("".join, sentences))
 
 
 def _han_segments(line: str) -> Iterator[str]:
-    """Unlike sentencex, this splits inside quotation marks and brackets, which may hold whole paragraphs."""
+    """Split Chinese or Japanese at the ends of sentences.
+
+    Unlike sentencex, this splits inside quotation marks and brackets, which may hold whole paragraphs.
+    """
     has_stops = "。" in line
     start = 0
     for mark in _HAN_END.finditer(line):
@@ -77,17 +83,17 @@ def _segments(line: str, language: str) -> list[str]:
         plain = re.sub(r"\s", " ", window)
         lengths = list(map(len, sentencex.segment(language, plain)))
         ends = accumulate(lengths, initial=0) if sum(lengths) == len(window) else (0, len(window))
-        found = [window[first:last] for first, last in pairwise(ends)]
+        window_parts = [window[first:last] for first, last in pairwise(ends)]
         if start + len(window) < len(line):
             # The window's end is no sentence's end, so its last part is read again.
-            found = found[:-1] or [halves(window)[0]]
-        parts += found
-        start += sum(map(len, found))
+            window_parts = window_parts[:-1] or [halves(window)[0]]
+        parts += window_parts
+        start += sum(map(len, window_parts))
     return parts
 
 
 def halves(text: str) -> tuple[str, str]:
-    """`text` has two characters or more. Each half has an eighth of it at least."""
+    """Cut a text of two characters or more in two. Each half has at least an eighth of it."""
     margin = max(1, len(text) // 8)
     for kind in _BREAKS:
         ends = [match.end() for match in kind.finditer(text) if margin <= match.end() <= len(text) - margin]

@@ -14,12 +14,12 @@ _MAX_HELD_OUT_CHARS = 10_000  # Far past any pair that a model is trained on.
 
 
 def plain_form(text: str) -> str:
-    """It is the same for texts that differ only in spacing, case or character width."""
+    """A form that is the same for texts that differ only in spacing, case or character width."""
     return "".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def fingerprint(text: str) -> int:
-    """64 bits of the plain form."""
+    """A 64-bit hash of the text's plain form."""
     return int.from_bytes(hashlib.blake2b(plain_form(text).encode(), digest_size=8).digest())
 
 
@@ -84,7 +84,7 @@ def groups_passed_over(
 
 
 class _Groups:
-    """Of linked pairs. Each is named by the lowest fingerprint of its sentences."""
+    """Groups of pairs that are linked by shared sentences. A group's name is its lowest fingerprint."""
 
     def __init__(self, pairs: Iterable[Pair]) -> None:
         self.keys = [

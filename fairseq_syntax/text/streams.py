@@ -18,12 +18,12 @@ _PAUSE_SECONDS = 0.02  # After this long with no new line, the writer is taken t
 
 
 def is_pipe(path: Path) -> bool:
-    """Or a terminal or a socket: its lines come over time."""
+    """Whether the lines come over time, as from a pipe, a terminal or a socket."""
     return not sys.stdin.seekable() if path == STDIN else path.is_fifo() or path.is_char_device()
 
 
 def source_batches(path: Path, encoding: str, size: int) -> Iterator[list[str]]:
-    """SGML's or XML's segments, or else each line."""
+    """Read batches of the segments of an SGML or XML file, or else of its lines."""
     if not is_pipe(path):
         # XML may stand on one line, so a line has the limit of a file.
         yield from chunked(source_lines(read_lines(path, encoding, limit=MAX_FILE_CHARS), path), size)
@@ -47,8 +47,8 @@ def _piped_lines(path: Path, encoding: str) -> Iterator[str]:
     if path != STDIN:
         return read_lines(path, encoding, limit=MAX_FILE_CHARS)
     # Python aborts at its exit if a thread is still reading sys.stdin.
-    own = open(sys.stdin.fileno(), "rb", closefd=False)  # noqa: SIM115
-    return decode_lines(own, path, encoding, limit=MAX_FILE_CHARS)
+    stream = open(sys.stdin.fileno(), "rb", closefd=False)  # noqa: SIM115
+    return decode_lines(stream, path, encoding, limit=MAX_FILE_CHARS)
 
 
 def _as_they_arrive(lines: Iterator[str], size: int) -> Iterator[list[str]]:

@@ -175,7 +175,7 @@ class RawSentencePiece(SentencePiece):
 
 
 class HuggingFaceTokenizer(RawSentencePiece):
-    """A pretrained translator's own. Its language tags are the model's to add."""
+    """A pretrained translator's own tokenizer. It adds no language tags, as the model does that."""
 
     tool: SubwordTool = "huggingface"
 
@@ -187,7 +187,7 @@ class HuggingFaceTokenizer(RawSentencePiece):
         return load_in_worker(HuggingFaceTokenizer, self.path)
 
     def keep_to(self, vocabulary: Iterable[str], is_source: bool = False) -> None:
-        """The model has learnt to read <unk> for a subword that it lacks."""
+        """Do nothing: the model has learnt to read <unk> for a subword that it lacks."""
 
     def all_subwords(self) -> Collection[str]:
         return ()
@@ -198,7 +198,7 @@ class HuggingFaceTokenizer(RawSentencePiece):
 
 
 def _disguise_control_symbol(subword: str) -> str:
-    """SentencePiece returns a run of unknown characters as one subword, even `</s>`."""
+    """Escape a subword such as `</s>`, which SentencePiece returns for a run of unknown characters."""
     return escape(subword) if subword in CONTROL_SYMBOLS else subword
 
 
@@ -223,12 +223,12 @@ class Words(SubwordModel):
 
 
 def subword_tool(path: Path) -> SubwordTool:
-    """By the file's suffix. One that SUFFIXES lacks holds BPE codes."""
+    """The tool that the file's suffix names. A file with any other suffix holds BPE codes."""
     return next((tool for tool, suffix in SUFFIXES.items() if path.suffix == suffix), "bpe")
 
 
 def load_subwords(path: Path, raw: bool = False) -> SubwordModel:
-    """With `raw`, the model takes whole lines, and its subwords may cross word boundaries."""
+    """Load a subword model. With `raw` it takes whole lines, and its subwords may cross word boundaries."""
     tool = subword_tool(path)
     if tool == "huggingface":
         return HuggingFaceTokenizer(path)
@@ -274,7 +274,7 @@ def vocabulary_for(words: Counter[str], codes: Path) -> list[str]:
 
 
 def add_vocabulary(codes: Path, vocabulary: Iterable[str]) -> None:
-    """Every reader of the codes then keeps to it, so that text and trees are split alike."""
+    """Append a vocabulary to BPE codes. Every reader then keeps to it, so text and trees are split alike."""
     merges = list(takewhile(_VOCABULARY.__ne__, read_lines(codes)))
     write_lines(codes, [*merges, _VOCABULARY, *(_KNOWN + subword for subword in vocabulary)])
 

@@ -69,7 +69,7 @@ def read_table(
     delimiter: str | None = None,
     encoding: str = "utf-8",
 ) -> Iterator[tuple[str, str]]:
-    """`columns` count from 1. An option that is None is settled by the file."""
+    """Read the pairs of a table. `columns` count from 1. An option that is None is guessed from the file."""
     with ExitStack() as stack:
         lines: Iterator[str] = read_lines(path, encoding)
         opening = list(islice(lines, _SAMPLE_ROWS))
@@ -98,7 +98,7 @@ def tab_rows(path: Path, lines: Sequence[str]) -> Iterator[Row]:
 
 
 def _find_delimiter(path: Path, opening: list[str]) -> str:
-    """The one that splits most rows into the same number of cells. Spreadsheets choose it by locale."""
+    """The delimiter that splits most rows into the same number of cells. Spreadsheets choose it by locale."""
     fitting_rows = {}
     for delimiter in _DELIMITERS:
         try:
@@ -247,7 +247,10 @@ def _pairs(
 
 
 def _count_heading_rows(sample: list[Row], langs: tuple[str, str]) -> int:
-    """Those up to a header that names both sides, or else up to a blank row that only titles precede."""
+    """Count the rows to skip at the top.
+
+    They run up to a header that names both sides, or else up to a blank row that only titles precede.
+    """
     top = sample[: _MAX_TITLE_ROWS + 1]
     for index, row in enumerate(top):
         # A glossary can have a row that reads as a header. Rows of its own width then come before it.
@@ -297,7 +300,7 @@ def _choose_columns(
     columns: tuple[int, int] | None,
     delimiter: str,
 ) -> tuple[int, int]:
-    """The source's and the target's, from 0."""
+    """The source's and the target's column, counted from 0."""
     if columns:
         chosen = columns[0] - 1, columns[1] - 1
         named = header and _columns_by_language(header.cells, langs)
@@ -319,7 +322,7 @@ def _choose_columns(
 
 
 def _refuse_doubtful_first_row(path: Path, rows: list[Row], source: int, target: int) -> None:
-    """It may be a title, or a header in words that we do not know."""
+    """Refuse a first row that may be a title, or a header in words that we do not know."""
     first, *others = rows
     others = [row for row in others if len(row.cells) > max(source, target)]
     if len(first.cells) <= max(source, target) or not others:

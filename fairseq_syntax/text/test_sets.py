@@ -114,7 +114,7 @@ def _plain_sides(path: Path, lines: list[str], role: Role, per_segment: int) -> 
 
 
 def _columns(path: Path, lines: Sequence[str], count: int) -> list[Side]:
-    """References between tabs, as sacrebleu takes them. A line may lack the last ones."""
+    """Read references between tabs, as sacrebleu takes them. A line may lack the last ones."""
     try:
         rows = list(tab_rows(path, [line.rstrip() for line in lines]))
     except InputError as error:
@@ -129,7 +129,7 @@ def _columns(path: Path, lines: Sequence[str], count: int) -> list[Side]:
 
 
 def read_source(path: Path, references: Sequence[Path], encoding: str, langs: tuple[str, str] | None) -> Side:
-    """With `langs`, the source and each reference may be a corpus in one file."""
+    """Read a test set's source. With `langs`, it and each reference may be a corpus in one file."""
     if langs and holds_both_sides(path, encoding, path in references):
         return _both_sides(path, langs, encoding)[0]
     return read_side(path, "source", encoding)
@@ -230,7 +230,7 @@ def first_references(references: References) -> list[str]:
 
 
 def save_test_set(folder: Path, sources: Sequence[str], references: Sequence[Sequence[str | None]]) -> None:
-    """As plain UTF-8 files `source`, `ref0`, `ref1` and so on, with a blank line for an absent reference."""
+    """Write the UTF-8 files `source`, `ref0`, `ref1` and so on, with a blank line for an absent reference."""
     with staged(folder) as draft:
         write_lines(draft / "source", sources)
         for number, reference in enumerate(references):

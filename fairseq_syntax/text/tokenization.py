@@ -39,7 +39,10 @@ def is_tokenized(lines: Sequence[str]) -> bool:
 
 
 def form_of(lines: Sequence[str], lang: str) -> Literal["raw", "tokenized"] | None:
-    """None where the lines show neither. Segmented Chinese counts as tokenised."""
+    """Whether the lines are raw or tokenised, or None if they do not show it.
+
+    Segmented Chinese is tokenised.
+    """
     if base_language(lang) in WITHOUT_SPACES:
         split = count_matches(f"[{UNSPACED}] (?=[{UNSPACED}])", lines)
         places = split + count_matches(f"[{UNSPACED}](?=[{UNSPACED}])", lines)
@@ -50,7 +53,7 @@ def form_of(lines: Sequence[str], lang: str) -> Literal["raw", "tokenized"] | No
 
 
 def detokenize(line: str, lang: str) -> str:
-    """It undoes a segmenter's spaces, and the tokens of Moses or the Penn Treebank."""
+    """Undo a segmenter's spaces, or the tokenisation of Moses or the Penn Treebank."""
     if base_language(lang) in WITHOUT_SPACES:
         return Segmenter(lang, "jieba").join(line.split())
     words = [_TREEBANK_TOKENS.get(word, word) for word in line.split()]
@@ -58,7 +61,10 @@ def detokenize(line: str, lang: str) -> str:
 
 
 def tokenizer_for_script(lines: Sequence[str]) -> Tokenizer:
-    """`13a` would take a Chinese clause, or a Korean noun with its particle, for one word."""
+    """Choose BLEU's tokeniser by the script of the lines.
+
+    `13a` would take a Chinese clause, or a Korean noun with its particle, for one word.
+    """
     characters = count_matches(f"[{UNSPACED}{_HANGUL}]", lines)
     if characters <= count_matches(rf"[^\W\d{UNSPACED}{_HANGUL}]+", lines):
         return "13a"
@@ -72,7 +78,10 @@ def default_tokenizer(metric: Metric, references: Sequence[str]) -> Tokenizer:
 
 
 def moses_tokens(lines: Sequence[str]) -> list[str]:
-    """As Moses tokenises English, without its escapes. A second pass would split `'s` again."""
+    """Tokenise as Moses does English, without its escapes.
+
+    Lines that are tokenised already are only unescaped, because a second pass would split `'s` again.
+    """
     if is_tokenized(lines):
         from sacremoses import MosesDetokenizer
 

@@ -41,7 +41,7 @@ def write_tokenizer_file(path: Path, header: Header, files: Mapping[str, bytes])
 
 
 class TokenizerFile:
-    """It splits and joins with the methods of SentencePiece's processor."""
+    """A loaded tokenizer, whose methods for splitting and joining are named as SentencePiece's are."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -92,7 +92,7 @@ class TokenizerFile:
         return subwords
 
     def decode_pieces(self, subwords: Sequence[str]) -> str:
-        """As transformers decodes with `skip_special_tokens`."""
+        """Join subwords as transformers does with `skip_special_tokens`."""
         shown = [subword for subword in subwords if subword not in self.hidden]
         if self.header.splitter == TOKENIZERS_FILE:
             return self._splitter.decoder.decode(shown).strip()

@@ -27,7 +27,7 @@ _UNTRANSLATED = ("new", "needs-translation", "needs-l10n", "initial")
 
 
 def read_tmx(path: Path, langs: tuple[str, str]) -> Iterator[tuple[str, str]]:
-    """One pair a translation unit, with an empty side for a language that it lacks."""
+    """Read one pair from each translation unit, with an empty side for a language that it lacks."""
     codes: set[str] = set()
     has_pair = False
     for unit in _units(path, "{*}tu"):
@@ -44,7 +44,7 @@ def read_tmx(path: Path, langs: tuple[str, str]) -> Iterator[tuple[str, str]]:
 
 
 def read_xliff(path: Path, langs: tuple[str, str]) -> Iterator[tuple[str, str]]:
-    """Versions 1.2 and 2, in either direction. What is not translated is left out and counted."""
+    """Read XLIFF 1.2 or 2, in either direction. Untranslated segments are left out and counted."""
     untranslated = 0
     for unit in _units(path, "{*}trans-unit", "{*}segment"):
         outside_in = [*reversed(list(unit.iterancestors())), unit]
@@ -73,7 +73,7 @@ def _is_reversed(
 
 
 def _xliff_segments(path: Path, unit: etree._Element) -> Iterator[tuple[str, str]]:
-    """A unit of version 1.2 may mark its sentences, which are then translated one by one."""
+    """A unit's pairs. In version 1.2 a unit may mark its sentences, which are then translated one by one."""
     sources, targets = (
         {mark.get("mid"): mark for mark in unit.iterfind(f"{{*}}{side}//{{*}}mrk[@mtype='seg']")}
         for side in ("seg-source", "target")

@@ -22,7 +22,10 @@ class Vectors(NamedTuple):
 
 
 def read_vectors(path: Path, encoding: str = "utf-8", normalize: Callable[[str], str] = str) -> Vectors:
-    """The line of counts at the top may be missing, as in GloVe's files. A word's first vector stands."""
+    """Read word vectors.
+
+    The line of counts may be missing, as in GloVe's files. A word's first vector counts.
+    """
     rows: dict[str, NDArray] = {}
     announced = None
     width = 0

@@ -55,12 +55,12 @@ class Span(NamedTuple):
 
 def find_literals(text: str) -> Iterator[Span]:
     for match in _LITERAL.finditer(text):
-        found = _without_final_punctuation(match[0]) if match["address"] else match[0]
-        yield Span(match.start(), match.start() + len(found), "literal", found)
+        literal = _without_final_punctuation(match[0]) if match["address"] else match[0]
+        yield Span(match.start(), match.start() + len(literal), "literal", literal)
 
 
 def _without_final_punctuation(address: str) -> str:
-    """A bracket that it opens, it also closes."""
+    """Strip the punctuation after an address. A closing bracket stays if the address has opened it."""
     unopened = {last: address.count(last) - address.count(first) for last, first in _CLOSING.items()}
     end = len(address)
     while end > 1 and (address[end - 1] in ".,;:!?'*" or unopened.get(address[end - 1], 0) > 0):

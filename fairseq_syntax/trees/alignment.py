@@ -35,7 +35,7 @@ class Alignment(NamedTuple, Generic[AnyTree]):
 
 
 def align(tree: AnyTree, subwords: Sequence[str]) -> Alignment[AnyTree] | None:
-    """`tree` over a line of subword-nmt's or SentencePiece's output. None if that is another sentence."""
+    """Match `tree` to a line of subword-nmt's or SentencePiece's output. Return None for another sentence."""
     readings = cast(list[AnyTree], multiword_readings(tree) if isinstance(tree, Tree) else [tree])
     for reading in readings:
         if groups := group_subwords(reading.words, " ".join(subwords)):
@@ -51,7 +51,7 @@ def align(tree: AnyTree, subwords: Sequence[str]) -> Alignment[AnyTree] | None:
 
 
 def vanishes(tree: Tree | PhraseTree) -> bool:
-    """Whether SentencePiece makes a blank line of its sentence."""
+    """Whether SentencePiece would drop every character of the tree's sentence."""
     return not any(map(_as_normalized, tree.words))
 
 
@@ -116,7 +116,10 @@ def _has_word_marks(subwords: Sequence[str]) -> bool:
 
 
 def _subword_texts(subwords: Sequence[str]) -> list[str | None]:
-    """The characters of each subword, or None for `<unk>`. A character in bytes belongs to its last."""
+    """The characters of each subword, or None for `<unk>`.
+
+    A character that is spelt in bytes belongs to the last of them.
+    """
     is_bpe = not _has_word_marks(subwords)
     texts: list[str | None] = []
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
@@ -147,14 +150,14 @@ def _last_subwords(
     if not sentence or not (ends := _subword_ends(sentence, texts)):
         return None
     word_ends = [max(end, 1) for end in accumulate(map(len, words))]
-    found = [bisect_left(ends, end) for end in word_ends]
+    last_subwords = [bisect_left(ends, end) for end in word_ends]
     if None in texts:
         # Read from the right, each <unk> ends as late as it can. Both readings must agree on the words.
         backwards = _subword_ends(sentence[::-1], [text and text[::-1] for text in reversed(texts)]) or []
         latest = [len(sentence) - end for end in reversed([0, *backwards[:-1]])]
-        if found != [bisect_left(latest, end) for end in word_ends]:
+        if last_subwords != [bisect_left(latest, end) for end in word_ends]:
             return None
-    return found
+    return last_subwords
 
 
 def _subword_ends(sentence: str, texts: Sequence[str | None]) -> list[int] | None:
@@ -193,7 +196,10 @@ def _is_same_sentence(words: Sequence[str], subwords: Sequence[str]) -> bool:
 
 
 def _merged(tree: AnyTree, subwords: Sequence[str], last_subwords: Sequence[int]) -> Alignment[AnyTree]:
-    """Words that end in one subword become one word, with all subwords since the end of the one before."""
+    """Merge the words that end in the same subword.
+
+    Each resulting word gets all the subwords after the previous word's last.
+    """
     sizes = {subword: len(list(words)) for subword, words in groupby(last_subwords)}
     multiwords = [
         Multiword(start, end, "".join(tree.words[start:end]))

@@ -17,7 +17,7 @@ _DEPTHS = np.arange(3)
 
 
 def projectivize(heads: Sequence[int]) -> list[int]:
-    """A tree that the system can build: further roots go under the first, and crossing arcs are lifted.
+    """Make a tree that the system can build: put further roots under the first, and lift crossing arcs.
 
     The shortest arc that spans a word outside its head's subtree moves to the grandparent, and so on.
     """
@@ -59,7 +59,7 @@ def oracle(heads: Sequence[int]) -> list[tuple[int, int]]:
 
 
 class Configurations:
-    """A stack, a buffer and the arcs so far for each sentence. One of n words takes 2n moves.
+    """A stack, a buffer and the arcs so far for each sentence. A sentence of n words takes 2n moves.
 
     Tokens are numbered across the batch: `sentence * width + position`, with ROOT at position 0.
     The number after the last stands for no token. Arrays have one row for each unfinished sentence.
@@ -94,13 +94,13 @@ class Configurations:
         return tokens, self.labels[tokens[:, -LABEL_SLOTS:]]
 
     def allowed(self) -> NDArray:
-        """(rows, moves). ROOT takes a dependent only in the last move, so a tree has one root."""
+        """Which moves are legal, as (rows, moves). ROOT takes a dependent only in the last move."""
         can_shift = (self.fronts <= self.lasts)[self.rows]
         two_words = self.tops[self.rows] > 3
         return np.stack([can_shift, two_words, two_words | ~can_shift], axis=1)
 
     def apply(self, moves: NDArray, labels: NDArray) -> None:
-        """One move and one label for each row. A shift's label is ignored."""
+        """Make one move with one label in each row. The label of a shift is ignored."""
         shifts = moves == SHIFT
         rows = self.rows[shifts]
         self.tops[rows] += 1

@@ -44,21 +44,23 @@ class ScoredWord(NamedTuple):
 
 
 def is_punctuation(word: str, tag: str | None) -> bool:
-    """By the UD or CTB tag, or else by the characters."""
+    """Whether the word is punctuation, by its UD or CTB tag, or else by its characters."""
     return tag in ("PUNCT", "PU") or all(unicodedata.category(char).startswith("P") for char in word)
 
 
 def scored_words(
     pairs: Iterable[tuple[Tree, Tree]], punctuation: bool = True, subtypes: bool = True
 ) -> Iterator[ScoredWord]:
-    """Over (predicted, gold) trees. A word without a gold head is left out, with what was predicted there.
+    """Pair the words of (predicted, gold) trees for scoring.
+
+    A word without a gold head is left out, and so is what was predicted there.
 
     Without `subtypes`, `acl:relcl` counts as `acl`.
     """
 
     def label(tree: Tree, word: int) -> str:
-        found = tree.labels[word] or "_"
-        return found if subtypes else found.partition(":")[0]
+        full = tree.labels[word] or "_"
+        return full if subtypes else full.partition(":")[0]
 
     for predicted, gold in pairs:
         counted = [
@@ -66,14 +68,16 @@ def scored_words(
             for word, head, tag in zip(gold.words, gold.heads, gold.tags, strict=True)
         ]
         aligned, starts_in = _align_words(predicted, gold)
-        gold_head = {ROOT: ROOT} | {ours + 1: theirs + 1 for ours, theirs in aligned.items()}
+        gold_head = {ROOT: ROOT} | {
+            predicted_word + 1: gold_word + 1 for predicted_word, gold_word in aligned.items()
+        }
         for word, (head, confidence) in enumerate(zip(predicted.heads, predicted.confidences, strict=True)):
             if word not in aligned:
                 if counted[starts_in[word]]:
                     yield ScoredWord(label(predicted, word), None, False, confidence)
-            elif counted[theirs := aligned[word]]:
-                is_right = head is not None and gold_head.get(head) == gold.heads[theirs]
-                yield ScoredWord(label(predicted, word), label(gold, theirs), is_right, confidence)
+            elif counted[gold_word := aligned[word]]:
+                is_right = head is not None and gold_head.get(head) == gold.heads[gold_word]
+                yield ScoredWord(label(predicted, word), label(gold, gold_word), is_right, confidence)
         missed = set(range(len(gold))) - set(aligned.values())
         yield from (ScoredWord(None, label(gold, word)) for word in missed if counted[word])
 
@@ -85,27 +89,27 @@ def _align_words(predicted: Tree, gold: Tree) -> tuple[dict[int, int], Sequence[
     """
     if predicted.words == gold.words:
         return {word: word for word in range(len(gold))}, range(len(gold))
-    ours, theirs = (tokens_of(tree.words, tree.multiwords) for tree in (predicted, gold))
-    our_starts, their_starts = _offsets(ours), _offsets(theirs)
-    our_token = {start: token for token, start in enumerate(our_starts)}
-    their_token = {start: token for token, start in enumerate(their_starts)}
+    predicted_tokens, gold_tokens = (tokens_of(tree.words, tree.multiwords) for tree in (predicted, gold))
+    predicted_starts, gold_starts = _offsets(predicted_tokens), _offsets(gold_tokens)
+    predicted_at = {start: token for token, start in enumerate(predicted_starts)}
+    gold_at = {start: token for token, start in enumerate(gold_starts)}
     aligned = {}
     # Between two boundaries that both trees have: one word each, multiword tokens, or nothing to align.
-    for start, end in pairwise(sorted(our_token.keys() & their_token.keys())):
-        our_run = ours[our_token[start] : our_token[end]]
-        their_run = theirs[their_token[start] : their_token[end]]
-        our_words = range(our_run[0].start, our_run[-1].end)
-        their_words = range(their_run[0].start, their_run[-1].end)
-        if len(our_words) == len(their_words) == 1:
-            aligned[our_words[0]] = their_words[0]
-        elif len(our_words) > len(our_run) or len(their_words) > len(their_run):
+    for start, end in pairwise(sorted(predicted_at.keys() & gold_at.keys())):
+        predicted_run = predicted_tokens[predicted_at[start] : predicted_at[end]]
+        gold_run = gold_tokens[gold_at[start] : gold_at[end]]
+        predicted_words = range(predicted_run[0].start, predicted_run[-1].end)
+        gold_words = range(gold_run[0].start, gold_run[-1].end)
+        if len(predicted_words) == len(gold_words) == 1:
+            aligned[predicted_words[0]] = gold_words[0]
+        elif len(predicted_words) > len(predicted_run) or len(gold_words) > len(gold_run):
             common = _common_forms(
-                [predicted.words[i] for i in our_words], [gold.words[i] for i in their_words]
+                [predicted.words[i] for i in predicted_words], [gold.words[i] for i in gold_words]
             )
-            aligned |= {our_words[first]: their_words[second] for first, second in common}
+            aligned |= {predicted_words[first]: gold_words[second] for first, second in common}
     starts_in = [
-        theirs[min(bisect_right(their_starts, start), len(theirs)) - 1].start
-        for token, start in zip(ours, our_starts, strict=False)
+        gold_tokens[min(bisect_right(gold_starts, start), len(gold_tokens)) - 1].start
+        for token, start in zip(predicted_tokens, predicted_starts, strict=False)
         for _ in range(token.start, token.end)
     ]
     return aligned, starts_in
@@ -146,7 +150,7 @@ def _count(words: Iterable[ScoredWord]) -> Counter[str]:
 
 
 def _f1(counts: Counter[str], right: str) -> float:
-    """With the same words on both sides, this is the accuracy."""
+    """The F1 of the count named `right`. With the same words on both sides, it equals the accuracy."""
     return 200 * counts[right] / (counts["predicted"] + counts["gold"])
 
 
@@ -159,14 +163,14 @@ def attachment_scores(
 
 
 def word_f1(pairs: Iterable[tuple[Tree, Tree]], punctuation: bool = True) -> float:
-    """The F1 of the predicted words themselves, which no attachment score can pass."""
+    """The F1 of the predicted words themselves, which is an upper bound on the attachment scores."""
     return _f1(_count(scored_words(pairs, punctuation)), "aligned")
 
 
 def relation_scores(
     pairs: Iterable[tuple[Tree, Tree]], punctuation: bool = True, subtypes: bool = True
 ) -> list[RelationScores]:
-    """An arc is right if its head and its label are. The most frequent gold relation comes first."""
+    """Score each relation, the most frequent first. An arc is right if both its head and its label are."""
     words = list(scored_words(pairs, punctuation, subtypes))
     predicted = Counter(word.label for word in words if word.label)
     gold = Counter(word.gold_label for word in words if word.gold_label)
@@ -188,14 +192,14 @@ def paired_trees(predicted: Path, gold: Path, encoding: str = "utf-8") -> Iterat
     trees = read_trees(predicted, encoding), read_trees(gold, encoding)
     mismatch = None
     # Reading to the end first lets differing counts, the likelier cause, speak before differing words.
-    for ours, theirs in zip_counted(*trees, f"trees in {predicted}", f"in {gold}"):
-        if ours.words == theirs.words or _text(ours) == _text(theirs):
-            yield ours, theirs
+    for predicted_tree, gold_tree in zip_counted(*trees, f"trees in {predicted}", f"in {gold}"):
+        if predicted_tree.words == gold_tree.words or _text(predicted_tree) == _text(gold_tree):
+            yield predicted_tree, gold_tree
         elif mismatch is None:
             mismatch = InputError(
                 f"the words differ, and not only in their boundaries"
-                f"\n  {place(predicted, ours.line)}: {excerpt(' '.join(ours.words))}"
-                f"\n  {place(gold, theirs.line)}: {excerpt(' '.join(theirs.words))}"
+                f"\n  {place(predicted, predicted_tree.line)}: {excerpt(' '.join(predicted_tree.words))}"
+                f"\n  {place(gold, gold_tree.line)}: {excerpt(' '.join(gold_tree.words))}"
             )
     if mismatch:
         raise mismatch

@@ -41,11 +41,12 @@ class Parameters:
     quote_label: set[str] = field(default_factory=set)
     eq_label: set[frozenset[str]] = field(default_factory=set)
     eq_word: set[frozenset[str]] = field(default_factory=set)
-    # No key. EVALB leaves out a pair that it cannot compare, which flatters the parser that failed on it.
+    # This is no key of the file. EVALB leaves out a pair that it cannot compare, which flatters the parser
+    # that failed on it.
     as_evalb: bool = True
 
 
-# Collins's, with the other outer brackets and the Chinese Treebank's punctuation.
+# Collins's parameters, extended by other treebanks' outer brackets and by the Chinese Treebank's punctuation.
 DEFAULT_RULES = Parameters(
     delete_label={*WRAPPERS, TRACE, ",", ":", "``", "''", ".", "PU"},
     delete_label_for_length={TRACE},
@@ -57,40 +58,49 @@ Pair = tuple[PhraseTree | None, PhraseTree]  # A parser's tree, if it found one,
 
 
 def read_parameters(path: Path, encoding: str = "utf-8") -> Parameters:
-    found = Parameters()
+    parameters = Parameters()
     known = (*_NUMBERS, *_SETS, *_PAIRS)
     for number, line in enumerate(read_lines(path, encoding), 1):
         key, *values = line.split() or ["#"]
         if key in _NUMBERS and values and values[0].isdecimal() and len(values[0]) < 10:
-            setattr(found, key.lower(), int(values[0]))
+            setattr(parameters, key.lower(), int(values[0]))
         elif key in _SETS and len(values) == 1:
-            getattr(found, key.lower()).add(values[0])
+            getattr(parameters, key.lower()).add(values[0])
         elif key in _PAIRS and len(values) == 2:
-            getattr(found, key.lower()).add(frozenset(values))
+            getattr(parameters, key.lower()).add(frozenset(values))
         elif key in known:
             wanted = "a number" if key in _NUMBERS else "one label" if key in _SETS else "two values"
             raise InputError.at(path, number, f"{key} takes {wanted}, not {excerpt(' '.join(values), 40)}")
         elif not key.startswith("#"):
             raise InputError.at(path, number, f"unknown key {excerpt(key, 40)}; there are {', '.join(known)}")
-    return found
+    return parameters
 
 
 def paired_brackets(predicted: Path, gold: Path, encoding: str = "utf-8") -> Iterator[Pair]:
-    """In order; or line by line, as EVALB does, where a blank line stands for a failed parse."""
+    """Pair the trees of two files in their order.
+
+    If the gold file has one tree on each line, they are paired line by line as EVALB does, and a blank line
+    stands for a failed parse.
+    """
     lines = list(read_lines(predicted, encoding))
-    ours = list(parse_brackets(lines, predicted))
-    theirs = list(parse_brackets(read_lines(gold, encoding), gold))
-    if not theirs:
+    predicted_trees = list(parse_brackets(lines, predicted))
+    gold_trees = list(parse_brackets(read_lines(gold, encoding), gold))
+    if not gold_trees:
         raise InputError(f"{gold} holds no tree")
     by_line: dict[int, list[PhraseTree]] = defaultdict(list)
-    for tree, _ in ours:
+    for tree, _ in predicted_trees:
         by_line[tree.line].append(tree)
-    gold_lines = {tree.line for tree, _ in theirs}
-    one_a_line = len(gold_lines) == len(theirs) and all(tree.line == last for tree, last in ours + theirs)
-    if one_a_line and by_line.keys() <= gold_lines and len(lines) >= max(gold_lines):
-        return ((_joined(by_line[tree.line]), tree) for tree, _ in theirs)
+    gold_lines = {tree.line for tree, _ in gold_trees}
+    one_per_line = len(gold_lines) == len(gold_trees) and all(
+        tree.line == last for tree, last in predicted_trees + gold_trees
+    )
+    if one_per_line and by_line.keys() <= gold_lines and len(lines) >= max(gold_lines):
+        return ((_joined(by_line[tree.line]), tree) for tree, _ in gold_trees)
     return zip_counted(
-        (tree for tree, _ in ours), (tree for tree, _ in theirs), f"trees in {predicted}", f"in {gold}"
+        (tree for tree, _ in predicted_trees),
+        (tree for tree, _ in gold_trees),
+        f"trees in {predicted}",
+        f"in {gold}",
     )
 
 
@@ -110,7 +120,10 @@ def _joined(fragments: Sequence[PhraseTree]) -> PhraseTree | None:
 def sentence_counts(
     predicted: PhraseTree | None, gold: PhraseTree, rules: Parameters = DEFAULT_RULES
 ) -> Counter[str]:
-    """`errors` counts a pair whose words differ, and `skipped` one with no predicted tree."""
+    """Count one pair's brackets.
+
+    In the result, `errors` counts a pair whose words differ, and `skipped` one with no predicted tree.
+    """
     compared = _on_the_same_words(predicted, gold, rules) if predicted else None
     if not compared:
         counts = Counter(errors=1) if predicted else Counter(skipped=1)
@@ -120,29 +133,29 @@ def sentence_counts(
                 counts.update(predicted=len(_brackets(_without_deleted(predicted, rules), rules)))
         return counts
     predicted, gold = compared
-    ours, theirs = _brackets(predicted, rules), _brackets(gold, rules)
+    predicted_spans, gold_spans = _brackets(predicted, rules), _brackets(gold, rules)
     unmatched = defaultdict(list)
-    for start, end, label in ours:
+    for start, end, label in predicted_spans:
         unmatched[start, end].append(label)
     matched = 0
-    for start, end, label in theirs:
+    for start, end, label in gold_spans:
         for other in unmatched[start, end]:
             if not rules.labeled or _equal(label, other, rules.eq_label):
                 unmatched[start, end].remove(other)
                 matched += 1
                 break
-    extents = {span[:2] for span in theirs}
+    extents = {span[:2] for span in gold_spans}
     crossing = sum(
         any(a < start < b < end or start < a < end < b for a, b in extents)
-        for start, end, _ in ours
+        for start, end, _ in predicted_spans
         if (start, end) not in extents
     )
     return Counter(
         valid=1,
         matched=matched,
-        predicted=len(ours),
-        gold=len(theirs),
-        complete=int(len(ours) == len(theirs) == matched),
+        predicted=len(predicted_spans),
+        gold=len(gold_spans),
+        complete=int(len(predicted_spans) == len(gold_spans) == matched),
         crossing=crossing,
         uncrossed=int(not crossing),
         words=len(gold),
@@ -170,14 +183,17 @@ def _without_deleted(tree: PhraseTree, rules: Parameters) -> PhraseTree:
 def _on_the_same_words(
     predicted: PhraseTree, gold: PhraseTree, rules: Parameters
 ) -> tuple[PhraseTree, PhraseTree] | None:
-    """Both without traces and punctuation, which each tree's own tags tell, if the same words are left."""
-    ours, theirs = _is_kept(predicted, rules), _is_kept(gold, rules)
-    our_quotes, their_quotes = _quotes(predicted, rules), _quotes(gold, rules)
-    if sum(ours) != sum(theirs) and len(our_quotes) == len(their_quotes):
+    """Remove traces and punctuation from both trees, each by its own tags.
+
+    Return None if that leaves them with different words.
+    """
+    predicted_kept, gold_kept = _is_kept(predicted, rules), _is_kept(gold, rules)
+    predicted_quotes, gold_quotes = _quotes(predicted, rules), _quotes(gold, rules)
+    if sum(predicted_kept) != sum(gold_kept) and len(predicted_quotes) == len(gold_quotes):
         # A quote that only one tree takes for punctuation is put back.
-        for first, second in zip(our_quotes, their_quotes, strict=True):
-            ours[first] = theirs[second] = ours[first] or theirs[second]
-    pair = keep_words(predicted, ours), keep_words(gold, theirs)
+        for first, second in zip(predicted_quotes, gold_quotes, strict=True):
+            predicted_kept[first] = gold_kept[second] = predicted_kept[first] or gold_kept[second]
+    pair = keep_words(predicted, predicted_kept), keep_words(gold, gold_kept)
     if _same_words(*pair, rules):
         return pair
     if rules.as_evalb:
@@ -201,7 +217,7 @@ def _quotes(tree: PhraseTree, rules: Parameters) -> list[int]:
 
 
 def summary(counts: Counter[str]) -> dict[str, float]:
-    """Percentages, but for the numbers of sentences and the crossing brackets of one."""
+    """EVALB's summary. All values are percentages, except `average_crossing` and the counts of sentences."""
 
     def share(part: str, whole: float) -> float:
         return 100 * counts[part] / whole if whole else 0.0

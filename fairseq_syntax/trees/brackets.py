@@ -36,7 +36,7 @@ def starts_brackets(lines: Iterable[str]) -> bool:
 def parse_brackets(
     lines: Iterable[str], path: Path, skip_bad: bool = False
 ) -> Iterator[tuple[PhraseTree, int]]:
-    """Each tree as it is written, with the number of its last line. One with no word is passed over.
+    """Read each tree as it is written, with the number of its last line. A tree with no word is skipped.
 
     An error lists all faulty trees; `skip_bad` leaves them out.
     """
@@ -91,15 +91,18 @@ def _continues(line: str, first: str) -> bool:
 
 
 def _belongs(line: str, first: str, is_open: bool) -> bool:
-    """An open tree may go on without indentation, but not with a line that starts as it did itself."""
+    """Whether `line` belongs to the tree that starts on the line `first`.
+
+    A tree that is still open may go on without indentation, but not with a line that starts like `first`.
+    """
     if _continues(line, first):
         return True
     if not is_open:
         return False
-    opening, own = _OPENING.match(line), _OPENING.match(first)
-    if not (opening and own and opening[1] == own[1]):
+    opening, first_opening = _OPENING.match(line), _OPENING.match(first)
+    if not (opening and first_opening and opening[1] == first_opening[1]):
         return True
-    return own[1] not in WRAPPERS and not first.rstrip().endswith(")")
+    return first_opening[1] not in WRAPPERS and not first.rstrip().endswith(")")
 
 
 def _read_trees(taken: list[_Line], source: _Lines, path: Path) -> list[tuple[PhraseTree, int]]:
@@ -135,7 +138,7 @@ def _read_trees(taken: list[_Line], source: _Lines, path: Path) -> list[tuple[Ph
 
 
 class _Builder:
-    """One tree, from its tokens."""
+    """Builds one tree from its tokens."""
 
     def __init__(self, line: int = 0) -> None:
         self.line = line
@@ -143,10 +146,10 @@ class _Builder:
         self.tags: list[str | None] = []
         self.spans: list[Span] = []
         self.open: list[int] = []  # Positions in `spans`.
-        self.waiting_word = ""  # One that a line break parted from its tag or its closing bracket.
+        self.waiting_word = ""  # A word that a line break parted from its tag or its closing bracket.
 
     def add(self, tag: str, word: str, opening: str, label: str, closing: str, bare: str) -> None:
-        """One match of `_TOKEN`."""
+        """Take the groups of one match of `_TOKEN`."""
         if bare or (self.waiting_word and not closing):
             self._add_bare(bare)
         elif opening:
@@ -188,7 +191,7 @@ class _Builder:
 
 
 def format_brackets(tree: PhraseTree) -> str:
-    """One line, with its line end. Words or phrases that no bracket joins get TOP."""
+    """Format the tree as one line, with its line end. TOP is added if no bracket spans the whole sentence."""
     if not tree.words:
         return "\n"
     if len(tree) > 1 and not (tree.spans and tree.spans[0][:2] == (0, len(tree))):

@@ -21,20 +21,23 @@ _EDGE = 1e-7  # About what float32 can tell from 1.
 
 
 def arc_outcomes(pairs: Iterable[tuple[Tree, Tree]]) -> tuple[NDArray, NDArray]:
-    """Over (predicted, gold) trees: the confidence of each arc with a gold head, and whether it is right."""
+    """The confidence of each arc that has a gold head, and whether it is right.
+
+    `pairs` are (predicted, gold) trees.
+    """
     words = [word for word in scored_words(pairs) if word.confidence is not None]
     confidences = np.array([word.confidence for word in words], dtype=float)
     return confidences, np.array([word.has_right_head for word in words], dtype=bool)
 
 
 def _terms(confidences: NDArray) -> NDArray:
-    """(arcs, 3): what the a, b and c of a `Curve` multiply."""
+    """The three terms (arcs, 3) that the a, b and c of a `Curve` multiply."""
     inside = confidences.clip(_EDGE, 1 - _EDGE)
     return np.stack([np.log(inside), -np.log1p(-inside), np.ones_like(inside)], axis=-1)
 
 
 def calibrated(confidences: NDArray, curve: Curve) -> NDArray:
-    """Beta calibration (Kull et al., 2017): the logistic of a log p - b log(1 - p) + c."""
+    """Beta calibration (Kull et al., 2017): sigmoid(a * log(p) - b * log(1 - p) + c)."""
     return np.exp(-np.logaddexp(0, -_terms(confidences) @ curve))
 
 
@@ -43,7 +46,10 @@ def log_loss(confidences: NDArray, right: NDArray) -> float:
 
 
 def fit_curve(confidences: NDArray, right: NDArray) -> Curve:
-    """The likeliest rising curve. A weak pull towards the identity keeps a few arcs from deciding it."""
+    """Fit the rising curve of highest likelihood.
+
+    A weak pull towards the identity keeps a handful of arcs from deciding it.
+    """
     from scipy.optimize import minimize
 
     terms = _terms(confidences)
@@ -69,7 +75,7 @@ class Reliability:
 def reliability(
     confidences: NDArray, right: NDArray, threshold: float = DEFAULT_MIN_CONFIDENCE
 ) -> Reliability:
-    """The error is the mean gap between confidence and accuracy, over ten bins of equal width."""
+    """Compare confidence with accuracy. The error is their mean gap over ten bins of equal width."""
     places = np.minimum(confidences * BINS, BINS - 1).astype(int)
     bins = [
         (float(confidences[inside].mean()), float(right[inside].mean()), int(inside.sum()))

@@ -52,7 +52,7 @@ def read_trees(path: Path, encoding: str = "utf-8", skip_bad: bool = False) -> I
 
 
 def read_treebank(path: Path, encoding: str = "utf-8", skip_bad: bool = False) -> Iterator[Tree]:
-    """Trees to train on: over the tokens that the parser will meet in MT text."""
+    """Read trees to train on. Their words are the tokens that the parser will meet in MT text."""
     return map(as_tokenized, read_trees(path, encoding, skip_bad))
 
 
@@ -74,7 +74,7 @@ def parse_blocks(
 
 
 def split_blocks(lines: Iterable[str], path: Path, limit: int | None = MAX_BLOCK_LINES) -> Iterator[Block]:
-    """The blocks that hold more than comments."""
+    """Split the lines into sentences at blank lines. A block that holds only comments is skipped."""
     block: list[tuple[int, str]] = []
     layout = None
     from_spreadsheet = False
@@ -115,11 +115,11 @@ def block_rows(block: Block, path: Path) -> list[tuple[int, Row]]:
                 rows.append((number, _rearranged(cells, block.layout or _CONLLU)))
             continue
         try:
-            found = _layout_of(cells, block.layout)
+            row_layout = _layout_of(cells, block.layout)
         except ValueError as error:
             raise InputError.at(path, number, str(error)) from None
-        layout = layout or found
-        if found != layout:
+        layout = layout or row_layout
+        if row_layout != layout:
             raise InputError.at(path, number, f"{len(cells)} columns, unlike the sentence's first word")
         rows.append((number, cells))
     if layout is None:
@@ -160,7 +160,7 @@ def _layout_of(cells: list[str], declared: Layout | None) -> Layout:
 
 
 def _completed(cells: list[str]) -> Row:
-    """From CoNLL-X's eight columns, or from DDParser's ten, where `-` is an empty cell."""
+    """Make a CoNLL-U row from CoNLL-X's eight columns, or from DDParser's ten, where `-` is an empty cell."""
     if len(cells) == 8:
         return [*cells, "_", "_"]
     if cells[FEATS] == cells[MISC] == "-":
@@ -257,7 +257,7 @@ def _probability(text: str, name: str) -> float:
 
 
 def tree_rows(tree: Tree) -> list[Row]:
-    """One row a word, with its tag as UPOS."""
+    """One row for each word, with its tag as UPOS."""
     columns = zip(tree.words, tree.tags, tree.heads, tree.labels, tree.confidences, strict=True)
     return [
         [
@@ -270,7 +270,7 @@ def tree_rows(tree: Tree) -> list[Row]:
 
 
 def format_rows(rows: Iterable[Row]) -> str:
-    """With the blank line that closes a sentence."""
+    """Format the rows, and the blank line that closes a sentence."""
     return "\n".join(map("\t".join, rows)) + "\n\n"
 
 

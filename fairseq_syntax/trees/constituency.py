@@ -27,7 +27,10 @@ class Span(NamedTuple):
 
 @dataclass(frozen=True)
 class PhraseTree:
-    """`spans` are in the order of their opening brackets, without the brackets of the tags."""
+    """A constituency tree.
+
+    `spans` are in the order of their opening brackets, and do not include the tags.
+    """
 
     words: list[str]
     tags: list[str | None]
@@ -43,7 +46,7 @@ class PhraseTree:
 
     @property
     def chains(self) -> dict[tuple[int, int], str]:
-        """One label for each extent: those of a unary chain, outermost first, with spaces between them."""
+        """The label of each (start, end). A unary chain's labels are joined by spaces, outermost first."""
         chains: dict[tuple[int, int], str] = {}
         for start, end, label in self.spans:
             chains[start, end] = f"{chains[start, end]} {label}" if (start, end) in chains else label
@@ -55,7 +58,7 @@ class PhraseTree:
 
 
 def category(label: str) -> str:
-    """`NP` for `NP-SBJ-1` or `NP=2`."""
+    """The label without its function tags and indices: `NP` for `NP-SBJ-1` or `NP=2`."""
     return label if label.startswith("-") else _FUNCTION_TAGS.sub("", label)
 
 
@@ -79,7 +82,7 @@ def without_traces(tree: PhraseTree) -> PhraseTree:
 
 
 def strip_annotations(tree: PhraseTree) -> PhraseTree:
-    """What parsers learn: no traces, function tags or outer bracket."""
+    """Remove traces, function tags and the outer bracket, which parsers do not learn."""
     tree = without_traces(tree)
     spans = [span._replace(label=category(span.label)) for span in tree.spans]
     return replace(tree, spans=[span for span in spans if span.label not in WRAPPERS])
@@ -90,7 +93,9 @@ def under_top(tree: PhraseTree) -> PhraseTree:
 
 
 def merge_phrase_words(tree: PhraseTree, multiwords: Iterable[Multiword]) -> PhraseTree:
-    """`tree` with one word for each of `multiwords`, in the place of its longest word, punctuation last.
+    """Merge each of `multiwords` into one word.
+
+    That word stands where its longest part stood, and a part that is punctuation counts only if all are.
 
     Of phrases that come to cover the same words, the outermost stays, so no new unary chain arises.
     """
@@ -110,11 +115,11 @@ def merge_phrase_words(tree: PhraseTree, multiwords: Iterable[Multiword]) -> Phr
 
 
 def project_phrases(tree: PhraseTree, subwords: Sequence[Sequence[str]]) -> PhraseTree:
-    """The tree over `subwords`, which holds one or more for each word. Each has its word's tag."""
+    """Return the tree over `subwords`, which has a list for each word. A subword takes its word's tag."""
     bounds = [0, *accumulate(map(len, subwords))]
     return PhraseTree(
-        [subword for of_word in subwords for subword in of_word],
-        [tag for tag, of_word in zip(tree.tags, subwords, strict=True) for _ in of_word],
+        [subword for word_subwords in subwords for subword in word_subwords],
+        [tag for tag, word_subwords in zip(tree.tags, subwords, strict=True) for _ in word_subwords],
         [Span(bounds[start], bounds[end], label) for start, end, label in tree.spans],
         tree.line,
     )

@@ -1,4 +1,4 @@
-"""Trees with no syntax in them. What they gain is not owed to syntax."""
+"""Trees with no syntax in them. A gain that they give too does not come from syntax."""
 
 from functools import lru_cache
 
@@ -12,7 +12,7 @@ CONTROLS = ("chain", "random", BALANCED)
 
 @lru_cache(100_000)
 def control_heads(control: str, length: int, sentence: int) -> tuple[int, ...]:
-    """Heads, counted from 1, for `length` tokens. A sentence keeps its random tree for good."""
+    """Heads, counted from 1, for `length` tokens. A sentence always gets the same random tree."""
     if control == "chain":
         return (*range(2, length + 1), ROOT)[:length]
     rng = np.random.default_rng([sentence, length])

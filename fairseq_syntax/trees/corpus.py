@@ -90,18 +90,23 @@ def _match_trees(
 
 
 def aligned_trees(trees: Path, subwords: Path, encoding: str = "utf-8") -> Iterator[Alignment]:
-    """For each line of `subwords`, its dependency or constituency tree. A blank line's has no word."""
-    found = read_any_trees(trees, encoding)
-    if (first := next(found, None)) is None:
+    """Align each line of `subwords` with its dependency or constituency tree.
+
+    A blank line gets an empty tree.
+    """
+    word_trees = read_any_trees(trees, encoding)
+    if (first := next(word_trees, None)) is None:
         raise InputError(f"{trees} holds no tree")
-    lost: list[int] = []  # The lines of the trees.
+    unprojected_lines: list[int] = []
 
     def match(tree: Tree | PhraseTree, line: str) -> Alignment | None:
         return align(tree, line.split())
 
     sentences = by_offsets = 0
     lines = read_lines(subwords, encoding)
-    for alignment in _match_trees(chain([first], found), lines, (trees, subwords), match, lost):
+    for alignment in _match_trees(
+        chain([first], word_trees), lines, (trees, subwords), match, unprojected_lines
+    ):
         if alignment is None:
             yield unaligned(first, [])
             continue
@@ -109,13 +114,15 @@ def aligned_trees(trees: Path, subwords: Path, encoding: str = "utf-8") -> Itera
         if alignment.by == "offsets":
             by_offsets += 1
         elif alignment.by == "none":
-            lost.append(alignment.tree.line)
+            unprojected_lines.append(alignment.tree.line)
         yield alignment
     if by_offsets:
         logger.info("%s: projected %d of %d sentences by character offsets", subwords, by_offsets, sentences)
-    if lost:
+    if unprojected_lines:
         cause = "could not be projected, so their sentences keep their place with no arc or phrase"
-        logger.warning("%s: %d of the trees %s: %s", trees, len(lost), cause, list_lines(lost))
+        logger.warning(
+            "%s: %d of the trees %s: %s", trees, len(unprojected_lines), cause, list_lines(unprojected_lines)
+        )
 
 
 def with_trees(
@@ -142,7 +149,9 @@ def with_trees(
 def _reading_of(split: Callable[[str], list[str]], tree: Tree, line: str) -> Tree | None:
     """The reading of `tree` that spells `line`. Of several, the one with as many words as `split` finds."""
     spelling = _spelling(line)
-    readings = [found for found in multiword_readings(tree) if _spelling("".join(found.words)) == spelling]
+    readings = [
+        version for version in multiword_readings(tree) if _spelling("".join(version.words)) == spelling
+    ]
     if len(readings) > 1:
         size = len(split(line))
         return min(readings, key=lambda reading: abs(len(reading) - size))
@@ -191,7 +200,10 @@ def _fault(line: str, max_words: int, max_word_chars: int) -> str | None:
 
 
 def longest_word(max_words: int, is_raw: bool) -> int:
-    """In characters. In raw Chinese a whole sentence may stand between two spaces."""
+    """The longest word that is allowed, in characters.
+
+    In raw Chinese, a whole sentence may stand between two spaces.
+    """
     return max(MAX_WORD_CHARS, _CHARS_A_WORD * max_words) if is_raw else MAX_WORD_CHARS
 
 

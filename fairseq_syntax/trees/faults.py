@@ -22,7 +22,7 @@ _SINICA_TREE = re.compile(r"#[0-9]+:\S*\[[0-9]+\] ")
 
 
 def refuse_sinica(path: Path, number: int, line: str) -> None:
-    """The Sinica Treebank's lines would pass for comments."""
+    """Refuse a line of the Sinica Treebank, which would otherwise pass for a comment."""
     if _SINICA_TREE.match(line):
         raise InputError.at(path, number, f"this is Sinica's notation, and {NO_KNOWN_FORMAT}")
 
@@ -36,7 +36,7 @@ def list_lines(numbers: Sequence[int], most: int = 10) -> str:
 
 
 class Faults:
-    """With `skip`, faulty trees are left out and counted. Without, they are an error at the file's end."""
+    """Collects a file's faulty trees. With `skip` they give a warning at its end, and otherwise an error."""
 
     def __init__(self, path: Path, skip: bool = False) -> None:
         self.path = path
@@ -51,7 +51,10 @@ class Faults:
 
     @property
     def is_fatal(self) -> bool:
-        """If so, later trees are only checked: passed on, they would meet the wrong lines of text."""
+        """Whether reading will end in an error.
+
+        Later trees are then only checked. If they were passed on, they would meet the wrong lines of text.
+        """
         return bool(self.messages) and not self.skip
 
     def report(self) -> None:

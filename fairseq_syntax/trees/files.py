@@ -15,13 +15,13 @@ from fairseq_syntax.trees.layers import Layers, file_layers, sentence_layers, sp
 from fairseq_syntax.trees.projection import Attach
 from fairseq_syntax.trees.tree import Tree, as_tokenized
 
-# In a run's folder and a parser's training data.
+# The suffixes of tree files in a run's folder and in a parser's training data.
 BRACKETS = ".ptb"
 CONLLU = ".conllu"
 
 
 def holds_brackets(path: Path, encoding: str = "utf-8") -> bool:
-    """By its content. A pipe can be read only once, and counts as CoNLL."""
+    """Whether the file holds constituency trees. A pipe can be read only once, so it counts as CoNLL."""
     return path.is_file() and starts_brackets(read_lines(path, encoding))
 
 

@@ -1,4 +1,4 @@
-"""Trees as flat arrays over their subwords: what a tree store holds, and a worker can make."""
+"""Trees as flat arrays over their subwords. Workers make them, and a tree store holds them."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -29,7 +29,9 @@ Sentence = tuple[Tree, Subwords]
 
 @dataclass(frozen=True)
 class Layers:
-    """Some sentences. Every array but `sizes` has one entry a subword, the end of sentence included.
+    """A chunk of sentences.
+
+    Every array but `sizes` has an entry for each subword and each end of sentence.
 
     `tokens`, `labels` and `tags` hold positions in their list of `names`, where the end is None.
     """
@@ -42,7 +44,7 @@ class Layers:
 def sentence_layers(
     sentences: Iterable[tuple[Tree | PhraseTree, Subwords]], attach: Attach = "next"
 ) -> Iterator[Layers]:
-    """In chunks. The trees are all of one kind."""
+    """Convert the sentences in chunks. Their trees must all be of one kind."""
     chunks: Iterator[list] = chunked(sentences, CHUNK_SIZE)
     for chunk in chunks:
         yield to_layers(chunk, attach) if isinstance(chunk[0][0], Tree) else _to_phrase_layers(chunk)
@@ -70,14 +72,16 @@ def to_layers(sentences: Sequence[Sentence], attach: Attach = "next") -> Layers:
 
 
 def text_layers(sentences: Sequence[Sequence[str]]) -> Layers:
-    """Subwords with no trees."""
+    """The layers of sentences that have subwords and no trees."""
     sizes = np.array([len(subwords) + 1 for subwords in sentences])
     tokens = [token for subwords in sentences for token in (*subwords, None)]
     return _with_names({"sizes": sizes}, {"tokens": tokens})
 
 
 def _to_phrase_layers(sentences: Sequence[tuple[PhraseTree, Subwords]]) -> Layers:
-    """A binarised tree has one node for each subword, and one for each gap between two.
+    """The layers of constituency trees.
+
+    A binarised tree has one node for each subword, and one for each gap between two subwords.
 
     So a subword holds its own unary chain in `leaf_labels`, and the node that divides after it in
     `span_starts`, `span_ends` and `labels`.
@@ -103,7 +107,7 @@ def _to_phrase_layers(sentences: Sequence[tuple[PhraseTree, Subwords]]) -> Layer
 
 
 def _with_names(arrays: dict[str, NDArray], columns: Mapping[str, Sequence[str | None]]) -> Layers:
-    """`arrays`, and each of `columns` as positions among its distinct values."""
+    """Add each of `columns` to `arrays`, as positions in the list of its distinct values."""
     names = {}
     for layer, values in columns.items():
         positions = {name: position for position, name in enumerate(dict.fromkeys(values))}
@@ -146,7 +150,7 @@ def _block_layers(
     reading: Callable[[Tree], Tree],
     blocks: list[Block],
 ) -> tuple[Layers, list[str]]:
-    """The sound trees, and a message for each of the others."""
+    """Return the layers of the valid trees, and a message for each faulty one."""
     trees = []
     messages = []
     for block in blocks:

@@ -1,4 +1,4 @@
-"""Word trees onto subwords. A word's rightmost subword stands for it."""
+"""Projecting word trees onto subwords. A word's rightmost subword stands for the word."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,18 +14,18 @@ Attach = Literal["next", "last"]  # What a word's other subwords depend on.
 
 
 def project(tree: Tree, subwords: Sequence[Sequence[str]], attach: Attach = "next") -> Tree:
-    """The tree over `subwords`, which holds one or more for each word."""
+    """Return the tree over `subwords`, which has a list of one or more subwords for each word."""
     ends = [ROOT, *accumulate(map(len, subwords))]
     projected = Tree([], [], [], [], [], tree.line, is_reordered=tree.is_reordered)
-    for word, (head, of_word) in enumerate(zip(tree.heads, subwords, strict=True)):
-        inner = len(of_word) - 1
+    for word, (head, word_subwords) in enumerate(zip(tree.heads, subwords, strict=True)):
+        inner = len(word_subwords) - 1
         end = ends[word + 1]
-        projected.words.extend(of_word)
+        projected.words.extend(word_subwords)
         projected.heads.extend(range(end - inner + 1, end + 1) if attach == "next" else [end] * inner)
         projected.heads.append(None if head is None else ends[head])
         projected.labels.extend([*[SUBWORD_LABEL] * inner, tree.labels[word]])
         projected.confidences.extend([*[None] * inner, tree.confidences[word]])
-        projected.tags.extend([tree.tags[word]] * len(of_word))
+        projected.tags.extend([tree.tags[word]] * len(word_subwords))
     return projected
 
 

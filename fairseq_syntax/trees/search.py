@@ -1,7 +1,7 @@
 """The best single-rooted tree under arc scores, and each arc's probability over all such trees.
 
 `scores[d, h]` scores the arc from head `h` to dependent `d`. Index 0 is ROOT, whose row is ignored.
-The kept libraries do not fit: ufal.chu_liu_edmonds is GPL, and networkx takes milliseconds a sentence.
+The maintained libraries do not fit: ufal.chu_liu_edmonds is GPL, and networkx takes milliseconds a sentence.
 """
 
 from collections.abc import Sequence
@@ -16,13 +16,13 @@ Scores = NDArray[np.floating]
 _ROOT_LABELS = ("root", "hed")  # In lower case. LTP and DDParser write HED.
 
 
-# The least weight of an arc against its dependent's best. Without it, best heads that form a cycle
+# The least weight of an arc, relative to its dependent's best arc. Without it, best heads that form a cycle
 # with near certainty would make the matrix singular.
 _FLOOR = 1e-10
 
 
 def best_tree(scores: Scores, projective: bool = False) -> list[int]:
-    """The head of each word, for finite `scores` of shape (words + 1, words + 1)."""
+    """Find the head of each word in the best tree. `scores` (words + 1, words + 1) must be finite."""
     scores = scores.astype(np.float64)
     np.fill_diagonal(scores, -np.inf)
     heads = scores[1:].argmax(axis=1).tolist()
@@ -51,9 +51,11 @@ def best_trees(scores: Scores, lengths: NDArray, projective: bool = False) -> ND
 
 
 def best_labels(scores: Scores, from_root: NDArray, labels: Sequence[str]) -> NDArray:
-    """The best label (arcs) under `scores` (arcs, labels), with the root's exactly where `from_root` (arcs).
+    """Choose each arc's label (arcs) by `scores` (arcs, labels).
 
-    A scheme that has no label for the root alone, as Prague's, is left free.
+    An arc gets the root's label if and only if `from_root` (arcs) is True for it.
+
+    That rule is dropped for a scheme with no special label for the root, such as Prague's.
     """
     is_root_label = np.array([label.lower() in _ROOT_LABELS for label in labels])
     if is_root_label.any():
@@ -156,8 +158,9 @@ def _eisner(scores: Scores) -> list[int]:
 
 
 def arc_marginals(scores: NDArray, lengths: NDArray) -> NDArray:
-    """Map `scores` (batch, words + 1, words + 1), by the matrix-tree theorem (Koo et al., 2007),
-    to probabilities (batch, words, words + 1).
+    """Compute each arc's probability by the matrix-tree theorem (Koo et al., 2007).
+
+    `scores` is (batch, words + 1, words + 1), and the result (batch, words, words + 1).
 
     Rows and columns past a sentence's length are padding, and come out as zero.
     """

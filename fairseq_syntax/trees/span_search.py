@@ -11,12 +11,12 @@ _Chooser = Callable[[NDArray, NDArray, NDArray], NDArray]
 
 
 def chart_split_scores(chart: NDArray) -> SplitScores:
-    """For a tree that scores the sum over its spans in `chart` (batch, start, end)."""
+    """Split scores under which a tree scores the sum of its spans in `chart` (batch, start, end)."""
     return lambda row, start, split, end: chart[row, start, split] + chart[row, split, end]
 
 
 def cky(scores: SplitScores, lengths: NDArray) -> NDArray:
-    """The nodes (count, 4) of the trees with the highest sum of split scores: sentence, start, split, end.
+    """Find the trees with the highest sum of split scores, as nodes (count, 4): sentence, start, split, end.
 
     A word's node has its start as its split. All spans of one width, in every sentence, are one step.
     """
@@ -46,7 +46,7 @@ def top_down(scores: SplitScores, lengths: NDArray) -> NDArray:
 
 
 def candidate_splits(start: NDArray, end: NDArray) -> NDArray:
-    """(spans, splits). A narrower span repeats its last."""
+    """Each span's possible splits, as (spans, splits). A narrower span repeats its last split as padding."""
     return np.minimum(start[:, None] + np.arange(1, (end - start).max(initial=2)), end[:, None] - 1)
 
 
@@ -69,7 +69,10 @@ def _descend(choose: _Chooser, lengths: NDArray) -> NDArray:
 
 
 def children_and_heights(nodes: NDArray) -> tuple[NDArray, NDArray]:
-    """Each node's two children as rows of `nodes` (count, 2), and its height. A word's are itself, and 0."""
+    """Each node's two children as rows of `nodes` (count, 2), and its height (count).
+
+    A word is its own two children, and has height 0.
+    """
     row, start, split, end = nodes.T
     index = np.zeros((row.max() + 1, end.max(), end.max() + 1), int)
     index[row, start, end] = np.arange(len(nodes))

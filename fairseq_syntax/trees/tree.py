@@ -1,4 +1,4 @@
-"""The dependency tree, and making one word of several."""
+"""The dependency tree, and merging several of its words into one."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -19,7 +19,10 @@ class Multiword(NamedTuple):
 
 @dataclass(frozen=True)
 class Tree:
-    """One entry a word in each list. Heads count from 1; None marks what is not annotated."""
+    """A dependency tree, with one entry for each word in each list.
+
+    Heads count from 1, and None marks what is not annotated.
+    """
 
     words: list[str]
     heads: list[int | None]
@@ -56,7 +59,7 @@ def find_cycle(heads: Sequence[int | None]) -> list[int]:
 
 
 def is_symbol(word: str) -> bool:
-    """Whether it has no letter or digit."""
+    """Whether the word has no letter or digit."""
     return not any(map(str.isalnum, word))
 
 
@@ -69,10 +72,10 @@ def tokens_of(words: Sequence[str], multiwords: Iterable[Multiword]) -> list[Mul
 
 
 def merge_words(tree: Tree, multiwords: Iterable[Multiword]) -> Tree:
-    """`tree` with one word for each of `multiwords`, which takes the arc and the tag of its head word.
+    """Merge each of `multiwords` into one word, which takes the arc and the tag of its head word.
 
-    That is its word nearest to the root, so no cycle can arise. Of several, it is the first that is not
-    punctuation. The dependents of all its words become its own.
+    The head word is the one nearest to the root, so that no cycle can arise. Among several, it is the first
+    that is not punctuation. The merged word takes over the dependents of all its parts.
     """
     tokens = tokens_of(tree.words, multiwords)
     depths = _depths(tree.heads)
@@ -126,7 +129,7 @@ def as_syntactic_words(tree: Tree) -> Tree:
 
 
 def multiword_readings(tree: Tree) -> list[Tree]:
-    """`tree` for each way in which a text may have its multiword tokens."""
+    """The versions of `tree` that may match a text, which can write a multiword token whole or in parts."""
     if not tree.multiwords:
         return [tree]
     return [as_tokenized(tree), as_surface_tokens(tree), as_syntactic_words(tree)]

@@ -33,7 +33,7 @@ _TEXT = re.compile(r"#\s*text\s*=\s*(.*)")
 
 
 def format_parsed_text(tree: Tree, text: str) -> str:
-    """The tree of a line of `text`, whose number is its `sent_id`."""
+    """Format the tree of the line `text`. The line's number becomes the `sent_id`."""
     return _format([f"# sent_id = {tree.line}"], tree_rows(tree), text)
 
 
@@ -57,11 +57,14 @@ def format_parsed_block(tree: Tree, block: Block, path: Path) -> str:
 
 def text_of(block: Block) -> str:
     """The sentence as its comment `# text` writes it, if it has one."""
-    return next((found[1] for _, line in block.lines if (found := _TEXT.match(line))), "")
+    return next((match[1] for _, line in block.lines if (match := _TEXT.match(line))), "")
 
 
 def _format(comments: list[str], rows: list[Row], text: str) -> str:
-    """`text` decides `SpaceAfter=No`. If the tokens do not spell it, they make a new one."""
+    """Format one sentence, with `SpaceAfter=No` as `text` has it.
+
+    If the tokens do not spell `text`, a new one is made from them.
+    """
     tokens = _token_rows(rows)
     spaces = _spaces_after([row[FORM] for row in tokens], text)
     if spaces is None:
@@ -82,7 +85,7 @@ def _format(comments: list[str], rows: list[Row], text: str) -> str:
 
 
 def _token_rows(rows: Sequence[Row]) -> list[Row]:
-    """Without the words inside multiword tokens."""
+    """The rows of the text's tokens, which leave out the words inside multiword tokens."""
     tokens = []
     covered = 0
     for row in rows:

@@ -53,4 +53,4 @@ class DependencyParsingTask(TreebankTask[Tree]):
 
 @register_criterion("dependency_parsing_loss", dataclass=FairseqDataclass)
 class DependencyParsingLoss(ParserCriterion):
-    """Heads, labels and tags."""
+    """The loss on heads, labels and tags."""

@@ -107,14 +107,14 @@ class TransitionParser(WordParser):
         return [Loss("parser", total, batch["ntokens"], metrics), tag_loss(tag_scores, batch["tags"])]
 
     def embed_spellings(self, spellings: Tensor) -> Tensor:
-        """From a word's first character, its last, and the mean of all."""
+        """Embed each word (words, width) from its first character, its last, and the mean of all."""
         chars = self.embed_chars(spellings)
         mask = spellings != PAD
         mean = chars.sum(dim=1) / mask.sum(dim=1, keepdim=True)
         return self.spelling(torch.cat([chars[:, 0], last_states(chars, mask), mean], dim=1))
 
     def encode(self, inputs: WordInputs) -> tuple[SlotTables, Tensor]:
-        """The tables, and tag scores (batch, length, tags)."""
+        """Return the slot tables, and the tag scores (batch, length, tags)."""
         mask = inputs["src_tokens"] != PAD
         words = self.embed(inputs)
         context = self.feature_dropout(self.context(words, mask)[0])
@@ -150,7 +150,7 @@ class TransitionParser(WordParser):
 
     @torch.no_grad()
     def decode(self, tables: SlotTables, lengths: NDArray) -> tuple[NDArray, NDArray, NDArray]:
-        """Heads from 1, labels and confidences, each (batch, words).
+        """Parse greedily, and return heads (counted from 1), labels and confidences, each (batch, words).
 
         confidence = P(attaching move) * P(no earlier move attaches the word) * P(moves under the arc)^0.3.
         The last factor is there because one wrong move under an arc leads to others.
@@ -178,7 +178,10 @@ class TransitionParser(WordParser):
         return *state.arcs(), confidences[:-1].reshape(-1, width)[:, 1:]
 
     def _oracle_loss(self, tables: SlotTables, trees: Sequence[Tree]) -> Tensor:
-        """Move and label cross-entropy, summed. A partly annotated tree has no one path, and adds nothing."""
+        """Sum the cross-entropy of the oracle's moves and labels.
+
+        A partly annotated tree has no single gold path, and adds nothing.
+        """
         lengths = np.array([0 if None in tree.heads else len(tree) for tree in trees])
         if not lengths.any():
             # Distributed training needs a gradient for every weight.
@@ -212,9 +215,11 @@ class TransitionParser(WordParser):
         """UAS and LAS of the parser's own moves."""
         heads, labels, _ = self.decode(tables, np.array([len(tree) for tree in trees]))
         words = attached = labelled = 0
-        for tree, found_heads, found_labels in zip(trees, heads.tolist(), labels.tolist(), strict=True):
+        for tree, predicted_heads, predicted_labels in zip(
+            trees, heads.tolist(), labels.tolist(), strict=True
+        ):
             for gold, name, head, label in zip(
-                tree.heads, tree.labels, found_heads, found_labels, strict=False
+                tree.heads, tree.labels, predicted_heads, predicted_labels, strict=False
             ):
                 words += gold is not None
                 attached += head == gold

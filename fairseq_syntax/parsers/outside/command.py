@@ -43,7 +43,9 @@ _BLANK = "\uffff"
 
 
 class CommandParser(OutsideParser):
-    """`command` is split as a shell would, but no shell runs. It may be silent for `timeout` seconds.
+    """Runs `command`, which is split as a shell would split it, though no shell runs.
+
+    It is stopped if it writes nothing for `timeout` seconds.
 
     It runs in `folder`, where its relative paths start.
     """
@@ -101,7 +103,7 @@ class CommandParser(OutsideParser):
                 run.close()
 
     def _match(self, run: "_Run", failure: str | None) -> Iterator[list[Tree]]:
-        """The sentences that spell each line."""
+        """For each line, yield the command's sentences that spell it."""
         trees = run.trees()
         for line in run.lines:
             sentences: list[Tree] = []
@@ -160,7 +162,7 @@ class _Run:
         self.at_exit = Finalize(None, self.stop, exitpriority=0)
 
     def wait(self, timeout: float) -> str | None:
-        """What went wrong, if anything did."""
+        """Wait for the command to end, and return what went wrong, if anything did."""
         written = 0
         deadline = time.monotonic() + timeout
         while self.process.poll() is None:
@@ -181,7 +183,7 @@ class _Run:
         return f"failed with exit status {status}" if status else None
 
     def trees(self) -> Iterator[Tree]:
-        """A whitespace token is an empty word in them."""
+        """Read the command's trees. A whitespace token becomes an empty word."""
         self.output.seek(0)
         lines = (_BLANK_FORM.sub(rf"\1{_BLANK}", line) for line in decode_lines(self.output, _OUTPUT))
         for block in split_blocks(lines, _OUTPUT, limit=None):

@@ -33,17 +33,23 @@ class Request(NamedTuple):
 
 
 class OutsideParser(ABC):
-    """Both methods stream. A blank line gives a tree of no words. `workers` defaults to the cores."""
+    """A parser that others trained.
+
+    Its methods stream, and a blank line gives a tree of no words. `workers` defaults to the number of cores.
+    """
 
     name: str
     words_only = False  # The caller reads no arcs, so a parser may leave them out.
 
     @abstractmethod
     def identity(self) -> list[str | Path]:
-        """What its trees depend on: names, and files."""
+        """The names and files that the parser's trees depend on, for a step's key."""
 
     def parse_text(self, lines: Iterable[Line], reader: Segmenter, writer: Segmenter) -> Iterator[Tree]:
-        """`reader` splits the lines or, if it is raw, leaves that to the parser. `writer` normalises."""
+        """Parse lines that `reader` segments or, if it is raw, the parser does.
+
+        `writer` normalises the words.
+        """
         if reader.is_raw:
             trees = self.parse_lines((number, reader.normalize(line)) for number, line in lines)
         else:
@@ -57,7 +63,10 @@ class OutsideParser(ABC):
     def parse_words(self, sentences: Iterable[Segmented], workers: int | None = None) -> Iterator[Tree]:
         """Parse text that is segmented already. Each tree has exactly the words that were given."""
         sentences, ahead = tee(sentences)
-        requests = (Request(one.number, " ".join(map(spelling, one.words)), one.written) for one in ahead)
+        requests = (
+            Request(sentence.number, " ".join(map(spelling, sentence.words)), sentence.written)
+            for sentence in ahead
+        )
         with closing(self._parse(requests, True, workers)) as trees:
             for (number, words, _), tree in zip(sentences, trees, strict=True):
                 if tree.words != list(map(spelling, words)):
@@ -82,7 +91,10 @@ class OutsideParser(ABC):
 
     @abstractmethod
     def _sentences(self, lines: Iterable[Request], segmented: bool, workers: int | None) -> Answers:
-        """None of `lines` is blank. With `segmented`, their spaces are the word boundaries."""
+        """Parse the `lines`, none of which is blank.
+
+        With `segmented`, their spaces are the word boundaries.
+        """
 
     def other_words(self, line: Request, words: Sequence[str]) -> InputError:
         cause = f"{self.name} returned the words {excerpt(' '.join(words))} for {excerpt(line.text)}"
@@ -102,7 +114,7 @@ def spelling(text: str) -> str:
 
 
 def join_sentences(sentences: Sequence[Tree], line: int = 0) -> Tree:
-    """One tree without whitespace tokens, in which every later root depends on the first."""
+    """Join the sentences into one tree without whitespace tokens. Every later root depends on the first."""
     joined = Tree([], [], [], [], [], line)
     root = None
     for tree in sentences:

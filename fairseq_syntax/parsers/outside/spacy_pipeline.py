@@ -35,7 +35,7 @@ _MAX_REMEMBERED_STRINGS = 3_000_000
 
 
 class SpacyParser(OutsideParser):
-    """Making one imports nothing. It checks the name and, given `lang`, the pipeline's language."""
+    """A spaCy pipeline. Making one imports nothing, but checks the name and, given `lang`, the language."""
 
     def __init__(self, pipeline: str, lang: str | None = None) -> None:
         package = _installed(pipeline).dist
@@ -56,7 +56,7 @@ class SpacyParser(OutsideParser):
 
 
 def installed_pipeline(lang: str) -> str | None:
-    """The most accurate one for `lang`. A transformer's comes last, as it is too slow for a corpus."""
+    """The most accurate installed pipeline for `lang`. A transformer comes last, as it is too slow."""
     names = [
         name
         for name in entry_points(group="spacy_models").names
@@ -67,7 +67,10 @@ def installed_pipeline(lang: str) -> str | None:
 
 
 def _installed(pipeline: str) -> EntryPoint:
-    """The name may come from a stranger's recipe, and `spacy.load` would run any package or folder."""
+    """Find the pipeline among the installed ones.
+
+    The name may come from a stranger's recipe, and `spacy.load` would run any package or folder.
+    """
     if not find_spec("spacy"):
         raise InputError("spaCy is not installed: install fairseq-syntax with its extra `spacy`")
     pipelines = entry_points(group="spacy_models")
@@ -88,9 +91,11 @@ def _load(pipeline: str) -> "Language":
 
 
 def _import_without_torch() -> None:
-    """spaCy imports torch wherever that is installed, which costs each worker seconds and most of its memory.
+    """Import spaCy while torch is hidden, unless a pipeline needs it.
 
-    Transformer pipelines need it. They come with a plugin, and a user's own pipeline lists it.
+    spaCy imports torch wherever that is installed, which costs each worker seconds and most of its memory.
+
+    Transformer pipelines need torch. They come with a plugin, and a user's own pipeline lists it.
     """
     pipelines = entry_points(group="spacy_models")
     requirements = [line for entry in pipelines if entry.dist for line in entry.dist.requires or ()]
@@ -104,7 +109,10 @@ def _import_without_torch() -> None:
 
 
 def _parse(pipeline: str, segmented: bool, words_only: bool, caller: int, lines: list[Request]) -> list[Tree]:
-    """`caller` is the process that asks. It may be a user's program, whose spaCy is left as it is."""
+    """Parse a chunk.
+
+    `caller` is the process that asks, which may be a user's program: its spaCy is left alone.
+    """
     if os.getpid() != caller and "spacy" not in sys.modules:
         _import_without_torch()
     nlp = _load(pipeline)
@@ -117,8 +125,8 @@ def _parse(pipeline: str, segmented: bool, words_only: bool, caller: int, lines:
     sentences = [line.text.split() for line in lines]
     tokens = [treebank_tokens(words, str(nlp.lang)) for words in sentences]
     docs = nlp.pipe(
-        _from_tokens(nlp, [token.text for token in own], line.written)
-        for own, line in zip(tokens, lines, strict=True)
+        _from_tokens(nlp, [token.text for token in line_tokens], line.written)
+        for line_tokens, line in zip(tokens, lines, strict=True)
     )
     return list(map(over_words, map(_as_tree, docs), tokens, sentences))
 
@@ -138,7 +146,7 @@ def _from_tokens(nlp: "Language", tokens: list[str], written: str) -> "Doc":
 
 
 def _as_tree(doc: "Doc") -> Tree:
-    """It has a root for each sentence, and no confidences: spaCy's parser gives none."""
+    """Convert a Doc. The tree has a root for each sentence, and no confidences, as spaCy gives none."""
     words = [token.text for token in doc]
     if not doc.has_annotation("DEP"):
         return Tree.unparsed(words)

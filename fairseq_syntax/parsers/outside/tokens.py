@@ -20,16 +20,19 @@ _ASCII_QUOTE = re.compile(r"\"|(?<![A-Za-z])'|'(?![A-Za-z])")
 
 class Token(NamedTuple):
     text: str
-    words: int = 1  # How many of ours it stands for.
+    words: int = 1  # How many of our words it stands for.
 
 
 def quotes_apart(text: str) -> str:
-    """A Chinese segmenter has seen only curly quotation marks, and glues ASCII ones to words."""
+    """Put spaces around ASCII quotation marks, which a Chinese segmenter would glue to words."""
     return " ".join(_ASCII_QUOTE.sub(r" \g<0> ", text).split())
 
 
 def treebank_tokens(words: Sequence[str], lang: str) -> list[Token]:
-    """Moses writes `didn 't`, `didn ’ t` or `didn &apos;t` where an English treebank has `did n't`."""
+    """Convert our words to a treebank's tokens.
+
+    Moses writes `didn 't`, `didn ’ t` or `didn &apos;t` where an English treebank has `did n't`.
+    """
     tokens: list[Token] = []
     for word in words:
         token = Token("-" if word == "@-@" else _ESCAPE.sub(lambda match: html.unescape(match[0]), word))
@@ -61,12 +64,15 @@ def spaces_after(tokens: Sequence[str], written: str, lang: str) -> list[bool]:
 
 
 def is_tokenized_line(line: str) -> bool:
-    """Its punctuation stands apart throughout. An abbreviation may keep its stop."""
+    """Whether the line's punctuation stands apart throughout. An abbreviation may keep its stop."""
     return bool(_SPLIT_STOP.search(line)) and not _JOINED_STOP.search(line)
 
 
 def _spaces_in(line: str, tokens: Sequence[str]) -> list[bool] | None:
-    """None if the tokens do not spell it. `treebank_tokens` may have straightened their apostrophes."""
+    """Whether a space follows each token in `line`, or None if the tokens do not spell it.
+
+    `treebank_tokens` may have straightened their apostrophes.
+    """
     line = " ".join(line.replace("’", "'").split())
     spaces = []
     end = 0
@@ -80,7 +86,10 @@ def _spaces_in(line: str, tokens: Sequence[str]) -> list[bool] | None:
 
 
 def over_words(tree: Tree, tokens: Sequence[Token], words: list[str]) -> Tree:
-    """A token's last word takes its arcs, and an apostrophe before that depends on it."""
+    """Convert a tree over `tokens` back to our `words`.
+
+    A token's last word takes its arcs, and an apostrophe before that word depends on it.
+    """
     if len(tokens) == len(words):
         return replace(tree, words=words)
     last_words = list(accumulate((token.words for token in tokens), initial=0))

@@ -30,7 +30,7 @@ class ChainSymbols:
 
 
 class SpanLabeler(nn.Module):
-    """Each node's whole chain is one class, from its span alone."""
+    """Predicts each node's whole chain as one class, from the node's span alone."""
 
     def __init__(self, input_dim: int, hidden_dim: int, symbols: ChainSymbols, dropout: float) -> None:
         super().__init__()
@@ -38,7 +38,10 @@ class SpanLabeler(nn.Module):
         self.scorer = SpanScorer(input_dim, hidden_dim, len(symbols.chains), dropout)
 
     def loss(self, fences: Tensor, mask: Tensor, nodes: Tensor, labels: Tensor) -> Tensor:
-        """`nodes` is (count, 4): sentence, start, split, end. `labels` (count) may be IGNORED."""
+        """The summed cross-entropy of `labels` (count), which may be IGNORED.
+
+        `nodes` is (count, 4): sentence, start, split, end.
+        """
         scores = self.scorer(fences, mask, nodes[:, [0, 1, 3]])
         return cross_entropy(scores, labels, ignore_index=IGNORED, reduction="sum")
 
@@ -65,16 +68,16 @@ class TreeLabeler(nn.Module):
         self.output = nn.Linear(2 * self.width, len(symbols.atoms))
 
     def encode(self, fences: Tensor, mask: Tensor, nodes: Tensor) -> Tensor:
-        """(count, width). All nodes of one height, in every sentence, are one step."""
+        """Encode the nodes as (count, width). All nodes of one height, in every sentence, take one step."""
         children, heights = children_and_heights(nodes.cpu().numpy())
         order = heights.argsort(kind="stable")
         # Row 0 of the states is zeros, and stands for the children that a word lacks.
         rows = order.argsort() + 1
         below = nodes.new_tensor(np.where(heights[:, None] > 0, rows[children], 0)[order])
-        own = self.from_span(fences, mask, nodes[order][:, [0, 1, 3]]).to(self.embed.weight.dtype)
+        span_inputs = self.from_span(fences, mask, nodes[order][:, [0, 1, 3]]).to(self.embed.weight.dtype)
         sizes = np.bincount(heights).tolist()
-        states = own.new_zeros(1, 2, self.width)
-        for inputs, pair in zip(own.split(sizes), below.split(sizes), strict=True):
+        states = span_inputs.new_zeros(1, 2, self.width)
+        for inputs, pair in zip(span_inputs.split(sizes), below.split(sizes), strict=True):
             hidden, cells = states[pair].unbind(dim=2)
             gates = (inputs + self.from_children(hidden.flatten(1))).unflatten(1, (5, -1))
             open_ = gates[:, :4].sigmoid()
@@ -90,7 +93,10 @@ class TreeLabeler(nn.Module):
         return self.output(torch.cat([tree, state[0]], dim=1)).float(), state
 
     def loss(self, fences: Tensor, mask: Tensor, nodes: Tensor, labels: Tensor) -> Tensor:
-        """The longest chains go first, so that each step works on the first rows of the step before."""
+        """The summed cross-entropy of each chain's labels.
+
+        The longest chains go first, so that each step works on the first rows of the step before.
+        """
         chains = labels.cpu()
         sequences = self.symbols.sequences[chains].masked_fill((chains == IGNORED)[:, None], IGNORED)
         lengths, order = (sequences != IGNORED).sum(dim=1).sort(descending=True, stable=True)

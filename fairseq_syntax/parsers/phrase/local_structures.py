@@ -26,8 +26,8 @@ _RULE_DIM = 64
 
 
 class Structure(nn.Module):
-    decoders: tuple[str, ...] = ("cky", "top-down")  # The first is its own.
-    labeler: str | None = "tree-lstm"  # Its own. None, if it has `label`.
+    decoders: tuple[str, ...] = ("cky", "top-down")  # The first is the default.
+    labeler: str | None = "tree-lstm"  # The default. None if the structure has a `label` method.
 
     def __init__(self, input_dim: int, hidden_dim: int, symbols: ChainSymbols, dropout: float) -> None:
         super().__init__()
@@ -163,11 +163,11 @@ class Distances(Structure):
         gold = torch.zeros_like(mask, dtype=torch.long).index_put(
             (nodes[:, 0], nodes[:, 2]), heights, accumulate=True
         )
-        found = self.distances(fences, mask)
+        predicted = self.distances(fences, mask)
         higher = (gold[:, :, None] > gold[:, None, :]) & (gold[:, None, :] > 0)
-        hinges = torch.relu(1 - (found[:, :, None] - found[:, None, :])).masked_fill(~higher, 0)
+        hinges = torch.relu(1 - (predicted[:, :, None] - predicted[:, None, :])).masked_fill(~higher, 0)
         return 2 * (hinges.sum(dim=(1, 2)) / mask.sum(dim=1)).sum()
 
     def split_scores(self, fences: Tensor, mask: Tensor) -> SplitScores:
-        found = self.distances(fences, mask).cpu().numpy()
-        return lambda row, start, split, end: found[row, split]
+        predicted = self.distances(fences, mask).cpu().numpy()
+        return lambda row, start, split, end: predicted[row, split]

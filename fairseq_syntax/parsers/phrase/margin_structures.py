@@ -30,7 +30,10 @@ class Chart(Structure):
         self.labels = SpanScorer(input_dim, hidden_dim, len(self.chains) - 1, dropout, difference=True)
 
     def label_scores(self, fences: Tensor, mask: Tensor, spans: Tensor) -> Tensor:
-        """(count, chains). The empty chain scores 0, so that all binarisations of a tree score alike."""
+        """Score the spans' chains, as (count, chains).
+
+        The empty chain scores 0, so that all binarisations of a tree score alike.
+        """
         return pad(self.labels(fences, mask, spans), (1, 0))
 
     def margins(

@@ -145,10 +145,10 @@ class PhraseParser(CharWordEncoder):
         return [Loss("phrase", total, batch["ntokens"], metrics), tag_loss(tag_scores, batch["tags"])]
 
     def _f1(self, states: Tensor, trees: Sequence[PhraseTree]) -> Score:
-        """EVALB's, of the decoded trees. Reranking them would take longer than an epoch."""
+        """EVALB's F1 of the greedily decoded trees. Reranking them would take longer than an epoch."""
         counts: Counter[str] = Counter()
-        found = self.decode(states, [tree.words for tree in trees], greedy=True)
-        for gold, nodes in zip(trees, found, strict=True):
+        decoded = self.decode(states, [tree.words for tree in trees], greedy=True)
+        for gold, nodes in zip(trees, decoded, strict=True):
             counts.update(sentence_counts(unbinarize(gold.words, gold.tags, nodes), gold))
         return Score(2 * counts["matched"], counts["predicted"] + counts["gold"])
 
@@ -171,15 +171,15 @@ class PhraseParser(CharWordEncoder):
 
 
 def _fences_of(states: Tensor, sentences: Sentences) -> tuple[Tensor, Tensor]:
-    """With their mask."""
+    """The fences (batch, length, 2 * width), and their mask (batch, length)."""
     sizes = np.array(list(map(len, sentences)))
     mask = torch.from_numpy(np.arange(states.size(1)) <= sizes[:, None]).to(states.device)
     return fences(states, mask), mask
 
 
 def by_sentence(nodes: NDArray, chains: NDArray) -> list[list[Node]]:
-    """The `nodes` (count, 4) that have one of `chains` (count)."""
-    found: list[list[Node]] = [[] for _ in range(nodes[:, 0].max() + 1)]
+    """Group the `nodes` (count, 4) by sentence, leaving out those whose chain in `chains` is empty."""
+    sentences: list[list[Node]] = [[] for _ in range(nodes[:, 0].max() + 1)]
     for (row, *place), chain in zip(nodes[chains != ""].tolist(), chains[chains != ""], strict=True):
-        found[row].append(Node._make([*place, chain]))
-    return found
+        sentences[row].append(Node._make([*place, chain]))
+    return sentences

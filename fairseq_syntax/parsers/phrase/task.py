@@ -57,4 +57,4 @@ class PhraseParsingTask(TreebankTask[PhraseTree]):
 
 @register_criterion("phrase_parsing_loss", dataclass=FairseqDataclass)
 class PhraseParsingLoss(ParserCriterion):
-    """The tree's structure, its labels and the tags."""
+    """The loss on the tree's structure, its labels and the tags."""

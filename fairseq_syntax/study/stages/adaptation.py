@@ -32,7 +32,7 @@ _VALID_SHARE, _MAX_VALID = 0.02, 1000
 def gather(
     files: Sequence[Path], raw: tuple[Segmenter, str] | None, held_out: Sequence[Path], limit: int, out: Path
 ) -> None:
-    """A fixed random `limit` of the distinct sentences, none of which is in a `held_out` treebank.
+    """Write a fixed random sample of `limit` distinct sentences, none of which is in a `held_out` treebank.
 
     `raw` is the segmenter and encoding of files that are not segmented yet.
     """
@@ -78,7 +78,7 @@ def label(
 
 @stage("adaptation.select")
 def select(gold: Path, parses: Sequence[Path], share: float | None, out: Path) -> None:
-    """The `gold` trees, and those that all `parses` agree on or else the surest `share` of one."""
+    """Write the `gold` trees, and add those that all `parses` agree on, or else the surest `share` of one."""
     readers = [read_trees(path) for path in parses]
     added = most_confident_trees(readers[0], share) if share else list(agreed_trees(readers))
     with staged(out) as draft:
@@ -89,14 +89,14 @@ def select(gold: Path, parses: Sequence[Path], share: float | None, out: Path) -
 
 @stage("adaptation.keep_best")
 def keep_best(rounds: Sequence[Path], out: Path, record: Path) -> None:
-    """By validation LAS, and the earliest of equals. Round 0 has not seen the unlabelled text."""
+    """Keep the earliest round with the best validation LAS. Round 0 has not seen the unlabelled text."""
     records = [read_record(folder / TRAINING) for folder in rounds]
     best = max(range(len(rounds)), key=lambda number: records[number]["valid_las"])
     with staged(out) as draft:
         shutil.copytree(rounds[best] / MODEL, draft)
     history = [
-        {"round": number, **{key: found[key] for key in ("added", "valid_uas", "valid_las")}}
-        for number, found in enumerate(records)
+        {"round": number, **{key: scores[key] for key in ("added", "valid_uas", "valid_las")}}
+        for number, scores in enumerate(records)
     ]
     write_record(record, records[best] | {"rounds": history, "best_round": best})
     logger.info("%s: round %d is best", out.parent, best)

@@ -16,7 +16,10 @@ logger = logging.getLogger(__name__)
 
 @contextmanager
 def fastest_translator(model: Path, command: ParserCommand | None = None) -> Iterator[Translator]:
-    """CTranslate2 in float32 writes what fairseq does. It needs the extra, and a model that exports."""
+    """Open the model in CTranslate2 where that is installed, can export it and is faster, or else in fairseq.
+
+    In float32 the two write the same translations.
+    """
     from fairseq_syntax.inference.export import export  # It imports torch.
 
     with tempfile.TemporaryDirectory() as scratch:

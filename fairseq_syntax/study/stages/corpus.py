@@ -138,7 +138,7 @@ def clean_words(
     is_raw: bool = False,
     name: str = "",
 ) -> None:
-    """The log calls the pairs by their `name`, or else by their split."""
+    """Copy a split's usable pairs to `out`. The log calls them by their `name`, or else by their split."""
     kept = split_files(out, split, langs)._replace(trees=words.trees and out / f"{split}.conllu")
     clean_corpus(words, kept, max_words, name=name or split, max_word_chars=longest_word(max_words, is_raw))
 
@@ -190,7 +190,10 @@ def _plain(line: str, side: str, files: Pairs, langs: tuple[str, str] | None) ->
 def read_test_set(
     files: TestSet, langs: tuple[str, str] | None, segmenter: Segmenter | None = None
 ) -> tuple[list[Row], References]:
-    """Rows have the first reference. `detokenize` and a two-sided file need `langs`; trees, `segmenter`."""
+    """Read a test set as rows with the first reference, and as all its references.
+
+    `detokenize` and a file with both sides need `langs`. Trees need `segmenter`.
+    """
     encoding = str(files.encoding)
     source = read_source(files.source, files.references, encoding, langs)
     references = read_references(files.references, source, encoding, files.references_per_segment, langs)
@@ -219,7 +222,7 @@ def _with_trees(
     encoding: str,
     segmenter: Segmenter | None,
 ) -> Iterator[Row]:
-    """The trees' words are in the script and case that the model sees."""
+    """Add any trees to the pairs, with their words in the script and case that the model sees."""
     split = segmenter.split if segmenter else str.split
     for source, target, tree in with_trees(pairs, text, trees, encoding, split):
         if tree and segmenter:
@@ -238,7 +241,7 @@ def _test_sources(rows: Sequence[Row], segmenter: Segmenter | None) -> list[str]
 
 
 def stored_rows(files: CorpusFiles) -> Iterator[Row]:
-    """An empty source has no tree."""
+    """Read a split back as rows. An empty source has no tree."""
     trees = read_trees(files.trees) if files.trees else iter(())
     for source, target in zip(read_lines(files.source), read_lines(files.target), strict=True):
         yield Row(source, target, next(trees, None) if source else None)
@@ -301,7 +304,7 @@ def copy_test_set(
 
 @stage("corpus.take_fraction")
 def take_fraction(words: Path, langs: tuple[str, str], fraction: float, out: Path) -> None:
-    """A random share of the training pairs. A smaller share lies within every larger one."""
+    """Keep a random share of the training pairs. A smaller share lies within every larger one."""
     rows = stored_rows(split_files(words, TRAIN, langs))
     drawn = (row for row in rows if draw(row.source + row.target, "fraction") < fraction)
     kept = _replace_training(words, langs, drawn, out, f"a fraction of {fraction:g} leaves no training pair")
@@ -310,7 +313,7 @@ def take_fraction(words: Path, langs: tuple[str, str], fraction: float, out: Pat
 
 @stage("corpus.remove_joiners")
 def remove_joiners(words: Path, lang: str, out: Path) -> None:
-    """The target's words as a parser knows them."""
+    """Write the target's words without joiners, as a parser knows them."""
     with staged(out) as draft:
         for name in (f"train.{lang}", f"valid.{lang}"):
             write_lines(draft / name, map(without_joiners, read_lines(words / name)))
@@ -318,7 +321,7 @@ def remove_joiners(words: Path, lang: str, out: Path) -> None:
 
 @stage("corpus.remove_pairs")
 def remove_pairs(words: Path, langs: tuple[str, str], numbers: Sequence[int], out: Path) -> None:
-    """`numbers` count the training pairs from 0."""
+    """Leave out the training pairs with these `numbers`, which count from 0."""
     removed = set(numbers)
     rows = stored_rows(split_files(words, TRAIN, langs))
     others = (row for number, row in enumerate(rows) if number not in removed)

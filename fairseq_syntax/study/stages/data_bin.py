@@ -31,7 +31,10 @@ def learn(
     single_digits: bool | None = None,
     further: list[Path] | None = None,
 ) -> None:
-    """The words of `further` files count too, but should not crowd out the own corpus's."""
+    """Learn a subword model.
+
+    The words of `further` files count too, but must not crowd out the user's corpus.
+    """
     with staged(out) as draft:
         counts = count_words([words, other_side] if other_side else [words])
         if further:
@@ -43,7 +46,10 @@ def learn(
 
 @stage("data_bin.copy_model")
 def copy_model(model: Path, out: Path, dictionary: Path | None = None, words: Path | None = None) -> None:
-    """BPE codes learn to keep to the `dictionary`, or to the one that the training `words` will make."""
+    """Copy the user's subword model.
+
+    BPE codes are made to keep to the `dictionary`, or to the one that the training `words` will make.
+    """
     is_bpe = load_subwords(model).tool == "bpe"  # Its messages name the user's file.
     with staged(out) as draft:
         shutil.copyfile(model, draft)
@@ -65,7 +71,10 @@ def binarize(
     placeholders: bool | None = None,
     further: list[list[Path]] | None = None,
 ) -> None:
-    """The subword models of `raw_langs` take whole lines. `further` has each side's other files of words."""
+    """Make the data-bin. The subword models of `raw_langs` take whole lines.
+
+    `further` has each side's other files of words.
+    """
     splits = {
         split: (words / f"{split}.{langs[0]}", words / f"{split}.{langs[1]}") for split in ("train", "valid")
     }
@@ -75,9 +84,9 @@ def binarize(
     required = [
         [*model.all_subwords(), *model.encode(PLACEHOLDERS if placeholders else ())] for model in models
     ]
-    for model, files, own in zip(models, further or (), required, strict=False):
+    for model, files, needed in zip(models, further or (), required, strict=False):
         if not model.all_subwords():
-            own += set(model.encode(list(count_words(files)))) - {"<unk>"}
+            needed += set(model.encode(list(count_words(files)))) - {"<unk>"}
     with staged(out) as draft:
         binarize_text(draft, langs, splits, bool(joined), dictionaries, required, models)
 
@@ -103,7 +112,10 @@ def add_test_set(
     data_bin: Path,
     trees: Path | None = None,
 ) -> None:
-    """For `fairseq-generate`, with the first reference as the target. `trees` give the source's words."""
+    """Add a test set for `fairseq-generate`, with its first reference as the target.
+
+    Any `trees` give the source's words.
+    """
     sources, references = load_test_set(test_set)
     if trees:
         parsed = read_trees(trees)

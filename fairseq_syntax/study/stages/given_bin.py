@@ -84,15 +84,17 @@ def decode(
 
 
 def _check_settings(side: str, rows: Iterator[list[str]], segmenter: Segmenter, model: SubwordModel) -> None:
-    """Test sets and `translate` must be split as the data-bin's text was."""
+    """Refuse text settings that would split test sets and new text otherwise than the data-bin's text."""
     sample = [row for row in islice(rows, SAMPLE_LINES) if "<unk>" not in row]
     again = [model.encode(segmenter.split(segmenter.join(model.decode(row)))) for row in sample]
-    differing = [(theirs, ours) for theirs, ours in zip(sample, again, strict=True) if theirs != ours]
+    differing = [
+        (stored, resplit) for stored, resplit in zip(sample, again, strict=True) if stored != resplit
+    ]
     if len(differing) > _MAX_DIFFERING_SHARE * len(sample):
-        theirs, ours = (excerpt(" ".join(row)) for row in differing[0])
+        stored, resplit = (excerpt(" ".join(row)) for row in differing[0])
         raise InputError(
             f"the recipe splits {len(differing)} of {len(sample)} {side} sentences otherwise than the "
-            f"data-bin:\n  data-bin: {theirs}\n  recipe: {ours}\n"
+            f"data-bin:\n  data-bin: {stored}\n  recipe: {resplit}\n"
             f"See {side}.subword_model and {side}.segmenter, which is "
             "spaces if your files are segmented, and none if SentencePiece read raw text"
         )
@@ -107,7 +109,7 @@ def copy(
     subwords: tuple[Path, Path],
     out: Path,
 ) -> None:
-    """The dictionaries, and those training pairs that `words` has kept of `all_words`, each in its part."""
+    """Copy the dictionaries, and the training pairs that `words` kept of `all_words`, each in its part."""
     langs = segmenters[0].lang, segmenters[1].lang
     is_kept = _kept_pairs(all_words, words, langs)
     with staged(out) as draft:
@@ -131,7 +133,10 @@ def copy(
 
 
 def _kept_pairs(all_words: Path, words: Path, langs: tuple[str, str]) -> Iterator[bool]:
-    """Pairs are left out for their text alone, so equal pairs are all kept or all gone."""
+    """For each pair of `all_words`, whether `words` has kept it.
+
+    Pairs are left out for their text alone, so equal pairs are all kept or all gone.
+    """
 
     def pairs(folder: Path) -> Iterator[tuple[str, str]]:
         source, target, _ = split_files(folder, "train", langs)

@@ -20,7 +20,7 @@ from fairseq_syntax.text.segmenters import Segmenter
 def bitext_files(
     words: Path, langs: tuple[str, str], split: str, trees: Path | None = None, links: Path | None = None
 ) -> BitextFiles:
-    """From folders. Only the training pairs have links."""
+    """A split's files in these folders. Only the training pairs have links."""
     files = BitextFiles(*(words / f"{split}.{lang}" for lang in langs))
     if links and split == "train":
         files = files._replace(forward=links / "links.fwd", reverse=links / "links.rev")
@@ -63,13 +63,13 @@ def take_links(
 
     def linked() -> Iterator[AlignedPair]:
         for pair in read_pairs(bitext_files(words, langs, "train")):
-            if (found := known.get(_words_hash(pair))) is None:
+            if (packed := known.get(_words_hash(pair))) is None:
                 raise InputError(
                     "links count the words between spaces, but the recipe splits this pair in another way: "
                     f"{excerpt(' '.join(pair.source))}, {excerpt(' '.join(pair.target))}. "
                     "Set segmenter: spaces for both sides"
                 )
-            forward, reverse = (list(zip(links[::2], links[1::2], strict=True)) for links in found)
+            forward, reverse = (list(zip(links[::2], links[1::2], strict=True)) for links in packed)
             yield pair._replace(forward=forward, reverse=reverse)
 
     _write_links(linked(), out)
@@ -80,7 +80,7 @@ def _words_hash(pair: AlignedPair) -> int:
 
 
 def _packed(links: Sequence[Link]) -> array:
-    """As tuples, a large corpus's links would take gigabytes."""
+    """The links as a flat array. As tuples, a large corpus's links would take gigabytes."""
     return array("I", chain.from_iterable(links))
 
 

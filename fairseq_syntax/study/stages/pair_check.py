@@ -54,11 +54,11 @@ class Entry(NamedTuple):
 
 
 def _entries(files: Sequence[ParallelText], langs: tuple[str, str]) -> Iterator[Entry]:
-    """Those with text on both sides."""
+    """The pairs that have text on both sides, and are short enough to check."""
     lines = (
-        (one.files[0], line, pair)
-        for one in files
-        for line, pair in within_lines(enumerate(read_pairs(one, langs), 1), one.lines, one.files[0])
+        (part.files[0], line, pair)
+        for part in files
+        for line, pair in within_lines(enumerate(read_pairs(part, langs), 1), part.lines, part.files[0])
     )
     for number, (file, line, pair) in enumerate(lines):
         if 0 < len(pair[0]) <= _LONGEST_CHARS and 0 < len(pair[1]) <= _LONGEST_CHARS:
@@ -73,7 +73,10 @@ def check(
     out: Path,
     is_simplified: bool | None = None,
 ) -> None:
-    """`is_simplified` tells that the run converts the target to Simplified script."""
+    """Check the pairs of `files`.
+
+    `is_simplified` says that the run converts the target to Simplified script.
+    """
     sample = _sample_of_sound_corpus(_entries(files, langs))
     for side, lang in enumerate(langs):
         file = files[0].files[-side]
@@ -94,12 +97,12 @@ def check_language(lines: Sequence[str], lang: str, file: Path, side: str) -> No
     remedy = f"See {side}.lang, and which file or column is the {side}"
     if cause := script_mismatch(lines, lang):
         raise InputError(f"{file}, the {side}: {cause}. {remedy}")
-    if found := other_language_of(lines, lang):
-        raise InputError(f"{file}: the {side} is in the language {found}, not {lang}. {remedy}. {TURN_OFF}")
+    if other := other_language_of(lines, lang):
+        raise InputError(f"{file}: the {side} is in the language {other}, not {lang}. {remedy}. {TURN_OFF}")
 
 
 def _check_chinese_target(lines: Sequence[str], file: Path, is_simplified: bool) -> None:
-    """A model would learn to write either form at random."""
+    """Refuse a target that mixes two scripts or spacings. A model would learn to write either at random."""
     telling = [line for line in lines if count_matches(f"[{UNSPACED}]", [line]) >= _TELLING_CHARS]
 
     def check_forms(forms: Counter[str | None], remedy: str) -> None:
@@ -119,13 +122,13 @@ def _check_chinese_target(lines: Sequence[str], file: Path, is_simplified: bool)
 
 
 def _is_segmented(line: str) -> bool:
-    """Subtitles have spaces too, but between clauses."""
+    """Whether spaces stand between the line's words. Subtitles have spaces too, but between clauses."""
     spaces = count_matches(f"[{UNSPACED}] (?=[{UNSPACED}])", [line])
     return spaces > 1 and _LONGEST_MEAN_WORD * (spaces + 1) >= count_matches(f"[{UNSPACED}]", [line])
 
 
 def _sample_of_sound_corpus(entries: Iterable[Entry]) -> list[Pair]:
-    """Drawn evenly, in a random order. It stops at sides that are shifted, or unrelated."""
+    """Draw an even sample, in a random order. Refuse a corpus whose sides are shifted or unrelated."""
     rng = random.Random(1)
     sample: list[Pair] = []
     total = shifted = 0
@@ -159,7 +162,7 @@ def _sample_of_sound_corpus(entries: Iterable[Entry]) -> list[Pair]:
 
 @contextmanager
 def leaving_out(table: Path, out: Path) -> Iterator[Callable[[Entry, Reason | None], None]]:
-    """It gives a function to call with every entry, and stops if most of them have a fault."""
+    """Yield a function to call with every entry and its fault. Refuse the corpus if most entries have one."""
     counts: Counter[Reason | None] = Counter()
     first: dict[Reason, Entry] = {}
     with staged(out) as draft, text_writer(draft / LEFT_OUT_NUMBERS) as numbers, text_writer(table) as rows:

@@ -60,22 +60,22 @@ def pack(
     bert_cache: Path | None = None,
     link: bool | None = None,
 ) -> None:
-    """The checkpoint with the best validation LAS. With the training's `data`, it is also scored there."""
+    """Pack the checkpoint with the best validation LAS. With the training's `data`, also score it there."""
     pack_parser([best_checkpoint(checkpoints)], segmenter, out, link=bool(link))
-    found = training_summary(checkpoints, log)
+    summary = training_summary(checkpoints, log)
     if data:
         parser = Parser(out, bert_cache=bert_cache)
         valid = data / "valid.conllu"
         if calibrated:
             calibrate(parser, list(read_trees(valid)), bool(projective))
         scores = score_treebank(parser, valid, bool(projective))
-        found |= {"added": 0, "valid_uas": scores["uas"], "valid_las": scores["las"]}
+        summary |= {"added": 0, "valid_uas": scores["uas"], "valid_las": scores["las"]}
         note = f"validation UAS {scores['uas']:.2f}, LAS {scores['las']:.2f}"
         if (data / ADDED).exists():
-            found |= read_record(data / ADDED)
-            note = f"{found['added']} sentences added; {note}"
+            summary |= read_record(data / ADDED)
+            note = f"{summary['added']} sentences added; {note}"
         logger.info("%s: %s", out.parent, note)
-    write_record(record, found)
+    write_record(record, summary)
 
 
 def suffix_of(parser: Parser | PhraseParser) -> str:
@@ -93,7 +93,7 @@ def parse_corpus(
     bert_cache: Path | None = None,
     raw: bool | None = None,
 ) -> None:
-    """Text that is `raw` gets the words that the parser was trained on."""
+    """Parse each split. Text that is `raw` is first segmented as the parser's training text was."""
     parser = open_parser(model, confidence=confidence, bert_cache=bert_cache)
     split_line = parser.segmenter.split if raw else str.split
     with staged(out) as draft:
@@ -117,7 +117,7 @@ def add_test_trees(
     confidence: Confidence | None = None,
     bert_cache: Path | None = None,
 ) -> None:
-    """With no CoNLL-U in between, which has no way to write a blank line's tree."""
+    """Parse a test set straight into the data-bin, because CoNLL-U cannot hold a blank line's tree."""
     parser = Parser(model, confidence=confidence, bert_cache=bert_cache)
     subword_model = load_subwords(subwords)
     trees = parser.parse(enumerate(map(segmenters[0].split, load_test_set(test_set)[0]), 1), projective)
@@ -135,7 +135,10 @@ def store(
     data_bin: Path,
     joiner: Segmenter | None = None,
 ) -> None:
-    """A subword model that takes raw text gets each tree's words as `joiner` writes them."""
+    """Add trees to the data-bin.
+
+    A subword model that takes raw text gets their words as `joiner` joins them.
+    """
     model = load_subwords(subwords, raw=joiner is not None)
     for split, paths in splits.items():
         if joiner:
@@ -155,7 +158,7 @@ def _over_raw_subwords(
 
 @stage("parsing.store_aligned")
 def store_aligned(trees: Mapping[str, Path], scheme: str, langs: tuple[str, str], data_bin: Path) -> None:
-    """Each split's trees over the subwords that the data-bin has, which may cross their words' boundaries."""
+    """Add trees over the subwords that the data-bin already has, which may cross their words' boundaries."""
     for split, path in trees.items():
         parts = training_parts(data_bin, langs) if split == "train" else [split]
         with tempfile.TemporaryDirectory() as scratch:
@@ -171,13 +174,16 @@ def store_aligned(trees: Mapping[str, Path], scheme: str, langs: tuple[str, str]
 
 
 def score_treebank(parser: Parser | PhraseParser, path: Path, projective: bool = False) -> Findings:
-    """On gold words. Attachment scores count punctuation, and for brackets the gold tags tell what it is."""
+    """Score the parser on gold words.
+
+    Attachment scores count punctuation. Bracket scores leave it out, and find it by the gold tags.
+    """
     if isinstance(parser, PhraseParser):
         phrases = list(read_constituency_trees(path))
         start = time.perf_counter()
         parsed = zip(list(parser.parse((tree.line, tree.words) for tree in phrases)), phrases, strict=True)
         speed = {"sentences_per_second": round(len(phrases) / (time.perf_counter() - start), 1)}
-        scores = bracket_scores((replace(ours, tags=tree.tags), tree) for ours, tree in parsed)
+        scores = bracket_scores((replace(phrase_tree, tags=tree.tags), tree) for phrase_tree, tree in parsed)
         # Its tagging accuracy would be that of the gold tags.
         return {
             key: scores[key] for key in ("precision", "recall", "f1", "complete_match", "sentences")
@@ -202,10 +208,10 @@ def evaluate(
     scores = []
     for name, path in treebanks.items():
         if isinstance(parser, Parser):
-            found = detailed_scores(parser, path, projective)
+            treebank_scores = detailed_scores(parser, path, projective)
         else:
-            found = score_treebank(parser, path)
-        scores.append({"treebank": name, "scheme": scheme, **found})
+            treebank_scores = score_treebank(parser, path)
+        scores.append({"treebank": name, "scheme": scheme, **treebank_scores})
     domains = {}
     if training and treebanks and isinstance(parser, Parser) and parser.has_scores:
         domains = principal_components(parser, {"training trees": training, **treebanks})

@@ -26,7 +26,7 @@ SIDES = "source", "target"
 
 
 def _in_form_of(segmenter: Segmenter, sample: Sequence[str]) -> tuple[Segmenter, bool]:
-    """For text like `sample`: what gives words of `segmenter`'s kind, and whether to detokenise first."""
+    """Return a segmenter that splits `sample` as `segmenter` would, and whether to detokenise first."""
     form = form_of(sample, segmenter.lang)
     if segmenter.tool != "spaces":
         return segmenter, form == "tokenized"
@@ -41,7 +41,7 @@ def prepare_extra(
     out: Path,
     checked: Path | None = None,
 ) -> None:
-    """Without the pairs that the check in the folder `checked` has left out."""
+    """Segment an extra part, without the pairs that the check in the folder `checked` has left out."""
     langs = segmenters[0].lang, segmenters[1].lang
     sample = list(islice(read_pairs(files, langs), SAMPLE_LINES))
     source, target = (_in_form_of(segmenters[side], [pair[side] for pair in sample]) for side in (0, 1))
@@ -91,15 +91,18 @@ def prepare_monolingual(
     out: Path,
     checked: Path | None = None,
 ) -> None:
-    """`out` has the words in `train.LANG`."""
+    """Segment monolingual text into `out/train.LANG`."""
     left_out = left_out_of(checked)
 
     def words(file: Path) -> Iterator[str]:
-        own, is_tokenized = _in_form_of(
+        file_segmenter, is_tokenized = _in_form_of(
             segmenter, list(islice(read_monolingual(file, encoding), SAMPLE_LINES))
         )
         lines = (line for line in read_monolingual(file, encoding) if not next(left_out))
-        return segment_lines((detokenize(line, own.lang) if is_tokenized else line for line in lines), own)
+        return segment_lines(
+            (detokenize(line, file_segmenter.lang) if is_tokenized else line for line in lines),
+            file_segmenter,
+        )
 
     with staged(out) as draft:
         path = draft / f"{TRAIN}.{segmenter.lang}"
@@ -113,7 +116,7 @@ def prepare_monolingual(
 
 @stage("parts.remove_lines")
 def remove_lines(words: Path, lang: str, numbers: Sequence[int], out: Path) -> None:
-    """As `corpus.remove_pairs`, for monolingual text."""
+    """Like `corpus.remove_pairs`, for monolingual text."""
     removed = set(numbers)
     with staged(out) as draft:
         lines = enumerate(read_lines(words / f"{TRAIN}.{lang}"))

@@ -48,7 +48,9 @@ def train(
     plugins: list[Path] | None = None,
     sharing_gpus: int | None = None,
 ) -> None:
-    """With `match`, another system's flags, the encoder is widened to as many parameters as that has.
+    """Train one model.
+
+    With `match`, another system's flags, widen the encoder to as many parameters as that has.
 
     `plugins`, the sources of the user's own methods, are there for the step's key.
     `sharing_gpus` divide each update's batches among them, which gives the updates of one process.

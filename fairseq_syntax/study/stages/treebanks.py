@@ -83,7 +83,7 @@ def treebank_files(paths: Sequence[Path]) -> Iterator[Path]:
 
 @stage("treebanks.remove_trees")
 def remove_trees(trees: Path, numbers: Sequence[int], out: Path) -> None:
-    """`numbers` count the trees from 0."""
+    """Leave out the trees with these `numbers`, which count from 0."""
     removed = set(numbers)
     kept = [tree for number, tree in enumerate(read_any_trees(trees)) if number not in removed]
     if not any(map(_is_annotated, kept)):
@@ -97,7 +97,7 @@ def remove_trees(trees: Path, numbers: Sequence[int], out: Path) -> None:
 
 @stage("treebanks.join")
 def join(splits: Mapping[str, Sequence[Path]], out: Path) -> None:
-    """The folder that the parser's task reads."""
+    """Join each split's files, in the folder that the parser's task reads."""
     with staged(out) as draft:
         draft.mkdir()
         for split, paths in splits.items():

@@ -25,7 +25,9 @@ def beam_search(
 ) -> list[Beam]:
     """Up to `width` final states for each row."""
     beams = [[Hypothesis(parser.system(length, parser.longest_chain), 0.0)] for length in lengths]
-    while rows := [row for row, beam in enumerate(beams) if not all(one.state.is_final for one in beam)]:
+    while rows := [
+        row for row, beam in enumerate(beams) if not all(hypothesis.state.is_final for hypothesis in beam)
+    ]:
         best = (
             _next_scores(parser, projected, {row: beams[row] for row in rows}, width).flatten(1).topk(width)
         )
@@ -45,7 +47,10 @@ def beam_search(
 
 
 def _next_scores(parser: TransitionParser, projected: Tensor, beams: dict[int, Beam], width: int) -> Tensor:
-    """(beams, width, actions): each path's log probability after each action. A final one has one entry."""
+    """Each path's log probability after each action, as (beams, width, actions).
+
+    A final path has one entry.
+    """
     so_far = torch.zeros(len(beams), width, 1)
     log_probs = torch.full((len(beams), width, len(parser.actions)), -math.inf)
     places, totals, growing, steps = [], [], [], []

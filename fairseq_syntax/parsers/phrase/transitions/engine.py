@@ -70,13 +70,16 @@ class TransitionParser(nn.Module):
         return self.fences(self.dropout(fences)).unflatten(2, (self.system.fence_count, -1))
 
     def describe(self, row: int, state: State) -> list[int]:
-        """The row, each kind's legality, the fences and the symbols. A label that training lacked is none."""
+        """A state as numbers: its row, each kind's legality, its fences and its symbols.
+
+        A label that training lacked counts as no symbol.
+        """
         fences, symbols = state.features()
         none = self.numbers[FINISH]
         return [row, *state.legal(), *fences, *(self.numbers.get(symbol, none) for symbol in symbols)]
 
     def log_probs(self, projected: Tensor, steps: Sequence[Sequence[int]]) -> Tensor:
-        """(steps, actions), in float32."""
+        """The log probability of each action in each described state, as float32 (steps, actions)."""
         _, length, slots, _ = projected.shape
         described = torch.from_numpy(np.array(steps)).to(projected.device)
         rows, legal, fences, symbols = described.split([1, len(Kind), slots, self.system.symbol_count], dim=1)
@@ -105,21 +108,24 @@ class TransitionParser(nn.Module):
         return states
 
     def follow(self, paths: Iterable[tuple[int, int, Sequence[Action]]]) -> Paths:
-        """Each is a row, its length, and actions. Steps past the limit on labels count for nothing."""
-        found = Paths([], [], [], [])
+        """Replay `paths`, each a row, its length and its actions.
+
+        Steps past the limit on labels are not scored.
+        """
+        followed = Paths([], [], [], [])
         for owner, (row, length, actions) in enumerate(paths):
             state = self.system(length, self.longest_chain)
             for action in actions:
                 if state.legal()[action.kind]:
-                    found.steps.append(self.describe(row, state))
-                    found.owners.append(owner)
-                    found.best.append([action])
+                    followed.steps.append(self.describe(row, state))
+                    followed.owners.append(owner)
+                    followed.best.append([action])
                 state.apply(action)
-            found.ends.append(state)
-        return found
+            followed.ends.append(state)
+        return followed
 
     def path_log_probs(self, projected: Tensor, paths: Paths) -> Tensor:
-        """(paths): the sum over steps of the log probability of any of the best actions."""
+        """For each path (paths), sum over its steps the log probability of taking any of the best actions."""
         is_best = np.zeros((len(paths.steps), len(self.actions)), dtype=bool)
         for step, best in enumerate(paths.best):
             is_best[step, [self.numbers[action] for action in best if action in self.numbers]] = True
@@ -146,7 +152,7 @@ class TransitionParser(nn.Module):
         return -self.path_log_probs(projected, paths).sum()
 
     def sample(self, projected: Tensor, lengths: Sequence[int], samples: int) -> list[State]:
-        """From the model's distribution, by the Gumbel-max trick, with torch's random state."""
+        """Sample final states from the model, by the Gumbel-max trick with torch's random state."""
         shape = len(lengths), samples, len(self.actions)
         return self.search(
             projected, lengths, samples, lambda _: gumbel(torch.rand(shape)).to(projected.device)

@@ -25,7 +25,7 @@ _ILLEGAL = -1e9
 class Steps:
     """All trees' actions in a row. Each list has one entry a step, which describes the state before it."""
 
-    sizes: list[int] = field(default_factory=list)  # But this has one a tree.
+    sizes: list[int] = field(default_factory=list)  # The exception: each tree's number of steps.
     actions: list[int] = field(default_factory=list)
     legal: list[tuple[bool, ...]] = field(default_factory=list)  # For each Kind.
     symbols: list[int] = field(default_factory=list)  # The word or bracket that the step before wrote.
@@ -35,7 +35,10 @@ class Steps:
 
 
 class GenerativeModel(nn.Module):
-    """A subclass says what the next action depends on. The parser's rare words are one unknown word."""
+    """A model of p(words, tree). A subclass says what the next action depends on.
+
+    The words that are rare for the parser become one unknown word.
+    """
 
     kinds: Tensor  # (actions)
 
@@ -55,11 +58,11 @@ class GenerativeModel(nn.Module):
         self.word_bias = nn.Parameter(torch.zeros(self.word_count))
 
     def histories(self, steps: Steps, symbols: Tensor) -> Tensor:
-        """(steps, width), from the embedded `symbols` (steps, width)."""
+        """The state (steps, width) before each step, from the embedded `symbols` (steps, width)."""
         raise NotImplementedError
 
     def forward(self, trees: Sequence[PhraseTree]) -> Tensor:
-        """(trees): the natural log of p(words, tree)."""
+        """The natural log of p(words, tree) for each tree, as (trees)."""
         steps = self._steps(trees)
         device = self.kinds.device
         symbols, actions, legal, sizes = (
@@ -137,7 +140,7 @@ class Rnng(GenerativeModel):
         self.stack = nn.LSTMCell(width, width)
 
     def histories(self, steps: Steps, symbols: Tensor) -> Tensor:
-        """All items at one depth of a stack, at whatever time, are one step of the LSTM."""
+        """The stack's state (steps, width). All items at one depth, at whatever time, take one LSTM step."""
         return Levels(np.array(steps.below), symbols.device).run_down(self.stack, self._items(steps, symbols))
 
     def _items(self, steps: Steps, symbols: Tensor) -> Tensor:

@@ -55,7 +55,7 @@ def check_transition_args(args: Namespace) -> None:
 
 
 class TransitionHead(nn.Module):
-    """Throughout, `fences` is (batch, length, width)."""
+    """A transition parser with any reranker. Throughout, `fences` is (batch, length, width)."""
 
     def __init__(self, cfg: TransitionConfig, parser: TransitionParser, vocabulary: ParserVocabulary) -> None:
         super().__init__()
@@ -68,7 +68,7 @@ class TransitionHead(nn.Module):
         self.num_updates = 0
 
     def set_num_updates(self, num_updates: int) -> None:
-        """fairseq calls it on every module that has it."""
+        """fairseq calls this method on every module that has it."""
         self.num_updates = num_updates
 
     def loss(self, fences: Tensor, trees: Sequence[PhraseTree]) -> Tensor:
@@ -80,7 +80,7 @@ class TransitionHead(nn.Module):
         return total - self.reranker(trees).sum() if self.reranker else total
 
     def decode(self, fences: Tensor, sentences: Sentences, greedy: bool) -> list[PhraseTree]:
-        """The trees have no tags."""
+        """Each sentence's best tree, without tags."""
         projected = self.parser.project(fences)
         if self.reranker and not greedy:
             choice = self.cfg.phrase_candidates, self.cfg.phrase_reranker_weight

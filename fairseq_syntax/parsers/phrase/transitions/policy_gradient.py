@@ -10,24 +10,24 @@ from fairseq_syntax.parsers.phrase.transitions.engine import TransitionParser
 from fairseq_syntax.trees.constituency import PhraseTree, Span
 
 
-def span_f1(found: Sequence[Span], gold: Sequence[Span]) -> float:
-    if not (found or gold):
+def span_f1(predicted: Sequence[Span], gold: Sequence[Span]) -> float:
+    if not (predicted or gold):
         return 1
-    return 2 * (Counter(found) & Counter(gold)).total() / (len(found) + len(gold))
+    return 2 * (Counter(predicted) & Counter(gold)).total() / (len(predicted) + len(gold))
 
 
 def policy_gradient_loss(
     parser: TransitionParser, projected: Tensor, trees: Sequence[PhraseTree], samples: int
 ) -> Tensor:
-    """Each sentence's candidates are the gold tree and `samples` of the parser's own.
+    """The loss over each sentence's candidates: the gold tree, and `samples` trees drawn from the parser.
 
     A candidate's log probability is weighed by its F1, less the sentence's mean, in standard deviations.
     """
     drawn = parser.sample(projected, list(map(len, trees)), samples)
     candidates = []
     for row, tree in enumerate(trees):
-        own = [state.history for state in drawn[row * samples : (row + 1) * samples]]
-        candidates += [(row, len(tree), actions) for actions in (parser.system.path(tree), *own)]
+        sampled = [state.history for state in drawn[row * samples : (row + 1) * samples]]
+        candidates += [(row, len(tree), actions) for actions in (parser.system.path(tree), *sampled)]
     paths = parser.follow(candidates)
     scores = [span_f1(end.closed, trees[at // (samples + 1)].spans) for at, end in enumerate(paths.ends)]
     rewards = np.reshape(scores, (len(trees), samples + 1))

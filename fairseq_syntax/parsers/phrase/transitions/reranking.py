@@ -27,12 +27,18 @@ def rerank(
     count: int,
     weight: float,
 ) -> list[PhraseTree]:
-    """Of a beam of `count` trees, the best by a mix with `weight` for the reranker."""
+    """Choose among a beam of `count` trees by weight * log p(words, tree) + (1 - weight) * log q(tree |
+    words).
+
+    p is the reranker, and q the parser.
+    """
     beams = beam_search(parser, projected, list(map(len, sentences)), count)
-    joints = _joint_log_probs(reranker, sentences, [[one.state for one in beam] for beam in beams])
+    joints = _joint_log_probs(
+        reranker, sentences, [[hypothesis.state for hypothesis in beam] for beam in beams]
+    )
     trees = []
     for words, beam, joint in zip(sentences, beams, joints, strict=True):
-        mixed = weight * joint + (1 - weight) * torch.tensor([one.log_prob for one in beam])
+        mixed = weight * joint + (1 - weight) * torch.tensor([hypothesis.log_prob for hypothesis in beam])
         trees.append(beam[int(mixed.argmax())].state.tree(words))
     return trees
 
@@ -40,7 +46,10 @@ def rerank(
 def sentence_log_probs(
     parser: TransitionParser, reranker: GenerativeModel, projected: Tensor, sentences: Sentences, count: int
 ) -> list[float]:
-    """By importance sampling: p(words) is the mean of p(words, tree) / q(tree | words) over trees from q."""
+    """Estimate each sentence's log probability by importance sampling.
+
+    p(words) is the mean of p(words, tree) / q(tree | words) over trees drawn from the parser q.
+    """
 
     def noise(step: int) -> Tensor:
         # All sentences get the same noise, so that no result depends on its batch or on the run.
@@ -64,10 +73,10 @@ def _joint_log_probs(
     reranker: GenerativeModel, sentences: Sentences, ends: Sequence[Sequence[State]]
 ) -> Sequence[Tensor]:
     """For each sentence, (its final states): the log probability of the tree and the words, on the CPU."""
-    trees = [end.tree(words) for words, own in zip(sentences, ends, strict=True) for end in own]
-    sizes = [len(end.history) for own in ends for end in own]
+    trees = [end.tree(words) for words, states in zip(sentences, ends, strict=True) for end in states]
+    sizes = [len(end.history) for states in ends for end in states]
     order = sorted(range(len(trees)), key=sizes.__getitem__)
     scores = torch.empty(len(trees))
     for batch in batch_slices([sizes[at] for at in order], _BATCH_STEPS):
         scores[order[batch]] = reranker([trees[at] for at in order[batch]]).float().cpu()
-    return scores.split([len(own) for own in ends])
+    return scores.split([len(states) for states in ends])

@@ -70,7 +70,7 @@ class OpenPhrases(State):
             self.closed.append(Span(phrase.start, self.position, phrase.made_by.label))
 
     def chain_if_closed(self) -> int:
-        """Of the innermost open phrase."""
+        """The number of labels that would cover the innermost open phrase's words if it closed now."""
         has_one_child = len(self.stack) == self.open[-1].first_child + 1
         return self.stack[-1].chain + 1 if has_one_child else 1
 

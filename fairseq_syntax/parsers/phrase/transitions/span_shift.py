@@ -65,7 +65,10 @@ class SpanShift(State):
     def best_actions(
         self, chains: Mapping[tuple[int, int], str], extents: Sequence[tuple[int, int]]
     ) -> list[Action]:
-        """Those that lose no gold phrase which can still be built. `extents` are these, shortest first."""
+        """The actions that lose no gold phrase which can still be built.
+
+        `extents` are those of the gold phrases, shortest first.
+        """
         if not self.starts:
             return [SHIFT]
         top = self.starts[-1], self.position

@@ -48,7 +48,7 @@ class State:
         return bool(self.history) and self.history[-1].kind == Kind.FINISH
 
     def after(self, action: Action) -> "State":
-        """A new state. Its lists are its own, and their entries never change."""
+        """The state after `action`. It has its own lists, whose entries are shared and never change."""
         state = copy(self)
         vars(state).update({name: part[:] for name, part in vars(self).items() if isinstance(part, list)})
         state.apply(action)
@@ -61,7 +61,7 @@ class State:
 
     @classmethod
     def actions(cls, chains: Sequence[str]) -> list[Action]:
-        """All that there are, for a treebank with these `chains` of labels."""
+        """All actions of the system, for a treebank with these `chains` of labels."""
         raise NotImplementedError
 
     @classmethod
@@ -71,7 +71,7 @@ class State:
 
     @classmethod
     def oracle(cls, tree: PhraseTree) -> Oracle:
-        """Only for a system that `has_dynamic_oracle`."""
+        """The oracle for `tree`. Only a system that `has_dynamic_oracle` has one."""
         raise NotImplementedError
 
     def legal(self) -> Legal:
@@ -86,6 +86,6 @@ class State:
 
 
 def last_of(entries: list[Entry], count: int, filler: Entry) -> list[Entry]:
-    """The last `count` of them, with `filler` in front where there are fewer."""
+    """The last `count` entries, with `filler` in front where there are fewer."""
     missing = max(0, count - len(entries))
     return [filler] * missing + entries[-count:]
