@@ -11,9 +11,9 @@ from tests.support import ROOT
 
 
 def manuals_example(folder):
-    """The user's folder, as docs/methods.md has it."""
-    page = (ROOT / "docs/methods.md").read_text()
-    (example,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    """The user's folder, as docs/extending.md has it."""
+    page = (ROOT / "docs/extending.md").read_text()
+    example, _ = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     file = folder / re.search(r"Save this as `(.*?)`", page)[1]
     file.parent.mkdir()
     file.write_text(example)

@@ -24,7 +24,7 @@ def folder(corpus, write, monkeypatch):
 
 @pytest.mark.slow
 def test_the_manuals_transform_runs_with_its_twin(cli, folder, write, monkeypatch):
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/augmentation.md").read_text(), re.DOTALL)
+    _, example = re.findall(r"```python\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.DOTALL)
     supply(monkeypatch, file := write("my-methods/ratio.py", example))
     systems = """systems={baseline: , filtered: {arch: transformer_share_equal, max_ratio: 1.2},
         twin: {twin_of: filtered}}"""
