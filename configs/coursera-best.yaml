@@ -18,9 +18,8 @@ seeds: [1, 2, 3, 4, 5]
 
 systems:
   baseline:
-  best: {arch: transformer_stack_hidden, target_syntax: english}
+  best: {arch: transformer_share_equal, target_syntax: english}
   twin: {twin_of: best, parser_loss_weight: 0.01}
-  exportable: {arch: transformer_share_equal, target_syntax: english}
 
 # Validation BLEU chose it for every system that was screened.
 decoding: {lenpen: [1.5]}
@@ -28,4 +27,3 @@ decoding: {lenpen: [1.5]}
 comparisons:
   - {system: best}
   - {system: best, against: twin}
-  - {system: exportable}
