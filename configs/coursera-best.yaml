@@ -9,7 +9,18 @@ treebanks:
 parser:
   spacy: null
   bert: google-bert/bert-base-chinese
-  train: {parser_lstm_layers: 2, char_embed_dim: 50, char_lstm_dim: 50, max_update: 1800, warmup_updates: 180}
+  train:
+    parser_lstm_layers: 2
+    parser_lstm_dim: 200
+    parser_arc_dim: 256
+    parser_label_dim: 64
+    char_embed_dim: 50
+    char_lstm_dim: 50
+    lr: 0.002
+    lr_scheduler: polynomial_decay
+    warmup_updates: 50
+    max_tokens: 1000
+    max_update: 1800
 parsers:
   english: {spacy: en_core_web_sm, side: target}
 

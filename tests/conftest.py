@@ -118,6 +118,13 @@ def shared():
 
 
 @pytest.fixture(scope="session")
+def cases():
+    if not (SHARED / "cases").is_dir():
+        pytest.skip("needs the worked cases")
+    return SHARED / "cases"
+
+
+@pytest.fixture(scope="session")
 def corpus(tmp_path_factory):
     """A folder with sample text at every stage, and a data-bin with auto trees and two gold schemes."""
     from fairseq_syntax.data.binarize import binarize_trees

@@ -79,8 +79,8 @@ def prepare_start(model: BaseFairseqModel, args: Namespace, dictionaries: Mappin
         _check_same_labels(schemes_of(model), resumed)
     elif args.finetune_from_model and not args.continue_once:
         path = Path(args.finetune_from_model)
+        state = read_state(path)
         try:
-            state = _read(path)
             _check_dictionaries(path.parent, dictionaries)
             _take_weights(model, args, state)
         except InputError as error:
@@ -94,16 +94,6 @@ def _check_same_labels(schemes: Schemes, path: Path) -> None:
             f"cannot resume from {path}: it was trained with other schemes or labels than these trees have. "
             "Give it to --finetune-from-model, with a new --save-dir"
         )
-
-
-def _read(path: Path) -> State:
-    """With fairseq's own reader, which upgrades the checkpoints of its older releases."""
-    if not path.is_file():
-        raise InputError("no such file. In a model folder, the checkpoint is model.pt")
-    try:
-        return checkpoint_utils.load_checkpoint_to_cpu(str(path))
-    except Exception:  # torch's reader has no one error, and its message advises loading unsafely.
-        raise InputError("it is cut off, is no checkpoint, or holds more than weights and settings") from None
 
 
 def _check_dictionaries(folder: Path, dictionaries: Mapping[str, Dictionary]) -> None:

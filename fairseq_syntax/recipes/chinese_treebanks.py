@@ -21,10 +21,16 @@ PARSER = {
     "bert": "google-bert/bert-base-chinese",
     "train": {
         "parser_lstm_layers": 2,
+        "parser_lstm_dim": 200,
+        "parser_arc_dim": 256,
+        "parser_label_dim": 64,
         "char_embed_dim": 50,
         "char_lstm_dim": 50,
+        "lr": 0.002,
+        "lr_scheduler": "polynomial_decay",
+        "warmup_updates": 50,
+        "max_tokens": 1000,
         "max_update": 1800,
-        "warmup_updates": 180,
     },
 }
 _GSD_TRAIN = "dependency/UD_Chinese-GSD-r1.4/zh-ud-train.conllu"

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from pydantic import BaseModel
 
-from fairseq_syntax.models.abilities import model_class, names_size
+from fairseq_syntax.models.abilities import abilities_of, model_class, names_size
 from fairseq_syntax.modules.flags import FlagError
 from fairseq_syntax.recipes import sizing
 from fairseq_syntax.recipes.flags import PARSING, TRANSLATION, FlagValues, known_flags, parse_flags
@@ -160,7 +160,10 @@ def _with_training(recipe: Recipe, parser: Parser, choices: Choices) -> Parser:
     flags = dict(choices.parser)
     if parser.train.get("max_epoch"):
         del flags["max_update"]
-    return parser.model_copy(update={"train": flags | parser.train})
+    flags |= parser.train
+    if flags["lr_scheduler"] == "polynomial_decay" and flags.get("max_update"):
+        flags.setdefault("total_num_update", flags["max_update"])
+    return parser.model_copy(update={"train": flags})
 
 
 def chosen_flags(choices: Choices, own: FlagValues, fine_tunes: str | None) -> FlagValues:
@@ -190,6 +193,8 @@ def chosen_flags(choices: Choices, own: FlagValues, fine_tunes: str | None) -> F
             flags["guided_alignment"] = None
         if not can_start_from_lexicon(args, model):
             flags["lexical_start"] = None
+        if abilities_of(vars(args)).is_lstm:  # fairseq's LSTM takes no padding past the longest sentence.
+            flags["required_seq_len_multiple"] = None
         if flags_that_fix_pairs(args):
             flags["copying"] = None
         if fine_tunes:

@@ -1,6 +1,7 @@
 """How long a run will take, from the measured speed of its trainings and its parser."""
 
 import json
+import shutil
 import tempfile
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
@@ -117,9 +118,10 @@ def measure_pace(
         lines = [source for source, _ in survey.sample[:_ENCODED_LINES] if len(source) < 1000]
         timed = call(timing.time_encoder, str(recipe.encoder), lines, out)
         steps["encoder"] = Step("encoder", "try the encoder", timed, [out])
-    with tempfile.TemporaryDirectory() as scratch:
-        Scheduler(StepRecords(Path(scratch)), slots, _Unwatched(), preload).run(list(steps.values()))
-        found = {step: read_record(Path(scratch) / step.outputs[0]) for step in steps.values()}
+    scratch = Path(tempfile.mkdtemp())  # It stays after an error, whose message names a log in it.
+    Scheduler(StepRecords(scratch), slots, _Unwatched(), preload).run(list(steps.values()))
+    found = {step: read_record(scratch / step.outputs[0]) for step in steps.values()}
+    shutil.rmtree(scratch)
     if any("seconds" not in record for record in found.values()):
         return None
     parser = found[steps[DEFAULT_PARSER]] if DEFAULT_PARSER in steps else {}

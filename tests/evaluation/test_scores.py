@@ -163,8 +163,8 @@ def test_a_long_test_set_scores_as_sacrebleu_does_in_one_go():
         ("v11b-brevity/hyp.txt", ["ref0", "ref1"], ["--metric", "mteval-v11b"], 100),
     ],
 )
-def test_forms_found_in_public_corpora(cli, shared, output, references, flags, expected):
-    path = shared / "cases/inputs" / output
+def test_forms_found_in_public_corpora(cli, cases, output, references, flags, expected):
+    path = cases / "inputs" / output
     assert round(score(cli, path, "--ref", *map(path.with_name, references), *flags)["bleu"], 2) == expected
 
 
@@ -188,8 +188,8 @@ def test_several_test_sets_and_their_mean(cli, files):
 
 
 @pytest.mark.parametrize(("flags", "expected"), [([], 54.33), (["--lowercase"], 67.65)])
-def test_the_worked_nist_case(cli, shared, flags, expected):
-    case = shared / "cases/nist"
+def test_the_worked_nist_case(cli, cases, flags, expected):
+    case = cases / "nist"
     assert round(score(cli, case / "hyp.txt", "--ref", case / "ref.sgm", *flags)["bleu"], 2) == expected
 
 

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import given
@@ -15,7 +16,7 @@ import fairseq_syntax
 from fairseq_syntax.bitext.pairs import AlignedPair
 from fairseq_syntax.errors import InputError
 from fairseq_syntax.inference import shortlist
-from fairseq_syntax.inference.engine import Search
+from fairseq_syntax.inference.engine import RememberingEngine, Search
 from fairseq_syntax.inference.pack import pack_translator
 from fairseq_syntax.inference.translator import Translation, best_joined
 from fairseq_syntax.recipes.flags import command_line
@@ -134,6 +135,23 @@ def test_length_limits(folders, lines, engine):
     for length in (2, 50):
         found = translator.search(sources, Options(min_length=length, max_length=length))
         assert {len(best.subwords) for (best,) in found} == {length}
+
+
+@slow
+def test_one_remembered_search_serves_every_length_penalty(folders, lines):
+    translator = fairseq_syntax.load(folders / "fairseq")._translator
+    sources = sorted(translator.reader.prepare(list(enumerate(lines[:20]))).sources, key=len)
+    counted = Mock(wraps=translator.engine)
+    remembering = RememberingEngine(counted)
+    for lenpen in (0.5, 1, 3):
+        search = Search(4, lenpen, 2, 1, [30] * len(sources))
+        found, expected = (
+            [one for beam in engine.search(sources, search, ()) for one in beam]
+            for engine in (remembering, translator.engine)
+        )
+        assert [one.subwords for one in found] == [one.subwords for one in expected]
+        assert [one.score for one in found] == pytest.approx([one.score for one in expected], rel=1e-4)
+    assert counted.search.call_count == 1
 
 
 @slow

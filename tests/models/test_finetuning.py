@@ -183,7 +183,7 @@ def test_weights_are_not_tied_and_methods_not_lost_in_silence(earlier, data_bin,
         finetuned(data_bin, untied, SHARE_EQUAL, share_decoder_input_output_embed=True)
     with pytest.raises(InputError, match="it translates with the method pascal"):
         finetuned(data_bin, earlier(METHODS, methods="pascal")[1], SHARE_EQUAL)
-    with pytest.raises(InputError, match="is no checkpoint"):
+    with pytest.raises(InputError, match="is not a checkpoint"):
         finetuned(data_bin, write("notes.pt", "text"), SHARE_EQUAL)
 
 

@@ -165,6 +165,13 @@ def test_a_faulty_assignment(refusal, assignment, message):
     assert message in refusal(SMALL_RECIPE, assignment)
 
 
+def test_an_lstm_takes_no_encoder(refusal, bert):
+    message = refusal(
+        SMALL_RECIPE, "train={max_epoch: 1, max_tokens: 99}", f"encoder={bert}", "systems={a: {arch: lstm}}"
+    )
+    assert "systems.a: encoder needs a Transformer" in message
+
+
 def test_an_lstm_cannot_be_widened(refusal):
     systems = "systems={a: {arch: lstm, match_parameters: b}, b: {arch: lstm_share_equal}}"
     message = refusal(SMALL_RECIPE, "train={max_epoch: 1, max_tokens: 99}", systems)
@@ -242,6 +249,8 @@ def test_a_shipped_recipe_needs_no_file_from_the_user(name):
 
 
 def test_the_pinned_hashes_are_those_of_the_public_files(shared):
+    if not (shared / "data/MANIFEST.tsv").is_file():
+        pytest.skip("needs the list of the public files' hashes")
     manifest = [line.split("\t") for line in (shared / "data/MANIFEST.tsv").read_text().splitlines()]
     pinned = {
         row[0].removesuffix(".gz"): [f"https://raw.githubusercontent.com/{'/'.join(row[1:4])}", row[4]]

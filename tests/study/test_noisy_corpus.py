@@ -121,7 +121,7 @@ def test_the_remedy_for_a_mixed_target_gives_the_clean_references(train, tmp_pat
         ("swapped-same-script/corpus.{}", ("-s", "de", "-t", "en"), "The data is ready"),
     ],
 )
-def test_corpora_as_users_bring_them(train, shared, files, options, message):
+def test_corpora_as_users_bring_them(train, cases, files, options, message):
     langs = options[1::2] or ("zh", "en")
-    done = train(*(lines_of(shared / "cases/inputs", files.format(lang)) for lang in langs), *options)
+    done = train(*(lines_of(cases / "inputs", files.format(lang)) for lang in langs), *options)
     assert message in done.err + done.out

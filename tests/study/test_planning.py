@@ -217,6 +217,11 @@ def test_the_quick_segmenter_meets_no_file_with_jiebas_words(write, changes, too
     )
 
 
+def test_a_parsers_decay_ends_with_its_training():
+    recipe = resolved("coursera-best", ["parser.train.max_update=4000"])
+    assert recipe.parser.train["total_num_update"] == 4000
+
+
 def test_no_chosen_flag_is_the_reason_to_refuse_a_system(write):
     systems = """systems:
   baseline:

@@ -42,7 +42,7 @@ def test_all_systems_share_the_encoder_but_a_student_and_the_reverse_model(train
     baseline, student = (out / f"systems/{name}/seed1" for name in ("baseline", "student"))
     assert flags_in(baseline)["pretrained_digest"]
     assert not any("pretrained_digest" in flags_in(folder) for folder in (student, out / "reverse"))
-    assert cli("export", student / "model", "--to", "fairseq", "--out", tmp_path / "exported").code == 0
+    assert cli("export", student / "model", "--to", "ctranslate2", "--out", tmp_path / "exported").code == 0
     shutil.rmtree(out / "encoder-states")
     assert not steps_done(train(out, *options))
 

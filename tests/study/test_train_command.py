@@ -27,6 +27,20 @@ def steps_done(done):
 
 
 @pytest.mark.slow
+def test_an_lstm_trains_with_the_rules_settings(cli, corpus, tmp_path):
+    settings = [
+        *TINY,
+        "train.max_update=12",
+        "train.decoder_embed_dim=32",
+        "systems={baseline: {arch: lstm}}",
+    ]
+    files = corpus / "train.raw.zh", corpus / "train.raw.en"
+    done = cli("train", *files, "--out", tmp_path / "out", "--set", *settings)
+    assert done.code == 0, done.err
+    assert "encoder.lstm.weight_ih_l0" in weights(tmp_path / "out")
+
+
+@pytest.mark.slow
 def test_two_files_and_a_treebank_give_three_models_that_are_called_undertrained(cli, corpus, tmp_path):
     out = tmp_path / "my run"
     arguments = ["train", corpus / "train.raw.zh", corpus / "train.raw.en", "--out", out]

@@ -77,8 +77,8 @@ def test_a_mismatch_shows_both_versions_and_writes_nothing(cli, write, lines, pa
     assert [part for part in parts if part not in done.err] == []
 
 
-def test_the_worked_case(cli, shared):
-    case = shared / "cases/projection"
+def test_the_worked_case(cli, cases):
+    case = cases / "projection"
     done = cli(
         "project",
         "--trees",

@@ -55,9 +55,10 @@ def time_updates(
         out.with_suffix(""), lengths[:: math.ceil(len(lengths) / _MAX_LENGTHS)], vocabularies
     )
     one_process = {"distributed_world_size": 1, "num_workers": 0, "data_buffer_size": 0}
-    languages = {"source_lang": _LANGS[0], "target_lang": _LANGS[1]}
+    # On an error fairseq saves a checkpoint, and a missing folder would hide the error's cause.
+    places = {"source_lang": _LANGS[0], "target_lang": _LANGS[1], "save_dir": data_bin}
     try:
-        trial = _Trial(parse_flags(flags | one_process | languages, str(data_bin)), pairs)
+        trial = _Trial(parse_flags(flags | one_process | places, str(data_bin)), pairs)
         if tries_memory:
             trial.train_on_largest_batches()
         found = {"seconds": trial.update_seconds(seconds), "subwords": trial.subwords}
