@@ -81,7 +81,7 @@ def test_a_system_learns_its_targets_trees_and_its_twin_does_not(train, spacy_pi
     ]
     assert schemes == ["", "english", "control"]
     roles = [system["role"] for system in json.loads((out / "results.json").read_text())["systems"]]
-    assert roles == ["plain", "syntax", "control"]
+    assert roles == ["baseline", "syntax", "control"]
 
 
 @pytest.mark.slow
