@@ -102,8 +102,8 @@ def check_flags_of(recipe: Resolved, document: Document) -> None:
         if system.abilities.is_lstm and (
             lacking := {"pretrained_encoder", "target_syntax"} & {*system.flags}
         ):
-            key = min(lacking).removeprefix("pretrained_")
-            raise document.error(("systems", name), f"{key} needs a Transformer, and this is an LSTM")
+            cause = f"{min(lacking).removeprefix('pretrained_')} needs a Transformer, and this is an LSTM"
+            raise document.error(("systems", name), cause)
         for point in _with_each_value(system):
             args = _parse(point.own_flags, point.flags, flag_sections(name), document)
             _check_checkpoints_kept(recipe, name, args, document)
