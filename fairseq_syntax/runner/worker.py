@@ -21,7 +21,8 @@ from fairseq_syntax.runner.steps import Call
 from fairseq_syntax.storage import NO_ROOM
 from fairseq_syntax.text.parallel import stop_workers
 
-_READERS = "fairseq_syntax.text", "fairseq_syntax.trees"  # They count what they leave out.
+# Readers count what they leave out, and an encoder can run for minutes before a training shows progress.
+_WORTH_SHOWING = "fairseq_syntax.text", "fairseq_syntax.trees", "fairseq_syntax.translation.encoder_states"
 _LOG_FORMAT = "%(asctime)s | %(levelname)s | %(name)s | %(message)s"
 
 
@@ -34,7 +35,7 @@ class _Forward(logging.Handler):
         self.package = package
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.levelno >= logging.WARNING or record.name.startswith((self.package, *_READERS)):
+        if record.levelno >= logging.WARNING or record.name.startswith((self.package, *_WORTH_SHOWING)):
             self.pipe.send((record.levelno, record.getMessage()))
 
 

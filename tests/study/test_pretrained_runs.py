@@ -38,6 +38,7 @@ def test_all_systems_share_the_encoder_but_a_student_and_the_reverse_model(train
     done = train(out, *options)
     assert done.code == 0, done.err
     assert "its states take 0.0 GB of disk" in done.out and "frozen" in (out / "report.html").read_text()
+    assert "running the encoder on" in done.err
     assert len(list((out / "encoder-states").iterdir())) == 1
     baseline, student = (out / f"systems/{name}/seed1" for name in ("baseline", "student"))
     assert flags_in(baseline)["pretrained_digest"]
