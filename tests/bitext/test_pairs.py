@@ -29,7 +29,12 @@ def test_written_pairs_read_back(tmp_path, pairs):
 
 @pytest.mark.parametrize(
     "links",
-    ["0-2 1-0\n0-0\n", "\ufeff1-0  0-2 \r\n0-0", "0-2\t1-0 1-0\n0-0\n\n\n", gzip.compress(b"0-2 1-0\n0-0\n")],
+    [
+        "0-2 1-0\n0-0\n",
+        "\ufeff1-0  0-2 \r\n0-0",
+        "0-2\t1-0 1-0\n0-0\n\n\n",
+        gzip.compress(b"0-2 1-0\n0-0\n", mtime=0),
+    ],
 )
 def test_links_as_users_save_them(read, links):
     name = "links.gz" if isinstance(links, bytes) else "links"
