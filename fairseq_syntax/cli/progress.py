@@ -18,7 +18,8 @@ from fairseq_syntax.study.training_log import read_log, training_progress
 _QUIET_SECONDS = 60
 _ESTIMATE_SECONDS = 10  # Each estimate reads the trainings' whole logs.
 _LOG_TAIL_BYTES = 20_000
-_ALIGNING = re.compile(r"aligning subwords: pass \d+ of \d+")
+# What a training can do for minutes before its first update.
+_PREPARING = re.compile(r"(aligning subwords: pass|running the encoder:) \d+ of \d+.*")
 
 
 def duration(seconds: float) -> str:
@@ -89,19 +90,18 @@ class RunProgress(StatusWriter):
         if not (limits and log.exists()):
             return
         lines = read_log(log, max(0, log.stat().st_size - _LOG_TAIL_BYTES))
+        if lines and (preparing := _PREPARING.search(lines[-1])):
+            self._show(step, 0, preparing[0])
+        elif progress := training_progress(lines, limits):
+            shown = [key for key in ("epoch", "loss", "uas") if key in progress.numbers]
+            self._show(step, progress.share, "  ".join(f"{key} {progress.numbers[key]:g}" for key in shown))
+
+    def _show(self, step: Step, share: float, note: str) -> None:
         row = self.rows[step]
-        if lines and (aligning := _ALIGNING.search(lines[-1])):
-            self.bars.update(row.task, note=aligning[0])
-            return
-        if (progress := training_progress(lines, limits)) is None:
-            return
-        note = "  ".join(
-            f"{key} {progress.numbers[key]:g}" for key in ("epoch", "loss", "uas") if key in progress.numbers
-        )
-        self.bars.update(row.task, total=1, completed=progress.share, note=note)
+        self.bars.update(row.task, total=1, completed=share, note=note)
         if not self.live and time.monotonic() - row.printed > _QUIET_SECONDS:
             row.printed = time.monotonic()
-            print(f"{progress.share:>8.0%}  {step.title}: {note}{self.time_left}", file=sys.stderr)
+            print(f"{share:>8.0%}  {step.title}: {note}{self.time_left}", file=sys.stderr)
 
     def finish(self, step: Step, failed: bool) -> None:
         super().finish(step, failed)

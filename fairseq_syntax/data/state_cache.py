@@ -1,6 +1,7 @@
 """A frozen encoder's states, computed once and kept on disk."""
 
 import hashlib
+import logging
 import random
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -10,6 +11,8 @@ from numpy.typing import NDArray
 
 from fairseq_syntax.storage import staged
 from fairseq_syntax.text.parallel import chunked
+
+logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 _SHARD_SENTENCES = 500
@@ -49,9 +52,12 @@ class StateCache:
         missing = sorted(sizes.keys() - self.places.keys(), key=lambda key: (sizes[key], key))
         shards = list(chunked(missing, _SHARD_SENTENCES))
         random.SystemRandom().shuffle(shards)  # Processes that need the same states then divide the work.
+        known = len(self.places)
         for keys in shards:
             self._refresh()
             if keys := [key for key in keys if key not in self.places]:
+                done = min(len(self.places) - known, len(missing))  # Other processes add theirs.
+                logger.info("running the encoder: %d of %d sentences", done, len(missing))
                 index = np.array([(key, sizes[key]) for key in keys], dtype=np.int64)
                 name = hashlib.sha256(index.tobytes()).hexdigest()[:16]
                 # The index goes last, since it tells readers that the shard is there.

@@ -21,8 +21,7 @@ from fairseq_syntax.runner.steps import Call
 from fairseq_syntax.storage import NO_ROOM
 from fairseq_syntax.text.parallel import stop_workers
 
-# Readers count what they leave out, and an encoder can run for minutes before a training shows progress.
-_WORTH_SHOWING = "fairseq_syntax.text", "fairseq_syntax.trees", "fairseq_syntax.translation.encoder_states"
+_READERS = "fairseq_syntax.text", "fairseq_syntax.trees"  # They count what they leave out.
 _LOG_FORMAT = "%(asctime)s | %(levelname)s | %(name)s | %(message)s"
 
 
@@ -35,7 +34,7 @@ class _Forward(logging.Handler):
         self.package = package
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.levelno >= logging.WARNING or record.name.startswith((self.package, *_WORTH_SHOWING)):
+        if record.levelno >= logging.WARNING or record.name.startswith((self.package, *_READERS)):
             self.pipe.send((record.levelno, record.getMessage()))
 
 

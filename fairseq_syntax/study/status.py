@@ -13,7 +13,13 @@ from fairseq_syntax.runner.records import RECORDS, StepRecords
 from fairseq_syntax.runner.steps import Step, log_path
 from fairseq_syntax.storage import check_version, write_versioned
 from fairseq_syntax.study.records import CHOICE, Findings, read_record
-from fairseq_syntax.study.training_log import Progress, read_log, training_progress, validation_curve
+from fairseq_syntax.study.training_log import (
+    Progress,
+    first_update_time,
+    read_log,
+    training_progress,
+    validation_curve,
+)
 
 FORMAT_VERSION = 1
 STATUS = RECORDS / "status.json"
@@ -138,7 +144,8 @@ def _describe_running(step: StepStatus, log: Path) -> Findings:
     now = training_progress(own, step.limits)
     if now and now.share > before.share:
         found["share"] = now.share
-        found["seconds_left"] = round(seconds * (1 - now.share) / (now.share - before.share))
+        updating = time.time() - (first_update_time(own) or step.started)
+        found["seconds_left"] = round(updating * (1 - now.share) / (now.share - before.share))
     if curve := validation_curve(earlier + own):
         found["validation"] = curve[-1]
     return found
@@ -148,7 +155,11 @@ def seconds_left(status: RunStatus, running: list[Findings]) -> int | None:
     """From the pace of this run's trainings so far. Quick steps and decoding are not counted."""
     paces = [step.seconds / step.cost for step in status.steps.values() if step.seconds and step.cost >= 1]
     timed = [step for step in running if "seconds_left" in step]
-    paces += [(step["seconds"] + step["seconds_left"]) / step["cost"] for step in timed if step["cost"] >= 1]
+    paces += [
+        step["seconds_left"] / (1 - step["share"]) / step["cost"]
+        for step in timed
+        if step["cost"] >= 1 and step["share"] < 1
+    ]
     waiting = sum(step.cost for step in status.steps.values() if step.state == "waiting")
     waiting += sum(step["cost"] for step in running if step not in timed)
     if waiting and not paces:

@@ -5,10 +5,12 @@ import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
 _ENTRY = re.compile(r"\| INFO \| (train_inner|train|valid) \| (\{.*\})$")
+_BEGINNING = re.compile(r"([-\d]+ [:\d]+)[,\d]* \| INFO \| fairseq.trainer \| begin training epoch")
 
 
 class Progress(NamedTuple):
@@ -37,6 +39,12 @@ def training_progress(lines: Sequence[str], limits: Mapping[str, int]) -> Progre
                 min(1, max((done[name] / limit for name, limit in limits.items()), default=0)), numbers
             )
     return None
+
+
+def first_update_time(lines: Iterable[str]) -> float | None:
+    """When the updates began, as `time.time` counts. Aligning or an encoder can take minutes before that."""
+    match = next(filter(None, map(_BEGINNING.match, lines)), None)
+    return datetime.fromisoformat(match[1]).timestamp() if match else None
 
 
 def parse_entry(line: str) -> tuple[str, dict[str, float]] | None:

@@ -54,7 +54,7 @@ class EncoderStates:
             cause = f"the encoder's states ({size / 1e9:.1f} GB) cannot be written to {self.cache.folder}"
             logger.warning("%s, so each batch computes its own: see --encoder-cache", cause)
             return
-        logger.info("running the encoder on %d sentences (%.1f GB)", len(missing), size / 1e9)
+        logger.info("the encoder's states will take %.1f GB in %s", size / 1e9, self.cache.folder)
         self.cache.store(
             sizes, lambda keys: self._compute(sources.take(np.array([missing[key] for key in keys])))
         )
