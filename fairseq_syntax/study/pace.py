@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from typing import NamedTuple
 import loky
 import numpy as np
 
+from fairseq_syntax.errors import InputError
 from fairseq_syntax.learning.guidance import MAX_SAMPLE_CELLS
 from fairseq_syntax.models.abilities import CONTROL_CLASSES
 from fairseq_syntax.parsers.outside.settings import ParserCommand
@@ -26,7 +28,7 @@ from fairseq_syntax.runner.records import StepRecords
 from fairseq_syntax.runner.scheduler import Scheduler
 from fairseq_syntax.runner.steps import Step, call
 from fairseq_syntax.study.batching import corpus_batches, subwords_a_batch
-from fairseq_syntax.study.records import read_record
+from fairseq_syntax.study.records import Findings, read_record
 from fairseq_syntax.study.stages import timing
 from fairseq_syntax.study.stages.training import with_share_of_update
 from fairseq_syntax.study.stored_plan import Pace, planned_updates
@@ -118,10 +120,7 @@ def measure_pace(
         lines = [source for source, _ in survey.sample[:_ENCODED_LINES] if len(source) < 1000]
         timed = call(timing.time_encoder, str(recipe.encoder), lines, out)
         steps["encoder"] = Step("encoder", "try the encoder", timed, [out])
-    scratch = Path(tempfile.mkdtemp())  # It stays after an error, whose message names a log in it.
-    Scheduler(StepRecords(scratch), slots, _Unwatched(), preload).run(list(steps.values()))
-    found = {step: read_record(scratch / step.outputs[0]) for step in steps.values()}
-    shutil.rmtree(scratch)
+    found = _records_of(list(steps.values()), slots, preload)
     if any("seconds" not in record for record in found.values()):
         return None
     parser = found[steps[DEFAULT_PARSER]] if DEFAULT_PARSER in steps else {}
@@ -134,6 +133,21 @@ def measure_pace(
         encoder_seconds=encoder.get("seconds", 0),
         encoder_width=encoder.get("width", 0),
     )
+
+
+def _records_of(steps: Sequence[Step], slots: Sequence[Slot], preload: Sequence[str]) -> dict[Step, Findings]:
+    """Run the steps in a temporary folder. Its logs outlive a step that fails, whose message names one."""
+    scratch = Path(tempfile.mkdtemp())
+    with ExitStack() as cleanup:
+        cleanup.callback(shutil.rmtree, scratch)
+        try:
+            Scheduler(StepRecords(scratch), slots, _Unwatched(), preload).run(steps)
+        except InputError:
+            cleanup.pop_all()
+            for checkpoint in scratch.rglob("*.pt"):  # fairseq saves one when an update fails.
+                checkpoint.unlink()
+            raise
+        return {step: read_record(scratch / step.outputs[0]) for step in steps}
 
 
 def untimed_update_subwords(recipe: Resolved, survey: Survey) -> float:
