@@ -13,13 +13,11 @@ from pathlib import Path
 from statistics import median
 
 import torch
-from fairseq.data import Dictionary
 from transformers import AutoModel, AutoTokenizer
 
 import fairseq_syntax
-from fairseq_syntax.models.encoder.files import encoder_digest, load_layers, load_tokenizer
-from fairseq_syntax.models.encoder.frozen import FrozenEncoder
 from fairseq_syntax.speedups.task import keep_freed_memory
+from fairseq_syntax.study.stages.timing import encoder_of_lines
 from fairseq_syntax.text.lines import read_lines
 from fairseq_syntax.text.parallel import chunked
 
@@ -38,10 +36,7 @@ def speed_ratios(work: Work, peer: Work) -> list[float]:
 
 
 def our_states(name: str, lines: list[str]) -> Work:
-    """Each line stands in the dictionary as one subword, which changes nothing of the encoder's work."""
-    dictionary = Dictionary()
-    tokens = torch.tensor([[dictionary.add_symbol(line), dictionary.eos()] for line in lines])
-    encoder = FrozenEncoder(name, encoder_digest(load_layers(name), load_tokenizer(name)), dictionary)
+    encoder, tokens = encoder_of_lines(name, lines)
     encoder(tokens[:1])
     return lambda: encoder(tokens)
 

@@ -160,10 +160,7 @@ def _with_training(recipe: Recipe, parser: Parser, choices: Choices) -> Parser:
     flags = dict(choices.parser)
     if parser.train.get("max_epoch"):
         del flags["max_update"]
-    flags |= parser.train
-    if flags["lr_scheduler"] == "polynomial_decay" and flags.get("max_update"):
-        flags.setdefault("total_num_update", flags["max_update"])
-    return parser.model_copy(update={"train": flags})
+    return parser.model_copy(update={"train": flags | parser.train})
 
 
 def chosen_flags(choices: Choices, own: FlagValues, fine_tunes: str | None) -> FlagValues:

@@ -71,6 +71,13 @@ def register_all() -> None:
     load_plugins()
 
 
+def with_end_of_decay(flags: FlagValues) -> FlagValues:
+    """fairseq's command line has no default for the update at which a polynomial decay ends."""
+    if flags.get("lr_scheduler") != "polynomial_decay" or not flags.get("max_update"):
+        return flags
+    return flags | {"total_num_update": flags.get("total_num_update") or flags["max_update"]}
+
+
 def command_line(flags: Mapping[str, object]) -> list[str]:
     """The arguments that give each flag its value. `null` leaves a flag out."""
     switches = {flag: value for flag, value in flags.items() if isinstance(value, bool)}

@@ -11,10 +11,10 @@ from dataclasses import replace
 from fairseq_syntax.inference.start import Start
 from fairseq_syntax.models.abilities import Abilities, abilities_of
 from fairseq_syntax.recipes.choices import Choices, chosen_flags, with_choices
-from fairseq_syntax.recipes.flags import TRANSLATION, FlagValues, known_flags, register_all
+from fairseq_syntax.recipes.flags import TRANSLATION, FlagValues, known_flags, register_all, with_end_of_decay
 from fairseq_syntax.recipes.resolved import Resolved, ResolvedSystem, Role, TreeSet, grid_points
 from fairseq_syntax.recipes.schema import DEFAULT_PARSER, Recipe, Shared
-from fairseq_syntax.recipes.sections import BACK_TRANSLATED, split_of
+from fairseq_syntax.recipes.sections import BACK_TRANSLATED, Parser, split_of
 from fairseq_syntax.recipes.transform import TransformKey, all_transforms
 from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.trees.control_trees import BALANCED, CONTROLS
@@ -36,14 +36,21 @@ def resolve(recipe: Recipe, start: Start | None = None, choices: Choices | None 
     plain: dict[str, ResolvedSystem] = {}
     for name in recipe.systems:
         plain[name] = layers[name].at({}, plain)
+    shared = {field: getattr(recipe, field) for field in Shared.model_fields}
+    shared["parser"] = recipe.parser and _resolved_parser(recipe.parser)
+    shared["parsers"] = {name: _resolved_parser(parser) for name, parser in recipe.parsers.items()}
     return Resolved(
-        **{field: getattr(recipe, field) for field in Shared.model_fields},
+        **shared,
         systems={name: _with_grid(name, layers, plain) for name in plain},
         segmenters=_segmenters(recipe, start),
         spells_any_text=recipe.preset == "rule" or bool(start),
         start=start.folder if start else None,
         weights=_weights(recipe, choices),
     )
+
+
+def _resolved_parser(parser: Parser) -> Parser:
+    return parser.model_copy(update={"train": with_end_of_decay(parser.train)}) if parser.train else parser
 
 
 def _weights(recipe: Recipe, choices: Choices | None) -> dict[str, float]:
@@ -110,8 +117,7 @@ class _Layers:
         recipe, written = self.recipe, self.written
         own = self._own_flags(settings)
         flags = {flag: value for flag, value in (self.under_recipe | own).items() if value is not None}
-        if flags.get("lr_scheduler") == "polynomial_decay" and "max_update" in flags:
-            flags.setdefault("total_num_update", flags["max_update"])
+        flags = with_end_of_decay(flags)
         transforms = self._transforms(flags)
         flags = {flag: value for flag, value in flags.items() if not (value and flag in self.flag_keys)}
         flags |= {one.key: one.value for one in transforms if one.is_flag}

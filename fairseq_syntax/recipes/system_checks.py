@@ -25,6 +25,8 @@ from fairseq_syntax.recipes.schema import DEFAULT_PARSER
 from fairseq_syntax.recipes.sections import Parser
 from fairseq_syntax.recipes.transform import TransformKey, all_transforms, transform_keys
 
+_NOT_FOR_AN_LSTM = {"encoder": "pretrained_encoder", "target_syntax": "target_syntax"}  # Flags, by key.
+
 
 def parser_flags(recipe: Resolved, parser: Parser) -> FlagValues:
     """What a parser's own flags are laid over."""
@@ -99,11 +101,9 @@ def check_flags_of(recipe: Resolved, document: Document) -> None:
     for name, parser in recipe.own_parsers.items():
         _check_parser_flags(recipe, parser, parser_key(name), document)
     for name, system in recipe.systems.items():
-        if system.abilities.is_lstm and (
-            lacking := {"pretrained_encoder", "target_syntax"} & {*system.flags}
-        ):
-            cause = f"{min(lacking).removeprefix('pretrained_')} needs a Transformer, and this is an LSTM"
-            raise document.error(("systems", name), cause)
+        for key, flag in _NOT_FOR_AN_LSTM.items():
+            if system.abilities.is_lstm and system.flags.get(flag):
+                raise document.error(("systems", name), f"{key} needs a Transformer, and this is an LSTM")
         for point in _with_each_value(system):
             args = _parse(point.own_flags, point.flags, flag_sections(name), document)
             _check_checkpoints_kept(recipe, name, args, document)

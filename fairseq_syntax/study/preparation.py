@@ -1,10 +1,10 @@
 """From a recipe's text to the resolved recipe: check it, find its files, read its corpus, and choose."""
 
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import fairseq_syntax.study.transforms  # noqa: F401  (registers them)
@@ -133,15 +133,17 @@ class Preparation:
         """The demo's sample and the joined treebanks stay in the run's folder, for users to look at."""
         name = path.as_posix()
         if name in sample.FILES:
-            with self._making_inputs(f"sample.{path.name}") as (draft, home):
-                sample.write_file(name, draft)
-        elif name in chinese_treebanks.FILES.values():
-            with self._making_inputs(step_name(path)) as (draft, home):
-                chinese_treebanks.write_file(
-                    name, draft, lambda file: fetch(self._sources.find(file, key), key)
-                )
-        else:
-            return fetch(path, key)
+            return self._generated(path, f"sample.{path.name}", sample.write_file)
+        if name in chinese_treebanks.FILES.values():
+            write = partial(
+                chinese_treebanks.write_file, locate=lambda file: fetch(self._sources.find(file, key), key)
+            )
+            return self._generated(path, step_name(path), write)
+        return fetch(path, key)
+
+    def _generated(self, path: Path, step: str, write: Callable[[str, Path], object]) -> Path:
+        with self._making_inputs(step) as (draft, home):
+            write(path.as_posix(), draft)
         return home / path
 
     @cached_property

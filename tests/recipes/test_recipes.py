@@ -172,6 +172,12 @@ def test_an_lstm_takes_no_encoder(refusal, bert):
     assert "systems.a: encoder needs a Transformer" in message
 
 
+def test_an_lstm_learns_no_target_syntax(refusal):
+    systems = "systems={a: {arch: lstm, target_syntax: control}}"
+    message = refusal(SMALL_RECIPE, "train={max_epoch: 1, max_tokens: 99}", systems)
+    assert "systems.a: target_syntax needs a Transformer" in message
+
+
 def test_an_lstm_cannot_be_widened(refusal):
     systems = "systems={a: {arch: lstm, match_parameters: b}, b: {arch: lstm_share_equal}}"
     message = refusal(SMALL_RECIPE, "train={max_epoch: 1, max_tokens: 99}", systems)

@@ -2,8 +2,10 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
+import yaml
 
 import fairseq_syntax
 from fairseq_syntax.data.checkpoint_files import model_flags, read_state
@@ -38,7 +40,7 @@ def test_all_systems_share_the_encoder_but_a_student_and_the_reverse_model(train
     done = train(out, *options)
     assert done.code == 0, done.err
     assert "its states take 0.0 GB of disk" in done.out and "frozen" in (out / "report.html").read_text()
-    assert "running the encoder on" in done.err
+    assert "running the encoder: 0 of" in (out / "logs/systems.baseline.seed1.train.log").read_text()
     assert len(list((out / "encoder-states").iterdir())) == 1
     baseline, student = (out / f"systems/{name}/seed1" for name in ("baseline", "student"))
     assert flags_in(baseline)["pretrained_digest"]
@@ -115,3 +117,8 @@ def test_the_joined_treebank_has_one_scheme_and_no_test_sentence_in_training(sha
     assert not labels & {"dobj", "nsubjpass", "neg"} and not any(":" in label for label in labels)
     train, test = ({"".join(tree.words) for tree in splits[split]} for split in ("train", "test"))
     assert len(train & test) < 0.01 * len(test)
+
+
+def test_the_study_of_both_languages_has_the_parser_that_the_option_sets():
+    recipe = yaml.safe_load((Path(__file__).parents[2] / "configs/coursera-best.yaml").read_text())
+    assert recipe["parser"] == {"spacy": None, **chinese_treebanks.PARSER}
