@@ -16,7 +16,7 @@ import torch
 from transformers import AutoModel, AutoTokenizer
 
 import fairseq_syntax
-from fairseq_syntax.speedups.task import keep_freed_memory
+from fairseq_syntax.speedups.memory import keep_freed_memory
 from fairseq_syntax.study.stages.timing import encoder_of_lines
 from fairseq_syntax.text.lines import read_lines
 from fairseq_syntax.text.parallel import chunked

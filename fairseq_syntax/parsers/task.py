@@ -26,8 +26,9 @@ from fairseq_syntax.parsers.bert.features import BertFeatures
 from fairseq_syntax.parsers.bert.pretrained import bert_digest, find_bert
 from fairseq_syntax.parsers.encoders import WordParser
 from fairseq_syntax.parsers.vocabulary import ParserVocabulary, Pretrained
+from fairseq_syntax.speedups.memory import keep_freed_memory
 from fairseq_syntax.speedups.precision import PrecisionConfig
-from fairseq_syntax.speedups.task import SpeedupTask, keep_freed_memory
+from fairseq_syntax.speedups.task import SpeedupTask
 from fairseq_syntax.text.vectors import Vectors, read_vectors
 from fairseq_syntax.trees.constituency import PhraseTree
 from fairseq_syntax.trees.tree import Tree

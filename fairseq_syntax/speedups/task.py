@@ -1,9 +1,7 @@
 """The speed-ups of an update, which every task here shares."""
 
-import ctypes
 import math
 import os
-import platform
 from collections import defaultdict
 from contextlib import AbstractContextManager
 from typing import Any
@@ -21,8 +19,6 @@ from fairseq_syntax.modules.loss import Log
 from fairseq_syntax.speedups.adamw import fused_adamw
 from fairseq_syntax.speedups.gradients import treat_gradients_together
 from fairseq_syntax.speedups.precision import in_precision
-
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 class SpeedupTask(FairseqTask):
@@ -62,18 +58,6 @@ def without_cudnn_attention() -> AbstractContextManager:
     cuDNN makes a plan for each new shape, and an epoch has thousands of shapes.
     """
     return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
-
-
-def keep_freed_memory() -> None:
-    """Have glibc keep freed memory for reuse.
-
-    By default it hands each large tensor back to the kernel, which must zero it again. That takes a tenth of
-    an update on a CPU.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
-        # The gradient of a multilingual model's embedding would leave holes of a gigabyte.
-        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 2**29)
 
 
 def keep_compiled_kernels() -> None:

@@ -46,8 +46,9 @@ from fairseq_syntax.models.pretrained_parser import PretrainedParser
 from fairseq_syntax.models.schemes import Schemes
 from fairseq_syntax.modules.flags import check_ranges
 from fairseq_syntax.modules.loss import Log, TreeBatch, decayed
+from fairseq_syntax.speedups.memory import keep_freed_memory
 from fairseq_syntax.speedups.precision import prepare_for_autocast
-from fairseq_syntax.speedups.task import SpeedupTask, keep_compiled_kernels, keep_freed_memory
+from fairseq_syntax.speedups.task import SpeedupTask, keep_compiled_kernels
 from fairseq_syntax.speedups.transformer import speed_up
 from fairseq_syntax.text.languages import SAMPLE_LINES
 from fairseq_syntax.translation.augmentation import Augmenter, Pairs, changes_each_epoch

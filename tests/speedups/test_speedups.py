@@ -1,6 +1,9 @@
 """Each saving gives the stock result."""
 
 import copy
+import platform
+import subprocess
+import sys
 from argparse import Namespace
 
 import pytest
@@ -11,6 +14,7 @@ from fairseq.optim.sgd import SGD
 
 from fairseq_syntax.modules.dropout import dropout
 from fairseq_syntax.modules.shapes import FewShapesLinear, with_rounded_rows
+from fairseq_syntax.speedups import memory
 from fairseq_syntax.speedups.attention import FusedAttention
 from fairseq_syntax.speedups.gradients import treat_gradients_together
 from fairseq_syntax.speedups.projected_loss import projected_loss
@@ -133,3 +137,20 @@ def test_all_gradients_are_scaled_and_clipped_together(max_norm, expected, dtype
     assert optimizer.clip_grad_norm(max_norm).item() == 10
     assert [weight.grad.item() for weight in weights] == pytest.approx(expected, abs=1e-5)
     assert unused.grad is None and vars(optimizer).keys() >= {"multiply_grads", "clip_grad_norm"}
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="the settings are glibc's")
+def test_the_reserved_heap_takes_no_memory_until_it_is_used():
+    program = """
+import mmap, runpy, sys
+from pathlib import Path
+keep_freed_memory = runpy.run_path(sys.argv[1])["keep_freed_memory"]
+for _ in range(2):
+    pages = Path("/proc/self/statm").read_text().split()[:2]
+    print(*(int(count) * mmap.PAGESIZE // 2**20 for count in pages))
+    keep_freed_memory()
+"""
+    output = subprocess.check_output([sys.executable, "-c", program, memory.__file__])
+    reserved_before, used_before, reserved, used = map(int, output.split())
+    assert reserved - reserved_before >= 1000
+    assert used - used_before < 20

@@ -22,7 +22,7 @@ from fairseq_syntax.models.encoder.frozen import FrozenEncoder
 from fairseq_syntax.parsers.outside.settings import OutsideSettings, ParserCommand
 from fairseq_syntax.recipes.flags import FlagValues, parse_flags
 from fairseq_syntax.runner.steps import stage
-from fairseq_syntax.speedups.task import keep_freed_memory
+from fairseq_syntax.speedups.memory import keep_freed_memory
 from fairseq_syntax.study.batching import corpus_batches, subwords_a_batch
 from fairseq_syntax.study.records import write_record
 from fairseq_syntax.text.lines import write_lines
