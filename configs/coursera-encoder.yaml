@@ -1,0 +1,12 @@
+format_version: 4
+description: Syntax of both languages on top of a pretrained encoder, with a twin and three seeds.
+extends: coursera-best
+
+encoder: bert-base-chinese
+seeds: [1, 2, 3]
+
+systems:
+  baseline:
+  best: {arch: transformer_share_equal, target_syntax: english}
+  # Only its chains weigh less. Its word clusters weigh as much as the syntax that they replace.
+  twin: {twin_of: best, parser_loss_weight: 0.01, loss_weights: target-syntax=0.1}
