@@ -103,36 +103,44 @@ def measure_pace(
         timed = call(timing.time_updates, flags, *text, seconds, out, tries_memory)
         key = json.dumps(flags, sort_keys=True, default=str)
         step_of[name] = steps.setdefault(key, Step(out.stem, f"time {name}", timed, [out]))
-    if recipe.parser and recipe.parser.is_outside:
-        lines = [source for source, _ in survey.sample[:_PARSED_LINES] if len(source) < 1000]
-        out = Path("parser.json")
-        timed = call(
-            timing.time_parser,
-            recipe.outside_settings(DEFAULT_PARSER),
-            recipe.source_reader,
-            lines,
-            out,
-            command,
-        )
-        steps[DEFAULT_PARSER] = Step(DEFAULT_PARSER, "try the parser", timed, [out], unkeyed=["command"])
-    if keeps_states:
-        out = Path("encoder.json")
-        lines = [source for source, _ in survey.sample[:_ENCODED_LINES] if len(source) < 1000]
-        timed = call(timing.time_encoder, str(recipe.encoder), lines, out)
-        steps["encoder"] = Step("encoder", "try the encoder", timed, [out])
+    steps |= _steps_on_sources(recipe, survey, command, keeps_states)
     found = _records_of(list(steps.values()), slots, preload)
     if any("seconds" not in record for record in found.values()):
         return None
-    parser = found[steps[DEFAULT_PARSER]] if DEFAULT_PARSER in steps else {}
-    encoder = found[steps["encoder"]] if keeps_states else {}
+    parser, bert, encoder = (
+        found[steps[name]] if name in steps else {} for name in ("parser", "bert", "encoder")
+    )
     return Pace(
         update_seconds={system: found[step]["seconds"] for system, step in step_of.items()},
         update_subwords=_update_subwords(recipe, survey, next(iter(found.values()))["subwords"]),
         parse_seconds=parser.get("seconds", 0),
         parser_start=parser.get("start", 0),
+        bert_seconds=bert.get("seconds", 0),
         encoder_seconds=encoder.get("seconds", 0),
         encoder_width=encoder.get("width", 0),
     )
+
+
+def _steps_on_sources(
+    recipe: Resolved, survey: Survey, command: ParserCommand | None, keeps_states: bool
+) -> dict[str, Step]:
+    """The steps that time what reads every source line once: a parser, its BERT, and the encoder."""
+    lines = [source for source, _ in survey.sample[:_PARSED_LINES] if len(source) < 1000]
+    steps = {}
+    if recipe.parser and recipe.parser.is_outside:
+        out = Path("parser.json")
+        outside = recipe.outside_settings(DEFAULT_PARSER)
+        timed = call(timing.time_parser, outside, recipe.source_reader, lines, out, command)
+        steps["parser"] = Step("parser", "try the parser", timed, [out], unkeyed=["command"])
+    elif recipe.parser and recipe.parser.bert:
+        out = Path("bert.json")
+        timed = call(timing.time_bert, recipe.parser.bert, recipe.source_words, lines[:_ENCODED_LINES], out)
+        steps["bert"] = Step("bert", "try the parser's BERT", timed, [out])
+    if keeps_states:
+        out = Path("encoder.json")
+        timed = call(timing.time_encoder, str(recipe.encoder), lines[:_ENCODED_LINES], out)
+        steps["encoder"] = Step("encoder", "try the encoder", timed, [out])
+    return steps
 
 
 def _records_of(steps: Sequence[Step], slots: Sequence[Slot], preload: Sequence[str]) -> dict[Step, Findings]:
@@ -212,7 +220,8 @@ def run_seconds(
     ends = [states_cost(recipe, corpus, pace, slots).seconds] * len(slots)
     for _, seconds in sorted(trainings, key=lambda one: (one[0], -one[1])):
         ends[ends.index(min(ends))] += seconds
-    return _data_seconds(recipe, corpus, pace) + _transform_seconds(recipe, corpus, pace, length) + max(ends)
+    preparing = _data_seconds(recipe, corpus, pace) + _bert_seconds(recipe, corpus, pace, len(slots))
+    return preparing + _transform_seconds(recipe, corpus, pace, length) + max(ends)
 
 
 class StatesCost(NamedTuple):
@@ -258,8 +267,18 @@ def _data_seconds(recipe: Resolved, corpus: CorpusStatistics, pace: Pace) -> flo
     for parser in recipe.own_parsers.values():
         on_all_cores += _OWN_PARSER * corpus.source_subwords / 3
         if not parser.model:
-            alone += 3 * _START + _OWN_PARSER * 30 * corpus.treebank_words
+            updates, batch = (int(str(parser.train.get(flag) or 0)) for flag in ("max_update", "max_tokens"))
+            alone += 3 * _START + _OWN_PARSER * (updates * batch or 30 * corpus.treebank_words)
     return alone + on_all_cores / loky.cpu_count()
+
+
+def _bert_seconds(recipe: Resolved, corpus: CorpusStatistics, pace: Pace, slots: int) -> float:
+    """The parser's BERT reads the treebanks in one slot, and then the corpus in all of them."""
+    assert recipe.corpus
+    lines = corpus.pairs * recipe.corpus.fraction + corpus.further_pairs
+    treebank_lines = corpus.treebank_words / corpus.mean_length
+    parses_corpus = any(system.parses_corpus for system in recipe.systems.values())
+    return pace.bert_seconds * (treebank_lines + (lines / slots if parses_corpus else 0))
 
 
 def _training_seconds(

@@ -104,6 +104,7 @@ def test_one_option_trains_a_parser_with_bert_on_the_public_trees(train, stand_i
     assert done.code == 0, done.err
     assert "Two of them forbid commercial use" in done.out
     assert flags_in(tmp_path / "systems/share-equal/seed1")["parser_labels"].keys() == {"ud"}
+    assert json.loads((tmp_path / "plan.json").read_text())["pace"]["bert_seconds"] > 0
     assert list(tmp_path.glob("parser*/model/bert")) and not steps_done(train(tmp_path, *options))
 
 

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from fairseq_syntax.data.text_store import binarize_text
 from fairseq_syntax.models.encoder.files import encoder_digest, load_layers, load_tokenizer
 from fairseq_syntax.models.encoder.frozen import FrozenEncoder
+from fairseq_syntax.parsers.bert.pretrained import FrozenBert, find_bert
 from fairseq_syntax.parsers.outside.settings import OutsideSettings, ParserCommand
 from fairseq_syntax.recipes.flags import FlagValues, parse_flags
 from fairseq_syntax.runner.steps import stage
@@ -173,6 +174,18 @@ def time_parser(
     start_up = seconds_for(1)
     seconds = max(0, seconds_for(len(lines)) - start_up) / max(1, len(lines))
     write_record(out, {"seconds": seconds, "start": first})
+
+
+@stage("timing.time_bert")
+def time_bert(name: str | Path, reader: Segmenter, lines: Sequence[str], out: Path) -> None:
+    """The time that a parser's BERT takes for one line."""
+    keep_freed_memory()
+    bert = FrozenBert(find_bert(name), "cuda" if torch.cuda.is_available() else "cpu")
+    sentences = [words for line in lines if (words := reader.split(line))]
+    bert.word_states(sentences[:1])
+    start = _clock()
+    bert.word_states(sentences)
+    write_record(out, {"seconds": (_clock() - start) / max(1, len(sentences))})
 
 
 @stage("timing.time_encoder")
