@@ -24,7 +24,8 @@ parser:
 parsers:
   english: {spacy: en_core_web_sm, side: target}
 
-train: {max_update: 3500}
+# The smaller model and a short training leave time for several seeds.
+train: {encoder_embed_dim: 128, decoder_layers: 2, max_update: 3500}
 seeds: [1, 2, 3, 4, 5]
 
 systems:

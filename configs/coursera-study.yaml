@@ -2,7 +2,8 @@ format_version: 4
 description: The joint models and share-equal with tree features, with twins, on Coursera at three seeds.
 extends: coursera
 
-train: {max_update: 3500}
+# The smaller model and a short training leave time for several seeds.
+train: {encoder_embed_dim: 128, decoder_layers: 2, max_update: 3500}
 seeds: [1, 2, 3]
 
 systems:

@@ -50,8 +50,9 @@ def choose(
         batch = sizing.batch_flags(corpus, size, 1, on_gpu, {"update_freq": gpu_batches})
     else:
         batch = sizing.batch_flags(corpus, size, recipe.processes, on_gpu, recipe.train)
-    training = sizing.training_flags(sizing.width_of(size, recipe.train), updates)
-    training["dropout"] = sizing.dropout(corpus, on_gpu)
+    width = sizing.width_of(size, recipe.train)
+    training = sizing.training_flags(width, updates)
+    training["dropout"] = sizing.dropout(corpus, on_gpu, is_new_and_wide=width >= 256 and not recipe.start)
     training["copying"] = sizing.copying_share(corpus)
     if recipe.start:
         training |= sizing.ADAPTING

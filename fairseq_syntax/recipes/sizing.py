@@ -32,7 +32,8 @@ class CorpusStatistics(BaseModel):
 
 
 class Size(NamedTuple):
-    from_subwords: int  # Of the target. It needs as many in the corpus, and must see five times as many.
+    from_subwords: int  # Of the target, in the corpus.
+    least_seen: int  # If a budget lets it see fewer subwords, the next smaller size is taken.
     merges: int
     width: int
     encoder_layers: int
@@ -40,12 +41,12 @@ class Size(NamedTuple):
 
 
 SIZES = [
-    Size(0, 3000, 128, 3, 2),
-    Size(4_000_000, 8000, 256, 4, 3),
-    Size(20_000_000, 16000, 512, 6, 3),
-    Size(80_000_000, 32000, 512, 6, 6),
+    Size(0, 0, 3000, 128, 3, 2),
+    Size(1_000_000, 8_000_000, 3000, 256, 3, 3),
+    Size(4_000_000, 20_000_000, 8000, 256, 4, 3),
+    Size(20_000_000, 100_000_000, 16000, 512, 6, 3),
+    Size(80_000_000, 400_000_000, 32000, 512, 6, 6),
 ]
-MIN_PASSES = 5
 MAX_EXTENSION = 4  # A training may become this many times as long as its schedule was made for.
 _WIDEST = {True: 512, False: 256}  # Of a new model, on a GPU and on a CPU.
 MIN_BATCH_TOKENS = 400
@@ -169,9 +170,13 @@ def subwords_for_a_verdict(to_see: int) -> int:
     return min(round(0.4 * to_see), 4_000_000)
 
 
-def dropout(corpus: CorpusStatistics, on_gpu: bool) -> float:
-    """More for a corpus that is small for the length of its training."""
-    return 0.2 if corpus.target_subwords < (20_000_000 if on_gpu else 120_000) else 0.1
+def dropout(corpus: CorpusStatistics, on_gpu: bool, is_new_and_wide: bool) -> float:
+    """More for a corpus that is small for its model, or for the length of its training."""
+    if on_gpu:
+        is_small = corpus.target_subwords < 20_000_000
+    else:
+        is_small = corpus.target_subwords < (4_000_000 if is_new_and_wide else 120_000)
+    return 0.2 if is_small else 0.1
 
 
 def copying_share(corpus: CorpusStatistics) -> float:

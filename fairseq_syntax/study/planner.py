@@ -118,7 +118,7 @@ class Planner:
         found = survey(recipe)
         corpus = found.statistics
         for size in (
-            [Size(0, 0, self._start_width, 0, 0)]
+            [Size(0, 0, 0, self._start_width, 0, 0)]
             if self._start_width
             else sizing.sizes_for(corpus, self.on_gpu)
         ):
@@ -138,7 +138,7 @@ class Planner:
                 break
             update_subwords = pace.update_subwords
             updates = self._updates(choices, corpus, pace, may_fail=bool(size.from_subwords))
-            if updates * pace.update_subwords >= sizing.MIN_PASSES * size.from_subwords:
+            if updates * pace.update_subwords >= size.least_seen:
                 break
         length = self._given_length or updates
         choices = choose(recipe, corpus, size, self.on_gpu, length, _gpu_batches(choices))

@@ -1,6 +1,10 @@
 """What is chosen for a recipe, with the machine's speed given."""
 
 import re
+import tempfile
+from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -9,11 +13,14 @@ from fairseq_syntax.errors import InputError
 from fairseq_syntax.recipes import sizing
 from fairseq_syntax.recipes.loading import load_recipe
 from fairseq_syntax.recipes.resolving import resolve
-from fairseq_syntax.runner.machine import Machine
-from fairseq_syntax.study import planner
+from fairseq_syntax.runner.machine import Machine, Slot
+from fairseq_syntax.runner.steps import Step, call
+from fairseq_syntax.study import pace, planner
+from fairseq_syntax.study.stages.timing import time_bert
 from fairseq_syntax.study.stored_plan import Pace
 from fairseq_syntax.study.survey import Survey
 from fairseq_syntax.study.tuning_notes import doubled_lengths, why_undertrained
+from fairseq_syntax.text.segmenters import Segmenter
 from tests.recipes.resolving import checked, resolved
 
 CORPUS = "corpus: {train: {tsv: pairs.tsv}}\n"
@@ -63,7 +70,8 @@ def plan(write, monkeypatch):
     ("pairs", "gpus", "merges", "width", "decoder", "batch"),
     [
         (5_000, 0, 1700, 128, 2, (600, 1)),
-        (40_000, 0, 3000, 128, 2, (1800, 1)),
+        (30_000, 0, 3000, 128, 2, (1600, 1)),
+        (40_000, 0, 3000, 256, 3, (1800, 1)),
         (1_250_000, 0, 8000, 256, 3, (2020, 5)),
         (1_250_000, 1, 16000, 512, 3, (10100, 1)),
         (10_000_000, 4, 32000, 512, 6, (28500, 1)),
@@ -147,6 +155,32 @@ def test_hours_become_the_same_updates_for_every_system(plan):
 
 def baseline_flags(planned):
     return planned.recipe.systems["baseline"].flags
+
+
+@pytest.mark.parametrize(
+    ("text", "width", "dropout"),
+    [
+        ("", 256, 0.2),
+        ("hours: 4", 256, 0.2),
+        ("hours: 2", 128, 0.1),
+        ("train: {encoder_embed_dim: 128}", 128, 0.1),
+    ],
+)
+def test_a_small_corpus_gets_the_wide_model_if_the_hours_allow_it(plan, text, width, dropout):
+    flags = baseline_flags(plan(text))
+    assert (flags["encoder_embed_dim"], flags["dropout"]) == (width, dropout)
+
+
+@pytest.mark.parametrize(("systems", "lines"), [("", 20_000), ("systems: {baseline: }", 0)])
+def test_the_time_counts_a_parsers_bert_for_the_lines_that_are_parsed(plan, systems, lines):
+    planned = plan("treebanks: {bank: {train: a, valid: b}}\nparser: {bert: some-bert}\n" + systems)
+    with_bert = planned.plan.pace.model_copy(update={"bert_seconds": 0.1})
+    two_slots = planned.slots[:1] * 2
+    without, seconds = (
+        pace.run_seconds(planned.recipe, planned.plan.corpus, speed, two_slots)
+        for speed in (planned.plan.pace, with_bert)
+    )
+    assert seconds - without == pytest.approx(0.1 * lines)
 
 
 def test_a_rerun_does_not_decide_again_and_more_hours_change_the_length_alone(plan):
@@ -262,3 +296,22 @@ def test_training_further_doubles_every_length_where_it_is_set():
         "train.total_num_update=6700",
         "systems.chain.max_epoch=10",
     ]
+
+
+@pytest.mark.slow
+def test_the_timings_folder_stays_only_for_the_log_of_a_failed_step(bert, tmp_path, monkeypatch):
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+    monkeypatch.setattr(pace, "tempfile", SimpleNamespace(mkdtemp=partial(tempfile.mkdtemp, dir=scratch)))
+
+    def timed(folder):
+        out = Path("bert.json")
+        step = Step(
+            "bert", "try BERT", call(time_bert, folder, Segmenter("zh", "spaces"), ["我 来"], out), [out]
+        )
+        return pace._records_of([step], [Slot(1)], [])[step]
+
+    assert timed(bert)["seconds"] > 0 and not list(scratch.iterdir())
+    with pytest.raises(InputError, match="cannot be loaded as BERT"):
+        timed(tmp_path)
+    assert list(scratch.glob("*/logs/bert.log"))
