@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from fairseq_syntax.errors import InputError, how_to_install
 from fairseq_syntax.modules.devices import has_native_bf16
@@ -129,6 +129,11 @@ class FrozenBert:
     def __init__(self, folder: Path, device: str | torch.device) -> None:
         self.subwords = BertSubwords(folder)
         self.model = load_pretrained("AutoModel", folder).float().to(device).eval()
+        if has_native_bf16(self.model.device):
+            # Autocast would convert these weights again for each batch.
+            for module in self.model.modules():
+                if type(module) is nn.Linear:
+                    module.bfloat16()
 
     @torch.no_grad()
     def word_states(self, sentences: Sequence[Sequence[str]]) -> list[Tensor]:
