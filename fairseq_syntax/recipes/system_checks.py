@@ -101,9 +101,9 @@ def check_flags_of(recipe: Resolved, document: Document) -> None:
     for name, parser in recipe.own_parsers.items():
         _check_parser_flags(recipe, parser, parser_key(name), document)
     for name, system in recipe.systems.items():
-        for key, flag in _NOT_FOR_AN_LSTM.items():
+        for setting, flag in _NOT_FOR_AN_LSTM.items():
             if system.abilities.is_lstm and system.flags.get(flag):
-                raise document.error(("systems", name), f"{key} needs a Transformer, and this is an LSTM")
+                raise document.error(("systems", name), f"{setting} needs a Transformer, and this is an LSTM")
         for point in _with_each_value(system):
             args = _parse(point.own_flags, point.flags, flag_sections(name), document)
             _check_checkpoints_kept(recipe, name, args, document)
