@@ -13,8 +13,6 @@ from fairseq_syntax.modules.shapes import FewShapesLinear
 
 # Below this many keys, two small matrix products beat the CPU's fused kernel.
 _FUSED_FROM = 128
-# On shorter rows torch's softmax cannot fill a vector of AVX-512, and takes up to ten times as long.
-_VECTOR_FLOATS = 16
 
 
 class FusedAttention(MultiheadAttention):
@@ -130,18 +128,11 @@ class FusedAttention(MultiheadAttention):
         return torch.bmm(queries, keys.transpose(1, 2)).unflatten(0, (-1, self.num_heads))
 
     def mix(self, scores: Tensor, values: Tensor) -> Tensor:
-        return torch.bmm(dropout(_softmax(scores).flatten(0, 1), self.dropout_rate), values)
+        return torch.bmm(dropout(scores.softmax(dim=-1).flatten(0, 1), self.dropout_rate), values)
 
     @property
     def dropout_rate(self) -> float:
         return self.dropout_module.p if self.training else 0.0
-
-
-def _softmax(scores: Tensor) -> Tensor:
-    """Normalise `scores` (batch, heads, query, key) over the keys."""
-    if takes_cpu_shortcuts(scores) and scores.size(3) < _VECTOR_FLOATS:
-        return scores.transpose(0, 3).softmax(dim=0).transpose(0, 3).contiguous()
-    return scores.softmax(dim=3)
 
 
 def _bias(queries: Tensor, keys: int, attn_mask: Tensor | None, padding: Tensor | None) -> Tensor:
