@@ -76,7 +76,7 @@ def print_plan(planned: Planned) -> None:
 
 
 def _encoder(planned: Planned) -> str | None:
-    from fairseq_syntax.study.pace import states_cost  # It imports torch.
+    from fairseq_syntax.study.duration import states_cost  # It imports torch.
 
     recipe, corpus, pace = planned.recipe, planned.plan.corpus, planned.plan.pace
     if not recipe.encoder:
@@ -128,7 +128,7 @@ def _detokenized(corpus: Corpus) -> str:
 
 
 def _too_little_time(planned: Planned, updates: int) -> str:
-    from fairseq_syntax.study.pace import run_seconds  # It imports torch.
+    from fairseq_syntax.study.duration import run_seconds  # It imports torch.
 
     recipe, pace = planned.recipe, planned.plan.pace
     assert pace

@@ -2,7 +2,6 @@
 
 import resource
 import sys
-import time
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
@@ -14,6 +13,7 @@ from fairseq.trainer import Trainer
 
 from fairseq_syntax.doctor.checks import Finding, Place
 from fairseq_syntax.doctor.systems import LOW_LOSS_SCALE, Flags, build, configure
+from fairseq_syntax.modules.devices import clock
 from fairseq_syntax.recipes.flags import TRANSLATION
 
 Batch = dict[str, Any]
@@ -57,13 +57,6 @@ def train_on(trainer: Trainer, batches: Sequence[Batch]) -> float:
             peak = max(peak, trainer.cuda_env.total_memory_in_GB - metrics.get_meter("train", "gb_free").val)
     unit = 1 if sys.platform == "darwin" else 2**10
     return peak if trainer.cuda else resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 2**30
-
-
-def clock() -> float:
-    """The time in seconds, once the GPU has done all that it was given."""
-    if torch.cuda.is_initialized():
-        torch.cuda.synchronize()
-    return time.perf_counter()
 
 
 def measure(place: Place, system: str) -> Finding:

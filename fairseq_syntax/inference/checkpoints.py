@@ -22,6 +22,7 @@ from fairseq_syntax.inference.folder import CHECKPOINT, ENCODER_FOLDER, SIDES, M
 from fairseq_syntax.models.abilities import model_class
 from fairseq_syntax.models.method import methods_in
 from fairseq_syntax.models.plugins import HOW_TO_SUPPLY
+from fairseq_syntax.modules.devices import best_device
 from fairseq_syntax.modules.flags import FlagError
 
 # fairseq's other models and tasks evaluate further settings, or load files that their settings name.
@@ -102,7 +103,7 @@ def restore(
     check_supplied(state, folder)
     with reading_parts(folder):
         task, model = load_checkpoint(folder / CHECKPOINT, dictionaries)
-    return task, model.to(device or ("cuda" if torch.cuda.is_available() else "cpu")).eval()
+    return task, model.to(device or best_device()).eval()
 
 
 def load_checkpoint(path: Path, dictionaries: Sequence[Path]) -> tuple[FairseqTask, BaseFairseqModel]:

@@ -20,6 +20,7 @@ from omegaconf import II, DictConfig
 from torch import Tensor
 
 from fairseq_syntax.data.batches import batch_by_size, pad_rows
+from fairseq_syntax.modules.devices import best_device
 from fairseq_syntax.modules.flags import check_ranges
 from fairseq_syntax.modules.loss import IGNORED, Log, Loss, logged_means, mean_log
 from fairseq_syntax.parsers.bert.features import BertFeatures
@@ -185,7 +186,7 @@ class TreebankTask(ParserTask, Generic[AnyTree]):
     def _bert(self) -> BertFeatures:
         folder = find_bert(self.cfg.bert)
         cache = Path(self.cfg.bert_cache or Path(self.cfg.data) / "bert-features")
-        device = "cuda" if torch.cuda.is_available() and not self.cfg.cpu else "cpu"
+        device = "cpu" if self.cfg.cpu else best_device()
         return BertFeatures(folder, bert_digest(folder), cache, device)
 
     def _describe_pretrained(self) -> Pretrained:

@@ -52,7 +52,7 @@ def choose(
         batch = sizing.batch_flags(corpus, size, recipe.processes, on_gpu, recipe.train)
     width = sizing.width_of(size, recipe.train)
     training = sizing.training_flags(width, updates)
-    training["dropout"] = sizing.dropout(corpus, on_gpu, is_new_and_wide=width >= 256 and not recipe.start)
+    training["dropout"] = sizing.dropout(corpus, on_gpu, width, is_new=not recipe.start)
     training["copying"] = sizing.copying_share(corpus)
     if recipe.start:
         training |= sizing.ADAPTING

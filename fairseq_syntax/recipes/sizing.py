@@ -170,13 +170,15 @@ def subwords_for_a_verdict(to_see: int) -> int:
     return min(round(0.4 * to_see), 4_000_000)
 
 
-def dropout(corpus: CorpusStatistics, on_gpu: bool, is_new_and_wide: bool) -> float:
+def dropout(corpus: CorpusStatistics, on_gpu: bool, width: int, is_new: bool) -> float:
     """More for a corpus that is small for its model, or for the length of its training."""
     if on_gpu:
-        is_small = corpus.target_subwords < 20_000_000
+        large_from = 20_000_000
+    elif is_new and width >= SIZES[1].width:
+        large_from = SIZES[2].from_subwords
     else:
-        is_small = corpus.target_subwords < (4_000_000 if is_new_and_wide else 120_000)
-    return 0.2 if is_small else 0.1
+        large_from = 120_000
+    return 0.2 if corpus.target_subwords < large_from else 0.1
 
 
 def copying_share(corpus: CorpusStatistics) -> float:

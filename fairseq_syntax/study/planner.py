@@ -17,7 +17,8 @@ from fairseq_syntax.recipes.schema import Recipe
 from fairseq_syntax.recipes.sizing import CorpusStatistics, Size
 from fairseq_syntax.runner.machine import Machine, Slot
 from fairseq_syntax.runner.steps import digest
-from fairseq_syntax.study.pace import measure_pace, run_seconds, untimed_update_subwords
+from fairseq_syntax.study.duration import run_seconds
+from fairseq_syntax.study.pace import measure_pace, untimed_update_subwords
 from fairseq_syntax.study.stored_plan import Pace, Plan, Planned
 from fairseq_syntax.study.survey import Survey, survey, with_subword_lengths
 
@@ -117,6 +118,7 @@ class Planner:
         logger.info("planning: reading the corpus%s", ", and timing this machine" if self.is_timed else "")
         found = survey(recipe)
         corpus = found.statistics
+        pace = None
         for size in (
             [Size(0, 0, 0, self._start_width, 0, 0)]
             if self._start_width
@@ -129,7 +131,7 @@ class Planner:
             )
             if self.is_timed or self.machine.is_launched:  # Else only the data is made.
                 found = with_subword_lengths(found, resolved)
-            choices, pace = self._tried(found, size)
+            choices, pace = self._tried(found, size, pace)
             if pace is None:
                 if self._budget:
                     raise InputError(_NO_HOURS)
@@ -157,7 +159,7 @@ class Planner:
         own_to_see = sizing.subwords_to_see(own, self.on_gpu, self._start_width)
         return with_mixture(choices, self.recipe, corpus, update_subwords, own_to_see)
 
-    def _tried(self, found: Survey, size: Size) -> tuple[Choices, Pace | None]:
+    def _tried(self, found: Survey, size: Size, earlier: Pace | None) -> tuple[Choices, Pace | None]:
         """On GPUs, with one batch an update for each that pays, or as many more as their memory calls for."""
         recipe, corpus = self.recipe, found.statistics
         batches = None
@@ -170,7 +172,7 @@ class Planner:
             resolved = resolve(recipe, self.start, choices)
             sharing = self._sharing_gpus(choices) if batches else None
             if pace := measure_pace(
-                resolved, found, self._slots(choices), self.preload, self.command, sharing
+                resolved, found, self._slots(choices), self.preload, self.command, sharing, earlier
             ):
                 return choices, pace
             tokens = choices.training["max_tokens"]

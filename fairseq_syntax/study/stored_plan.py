@@ -30,6 +30,7 @@ class Pace(BaseModel):
     update_seconds: dict[str, float]  # By system.
     update_subwords: float  # Of the target, in one update over all devices.
     parse_seconds: float = 0  # For one line on one core, with an outside parser.
+    target_parse_seconds: float = 0
     parser_start: float = 0
     bert_seconds: float = 0  # For one line in one slot, where the run's own parser reads BERT.
     encoder_seconds: float = 0  # For one line in one slot, where a CPU keeps a pretrained encoder's states.

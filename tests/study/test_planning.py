@@ -15,7 +15,7 @@ from fairseq_syntax.recipes.loading import load_recipe
 from fairseq_syntax.recipes.resolving import resolve
 from fairseq_syntax.runner.machine import Machine, Slot
 from fairseq_syntax.runner.steps import Step, call
-from fairseq_syntax.study import pace, planner
+from fairseq_syntax.study import duration, pace, planner
 from fairseq_syntax.study.stages.timing import time_bert
 from fairseq_syntax.study.stored_plan import Pace
 from fairseq_syntax.study.survey import Survey
@@ -36,7 +36,7 @@ def plan(write, monkeypatch):
             pairs=pairs, source_subwords=subwords, target_subwords=subwords, mean_length=25
         )
 
-        def measure(recipe, survey, slots, preload, command, sharing_gpus):
+        def measure(recipe, survey, slots, preload, command, sharing_gpus, earlier):
             flags = recipe.systems["baseline"].flags
             if sharing_gpus and flags["max_tokens"] > fitting_tokens:
                 return None
@@ -177,10 +177,41 @@ def test_the_time_counts_a_parsers_bert_for_the_lines_that_are_parsed(plan, syst
     with_bert = planned.plan.pace.model_copy(update={"bert_seconds": 0.1})
     two_slots = planned.slots[:1] * 2
     without, seconds = (
-        pace.run_seconds(planned.recipe, planned.plan.corpus, speed, two_slots)
+        duration.run_seconds(planned.recipe, planned.plan.corpus, speed, two_slots)
         for speed in (planned.plan.pace, with_bert)
     )
     assert seconds - without == pytest.approx(0.1 * lines)
+
+
+def test_the_time_counts_the_parse_of_the_target_on_all_cores(plan):
+    planned = plan("parsers: {english: {spacy: en_tiny, side: target}}")
+    with_parse = planned.plan.pace.model_copy(update={"target_parse_seconds": 0.1})
+    without, seconds = (
+        duration.run_seconds(planned.recipe, planned.plan.corpus, speed, planned.slots)
+        for speed in (planned.plan.pace, with_parse)
+    )
+    assert seconds - without == pytest.approx(0.1 * 40_000 / 2)
+
+
+def test_another_size_of_model_times_only_the_trainings_again(plan, monkeypatch):
+    parsers = "parser: {spacy: zh_tiny}\nparsers: {english: {spacy: en_tiny, side: target}}\n"
+    planned = plan(parsers + "encoder: some-bert\nsystems: {baseline: }")
+    rounds = []
+
+    def records_of(steps, *_):
+        rounds.append([step.title for step in steps])
+        return {step: {"seconds": len(rounds), "subwords": 100} for step in steps}
+
+    monkeypatch.setattr(pace, "_records_of", records_of)
+    found = Survey(planned.plan.corpus, [("我来", "I come")], [(25, 25)])
+    measure = partial(pace.measure_pace, planned.recipe, found, planned.slots, [], None, None)
+    second = measure(measure(None))
+    assert rounds == [
+        ["time baseline", "try the parser", "try the target's parser", "try the encoder"],
+        ["time baseline"],
+    ]
+    assert second.update_seconds == {"baseline": 2}
+    assert second.parse_seconds == second.target_parse_seconds == second.encoder_seconds == 1
 
 
 def test_a_rerun_does_not_decide_again_and_more_hours_change_the_length_alone(plan):

@@ -2,10 +2,9 @@
 
 from pathlib import Path
 
-import torch
-
 from fairseq_syntax.inference.pack import pack_bert
 from fairseq_syntax.models.encoder.files import save_encoder
+from fairseq_syntax.modules.devices import best_device
 from fairseq_syntax.parsers.bert.features import BertFeatures
 from fairseq_syntax.parsers.bert.pretrained import bert_digest, copy_bert, find_bert
 from fairseq_syntax.runner.steps import stage
@@ -45,6 +44,6 @@ def pack_tuned(checkpoints: Path, bert: Path, out: Path) -> None:
 @stage("pretrained.store_features")
 def store_features(bert: Path, trees: Path, cache: Path, out: Path) -> None:
     digest = bert_digest(bert)
-    features = BertFeatures(bert, digest, cache, "cuda" if torch.cuda.is_available() else "cpu")
+    features = BertFeatures(bert, digest, cache, best_device())
     features.store(tree.words for tree in read_any_trees(trees))
     write_record(out, {"digest": digest})

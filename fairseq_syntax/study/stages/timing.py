@@ -1,7 +1,6 @@
 """How fast this machine trains and parses, from a few seconds of each, before any data is made."""
 
 import math
-import time
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -19,6 +18,7 @@ from numpy.typing import NDArray
 from fairseq_syntax.data.text_store import binarize_text
 from fairseq_syntax.models.encoder.files import encoder_digest, load_layers, load_tokenizer
 from fairseq_syntax.models.encoder.frozen import FrozenEncoder
+from fairseq_syntax.modules.devices import best_device, clock
 from fairseq_syntax.parsers.bert.pretrained import FrozenBert, find_bert
 from fairseq_syntax.parsers.outside.settings import OutsideSettings, ParserCommand
 from fairseq_syntax.recipes.flags import FlagValues, parse_flags
@@ -119,20 +119,14 @@ class _Trial:
         )
 
     def _update(self, batches: Sequence[NDArray]) -> float:
-        start = _clock()
+        start = clock()
         samples = [
             self.dataset.collater([self.dataset[pair] for pair in self.ids[batch]]) for batch in batches
         ]
         if self.trainer.cuda:  # Data workers collate beside a GPU.
-            start = _clock()
+            start = clock()
         self.trainer.train_step(samples, raise_oom=True)
-        return _clock() - start
-
-
-def _clock() -> float:
-    if torch.cuda.is_initialized():
-        torch.cuda.synchronize()
-    return time.perf_counter()
+        return clock() - start
 
 
 def _random_data_bin(folder: Path, lengths: Sequence[tuple[int, int]], vocabularies: tuple[int, int]) -> Path:
@@ -165,9 +159,9 @@ def time_parser(
     parser = outside.open(reader.lang, command)
 
     def seconds_for(count: int) -> float:
-        start = time.perf_counter()
+        start = clock()
         list(parser.parse_text(islice(enumerate(lines, 1), count), reader, reader))
-        return time.perf_counter() - start
+        return clock() - start
 
     # A pipeline loads once, and a command starts anew for each call.
     first = seconds_for(1)
@@ -180,12 +174,12 @@ def time_parser(
 def time_bert(name: str | Path, reader: Segmenter, lines: Sequence[str], out: Path) -> None:
     """The time that a parser's BERT takes for one line."""
     keep_freed_memory()
-    bert = FrozenBert(find_bert(name), "cuda" if torch.cuda.is_available() else "cpu")
+    bert = FrozenBert(find_bert(name), best_device())
     sentences = [words for line in lines if (words := reader.split(line))]
     bert.word_states(sentences[:1])
-    start = _clock()
+    start = clock()
     bert.word_states(sentences)
-    write_record(out, {"seconds": (_clock() - start) / max(1, len(sentences))})
+    write_record(out, {"seconds": (clock() - start) / max(1, len(sentences))})
 
 
 @stage("timing.time_encoder")
@@ -194,9 +188,9 @@ def time_encoder(name: str, lines: Sequence[str], out: Path) -> None:
     keep_freed_memory()
     encoder, tokens = encoder_of_lines(name, lines)
     width = encoder(tokens[:1]).size(2)
-    start = time.perf_counter()
+    start = clock()
     encoder(tokens)
-    write_record(out, {"seconds": (time.perf_counter() - start) / len(lines), "width": width})
+    write_record(out, {"seconds": (clock() - start) / len(lines), "width": width})
 
 
 def encoder_of_lines(name: str, lines: Sequence[str]) -> tuple[FrozenEncoder, torch.Tensor]:
