@@ -1,11 +1,13 @@
-"""CPU time to a fixed validation BLEU: our baseline against stock fairseq, and against any other trainer.
+"""CPU time to a fixed validation BLEU: our baseline against stock fairseq, Eole, JoeyNMT or another trainer.
 
-    python -m benchmarks.learning RUN --bleu 10 --ours 600 800 --stock 3000 6000 --stock-lr 0.002 0.004
+    python -m benchmarks.learning RUN --bleu 10 --ours 600 800 --eole 3000 6000 --lr 0.002 0.004
 
 RUN is a run of `train`, finished or made with --data-only. Each contender trains from nothing on one core,
 for each of its numbers of updates until it reaches the score. Aligning counts. Translating does not.
+Eole and JoeyNMT must be on PYTHONPATH: see benchmarks/install_toolkits.sh.
 """
 
+import json
 import logging
 import re
 import shlex
@@ -17,34 +19,26 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.material import resolved
+from benchmarks.other_toolkits import BEAM, LENPEN, Point, bleu_of_subwords, train_toolkit
 from fairseq_syntax.recipes.flags import FlagValues
-from fairseq_syntax.study.stored_plan import stored_plan
+from fairseq_syntax.study.stored_plan import RESOLVED
 
-_LENPEN = 1.6
-_TUNING_SHARE = 0.125  # Of stock's first length.
-
-
-class Point(NamedTuple):
-    seconds: float
-    bleu: float
-    bits: float | None = None
+_ADAM_TRAINERS = "stock", "eole", "joeynmt"
+_TUNING_SHARE = 0.125  # Of a trainer's first length.
 
 
-def flags_for(run: Path, is_stock: bool, updates: int, lr: float | None = None) -> FlagValues:
-    """Stock fairseq gets the same sizes and batches, and the schedule that suits a known length best."""
-    plan = stored_plan(run)
-    assert plan, f"{run} has no plan"
-    recipe = resolved(str(run / "recipe.yaml"), choices=plan.choices)
-    ours = recipe.systems["baseline"].flags | {"max_update": updates}
-    if not is_stock:
+def flags_for(run: Path, is_peer: bool, updates: int, lr: float | None = None) -> FlagValues:
+    """A peer's are stock fairseq's: the same sizes and batches, and a schedule that suits a known length."""
+    systems = json.loads((run / RESOLVED).read_text(encoding="utf-8"))["systems"]
+    ours: FlagValues = systems["baseline"]["flags"] | {"max_update": updates}
+    if not is_peer:
         return ours | {"warmup_updates": max(1, updates // 30), "guided_alignment_decay": updates}
     shared = "max_tokens", "update_freq", "dropout", "label_smoothing", "clip_norm", "max_update"
-    flags = {flag: ours[flag] for flag in (*plan.choices.shape, *shared) if flag != "rotary_positions"}
+    shape = "encoder_", "decoder_", "share_decoder_", "source_lang", "target_lang"
+    flags = {flag: value for flag, value in ours.items() if flag in shared or flag.startswith(shape)}
     stock = {"task": "translation", "criterion": "label_smoothed_cross_entropy", "arch": "transformer"}
     adam = {
         "optimizer": "adam",
@@ -56,7 +50,6 @@ def flags_for(run: Path, is_stock: bool, updates: int, lr: float | None = None) 
 
 
 def train(data_bin: Path, flags: FlagValues, translates: bool = True) -> Point:
-    import sacrebleu
     import torch
     from fairseq.data.iterators import GroupedIterator
     from fairseq.sequence_generator import SequenceGenerator
@@ -80,7 +73,7 @@ def train(data_bin: Path, flags: FlagValues, translates: bool = True) -> Point:
 
     task.load_dataset("valid")
     dictionary = task.target_dictionary
-    generator = SequenceGenerator([model.eval()], dictionary, 4, 1.5, 10, len_penalty=_LENPEN)
+    generator = SequenceGenerator([model.eval()], dictionary, BEAM, 1.5, 10, len_penalty=LENPEN)
     outputs, references, losses = [], [], []
     for batch in task.get_batch_iterator(task.dataset("valid"), max_tokens=2000).next_epoch_itr(
         shuffle=False
@@ -90,22 +83,18 @@ def train(data_bin: Path, flags: FlagValues, translates: bool = True) -> Point:
         real = batch["target"] != dictionary.pad()
         losses += log_probs.gather(2, batch["target"][:, :, None])[real].neg().flatten().tolist()
         if translates:
-            outputs += [
-                dictionary.string(beam[0]["tokens"], "@@ ") for beam in generator.generate([model], batch)
-            ]
-            references += [dictionary.string(row[row != dictionary.pad()], "@@ ") for row in batch["target"]]
-    bleu = sacrebleu.corpus_bleu(outputs, [references], force=True).score if translates else 0
+            outputs += [dictionary.string(beam[0]["tokens"]) for beam in generator.generate([model], batch)]
+            references += [dictionary.string(row[row != dictionary.pad()]) for row in batch["target"]]
+    bleu = bleu_of_subwords(outputs, references) if translates else 0
     return Point(seconds, bleu, float(np.mean(losses) / np.log(2)))
 
 
-def in_own_process(
-    run: Path, is_stock: bool, updates: int, lr: float | None, translates: bool = True
-) -> Point:
+def in_own_process(run: Path, name: str, updates: int, lr: float | None, translates: bool = True) -> Point:
     """Our allocator settings must not reach the peer."""
+    trainer = train if name in ("ours", "stock") else partial(train_toolkit, name)
+    flags = flags_for(run, name != "ours", updates, lr)
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(
-            train, run / "data-bin", flags_for(run, is_stock, updates, lr), translates
-        ).result()
+        return pool.submit(trainer, run / "data-bin", flags, translates).result()
 
 
 def run_peer(command: str, updates: int) -> Point:
@@ -135,33 +124,36 @@ def time_to(
     )
 
 
-def tuned_stock(run: Path, bleu: float, lengths: Sequence[int], rates: Sequence[float]) -> tuple[str, float]:
+def tuned(
+    run: Path, name: str, bleu: float, lengths: Sequence[int], rates: Sequence[float]
+) -> tuple[str, float]:
     losses = {}
     for lr in rates if len(rates) > 1 else ():
-        losses[lr] = (
-            in_own_process(run, True, round(_TUNING_SHARE * lengths[0]), lr, translates=False).bits or 0
-        )
-        print(f"stock, rate {lr}: {losses[lr]:.3f} bits", flush=True)
+        point = in_own_process(run, name, round(_TUNING_SHARE * lengths[0]), lr, translates=False)
+        losses[lr] = point.bits or 0
+        print(f"{name}, rate {lr}: {losses[lr]:.3f} bits", flush=True)
     best = min(rates, key=lambda lr: losses.get(lr, 0))
-    return time_to(bleu, "stock", partial(in_own_process, run, True, lr=best), lengths)
+    return time_to(bleu, name, partial(in_own_process, run, name, lr=best), lengths)
 
 
 def main() -> None:
     parser = ArgumentParser(prog="python -m benchmarks.learning", description=__doc__)
     parser.add_argument("run", type=Path)
     parser.add_argument("--bleu", type=float, default=10)
-    for name in ("ours", "stock", "peer"):
+    for name in ("ours", *_ADAM_TRAINERS, "peer"):
         parser.add_argument(f"--{name}", type=int, nargs="+", default=[], metavar="UPDATES")
-    parser.add_argument("--stock-lr", type=float, nargs="+", default=[0.002, 0.004])
+    parser.add_argument("--lr", type=float, nargs="+", default=[0.002, 0.004], help="Adam's rates to try")
     parser.add_argument("--peer-command", help=f"with {{updates}} in it. {run_peer.__doc__}")
     parser.add_argument("--jobs", type=int, default=2, help="contenders side by side (default: 2)")
     args = parser.parse_args()
     logging.getLogger().addHandler(logging.NullHandler())
     with ThreadPoolExecutor(args.jobs) as cores:
-        jobs = {}
-        if args.stock:
-            jobs["stock"] = cores.submit(tuned_stock, args.run, args.bleu, args.stock, args.stock_lr)
-        ours = partial(in_own_process, args.run, False, lr=None)
+        jobs = {
+            name: cores.submit(tuned, args.run, name, args.bleu, lengths, args.lr)
+            for name in _ADAM_TRAINERS
+            if (lengths := getattr(args, name))
+        }
+        ours = partial(in_own_process, args.run, "ours", lr=None)
         jobs["ours"] = cores.submit(time_to, args.bleu, "ours", ours, args.ours)
         if args.peer:
             jobs["peer"] = cores.submit(

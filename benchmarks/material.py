@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import fairseq_syntax.study.transforms  # noqa: F401  (registers them)
-from fairseq_syntax.recipes.choices import Choices
 from fairseq_syntax.recipes.loading import load_recipe
 from fairseq_syntax.recipes.resolved import Resolved
 from fairseq_syntax.recipes.resolving import resolve
@@ -20,8 +19,8 @@ TATOEBA = "parallel/tatoeba-manythings/cmn.simplified.txt.gz"
 NEWS = "parallel/news-commentary-10k"
 
 
-def resolved(recipe: str, assignments: Sequence[str] = (), choices: Choices | None = None) -> Resolved:
-    return resolve(load_recipe(recipe, assignments)[0], choices=choices)
+def resolved(recipe: str, assignments: Sequence[str] = ()) -> Resolved:
+    return resolve(load_recipe(recipe, assignments)[0])
 
 
 def run_quietly(*command: object) -> str:
