@@ -48,7 +48,9 @@ class Sentences:
     def with_replacements(self, tokens: NDArray) -> "Sentences":
         """Text with other `tokens`. What its layers said of a token that has changed holds no longer."""
         is_same = tokens == self.layers["tokens"]
-        layers = {name: np.where(is_same, values, NO_NAME) for name, values in self.layers.items()}
+        # Stored tokens are unsigned, and numpy 2.5 refuses to put NO_NAME among them.
+        others = {name: values for name, values in self.layers.items() if name != "tokens"}
+        layers = {name: np.where(is_same, values, NO_NAME) for name, values in others.items()}
         return self._with(self.sizes, layers | {"tokens": tokens})
 
     def with_tokens(self, tokens: NDArray) -> "Sentences":

@@ -133,6 +133,13 @@ def test_the_rate_is_the_share_of_split_subwords():
     assert (counts > 1).mean() == pytest.approx(0.1, abs=0.01)
 
 
+def test_a_replaced_token_loses_its_features():
+    layers = {"tokens": np.array([7, 8, 2], np.uint16), "tags": np.array([3, 4, 5], np.int16)}
+    replaced = Sentences(np.array([3]), layers).with_replacements(np.array([7, 9, 2], np.uint16))
+    assert replaced.layers["tokens"].tolist() == [7, 9, 2]
+    assert replaced.layers["tags"].tolist() == [3, -1, 5]
+
+
 def test_balanced_spans():
     assert balanced_spans(1) == ()
     assert set(balanced_spans(5)) == {(0, 5), (0, 2), (2, 5), (3, 5)}
