@@ -22,7 +22,8 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.other_toolkits import BEAM, LENPEN, Point, bleu_of_subwords, train_toolkit
+from benchmarks.other_toolkits import train_toolkit
+from benchmarks.points import BEAM, LENPEN, Point, bleu_of_subwords
 from fairseq_syntax.recipes.flags import FlagValues
 from fairseq_syntax.study.stored_plan import RESOLVED
 

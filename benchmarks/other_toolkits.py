@@ -1,7 +1,7 @@
 """Eole and JoeyNMT as peers in `benchmarks.learning`: our subwords, sizes and batches, in their own commands.
 
-Each has the best that it offers on a CPU: Adam with a warm-up and a decay, pre-norm, and tied output weights.
-Eole also has rotary positions, and bf16 where the CPU has it.
+Each has Adam with a warm-up and a decay, pre-norm, and tied output weights. Eole also has rotary positions,
+and bf16 where the CPU has it. Its guided alignment, which needs an outside aligner, is not used.
 """
 
 import logging
@@ -11,31 +11,16 @@ import re
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import Any
 
 import yaml
 
 from benchmarks.material import run_quietly
+from benchmarks.points import BEAM, LENPEN, Point, bleu_of_subwords
 from fairseq_syntax.recipes.flags import FlagValues
 from fairseq_syntax.text.lines import read_lines, write_lines
 
-BEAM, LENPEN = 4, 1.6
 _MAX_LENGTH = 250  # Of an output, in subwords.
-
-
-class Point(NamedTuple):
-    seconds: float
-    bleu: float
-    bits: float | None = (
-        None  # Validation loss. Toolkits smooth it differently, so it ranks only one's rates.
-    )
-
-
-def bleu_of_subwords(outputs: list[str], references: list[str]) -> float:
-    import sacrebleu
-
-    outputs, references = ([re.sub("@@( |$)", "", line) for line in lines] for lines in (outputs, references))
-    return sacrebleu.corpus_bleu(outputs, [references], force=True).score
 
 
 def train_toolkit(name: str, data_bin: Path, flags: FlagValues, translates: bool) -> Point:
@@ -64,10 +49,14 @@ def _write_text(data_bin: Path, flags: FlagValues, work: Path) -> None:
             write_lines(work / f"{split}.{side}", (dictionary.string(rows[i]) for i in range(len(rows))))
 
 
+def _run_module(*command: object) -> str:
+    return run_quietly(sys.executable, "-m", *command)
+
+
 def _timed(*command: object) -> tuple[float, str]:
     """The CPU time of a Python module, and what it printed."""
     before = os.times()
-    printed = run_quietly(sys.executable, "-m", *command)
+    printed = _run_module(*command)
     after = os.times()
     seconds = after.children_user + after.children_system - before.children_user - before.children_system
     return seconds, printed
@@ -127,7 +116,7 @@ def _eole(work: Path, flags: dict[str, Any], translates: bool) -> tuple[float, f
     if translates:
         files = {"model_path": f"{work}/model", "src": f"{work}/valid.src", "output": f"{work}/output.dev"}
         search = {"beam_size": BEAM, "alpha": LENPEN, "max_length": _MAX_LENGTH, "compute_dtype": "fp32"}
-        _timed("eole.bin.main", "predict", "--config", _saved(files | search, work / "predict.yaml"))
+        _run_module("eole.bin.main", "predict", "--config", _saved(files | search, work / "predict.yaml"))
     return seconds, float(re.findall(r"Validation perplexity: (\S+)", log)[-1])
 
 
@@ -179,9 +168,8 @@ def _joeynmt(work: Path, flags: dict[str, Any], translates: bool) -> tuple[float
 
     def test(search: dict[str, Any], *options: object) -> str:
         testing = {"load_model": f"{work}/model/latest.ckpt", "max_output_length": _MAX_LENGTH, **search}
-        return _timed("joeynmt", "test", _saved(config | {"testing": testing}, work / "test.yaml"), *options)[
-            1
-        ]
+        settings = _saved(config | {"testing": testing}, work / "test.yaml")
+        return _run_module("joeynmt", "test", settings, *options)
 
     if translates:
         test({"beam_size": BEAM, "beam_alpha": LENPEN}, "--output-path", work / "output")

@@ -174,8 +174,8 @@ def dropout(corpus: CorpusStatistics, on_gpu: bool, width: int, is_new: bool) ->
     """More for a corpus that is small for its model, or for the length of its training."""
     if on_gpu:
         large_from = 20_000_000
-    elif is_new and width >= SIZES[1].width:
-        large_from = SIZES[2].from_subwords
+    elif is_new and width >= 256:
+        large_from = 4_000_000
     else:
         large_from = 120_000
     return 0.2 if corpus.target_subwords < large_from else 0.1

@@ -29,6 +29,7 @@ from fairseq_syntax.study.stages.training import with_share_of_update
 from fairseq_syntax.study.stored_plan import Pace
 from fairseq_syntax.study.survey import Survey
 from fairseq_syntax.text.lines import read_lines
+from fairseq_syntax.text.segmenters import Segmenter
 from fairseq_syntax.text.subwords import Bpe, SentencePiece, load_subwords
 
 _TIMED_SECONDS = 20
@@ -116,24 +117,27 @@ def _steps_on_text(
     recipe: Resolved, survey: Survey, command: ParserCommand | None, keeps_states: bool
 ) -> dict[str, Step]:
     """The steps that time what reads every line once: the parsers, their BERT, and the encoder."""
-    lines = [source for source, _ in survey.sample[:_PARSED_LINES] if len(source) < 1000]
+    lines, targets = (
+        [pair[side] for pair in survey.sample[:_PARSED_LINES] if len(pair[side]) < 1000] for side in (0, 1)
+    )
+
+    def parser_step(key: str, title: str, name: str, reader: Segmenter, text: list[str]) -> Step:
+        out = Path(f"{key}.json")
+        timed = call(timing.time_parser, recipe.outside_settings(name), reader, text, out, command)
+        return Step(key, title, timed, [out], unkeyed=["command"])
+
     steps = {}
     if recipe.parser and recipe.parser.is_outside:
-        out = Path("parser.json")
-        outside = recipe.outside_settings(DEFAULT_PARSER)
-        timed = call(timing.time_parser, outside, recipe.source_reader, lines, out, command)
-        steps["parser"] = Step("parser", "try the parser", timed, [out], unkeyed=["command"])
+        steps["parser"] = parser_step("parser", "try the parser", DEFAULT_PARSER, recipe.source_reader, lines)
     elif recipe.parser and recipe.parser.bert:
         out = Path("bert.json")
         timed = call(timing.time_bert, recipe.parser.bert, recipe.source_words, lines[:_ENCODED_LINES], out)
         steps["bert"] = Step("bert", "try the parser's BERT", timed, [out])
     for name, parser in recipe.parsers.items():
-        if parser.side == "target" and parser.is_outside:
-            out = Path("target.json")
-            targets = [target for _, target in survey.sample[:_PARSED_LINES] if len(target) < 1000]
+        is_used = any(name in system.transforms.values() for system in recipe.systems.values())
+        if parser.side == "target" and parser.is_outside and is_used:
             reader = recipe.words_of(parser.scheme)
-            timed = call(timing.time_parser, recipe.outside_settings(name), reader, targets, out, command)
-            steps["target"] = Step("target", "try the target's parser", timed, [out], unkeyed=["command"])
+            steps["target"] = parser_step("target", "try the target's parser", name, reader, targets)
     if keeps_states:
         out = Path("encoder.json")
         timed = call(timing.time_encoder, str(recipe.encoder), lines[:_ENCODED_LINES], out)

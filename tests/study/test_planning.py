@@ -193,9 +193,15 @@ def test_the_time_counts_the_parse_of_the_target_on_all_cores(plan):
     assert seconds - without == pytest.approx(0.1 * 40_000 / 2)
 
 
+def test_a_parser_of_the_target_that_no_system_uses_is_not_timed(plan):
+    planned = plan("parsers: {english: {spacy: en_tiny, side: target}}\nsystems: {baseline: }")
+    found = Survey(planned.plan.corpus, [("我来", "I come")], [(25, 25)])
+    assert "target" not in pace._steps_on_text(planned.recipe, found, None, keeps_states=False)
+
+
 def test_another_size_of_model_times_only_the_trainings_again(plan, monkeypatch):
     parsers = "parser: {spacy: zh_tiny}\nparsers: {english: {spacy: en_tiny, side: target}}\n"
-    planned = plan(parsers + "encoder: some-bert\nsystems: {baseline: }")
+    planned = plan(parsers + "encoder: some-bert\nsystems: {baseline: {target_syntax: english}}")
     rounds = []
 
     def records_of(steps, *_):
