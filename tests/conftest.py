@@ -62,6 +62,12 @@ def quick_config():
     gc.freeze()
 
 
+@pytest.fixture(autouse=True)
+def no_target_pipeline(monkeypatch):
+    """Or the systems of `train` would depend on whether an earlier test had installed a pipeline."""
+    monkeypatch.setattr("fairseq_syntax.study.both_sides.installed_pipeline", lambda lang: None)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def quick_fonts():
     """Embedding fonts takes most of a small run's report. `test_results` has the real setting."""

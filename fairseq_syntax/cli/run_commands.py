@@ -114,7 +114,7 @@ def run(args: Namespace) -> None:
     run_document(read_recipe(args.recipe), args)
 
 
-def run_document(document: "Document", args: Namespace) -> None:
+def run_document(document: "Document", args: Namespace, offers_both_sides: bool = False) -> None:
     from fairseq_syntax.cli.progress import RunProgress
     from fairseq_syntax.cli.run_summary import print_outcome, print_plan
     from fairseq_syntax.study.preparation import Preparation, RunOptions
@@ -131,6 +131,7 @@ def run_document(document: "Document", args: Namespace) -> None:
         dict(args.segment_scorer),
         args.systems,
         args.dry_run,
+        offers_both_sides,
     )
     study = Study(Preparation(document, args.set, options))
     if study.planned:

@@ -77,10 +77,11 @@ def register(commands: Commands) -> None:
 
 
 def train(args: Namespace) -> None:
-    """Train and score a baseline, share-equal and stack-hidden on your corpus. Run it again to resume."""
+    """Train and score a baseline and the joint models on your corpus. Run it again to resume."""
     from fairseq_syntax.recipes.documents import Document, Origin
 
-    run_document(Document(recipe_for(args), {(): Origin("train", Path.cwd())}, []), args)
+    document = Document(recipe_for(args), {(): Origin("train", Path.cwd())}, [])
+    run_document(document, args, offers_both_sides=True)
 
 
 def recipe_for(args: Namespace) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """From a recipe's name or path to a checked Recipe. Every message names the place of the fault."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from pathlib import Path
 from typing import get_args, get_origin
@@ -23,6 +23,7 @@ DEFAULT_SYSTEMS = {
     "share-equal": {"arch": "transformer_share_equal"},
     "stack-hidden": {"arch": "transformer_stack_hidden"},
 }
+BOTH_SIDES = "both-sides"  # `train` may add it to those.
 # The other shipped ones repeat a single study.
 STARTING_RECIPES = (
     "demo",
@@ -53,20 +54,27 @@ def checked_recipe(
     assignments: Sequence[str] = (),
     begun: Begun | None = None,
     systems: Sequence[str] = (),
+    add_systems: Callable[[Recipe], None] | None = None,
 ) -> Recipe:
-    """`begun` describes a run of it that an earlier release began. `systems` are the only ones to keep."""
+    """`begun` describes a run of it that an earlier release began. `systems` are the only ones to keep.
+
+    `add_systems` is called on a recipe that has the default systems.
+    """
+    defaults = deepcopy(DEFAULT_SYSTEMS)
+    with_own_arch = ["share-equal", "stack-hidden", *([BOTH_SIDES] if add_systems else [])]
     for assignment in assignments:
         # Or it would make a new system of that name, with the baseline's architecture.
-        if assignment.startswith(("systems.share-equal.", "systems.stack-hidden.")):
-            document.data.setdefault("systems", deepcopy(DEFAULT_SYSTEMS))
+        if any(assignment.startswith(f"systems.{name}.") for name in with_own_arch):
+            document.data.setdefault("systems", defaults)
         document.assign(assignment)
         if assignment.startswith("format_version="):
             document.data.pop("preset", None)
     upgrade(document, begun)
     if document.data["preset"] == "rule" and "corpus" in document.data:
-        document.data.setdefault("systems", deepcopy(DEFAULT_SYSTEMS))
+        document.data.setdefault("systems", defaults)
         if document.data.get("treebanks") and document.data["systems"] == DEFAULT_SYSTEMS:
             document.data.setdefault("parser", {})
+    has_default_systems = document.data.get("systems") is defaults
     _expand_parsers(document)
     _expand(document, "systems", {})
     try:
@@ -74,6 +82,8 @@ def checked_recipe(
     except ValidationError as error:
         # A misspelt key also makes the real one missing, and is the better message.
         raise _explain(document, min(error.errors(), key=lambda e: e["type"] != "extra_forbidden")) from None
+    if add_systems and has_default_systems:
+        add_systems(recipe)
     if systems:
         recipe = _only(systems, recipe)
     check_recipe(recipe, document)

@@ -94,6 +94,12 @@ class Resolved(Shared):
     def words_of(self, scheme: str) -> Segmenter:
         return self.segmenters[1].unmarked() if self.is_of_target(scheme) else self.source_words
 
+    def is_idle(self, parser: str) -> bool:
+        """Whether it is a parser of the target whose trees no system reads, as after `--systems baseline`."""
+        points = (point for system in self.systems.values() for point in system.points)
+        is_read = any(parser in point.transforms.values() for point in points)
+        return self.all_parsers[parser].side == "target" and not is_read
+
     def outside_settings(self, name: str) -> OutsideSettings:
         segments = self.parser_segments and name == DEFAULT_PARSER
         return OutsideSettings(spacy=self.all_parsers[name].spacy, segments=segments)

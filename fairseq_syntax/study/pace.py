@@ -134,8 +134,7 @@ def _steps_on_text(
         timed = call(timing.time_bert, recipe.parser.bert, recipe.source_words, lines[:_ENCODED_LINES], out)
         steps["bert"] = Step("bert", "try the parser's BERT", timed, [out])
     for name, parser in recipe.parsers.items():
-        is_used = any(name in system.transforms.values() for system in recipe.systems.values())
-        if parser.side == "target" and parser.is_outside and is_used:
+        if parser.side == "target" and parser.is_outside and not recipe.is_idle(name):
             reader = recipe.words_of(parser.scheme)
             steps["target"] = parser_step("target", "try the target's parser", name, reader, targets)
     if keeps_states:

@@ -24,6 +24,7 @@ from fairseq_syntax.recipes.system_checks import check_comparisons, check_flags_
 from fairseq_syntax.runner.machine import Machine, usable_gpus
 from fairseq_syntax.runner.records import StepRecords
 from fairseq_syntax.runner.steps import digest, step_name
+from fairseq_syntax.study.both_sides import add_both_sides
 from fairseq_syntax.study.corpus_form import in_form_of
 from fairseq_syntax.study.data_checks import with_words_of_trees
 from fairseq_syntax.study.stored_plan import (
@@ -52,6 +53,7 @@ class RunOptions:
     segment_scorers: Mapping[str, str] = field(default_factory=dict)  # Commands, by name.
     systems: Sequence[str] = ()  # The only ones to train.
     is_dry: bool = False
+    offers_both_sides: bool = False  # As `train` does. A recipe trains the same systems on every machine.
 
 
 class Preparation:
@@ -65,7 +67,8 @@ class Preparation:
         self._stored = stored_plan(options.out)
         self.begun = begun_earlier(options.out)
         self._sources = sources = Sources(document, options.data_dir)
-        written = checked_recipe(document, assignments, self.begun, options.systems)
+        add = partial(add_both_sides, options.out, options.systems) if options.offers_both_sides else None
+        written = checked_recipe(document, assignments, self.begun, options.systems, add)
         self.began_unchecked = began_unchecked(options.out)
         if self.began_unchecked and written.corpus and "check" not in written.corpus.model_fields_set:
             written.corpus.check = False
@@ -126,6 +129,7 @@ class Preparation:
         parsers = [
             recipe.outside_settings(name).open(recipe.langs[parser.side == "target"], command)
             for name, parser in outside.items()
+            if not recipe.is_idle(name)
         ]
         return [part for parser in parsers for part in parser.identity() if isinstance(part, Path)]
 
@@ -180,7 +184,7 @@ class Preparation:
 
     @cached_property
     def machine(self) -> Machine:
-        parsers = sum(3 if parser.adapt else 1 for parser in self._layered.all_parsers.values())
+        parsers = sum(3 if parser.adapt else 1 for parser in self._layered.own_parsers.values())
         trainings = max(self._outline().training_count, parsers)
         is_launched = bool(self.options.launcher)
         gpus = [] if is_launched else usable_gpus(are_wanted=not self.written.train.get("cpu"))

@@ -18,7 +18,8 @@ def describe_setup(
     """`models` and `parsers` are those of `results.json`."""
     setup = {
         "Parser" if name == DEFAULT_PARSER else f"Parser {name}": _parser(recipe, name, parsers)
-        for name in recipe.all_parsers
+        for name, parser in recipe.all_parsers.items()
+        if not (parser.is_outside and recipe.is_idle(name))
     }
     if recipe.corpus and recipe.corpus.has_trees:
         setup["Trees"] = "given with the corpus"

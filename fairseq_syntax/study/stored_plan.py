@@ -9,7 +9,7 @@ from packaging.version import Version
 from pydantic import BaseModel, ValidationError
 
 from fairseq_syntax.errors import InputError, setting
-from fairseq_syntax.parsers.outside.spacy_pipeline import installed_pipeline
+from fairseq_syntax.parsers.outside.spacy_pipeline import download_advice, installed_pipeline
 from fairseq_syntax.recipes.choices import Choices
 from fairseq_syntax.recipes.resolved import Resolved
 from fairseq_syntax.recipes.schema import DEFAULT_PARSER
@@ -75,6 +75,10 @@ class _Versioned(BaseModel):
     began_unchecked: bool | None = None
 
 
+class _Parsers(BaseModel):
+    parsers: dict[str, dict[str, object]]
+
+
 def stored_plan(out: Path) -> Plan | None:
     """A damaged one, or a user's file of that name, counts as none."""
     try:
@@ -92,6 +96,14 @@ def stored_plan(out: Path) -> Plan | None:
 def save_resolved(recipe: Resolved, begun: Begun | None, began_unchecked: bool, folder: Path) -> None:
     history = {"begun": begun, "began_unchecked": began_unchecked}
     write_versioned(folder / RESOLVED, RESOLVED_VERSION, history | recipe.model_dump(mode="json"))
+
+
+def stored_pipeline(out: Path, parser: str) -> str | None:
+    """The spaCy pipeline that the run in `out` has under that name among its `parsers`."""
+    with suppress(OSError, ValidationError, KeyError):
+        pipeline = _Parsers.model_validate_json((out / RESOLVED).read_bytes()).parsers[parser]["spacy"]
+        return str(pipeline) if pipeline else None
+    return None
 
 
 def began_unchecked(out: Path) -> bool:
@@ -132,8 +144,7 @@ def stand_in_parser(recipe: Resolved, stored: Plan | None) -> str | None:
         return stored.spacy
     if pipeline := installed_pipeline(lang):
         return pipeline
-    name = f"{lang}_core_{'web' if lang in ('zh', 'en') else 'news'}_sm"
     raise InputError(
-        f"there is no parser of {lang}: install the extra `spacy` and run `python -m spacy download {name}`, "
+        f"there is no parser of {lang}: {download_advice(lang)}, "
         f"or give a treebank ({setting('treebanks', '--treebank')}) or --parser-command"
     )

@@ -66,6 +66,11 @@ def installed_pipeline(lang: str) -> str | None:
     return min(names, key=lambda name: (ranks.get(name.rpartition("_")[2], 3), name), default=None)
 
 
+def download_advice(lang: str) -> str:
+    name = f"{lang}_core_{'web' if lang in ('zh', 'en') else 'news'}_sm"
+    return f"install the extra `spacy` and run `python -m spacy download {name}`"
+
+
 def _installed(pipeline: str) -> EntryPoint:
     """Find the pipeline among the installed ones.
 
