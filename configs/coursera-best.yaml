@@ -1,5 +1,5 @@
 format_version: 4
-description: Syntax of both languages on Coursera, with the best Chinese trees, a twin and five seeds.
+description: Syntax of both languages on Coursera, with the best Chinese trees, twins and five seeds.
 extends: coursera
 
 treebanks:
@@ -30,12 +30,17 @@ seeds: [1, 2, 3, 4, 5]
 
 systems:
   baseline:
-  best: {arch: transformer_share_equal, target_syntax: english}
-  twin: {twin_of: best, parser_loss_weight: 0.01}
+  # This one exports, and both-sides does not.
+  shared: {arch: transformer_share_equal, target_syntax: english}
+  shared-twin: {twin_of: shared, parser_loss_weight: 0.01}
+  both-sides: {arch: transformer_stack_hidden, target_syntax: english}
+  both-sides-twin: {twin_of: both-sides, parser_loss_weight: 0.01}
 
 # Validation BLEU chose it for every system that was screened.
 decoding: {lenpen: [1.5]}
 
 comparisons:
-  - {system: best}
-  - {system: best, against: twin}
+  - {system: shared}
+  - {system: shared, against: shared-twin}
+  - {system: both-sides}
+  - {system: both-sides, against: both-sides-twin}

@@ -7,6 +7,10 @@ seeds: [1, 2, 3]
 
 systems:
   baseline:
-  best: {arch: transformer_share_equal, target_syntax: english}
+  shared: {arch: transformer_share_equal, target_syntax: english}
   # Only its chains weigh less. Its word clusters weigh as much as the syntax that they replace.
-  twin: {twin_of: best, parser_loss_weight: 0.01, loss_weights: target-syntax=0.1}
+  shared-twin: {twin_of: shared, parser_loss_weight: 0.01, loss_weights: target-syntax=0.1}
+
+comparisons:
+  - {system: shared}
+  - {system: shared, against: shared-twin}
