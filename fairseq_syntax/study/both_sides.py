@@ -30,7 +30,7 @@ def add_both_sides(out: Path, chosen: Sequence[str], recipe: Recipe) -> None:
         is_wanted = is_named or _can_take_it(recipe)
     else:
         pipeline = installed_pipeline(lang)
-        # It has shown no gain on top of a pretrained encoder, and would take hours from the other systems.
+        # Its gain is unmeasured with an encoder or a starting model, and it takes time from the others.
         is_likely_to_help = not (recipe.encoder or recipe.start) and _can_take_it(recipe)
         is_wanted = is_named or (is_likely_to_help and not (out / RECORDS).exists())
     if is_named and not pipeline:
