@@ -1,6 +1,7 @@
 """A spaCy pipeline or a command as the parser."""
 
 import fcntl
+import json
 import os
 import sys
 from itertools import count, islice
@@ -171,6 +172,24 @@ def test_only_an_installed_pipeline_is_loaded(write, tmp_path, monkeypatch, name
     monkeypatch.syspath_prepend(tmp_path)
     with pytest.raises(InputError, match="not an installed spaCy pipeline"):
         SpacyParser(name)
+
+
+@pytest.mark.parametrize(
+    ("components", "chosen"),
+    [
+        ({"nl_a_sm": ["parser"], "nl_a_lg": ["parser"], "nl_a_trf": ["parser"]}, "nl_a_lg"),
+        ({"nl_a_sm": ["tok2vec", "parser"], "nl_names_lg": ["tok2vec", "ner"]}, "nl_a_sm"),
+        ({"nl_own": ["beam_parser"], "de_a_lg": ["parser"]}, "nl_own"),
+        ({"nl_names_lg": ["ner"]}, None),
+    ],
+)
+def test_the_default_pipeline_is_the_best_with_a_parser(write, tmp_path, monkeypatch, components, chosen):
+    for name, pipeline in components.items():
+        write(f"{name}/__init__.py", "raise SystemExit")
+        write(f"{name}/meta.json", json.dumps({"pipeline": pipeline}))
+        write(f"{name}-1.dist-info/entry_points.txt", f"[spacy_models]\n{name} = {name}\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert spacy_pipeline.installed_pipeline("nl-BE") == chosen
 
 
 @pytest.mark.slow

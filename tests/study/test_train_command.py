@@ -138,7 +138,7 @@ def test_bad_input_gets_its_message_before_anything_is_written(
     cli, corpus, tmp_path, monkeypatch, arguments, message
 ):
     monkeypatch.chdir(corpus)
-    monkeypatch.setattr(spacy_pipeline, "entry_points", lambda group: type("None", (), {"names": set()}))
+    monkeypatch.setattr(spacy_pipeline, "entry_points", lambda group: [])
     done = cli("train", "--out", tmp_path / "out", *arguments)
     assert (done.code, message in done.err) == (1, True), done.err
     assert not (tmp_path / "out").exists()

@@ -1,5 +1,6 @@
 """An installed spaCy pipeline as a parser."""
 
+import json
 import os
 import sys
 from collections.abc import Iterable
@@ -56,14 +57,24 @@ class SpacyParser(OutsideParser):
 
 
 def installed_pipeline(lang: str) -> str | None:
-    """The most accurate installed pipeline for `lang`. A transformer comes last, as it is too slow."""
+    """The most accurate installed pipeline that parses `lang`. A transformer is too slow, and comes last."""
     names = [
-        name
-        for name in entry_points(group="spacy_models").names
-        if base_language(name) == base_language(lang)
+        entry.name
+        for entry in entry_points(group="spacy_models")
+        if base_language(entry.name) == base_language(lang) and _has_parser(entry)
     ]
     ranks = {"lg": 0, "md": 1, "sm": 2}
     return min(names, key=lambda name: (ranks.get(name.rpartition("_")[2], 3), name), default=None)
+
+
+def _has_parser(pipeline: EntryPoint) -> bool:
+    """Read the package's list of components, since loading the pipeline would take seconds."""
+    package = find_spec(pipeline.module)
+    if not package or not package.origin:
+        return False
+    meta = Path(package.origin).with_name("meta.json")
+    components = json.loads(meta.read_bytes()).get("pipeline", []) if meta.is_file() else []
+    return any("parser" in name for name in components)
 
 
 def download_advice(lang: str) -> str:
