@@ -74,6 +74,7 @@ def checked_recipe(
         document.data.setdefault("systems", defaults)
         if document.data.get("treebanks") and document.data["systems"] == DEFAULT_SYSTEMS:
             document.data.setdefault("parser", {})
+    # Not by equality: `--set` may have changed their flags, and a user's own list may repeat their names.
     has_default_systems = document.data.get("systems") is defaults
     _expand_parsers(document)
     _expand(document, "systems", {})

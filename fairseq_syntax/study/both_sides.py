@@ -18,27 +18,28 @@ _SYSTEM = {"arch": "transformer_stack_hidden", "target_syntax": _PARSER}
 
 
 def add_both_sides(out: Path, chosen: Sequence[str], recipe: Recipe) -> None:
-    """Add the system to the default ones, if the user named it or if it is likely to help.
+    """Add the system to the default ones, if the user named it, the run has it, or it is likely to help.
 
-    `chosen` are the names after `--systems`. A run that began without the system does not gain it unasked,
-    since a finished run must stay finished.
+    `chosen` are the names after `--systems`.
     """
     lang = base_language(recipe.target.lang)
+    stored = stored_pipeline(out, _PARSER)
+    run_has_it = stored is not None and base_language(stored) == lang
+    pipeline = stored if run_has_it else installed_pipeline(lang)
     is_named = BOTH_SIDES in (*chosen, *recipe.systems)
-    pipeline = stored_pipeline(out, _PARSER)
-    if pipeline and base_language(pipeline) == lang:
-        is_wanted = is_named or _can_take_it(recipe)
-    else:
-        pipeline = installed_pipeline(lang)
-        # Its gain is unmeasured with an encoder or a starting model, and it takes time from the others.
-        is_likely_to_help = not (recipe.encoder or recipe.start) and _can_take_it(recipe)
-        is_wanted = is_named or (is_likely_to_help and not (out / RECORDS).exists())
     if is_named and not pipeline:
         raise InputError(f"{BOTH_SIDES} needs a parser of {lang}: {download_advice(lang)}")
-    if is_wanted and pipeline:
+    is_offered = _can_take_it(recipe) and (run_has_it or _suits_a_new_run(out, recipe))
+    if pipeline and (is_named or is_offered):
         own = recipe.systems.get(BOTH_SIDES, System()).model_dump(exclude_unset=True)
         recipe.parsers = {_PARSER: Parser(spacy=pipeline, side="target")} | recipe.parsers
         recipe.systems = recipe.systems | {BOTH_SIDES: System.model_validate(_SYSTEM | own)}
+
+
+def _suits_a_new_run(out: Path, recipe: Recipe) -> bool:
+    """A run that began without the system does not gain it, since a finished run must stay finished."""
+    # Its gain is unmeasured with an encoder or a starting model, and it takes time from the others.
+    return not (out / RECORDS).exists() and not recipe.encoder and not recipe.start
 
 
 def _can_take_it(recipe: Recipe) -> bool:

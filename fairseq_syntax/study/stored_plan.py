@@ -1,9 +1,8 @@
 """`plan.json` and `resolved.json`: what a run chose and resolved, so that a rerun does not decide again."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from packaging.version import Version
 from pydantic import BaseModel, ValidationError
@@ -24,6 +23,7 @@ FORMAT_VERSION = 3
 RESOLVED_VERSION = 1
 PLAN, RESOLVED = Path("plan.json"), Path("resolved.json")
 _RATES_BEFORE_VERSION_3 = {"checkpoint": 0.0003, "start_from": None}
+_Model = TypeVar("_Model", bound=BaseModel)
 
 
 class Pace(BaseModel):
@@ -71,26 +71,36 @@ class Planned(NamedTuple):
 
 class _Versioned(BaseModel):
     format_version: int
+
+
+class _StoredResolved(BaseModel):
+    """The parts of `resolved.json` that a rerun reads."""
+
     begun: Begun | None = None
     began_unchecked: bool | None = None
+    parsers: dict[str, dict[str, object]] = {}
 
 
-class _Parsers(BaseModel):
-    parsers: dict[str, dict[str, object]]
+def _read(path: Path, model: type[_Model], newest: int) -> tuple[_Model | None, int]:
+    """The content and its version. A damaged file, or a user's file of that name, counts as none."""
+    try:
+        content = path.read_bytes()
+        version = _Versioned.model_validate_json(content).format_version
+        check_version(path, version, newest)
+        return model.model_validate_json(content), version
+    except (OSError, ValidationError):
+        return None, 0
 
 
 def stored_plan(out: Path) -> Plan | None:
-    """A damaged one, or a user's file of that name, counts as none."""
-    try:
-        content = (out / PLAN).read_bytes()
-        version = _Versioned.model_validate_json(content).format_version
-        check_version(out / PLAN, version, FORMAT_VERSION)
-        plan = Plan.model_validate_json(content)
-    except (OSError, ValidationError):
-        return None
-    if version < 3:
+    plan, version = _read(out / PLAN, Plan, FORMAT_VERSION)
+    if plan and version < 3:
         plan.choices.fine_tuning_rates = _RATES_BEFORE_VERSION_3
     return plan
+
+
+def _stored_resolved(out: Path) -> _StoredResolved | None:
+    return _read(out / RESOLVED, _StoredResolved, RESOLVED_VERSION)[0]
 
 
 def save_resolved(recipe: Resolved, begun: Begun | None, began_unchecked: bool, folder: Path) -> None:
@@ -100,27 +110,23 @@ def save_resolved(recipe: Resolved, begun: Begun | None, began_unchecked: bool, 
 
 def stored_pipeline(out: Path, parser: str) -> str | None:
     """The spaCy pipeline that the run in `out` has under that name among its `parsers`."""
-    with suppress(OSError, ValidationError, KeyError):
-        pipeline = _Parsers.model_validate_json((out / RESOLVED).read_bytes()).parsers[parser]["spacy"]
-        return str(pipeline) if pipeline else None
-    return None
+    stored = _stored_resolved(out)
+    pipeline = stored.parsers.get(parser, {}).get("spacy") if stored else None
+    return str(pipeline) if pipeline else None
 
 
 def began_unchecked(out: Path) -> bool:
     """Whether the run in `out` made its data before pairs were checked. Checking would train it anew."""
-    with suppress(OSError, ValidationError):
-        stored = _Versioned.model_validate_json((out / RESOLVED).read_bytes())
-        if stored.began_unchecked is not None:
-            return stored.began_unchecked
+    stored = _stored_resolved(out)
+    if stored and stored.began_unchecked is not None:
+        return stored.began_unchecked
     records = StepRecords(out)
     return bool(records.read("words")) and not records.read("check-train")
 
 
 def begun_earlier(out: Path) -> Begun | None:
     """How the run in `out` read its recipe, if it began before recipes named their preset and had no plan."""
-    with suppress(OSError, ValidationError):
-        stored = _Versioned.model_validate_json((out / RESOLVED).read_bytes())
-        check_version(out / RESOLVED, stored.format_version, RESOLVED_VERSION)
+    if stored := _stored_resolved(out):
         return stored.begun
     first_steps = ["words", *sorted(path.stem for path in (out / RECORDS).glob("treebank.*.json"))]
     record = next(filter(None, map(StepRecords(out).read, first_steps)), None)

@@ -71,7 +71,8 @@ def test_a_begun_run_keeps_its_systems_and_its_pipeline(english, recipe, tmp_pat
     (tmp_path / RECORDS).mkdir()
     assert list(recipe().systems) == THREE
     assert list(recipe(chosen=FOUR).systems) == FOUR
-    (tmp_path / "resolved.json").write_text(json.dumps({"parsers": {"target": {"spacy": "en_earlier"}}}))
+    resolved = {"format_version": 1, "parsers": {"target": {"spacy": "en_earlier"}}}
+    (tmp_path / "resolved.json").write_text(json.dumps(resolved))
     assert list(recipe().systems) == FOUR and recipe().parsers["target"].spacy == "en_earlier"
 
 

@@ -37,7 +37,7 @@ def plan(write, monkeypatch):
         )
 
         def measure(recipe, survey, slots, preload, command, sharing_gpus, earlier):
-            flags = recipe.systems["baseline"].flags
+            flags = next(iter(recipe.systems.values())).flags
             if sharing_gpus and flags["max_tokens"] > fitting_tokens:
                 return None
             tokens = flags["max_tokens"] * flags.get("update_freq", 1)
@@ -201,7 +201,7 @@ def test_a_parser_of_the_target_that_no_system_uses_is_not_timed(plan):
 
 def test_another_size_of_model_times_only_the_trainings_again(plan, monkeypatch):
     parsers = "parser: {spacy: zh_tiny}\nparsers: {english: {spacy: en_tiny, side: target}}\n"
-    planned = plan(parsers + "encoder: some-bert\nsystems: {baseline: {target_syntax: english}}")
+    planned = plan(parsers + "encoder: some-bert\nsystems: {both: {target_syntax: english}}")
     rounds = []
 
     def records_of(steps, *_):
@@ -213,10 +213,10 @@ def test_another_size_of_model_times_only_the_trainings_again(plan, monkeypatch)
     measure = partial(pace.measure_pace, planned.recipe, found, planned.slots, [], None, None)
     second = measure(measure(None))
     assert rounds == [
-        ["time baseline", "try the parser", "try the target's parser", "try the encoder"],
-        ["time baseline"],
+        ["time both", "try the parser", "try the target's parser", "try the encoder"],
+        ["time both"],
     ]
-    assert second.update_seconds == {"baseline": 2}
+    assert second.update_seconds == {"both": 2}
     assert second.parse_seconds == second.target_parse_seconds == second.encoder_seconds == 1
 
 
