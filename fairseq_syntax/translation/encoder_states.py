@@ -26,9 +26,13 @@ _NOT_STORED = NO_NAME - 1
 
 
 def fits_on_disk(size: float, folder: Path) -> bool:
-    """Checkpoints and other programs need room too, so the states take half of what is free at most."""
+    """Checkpoints and other programs need room too, so the states leave at least as much free as they take.
+
+    Those in `folder` count too, since each epoch may add the states of further parts.
+    """
     existing = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
-    return os.access(existing, os.W_OK) and size <= shutil.disk_usage(existing).free / 2
+    stored = sum(path.stat().st_size for path in folder.glob("*.states"))
+    return os.access(existing, os.W_OK) and stored + size <= shutil.disk_usage(existing).free - size
 
 
 class EncoderStates:

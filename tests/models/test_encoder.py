@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -162,6 +163,17 @@ def test_without_room_on_disk_each_batch_computes_the_same(data_bin, bert, tmp_p
     monkeypatch.setattr(encoder_states, "fits_on_disk", lambda *_: False)
     torch.testing.assert_close(states(tmp_path / "full"), stored, atol=0.01, rtol=0)
     assert (tmp_path / "stored").exists() and not (tmp_path / "full").exists()
+
+
+def test_states_that_are_added_each_epoch_leave_half_of_the_disk_free(tmp_path, monkeypatch):
+    def usage(_):
+        return SimpleNamespace(free=1000 - sum(path.stat().st_size for path in tmp_path.iterdir()))
+
+    monkeypatch.setattr(shutil, "disk_usage", usage)
+    for epoch in range(10):
+        if encoder_states.fits_on_disk(100, tmp_path):
+            (tmp_path / f"{epoch}.states").write_bytes(bytes(100))
+    assert usage(tmp_path).free == 500
 
 
 @pytest.mark.parametrize("arch", JOINT)
