@@ -13,7 +13,7 @@ from fairseq_syntax.recipes.sections import Corpus
 from fairseq_syntax.report.tables import Results, closing_tables, entries_of, tuning_notes
 from fairseq_syntax.study.run import Outcome
 from fairseq_syntax.study.setup import shape_in_words
-from fairseq_syntax.study.stored_plan import Pace, Planned, planned_updates
+from fairseq_syntax.study.stored_plan import Pace, Planned, final_updates, mixed_epochs, planned_updates
 from fairseq_syntax.text.languages import base_language
 
 _SMALL_CORPUS = 4_000_000  # In target subwords.
@@ -99,15 +99,11 @@ def _shares(planned: Planned) -> tuple[float, dict[str, float]]:
     return corpus.own_subwords / total, {name: subwords / total for name, subwords in in_epoch.items()}
 
 
-def _final_updates(planned: Planned) -> int:
-    return int(str(next(iter(planned.recipe.systems.values())).flags.get("final_updates", 0)))
-
-
 def _epochs(planned: Planned, pace: Pace, updates: int) -> float:
     """Of the own corpus."""
-    final = min(updates, _final_updates(planned))
-    own_updates = (updates - final) * _shares(planned)[0] + final
-    return own_updates * pace.update_subwords / planned.plan.corpus.own_subwords
+    recipe, corpus = planned.recipe, planned.plan.corpus
+    final = min(updates, final_updates(recipe)) * pace.update_subwords / corpus.own_subwords
+    return mixed_epochs(recipe, corpus, pace, updates) + final
 
 
 def _parts(planned: Planned) -> str:
@@ -116,7 +112,7 @@ def _parts(planned: Planned) -> str:
         f"{name} {further[name]:.0%} (weight {weight:g})" for name, weight in planned.recipe.weights.items()
     ]
     text = f"an epoch has your corpus {own:.0%}, {', '.join(shares)}"
-    if updates := _final_updates(planned):
+    if updates := final_updates(planned.recipe):
         text += f"; the last {updates:,} updates have your corpus alone"
     return text
 

@@ -11,7 +11,7 @@ from fairseq_syntax.recipes.resolved import Resolved, ResolvedSystem
 from fairseq_syntax.recipes.sizing import CorpusStatistics
 from fairseq_syntax.recipes.transform import transform_keys
 from fairseq_syntax.runner.machine import Slot
-from fairseq_syntax.study.stored_plan import Pace, planned_updates
+from fairseq_syntax.study.stored_plan import Pace, mixed_epochs, planned_updates
 
 _BYTES_A_STATE = 2
 
@@ -45,7 +45,7 @@ def run_seconds(
         for system in recipe.systems.values()
         for seed in [recipe.seeds[0]] * len(system.trials) + recipe.seeds[1:]
     ]
-    ends = [states_cost(recipe, corpus, pace, slots).seconds] * len(slots)
+    ends = [states_cost(recipe, corpus, pace, slots, length).seconds] * len(slots)
     for _, seconds in sorted(trainings, key=lambda one: (one[0], -one[1])):
         ends[ends.index(min(ends))] += seconds
     preparing = _data_seconds(recipe, corpus, pace) + _bert_seconds(recipe, corpus, pace, len(slots))
@@ -57,17 +57,37 @@ class StatesCost(NamedTuple):
     bytes: float
 
 
-def states_cost(recipe: Resolved, corpus: CorpusStatistics, pace: Pace, slots: Sequence[Slot]) -> StatesCost:
-    """Of keeping a pretrained encoder's states. The first trainings divide that work."""
-    lines = _lines(recipe, corpus)
-    seconds = pace.encoder_seconds * lines / min(len(slots), recipe.training_count)
-    return StatesCost(seconds, _BYTES_A_STATE * pace.encoder_width * corpus.source_subwords)
+def states_cost(
+    recipe: Resolved,
+    corpus: CorpusStatistics,
+    pace: Pace,
+    slots: Sequence[Slot],
+    length: Mapping[str, int] = {},
+) -> StatesCost:
+    """Of keeping a pretrained encoder's states. The first trainings divide that work.
+
+    Of a further part, only the pairs that an epoch draws are encoded. Each seed draws in its own order.
+    """
+    updates = max(_updates(system, corpus, pace, length) for system in recipe.systems.values())
+    epochs = mixed_epochs(recipe, corpus, pace, updates) + 1  # The last one is drawn whole.
+    drawn = 0.0
+    for name, weight in recipe.weights.items():
+        never_drawn = max(0, 1 - weight * epochs) ** len(recipe.seeds)
+        drawn += (1 - never_drawn) * corpus.parts[name]
+    seconds = pace.encoder_seconds * _lines(recipe, corpus, drawn) / min(len(slots), recipe.training_count)
+    subwords = corpus.source_subwords * (corpus.own_subwords + drawn) / corpus.target_subwords
+    return StatesCost(seconds, _BYTES_A_STATE * pace.encoder_width * subwords)
 
 
-def _lines(recipe: Resolved, corpus: CorpusStatistics) -> float:
-    """Those that are trained on, in all parts of the corpus."""
+def _lines(recipe: Resolved, corpus: CorpusStatistics, further_subwords: float | None = None) -> float:
+    """Those that are trained on, with that many subwords of the further parts, or else all of them.
+
+    The pace is for the own corpus's lines, so a part counts as the lines of that length that it would fill.
+    """
     assert recipe.corpus
-    return corpus.pairs * recipe.corpus.fraction + corpus.further_pairs
+    if further_subwords is None:
+        further_subwords = sum(corpus.parts.values())
+    return corpus.pairs * recipe.corpus.fraction + further_subwords / corpus.mean_length
 
 
 def _transform_seconds(

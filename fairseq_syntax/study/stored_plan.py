@@ -43,6 +43,17 @@ def planned_updates(flags: Mapping[str, object], corpus: CorpusStatistics, pace:
     return round(min(limit for limit in limits if limit))
 
 
+def final_updates(recipe: Resolved) -> int:
+    """Those at the end of a training, which have the own corpus alone."""
+    return int(str(next(iter(recipe.systems.values())).flags.get("final_updates", 0)))
+
+
+def mixed_epochs(recipe: Resolved, corpus: CorpusStatistics, pace: Pace, updates: int) -> float:
+    """Those before the final updates, in a training of that many `updates`."""
+    epoch = corpus.own_subwords + sum(weight * corpus.parts[name] for name, weight in recipe.weights.items())
+    return max(0, updates - final_updates(recipe)) * pace.update_subwords / epoch
+
+
 class Plan(BaseModel):
     """What a run decided. It decides again only for another `basis`, and the length for other `hours`."""
 

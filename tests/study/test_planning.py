@@ -183,6 +183,23 @@ def test_the_time_counts_a_parsers_bert_for_the_lines_that_are_parsed(plan, syst
     assert seconds - without == pytest.approx(0.1 * lines)
 
 
+@pytest.mark.parametrize(
+    ("weight", "seeds", "share"), [(0.01, [1], 0.04), (0.01, [1, 2], 1 - 0.96**2), (0.5, [1, 2], 1)]
+)
+def test_the_encoders_cost_counts_only_the_extra_pairs_that_are_drawn(plan, weight, seeds, share):
+    planned = plan("encoder: some-bert\nsystems: {baseline: }")
+    recipe = planned.recipe.model_copy(update={"weights": {"web": weight}, "seeds": seeds})
+    # Its lines are half as long as the own corpus's.
+    web = {"parts": {"web": 25_000_000}, "further_pairs": 2_000_000}
+    totals = {"source_subwords": 26_000_000, "target_subwords": 26_000_000}
+    corpus = planned.plan.corpus.model_copy(update=web | totals)
+    speed = Pace(update_seconds={}, update_subwords=1000, encoder_seconds=0.01, encoder_width=500)
+    three_epochs = {"max_update": round(3 * (1000 + 25_000 * weight))}
+    cost = duration.states_cost(recipe, corpus, speed, planned.slots[:1], three_epochs)
+    lines = 40_000 + share * 1_000_000
+    assert cost == pytest.approx((0.01 * lines, 2 * 500 * 25 * lines))
+
+
 def test_the_time_counts_the_parse_of_the_target_on_all_cores(plan):
     planned = plan("parsers: {english: {spacy: en_tiny, side: target}}")
     with_parse = planned.plan.pace.model_copy(update={"target_parse_seconds": 0.1})
