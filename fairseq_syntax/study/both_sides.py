@@ -38,7 +38,7 @@ def add_both_sides(out: Path, chosen: Sequence[str], recipe: Recipe) -> None:
 
 def _suits_a_new_run(out: Path, recipe: Recipe) -> bool:
     """A run that began without the system does not gain it, since a finished run must stay finished."""
-    # Its gain is unmeasured with an encoder or a starting model, and it takes time from the others.
+    # It takes time from the others, has shown no gain with an encoder, and is untried from a starting model.
     return not (out / RECORDS).exists() and not recipe.encoder and not recipe.start
 
 
