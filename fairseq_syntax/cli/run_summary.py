@@ -13,7 +13,14 @@ from fairseq_syntax.recipes.sections import Corpus
 from fairseq_syntax.report.tables import Results, closing_tables, entries_of, tuning_notes
 from fairseq_syntax.study.run import Outcome
 from fairseq_syntax.study.setup import shape_in_words
-from fairseq_syntax.study.stored_plan import Pace, Planned, final_updates, mixed_epochs, planned_updates
+from fairseq_syntax.study.stored_plan import (
+    Pace,
+    Planned,
+    epoch_subwords,
+    final_updates,
+    mixed_epochs,
+    planned_updates,
+)
 from fairseq_syntax.text.languages import base_language
 
 _SMALL_CORPUS = 4_000_000  # In target subwords.
@@ -91,14 +98,6 @@ def _encoder(planned: Planned) -> str | None:
     return f"{recipe.encoder}; its states take {disk}, and about {duration(cost.seconds)} to compute"
 
 
-def _shares(planned: Planned) -> tuple[float, dict[str, float]]:
-    """Of an epoch's subwords: the own corpus's, and each further part's."""
-    corpus = planned.plan.corpus
-    in_epoch = {name: weight * corpus.parts[name] for name, weight in planned.recipe.weights.items()}
-    total = corpus.own_subwords + sum(in_epoch.values())
-    return corpus.own_subwords / total, {name: subwords / total for name, subwords in in_epoch.items()}
-
-
 def _epochs(planned: Planned, pace: Pace, updates: int) -> float:
     """Of the own corpus."""
     recipe, corpus = planned.recipe, planned.plan.corpus
@@ -107,11 +106,13 @@ def _epochs(planned: Planned, pace: Pace, updates: int) -> float:
 
 
 def _parts(planned: Planned) -> str:
-    own, further = _shares(planned)
+    corpus = planned.plan.corpus
+    epoch = epoch_subwords(planned.recipe, corpus)
     shares = [
-        f"{name} {further[name]:.0%} (weight {weight:g})" for name, weight in planned.recipe.weights.items()
+        f"{name} {weight * corpus.parts[name] / epoch:.0%} (weight {weight:g})"
+        for name, weight in planned.recipe.weights.items()
     ]
-    text = f"an epoch has your corpus {own:.0%}, {', '.join(shares)}"
+    text = f"an epoch has your corpus {corpus.own_subwords / epoch:.0%}, {', '.join(shares)}"
     if updates := final_updates(planned.recipe):
         text += f"; the last {updates:,} updates have your corpus alone"
     return text

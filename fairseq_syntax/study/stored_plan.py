@@ -48,10 +48,14 @@ def final_updates(recipe: Resolved) -> int:
     return int(str(next(iter(recipe.systems.values())).flags.get("final_updates", 0)))
 
 
+def epoch_subwords(recipe: Resolved, corpus: CorpusStatistics) -> float:
+    """Of the target, in an epoch that has the further parts too."""
+    return corpus.own_subwords + sum(weight * corpus.parts[name] for name, weight in recipe.weights.items())
+
+
 def mixed_epochs(recipe: Resolved, corpus: CorpusStatistics, pace: Pace, updates: int) -> float:
     """Those before the final updates, in a training of that many `updates`."""
-    epoch = corpus.own_subwords + sum(weight * corpus.parts[name] for name, weight in recipe.weights.items())
-    return max(0, updates - final_updates(recipe)) * pace.update_subwords / epoch
+    return max(0, updates - final_updates(recipe)) * pace.update_subwords / epoch_subwords(recipe, corpus)
 
 
 class Plan(BaseModel):
